@@ -1,0 +1,46 @@
+/** An immutable object of compressed blocks, named by the SHA-256 of its bytes. */
+export interface PackRef {
+  digest: string;
+  size: number;
+}
+
+/** An entry that a snapshot cannot hold, such as a socket. */
+export interface SkippedEntry {
+  path: string;
+  reason: string;
+}
+
+/** One state of a folder, as plain JSON. */
+export interface Snapshot {
+  format: 1;
+  /** Where the file list starts. Only this module looks inside it. */
+  root: unknown;
+  /** Every pack that a restore needs. */
+  packs: PackRef[];
+  /** The size of the files' contents before compression. */
+  bytes: number;
+  entries: number;
+  /** The first of the `skippedCount` skipped entries. */
+  skipped: SkippedEntry[];
+  skippedCount: number;
+}
+
+export interface SnapshotLimits {
+  maxBytes: number;
+  maxEntries: number;
+}
+
+export const DEFAULT_LIMITS: SnapshotLimits = { maxBytes: 1024 ** 3, maxEntries: 500_000 };
+
+/** No pack is larger, so whoever receives one can refuse more. */
+export const MAX_PACK_BYTES = 16 * 1024 * 1024;
+
+export interface PackSource {
+  /** Exactly `length` bytes of a pack. They are not yet verified. */
+  read(digest: string, offset: number, length: number): Promise<Uint8Array>;
+}
+
+export interface PackSink {
+  /** Resolves once the pack is durable. May be given a pack that it already has. */
+  put(digest: string, bytes: Uint8Array): Promise<void>;
+}
