@@ -81,8 +81,9 @@ function readConversation(body: Record<string, unknown>): Conversation {
         const text = parts.map((part) => withoutReminders(part.text ?? "")).filter(Boolean);
         conversation.toolResults.push({ id, content: text.join("\n"), isError: block.is_error ?? false });
       } else if (block.type === "text" && role === "user") {
-        // Each block counts, because a harness merges prompts that got no reply into one message.
-        const prompt = withoutReminders(block.text ?? "");
+        // Claude Code merges prompts that got no reply into one message: a block each, with a line break between.
+        const text = withoutReminders(block.text ?? "");
+        const prompt = block === content.at(-1) ? text : text.replace(/\n$/, "");
         if (prompt === "") continue;
         conversation.prompts.push(prompt);
         Object.assign(conversation, { prompt, toolResults: [], step: 0 });

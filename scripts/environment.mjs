@@ -1,0 +1,27 @@
+// The environment for tests: nothing in it leads to the developer's accounts, settings or data.
+
+const PRIVATE =
+  /^(ANTHROPIC_|CLAUDE|OPENAI_|CODEX_|AWS_|GOOGLE_|LANG(SMITH|CHAIN|GRAPH)_|TIDEMARK_|MINIO_|OTEL_|PG|GIT_|XDG_|(GH|GITHUB|GITHUB_READ)_TOKEN$)/;
+
+/**
+ * It has no model key, so a test that forgets its scripted endpoint cannot call a vendor.
+ * @param {NodeJS.ProcessEnv} inherited
+ * @param {string} home An empty folder.
+ * @returns {Record<string, string>}
+ */
+export function isolatedEnvironment(inherited, home) {
+  /** @type {Record<string, string>} */
+  const kept = {};
+  for (const [name, value] of Object.entries(inherited)) {
+    if (value !== undefined && !PRIVATE.test(name)) kept[name] = value;
+  }
+  return {
+    ...kept,
+    HOME: home,
+    AWS_ACCESS_KEY_ID: "made-up-key",
+    AWS_SECRET_ACCESS_KEY: "made-up-secret",
+    AWS_EC2_METADATA_DISABLED: "true",
+    METADATA_SERVER_DETECTION: "none",
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+  };
+}

@@ -1,0 +1,216 @@
+// Finds the system programs that the project needs, and gets the missing ones from apt or conda-forge.
+// `node scripts/programs.mjs NAME...` does so and prints the folders to add to PATH.
+import { spawnSync } from "node:child_process";
+import { accessSync, constants, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
+
+/**
+ * @typedef {object} Program
+ * @property {string[]} commands Executables that must all be in one folder.
+ * @property {string[]} [check] Arguments with which the first command succeeds if it is usable.
+ * @property {() => string[]} [folders] Where packages put it outside PATH.
+ * @property {string[]} [apt] Debian and Ubuntu packages.
+ * @property {string} [service] The system service that those packages enable.
+ * @property {string} conda The conda-forge package.
+ */
+
+/** @satisfies {Record<string, Program>} */
+const PROGRAMS = {
+  bubblewrap: { commands: ["bwrap"], apt: ["bubblewrap"], conda: "bubblewrap" },
+  git: { commands: ["git"], apt: ["git"], conda: "git" },
+  minio: { commands: ["minio"], conda: "minio-server" },
+  pgbouncer: {
+    commands: ["pgbouncer"],
+    folders: () => ["/usr/sbin"],
+    apt: ["pgbouncer"],
+    service: "pgbouncer",
+    conda: "pgbouncer",
+  },
+  postgres: {
+    commands: ["postgres", "initdb"],
+    folders: debianPostgresFolders,
+    apt: ["postgresql"],
+    service: "postgresql",
+    conda: "postgresql",
+  },
+  python: {
+    commands: ["python3"],
+    check: ["-c", "import venv, ensurepip"],
+    apt: ["python3", "python3-venv"],
+    conda: "python",
+  },
+  restic: { commands: ["restic"], apt: ["restic"], conda: "restic" },
+  strace: { commands: ["strace"], apt: ["strace"], conda: "strace" },
+  zstd: { commands: ["zstd"], apt: ["zstd"], conda: "zstd" },
+};
+
+/** @typedef {keyof typeof PROGRAMS} ProgramName */
+
+/** @type {ProgramName[]} */
+export const TEST_PROGRAMS = ["bubblewrap", "git", "minio", "pgbouncer", "postgres", "python", "strace", "zstd"];
+
+/**
+ * Makes the programs available.
+ * @param {readonly ProgramName[]} names
+ * @returns {string[]} The folders to put at the front of PATH.
+ */
+export function ensurePrograms(names) {
+  let missing = names.filter((name) => !findProgram(name));
+  const fromApt = missing.filter((name) => programOf(name).apt);
+  if (fromApt.length > 0 && process.getuid?.() === 0 && folderOnPath("apt-get")) {
+    warnOnFailure(() => installWithApt(fromApt.map(programOf)));
+    missing = missing.filter((name) => !findProgram(name));
+  }
+  if (folderOnPath("micromamba")) {
+    for (const name of missing) warnOnFailure(() => run("micromamba", condaArguments(name)));
+    missing = missing.filter((name) => !findProgram(name));
+  }
+  if (missing.length > 0) throw new SetupError(instructionsFor(missing));
+
+  const additions = names.flatMap((name) => {
+    const folder = findProgram(name);
+    return folder && programOf(name).commands.some((command) => folderOnPath(command) !== folder) ? [folder] : [];
+  });
+  return [...new Set(additions)];
+}
+
+/**
+ * @param {readonly string[]} additions
+ * @returns {string} This process's PATH with the additions in front.
+ */
+export function pathWith(additions) {
+  return [...additions, ...pathFolders()].join(delimiter);
+}
+
+/**
+ * Looks for a program without installing it.
+ * @param {ProgramName} name
+ * @returns {string | undefined} The folder that holds its commands.
+ */
+export function findProgram(name) {
+  const { commands, check, folders } = programOf(name);
+  return [...pathFolders(), ...(folders?.() ?? []), join(condaPrefix(name), "bin")].find(
+    (folder) =>
+      commands.every((command) => isExecutable(join(folder, command))) &&
+      (!check || spawnSync(join(folder, commands[0] ?? ""), check, { stdio: "ignore" }).status === 0),
+  );
+}
+
+/**
+ * @param {ProgramName} name
+ * @param {string} command One of the program's commands.
+ * @returns {string} The command's full path, after getting the program if it is missing.
+ */
+export function commandPath(name, command) {
+  if (!findProgram(name)) ensurePrograms([name]);
+  return join(findProgram(name) ?? "", command);
+}
+
+/**
+ * @param {ProgramName} name
+ * @returns {Program}
+ */
+function programOf(name) {
+  if (Object.hasOwn(PROGRAMS, name)) return PROGRAMS[name];
+  throw new SetupError(`Unknown program "${name}". The known ones are ${Object.keys(PROGRAMS).join(", ")}.`);
+}
+
+/** @param {Program[]} programs */
+function installWithApt(programs) {
+  const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive", TIDEMARK_HOLD_SERVICES: "1" };
+  const newServices = programs.flatMap(({ service }) =>
+    service && !existsSync(`/etc/init.d/${service}`) ? [service] : [],
+  );
+  // Packages ask this script before they start a service. It refuses only during this installation, so it does no
+  // harm if we are killed before removing it. A machine's own policy is left in charge.
+  const policy = "/usr/sbin/policy-rc.d";
+  const ourPolicy = newServices.length > 0 && !existsSync(policy);
+  if (ourPolicy) writeFileSync(policy, '#!/bin/sh\n[ -z "$TIDEMARK_HOLD_SERVICES" ] || exit 101\n', { mode: 0o755 });
+  try {
+    const options = ["-qq", "-o", "DPkg::Lock::Timeout=300"];
+    const packages = programs.flatMap(({ apt }) => apt ?? []);
+    // One unreachable source fails the update, though the packages may come from another.
+    warnOnFailure(() => run("apt-get", [...options, "update"], env));
+    run("apt-get", [...options, "install", "--yes", "--no-install-recommends", ...packages], env);
+  } finally {
+    if (ourPolicy) rmSync(policy);
+  }
+  // Nor should they start at the next boot. Where there is no systemd this does nothing.
+  for (const service of newServices) spawnSync("systemctl", ["disable", service], { stdio: "ignore" });
+}
+
+/** @param {ProgramName} name */
+function condaPrefix(name) {
+  return join(ROOT, ".tools", name);
+}
+
+/** @param {ProgramName} name */
+function condaArguments(name) {
+  return [
+    "create",
+    "-q",
+    "-y",
+    "-p",
+    condaPrefix(name),
+    "--override-channels",
+    "-c",
+    "conda-forge",
+    programOf(name).conda,
+  ];
+}
+
+/** @param {ProgramName[]} names */
+function instructionsFor(names) {
+  const packages = folderOnPath("apt-get") ? names.flatMap((name) => programOf(name).apt ?? []) : [];
+  const fromConda = names.filter((name) => packages.length === 0 || !programOf(name).apt);
+  const quoted = (/** @type {string} */ word) =>
+    /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  const lines = [`Missing programs: ${names.join(", ")}. Install them, then try again:`];
+  if (packages.length > 0) lines.push(`  sudo apt-get install ${packages.join(" ")}`);
+  for (const name of fromConda) lines.push(`  micromamba ${condaArguments(name).map(quoted).join(" ")}`);
+  if (fromConda.length > 0 && !folderOnPath("micromamba"))
+    lines.push("To get micromamba, see https://mamba.readthedocs.io.");
+  return lines.join("\n");
+}
+
+/** @param {() => void} install */
+function warnOnFailure(install) {
+  try {
+    install();
+  } catch (error) {
+    if (!(error instanceof SetupError)) throw error;
+    console.error(error.message);
+  }
+}
+
+/** Newest version first. */
+function debianPostgresFolders() {
+  const versions = existsSync("/usr/lib/postgresql") ? readdirSync("/usr/lib/postgresql") : [];
+  return versions.sort((a, b) => Number(b) - Number(a)).map((version) => `/usr/lib/postgresql/${version}/bin`);
+}
+
+function pathFolders() {
+  return (process.env.PATH ?? "").split(delimiter).filter(Boolean);
+}
+
+/** @param {string} command */
+function folderOnPath(command) {
+  return pathFolders().find((folder) => isExecutable(join(folder, command)));
+}
+
+/** @param {string} path */
+function isExecutable(path) {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  const names = /** @type {ProgramName[]} */ (process.argv.slice(2));
+  exitOnFailure(() => console.log(ensurePrograms(names.length > 0 ? names : TEST_PROGRAMS).join(delimiter)));
+}
