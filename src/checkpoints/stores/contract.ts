@@ -1,5 +1,6 @@
 // The parts of the contract in store.ts that every store enforces in the same way.
 import { createHash, randomUUID } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import { CheckpointDamaged, CheckpointObjectNotFound, ConfigurationError, TidemarkError } from "../../errors.js";
 import type { ByteRange, CheckpointStore } from "./store.js";
 
@@ -72,15 +73,29 @@ export function objectTooShort(location: string, key: string, range: ByteRange):
   return objectDamaged(location, key, `it ends before byte ${range.offset + range.length}`);
 }
 
-export function sha256Of(bytes: Uint8Array): string {
-  return createHash("sha256").update(bytes).digest("hex");
+/** The SHA-256 of the parts, in hex. Lets the event loop run after each MiB. */
+export async function sha256Of(...parts: Uint8Array[]): Promise<string> {
+  const hash = createHash("sha256");
+  for (const part of parts) {
+    for (let start = 0; start < part.length; start += 2 ** 20) {
+      hash.update(part.subarray(start, start + 2 ** 20));
+      await setImmediate();
+    }
+  }
+  return hash.digest("hex");
+}
+
+/** Checks a setting that is a count of bytes or milliseconds. */
+export function checkSetting(name: string, value: number, max: number): number {
+  if (Number.isSafeInteger(value) && value > 0 && value <= max) return value;
+  throw new ConfigurationError(`${name} must be a whole number from 1 to ${max}, not ${String(value)}.`);
 }
 
 /** Writes, reads, lists and deletes a small object under `probes/`, so that a missing permission shows at once. */
 export async function probe(store: CheckpointStore): Promise<void> {
   const key = `probes/${randomUUID()}`;
   const bytes = Buffer.from(key);
-  await store.put(key, bytes, sha256Of(bytes));
+  await store.put(key, bytes, await sha256Of(bytes));
   try {
     const listed: string[] = [];
     for await (const object of store.list(key)) listed.push(object.key);
