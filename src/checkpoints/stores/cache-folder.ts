@@ -1,7 +1,7 @@
 import { lstat, mkdir, open, readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import pLimit from "p-limit";
 import { MAX_OBJECT_BYTES, sha256Of } from "./contract.js";
-import { Slots } from "./pacing.js";
 import type { ByteRange } from "./store.js";
 
 // A copy is a row of frames, each a checksum and then a block, so that a span is checked without reading the rest.
@@ -17,7 +17,7 @@ export class CacheFolder {
   /** The bytes that each file takes, least recently used first. Modification times carry that order over a restart. */
   readonly #files = new Map<string, number>();
   /** Changes are made one at a time, so that the limit holds at every moment. */
-  readonly #changes = new Slots(1);
+  readonly #changes = pLimit(1);
   #bytes = 0;
   #lastUse = 0;
   #loaded: Promise<void> | undefined;
@@ -56,7 +56,7 @@ export class CacheFolder {
     const contents = await toFrames(key, bytes);
     const size = footprint(contents.length);
     const partial = join(this.directory, name.replace(".copy", ".partial"));
-    await this.#changes.run(async () => {
+    await this.#changes(async () => {
       await this.#drop(name);
       await this.#shrinkTo(this.maxBytes - size);
       try {
@@ -76,7 +76,7 @@ export class CacheFolder {
   async remove(key: string): Promise<void> {
     await this.load();
     const name = await fileNameOf(key);
-    await this.#changes.run(() => this.#drop(name));
+    await this.#changes(() => this.#drop(name));
   }
 
   async #scan(): Promise<void> {

@@ -1,31 +1,9 @@
-// How many requests a store makes at once, how long it waits for each, and how often it tries.
+// How long a store waits for a request, and how often it tries.
 import { setTimeout as delay } from "node:timers/promises";
 
 export const MAX_TIMEOUT_MS = 3_600_000;
 
 const ATTEMPTS = 4;
-
-/** Runs at most `count` tasks at a time, in the order that they came. */
-export class Slots {
-  #free: number;
-  readonly #waiting: (() => void)[] = [];
-
-  constructor(count: number) {
-    this.#free = count;
-  }
-
-  async run<T>(task: () => Promise<T>): Promise<T> {
-    if (this.#free > 0) this.#free--;
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    try {
-      return await task();
-    } finally {
-      const next = this.#waiting.shift();
-      if (next) next();
-      else this.#free++;
-    }
-  }
-}
 
 /** Rejects after `ms`, whether or not the task heeds its signal. */
 export async function withDeadline<T>(ms: number, task: (signal: AbortSignal) => Promise<T>): Promise<T> {

@@ -1,7 +1,8 @@
+import pLimit, { type LimitFunction } from "p-limit";
 import pg from "pg";
 import { ConfigurationError, codeOf, TidemarkError } from "../../errors.js";
 import { checkSetting } from "./contract.js";
-import { MAX_TIMEOUT_MS, Slots, withDeadline, withRetries } from "./pacing.js";
+import { MAX_TIMEOUT_MS, withDeadline, withRetries } from "./pacing.js";
 
 export type PostgresCheckpointStoreOptions = (
   | {
@@ -28,7 +29,7 @@ export class PostgresConnections {
   readonly location: string;
   readonly #pool: pg.Pool;
   readonly #borrowed: boolean;
-  readonly #slots: Slots;
+  readonly #slots: LimitFunction;
   readonly #timeoutMs: number;
 
   constructor(options: PostgresCheckpointStoreOptions) {
@@ -58,13 +59,13 @@ export class PostgresConnections {
         allowExitOnIdle: true,
       }).on("error", ignore);
     // A large capture must not starve the pool's owner, whose heartbeats go through it.
-    this.#slots = new Slots(pool ? Math.max(1, Math.floor((pool.options.max ?? 10) / 2)) : OWN_CONNECTIONS);
+    this.#slots = pLimit(pool ? Math.max(1, Math.floor((pool.options.max ?? 10) / 2)) : OWN_CONNECTIONS);
     this.location = locationOf(this.#pool.options);
   }
 
   /** Runs `work` on one connection, and again if the failure may pass. */
   run<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    return withRetries(mayPass, () => this.#slots.run(() => this.#attempt(work)));
+    return withRetries(mayPass, () => this.#slots(() => this.#attempt(work)));
   }
 
   transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {

@@ -1,4 +1,5 @@
 import { addAbortSignal } from "node:stream";
+import pLimit from "p-limit";
 import {
   checkGet,
   checkKey,
@@ -10,7 +11,7 @@ import {
   probe,
   spanOf,
 } from "./contract.js";
-import { Slots, withDeadline, withRetries } from "./pacing.js";
+import { withDeadline, withRetries } from "./pacing.js";
 import { connectBucket, type Download, S3_CONNECTIONS, type S3Bucket } from "./s3-bucket.js";
 import { isMissingKey, mayPass, statusOf, toStoreError } from "./s3-failures.js";
 import { type S3CheckpointStoreOptions, type S3Settings, toS3Settings } from "./s3-settings.js";
@@ -27,7 +28,7 @@ export class S3CheckpointStore implements CheckpointStore {
   readonly location: string;
   readonly #settings: S3Settings;
   // Requests queue here and not in the HTTP agent, where the wait would count against their time-outs.
-  readonly #slots = new Slots(S3_CONNECTIONS);
+  readonly #slots = pLimit(S3_CONNECTIONS);
   #bucket: Promise<S3Bucket> | undefined;
   #bucketExists = false;
   #deletesInBatches = true;
@@ -151,7 +152,7 @@ export class S3CheckpointStore implements CheckpointStore {
       this.#bucket ??= connectBucket(this.#settings);
       const bucket = await this.#bucket;
       return await withRetries(mayPass, () =>
-        this.#slots.run(() => withDeadline(deadline, (signal) => send(bucket, signal))),
+        this.#slots(() => withDeadline(deadline, (signal) => send(bucket, signal))),
       );
     } catch (error) {
       throw toStoreError(error, this.location, action, permission);
