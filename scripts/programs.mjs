@@ -13,7 +13,7 @@ import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
  * @property {() => string[]} [folders] Where packages put it outside PATH.
  * @property {string[]} [apt] Debian and Ubuntu packages.
  * @property {string} [service] The system service that those packages enable.
- * @property {string} conda The conda-forge package.
+ * @property {string} [conda] The conda-forge package.
  */
 
 /** @satisfies {Record<string, Program>} */
@@ -26,7 +26,6 @@ const PROGRAMS = {
     folders: () => ["/usr/sbin"],
     apt: ["pgbouncer"],
     service: "pgbouncer",
-    conda: "pgbouncer",
   },
   postgres: {
     commands: ["postgres", "initdb"],
@@ -64,7 +63,9 @@ export function ensurePrograms(names) {
     missing = missing.filter((name) => !findProgram(name));
   }
   if (folderOnPath("micromamba")) {
-    for (const name of missing) warnOnFailure(() => run("micromamba", condaArguments(name)));
+    for (const name of missing) {
+      if (programOf(name).conda) warnOnFailure(() => run("micromamba", condaArguments(name)));
+    }
     missing = missing.filter((name) => !findProgram(name));
   }
   if (missing.length > 0) throw new SetupError(instructionsFor(missing));
@@ -148,30 +149,23 @@ function condaPrefix(name) {
 
 /** @param {ProgramName} name */
 function condaArguments(name) {
-  return [
-    "create",
-    "-q",
-    "-y",
-    "-p",
-    condaPrefix(name),
-    "--override-channels",
-    "-c",
-    "conda-forge",
-    programOf(name).conda,
-  ];
+  const channel = ["--override-channels", "-c", "conda-forge"];
+  return ["create", "-q", "-y", "-p", condaPrefix(name), ...channel, programOf(name).conda ?? name];
 }
 
 /** @param {ProgramName[]} names */
 function instructionsFor(names) {
-  const packages = folderOnPath("apt-get") ? names.flatMap((name) => programOf(name).apt ?? []) : [];
-  const fromConda = names.filter((name) => packages.length === 0 || !programOf(name).apt);
+  const hasApt = folderOnPath("apt-get") !== undefined;
+  const fromConda = names.filter((name) => programOf(name).conda && !(hasApt && programOf(name).apt));
+  const packages = names.flatMap((name) => (fromConda.includes(name) ? [] : (programOf(name).apt ?? [])));
   const quoted = (/** @type {string} */ word) =>
     /^[\w./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
   const lines = [`Missing programs: ${names.join(", ")}. Install them, then try again:`];
   if (packages.length > 0) lines.push(`  sudo apt-get install ${packages.join(" ")}`);
   for (const name of fromConda) lines.push(`  micromamba ${condaArguments(name).map(quoted).join(" ")}`);
-  if (fromConda.length > 0 && !folderOnPath("micromamba"))
+  if (fromConda.length > 0 && !folderOnPath("micromamba")) {
     lines.push("To get micromamba, see https://mamba.readthedocs.io.");
+  }
   return lines.join("\n");
 }
 
