@@ -44,3 +44,17 @@ export interface PackSink {
   /** Resolves once the pack is durable. May be given a pack that it already has. */
   put(digest: string, bytes: Uint8Array): Promise<void>;
 }
+
+/** A file, folder or link in a snapshot. A byte of a name that is not UTF-8 appears as U+DC00 plus the byte. */
+export interface Entry {
+  path: string;
+  name: string;
+  type: "file" | "directory" | "symlink";
+  /** Zero for anything but a file. */
+  size: number;
+  /** The permission bits. */
+  mode: number;
+  /** In ISO 8601. */
+  mtime: string;
+  target?: string;
+}

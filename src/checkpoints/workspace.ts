@@ -1,0 +1,129 @@
+import { readdir } from "node:fs/promises";
+import { resolve } from "node:path";
+import { ConfigurationError, codeOf, TidemarkError } from "../errors.js";
+import { parseSnapshot } from "../snapshots/check.js";
+import { inParallel } from "../snapshots/engine/in-parallel.js";
+import { SnapshotFolder } from "../snapshots/folder.js";
+import { SnapshotReader } from "../snapshots/reader.js";
+import type { PackRef, PackSink, PackSource, Snapshot } from "../snapshots/types.js";
+import type { CheckpointStore } from "./stores/store.js";
+
+export interface WorkspaceOptions {
+  store: CheckpointStore;
+  /** Patterns in gitignore syntax. What they match is not captured, and a restore leaves it alone. */
+  exclude?: readonly string[];
+  /** The most that the files may hold before compression. The default is 1 GiB. */
+  maxBytes?: number;
+  /** The most files, folders and links. The default is 500,000. */
+  maxEntries?: number;
+}
+
+const PARALLEL_HEADS = 16;
+
+const keyOf = (digest: string): string => `library/${digest}`;
+
+/** Saves states of a folder to a store and brings them back, with no server. Calls take turns. */
+export class Workspace {
+  readonly #directory: string;
+  readonly #store: CheckpointStore;
+  readonly #folder: SnapshotFolder;
+  readonly #source: PackSource;
+  readonly #sink: PackSink;
+  /** What the folder held when it was last captured or restored. */
+  #latest: Snapshot | undefined;
+  #queue: Promise<unknown> = Promise.resolve();
+
+  constructor(folder: string, options: WorkspaceOptions) {
+    if (typeof options?.store?.put !== "function") {
+      throw new ConfigurationError(
+        "A Workspace needs a store, such as { store: new FileCheckpointStore({ directory }) }.",
+      );
+    }
+    const { store, exclude, maxBytes, maxEntries } = options;
+    this.#folder = new SnapshotFolder(folder, { exclude, limits: { maxBytes, maxEntries }, settingPrefix: "" });
+    this.#directory = resolve(folder);
+    this.#store = store;
+    this.#source = { read: (digest, offset, length) => store.get(keyOf(digest), { offset, length }) };
+    this.#sink = {
+      put: async (digest, bytes) => {
+        if (!(await this.#has({ digest, size: bytes.length }))) await store.put(keyOf(digest), bytes, digest);
+      },
+    };
+  }
+
+  /** Stores the folder's state and returns a reference to it, as plain JSON. After the first, it stores only changes. */
+  capture({ signal }: { signal?: AbortSignal } = {}): Promise<Snapshot> {
+    return this.#inTurn(async () => {
+      await this.#refuseServerStore();
+      const parent = this.#latest && (await this.#isStored(this.#latest)) ? this.#latest : undefined;
+      this.#latest = await this.#folder.capture({ parent, source: this.#source, sink: this.#sink, signal });
+      return structuredClone(this.#latest);
+    });
+  }
+
+  /**
+   * Makes the folder equal to a captured state, which discards whatever else it holds. So the folder must be missing
+   * or empty, or one that this object has captured or restored, unless `overwrite` is set.
+   */
+  restore(ref: Snapshot, { overwrite, signal }: { overwrite?: boolean; signal?: AbortSignal } = {}): Promise<void> {
+    return this.#inTurn(async () => {
+      const snapshot = parseSnapshot(ref);
+      if (!this.#latest && !overwrite) await this.#refuseUnrelatedFiles();
+      await this.#folder.restore(snapshot, { source: this.#source, signal });
+      this.#latest = snapshot;
+    });
+  }
+
+  /** Lists, reads and archives a captured state without restoring it. */
+  reader(ref: Snapshot): SnapshotReader {
+    return new SnapshotReader(ref, this.#source);
+  }
+
+  /** Waits for earlier calls and frees the memory that makes captures incremental. The store stays open. */
+  close(): Promise<void> {
+    return this.#inTurn(() => this.#folder.close());
+  }
+
+  #inTurn<Result>(operation: () => Promise<Result>): Promise<Result> {
+    const result = this.#queue.then(operation);
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
+  async #has({ digest, size }: PackRef): Promise<boolean> {
+    const stored = await this.#store.head(keyOf(digest));
+    return stored?.size === size && (stored.sha256 ?? digest) === digest;
+  }
+
+  /** Nothing stops anyone from emptying a library's store, and a capture must not build on packs that are gone. */
+  async #isStored({ packs }: Snapshot): Promise<boolean> {
+    let stored = true;
+    await inParallel(packs, PARALLEL_HEADS, async (pack) => {
+      if (stored && !(await this.#has(pack))) stored = false;
+    });
+    return stored;
+  }
+
+  async #refuseServerStore(): Promise<void> {
+    for await (const _marker of this.#store.list("markers/")) {
+      throw new ConfigurationError(
+        `${this.#store.location} is a Tidemark server's checkpoint store, and the server removes objects that it does ` +
+          "not know. Give the Workspace a store of its own.",
+      );
+    }
+  }
+
+  async #refuseUnrelatedFiles(): Promise<void> {
+    const [name] = await readdir(this.#directory).catch((error: unknown) => {
+      if (codeOf(error) === "ENOENT") return [];
+      throw error;
+    });
+    if (name === undefined) return;
+    throw new TidemarkError(
+      "FolderNotEmpty",
+      "conflict",
+      `${this.#directory} already holds files, such as ${name}, which a restore would replace or remove. ` +
+        "Restore into an empty folder, or pass { overwrite: true }.",
+    );
+  }
+}

@@ -1,0 +1,118 @@
+import { type Item, modeOf, mtimeOf } from "../disk/item.js";
+import type { Place } from "../disk/lister.js";
+import { FolderAccess } from "../disk/permissions.js";
+import { type Scan, scan } from "../disk/scan.js";
+import type { StatCache } from "../disk/stat-cache.js";
+import { Shift } from "../engine/crew.js";
+import { MAX_PACKS, MAX_SKIPPED, type TreeEntry } from "../format/model.js";
+import { PackWriter } from "../format/pack-writer.js";
+import { toText } from "../format/paths.js";
+import type { ParsedSnapshot } from "../format/snapshot-shape.js";
+import { loadZstd } from "../format/zstd.js";
+import { describeExcess, type NamedLimits, tooLarge } from "../limits.js";
+import { findEntry, type Tree } from "../tree/tree.js";
+import { writeTree } from "../tree/tree-writer.js";
+import type { PackSink, SkippedEntry } from "../types.js";
+import { liveBytes, packsToRetire, SMALL_PACK_BYTES } from "./compaction.js";
+import { ContentsReader } from "./contents.js";
+import { EntryList } from "./entries.js";
+import { KnownChunks } from "./known-chunks.js";
+import { assertWithinLimits } from "./oversize.js";
+
+/** From this much changed content on, it pays to look for it in the whole parent: it may have been moved or copied. */
+const SEARCH_PARENT_BYTES = 256 * 1024;
+/** A scan goes on this far past the limit, to find out which folders are to blame. */
+const EXTRA_SCANNED_ITEMS = 100_000;
+
+export interface CaptureOptions {
+  place: Place;
+  limits: NamedLimits;
+  parent: Tree | undefined;
+  /** The stats that the folder had when it held `parent`. */
+  previous: Scan | undefined;
+  sink: PackSink;
+  onRead(): void;
+  signal: AbortSignal;
+}
+
+interface Reading {
+  found: Scan;
+  /** One for each of `found.items`. */
+  rows: (TreeEntry | undefined)[];
+  skipped: SkippedEntry[];
+  retired: ReadonlySet<string>;
+}
+
+/** Makes a snapshot of the folder. The earlier cache stays valid unless this succeeds. */
+export async function capture(options: CaptureOptions): Promise<StatCache> {
+  const { parent, limits } = options;
+  const packs = new PackWriter(options.sink);
+  const { found, rows, skipped, retired } = await readFolder(options, packs);
+  options.onRead();
+
+  const entries = rows.filter((row) => row !== undefined);
+  const bytes = entries.reduce((sum, entry) => sum + entry.size, 0);
+  const excess = describeExcess(bytes, entries.length, limits);
+  if (excess) throw tooLarge(`${excess} Files grew while they were read. Raise ${limits.settingPrefix}maxBytes.`);
+
+  // Pages hold names and times, so contents that other threads might share stay out of their pack. A small change
+  // is better off with one upload.
+  if (packs.sizes.size > 0 || packs.openBytes >= SMALL_PACK_BYTES) packs.seal();
+  const levels = await writeTree(entries, { zstd: await loadZstd(), packs, previous: parent?.levels ?? [], retired });
+  packs.seal();
+  const sizes = new Map([
+    ...(parent?.snapshot.packs ?? []).map(({ digest, size }) => [digest, size] as const),
+    ...packs.sizes,
+  ]);
+  const needed = [...liveBytes(levels).keys()].sort();
+  if (needed.length > MAX_PACKS) throw tooLarge(`Checkpoint needs over ${MAX_PACKS} packs. Exclude its largest files.`);
+  await packs.finish();
+  options.signal.throwIfAborted();
+
+  const top = levels.at(-1)?.[0]?.block;
+  const snapshot: ParsedSnapshot = {
+    format: 1,
+    root: {
+      mode: modeOf(found.root),
+      mtime: mtimeOf(found.root),
+      page: top ? { ...top, pack: top.pack.digest } : null,
+    },
+    packs: needed.map((digest) => ({ digest, size: sizes.get(digest) as number })),
+    bytes,
+    entries: entries.length,
+    skipped: skipped.slice(0, MAX_SKIPPED).map(({ path, reason }) => ({ path: toText(path), reason })),
+    skippedCount: skipped.length,
+  };
+  found.items.forEach((item, index) => {
+    item.entry = rows[index];
+  });
+  return { tree: { snapshot, entries, levels }, scan: found };
+}
+
+/** All that needs the folder to hold still. */
+async function readFolder(options: CaptureOptions, packs: PackWriter): Promise<Reading> {
+  const { place, limits, parent, previous } = options;
+  const { root } = place;
+  const shift = new Shift(options.signal);
+  const access = new FolderAccess(root);
+  try {
+    const found = await scan({ place, shift, access, previous, maxItems: limits.maxEntries + EXTRA_SCANNED_ITEMS });
+    assertWithinLimits(found, limits);
+    const before = parent?.entries ?? [];
+    const list = new EntryList(root, found, before);
+    // Compaction waits for a change, so that a capture with none writes nothing.
+    const retired = parent && list.differs() ? packsToRetire(parent) : new Set<string>();
+    const files = list.filesToRead(retired);
+    const known = new KnownChunks(entriesToSearch(files, before), retired);
+    const contents = await new ContentsReader({ root, shift, packs, known, maxBytes: limits.maxBytes }).read(files);
+    return { found, rows: list.build(contents), skipped: list.skipped, retired };
+  } finally {
+    await shift.end();
+    access.revoke();
+  }
+}
+
+function entriesToSearch(files: readonly Item[], before: readonly TreeEntry[]): readonly TreeEntry[] {
+  if (files.reduce((sum, file) => sum + file.size, 0) >= SEARCH_PARENT_BYTES) return before;
+  return files.flatMap((file) => findEntry(before, file.path) ?? []);
+}

@@ -1,0 +1,106 @@
+// The engine's side of a SnapshotFolder: it keeps each folder's stat cache between operations.
+import { mkdirSync, realpathSync, statSync } from "node:fs";
+import { codeOf, messageOf, TidemarkError } from "../../errors.js";
+import { capture } from "../capture/capture.js";
+import { hasVanished } from "../disk/item.js";
+import type { Place } from "../disk/lister.js";
+import { loadStatCache, type StatCache, saveStatCache } from "../disk/stat-cache.js";
+import { type ParsedSnapshot, parseShape } from "../format/snapshot-shape.js";
+import { loadZstd } from "../format/zstd.js";
+import type { NamedLimits } from "../limits.js";
+import { restore } from "../restore/restore.js";
+import { loadTree } from "../tree/tree.js";
+import type { Caller } from "./protocol.js";
+
+/** Comes with every request, so an engine that has restarted needs nothing else. */
+export interface FolderSettings {
+  id: number;
+  directory: string;
+  cacheFile: string | undefined;
+  exclude: readonly string[];
+  limits: NamedLimits;
+}
+
+interface OpenFolder {
+  cache: StatCache | undefined;
+  unsaved: boolean;
+}
+
+const folders = new Map<number, OpenFolder>();
+
+async function open({ id, cacheFile, exclude }: FolderSettings): Promise<OpenFolder> {
+  const folder = folders.get(id) ?? {
+    cache: cacheFile ? await loadStatCache(cacheFile, exclude) : undefined,
+    unsaved: false,
+  };
+  folders.set(id, folder);
+  return folder;
+}
+
+function locate({ directory, exclude }: FolderSettings): Place {
+  try {
+    if (statSync(directory).isDirectory()) return { root: realpathSync.native(directory, "latin1"), exclude };
+  } catch (error) {
+    if (!hasVanished(error)) throw error;
+  }
+  throw new TidemarkError("FolderNotFound", "not-found", `There is no folder at ${directory}.`);
+}
+
+/** Says what was being done when the file system failed. */
+function explain(error: unknown, name: string, action: string): unknown {
+  const code = codeOf(error);
+  if (!code?.match(/^E[A-Z]+$/)) return error;
+  const advice = code === "ENOSPC" || code === "EDQUOT" ? " Free some disk space and try again." : "";
+  return Object.assign(new TidemarkError(name, "failed", `Could not ${action}: ${messageOf(error)}.${advice}`), {
+    code,
+  });
+}
+
+/** A snapshot that has been through a database may have its keys in another order. */
+function describes({ tree }: StatCache, snapshot: ParsedSnapshot): boolean {
+  const label = ({ root, packs }: ParsedSnapshot) => JSON.stringify([root.page, packs]);
+  return label(parseShape(tree.snapshot)) === label(snapshot);
+}
+
+export async function prepareFolder(settings: FolderSettings): Promise<void> {
+  await Promise.all([open(settings), loadZstd()]);
+}
+
+export async function captureFolder(
+  { settings, parent }: { settings: FolderSettings; parent: ParsedSnapshot | undefined },
+  { source, sink, onRead, signal }: Caller,
+): Promise<ParsedSnapshot> {
+  const folder = await open(settings);
+  try {
+    const place = locate(settings);
+    const cache = parent && folder.cache && describes(folder.cache, parent) ? folder.cache : undefined;
+    const tree = cache?.tree ?? (parent && (await loadTree(parent, source, folder.cache?.tree)));
+    const { limits } = settings;
+    folder.cache = await capture({ place, limits, parent: tree, previous: cache?.scan, sink, onRead, signal });
+    folder.unsaved = true;
+    return folder.cache.tree.snapshot;
+  } catch (error) {
+    throw explain(error, "CaptureFailed", `capture ${settings.directory}`);
+  }
+}
+
+export async function restoreFolder(
+  { settings, snapshot }: { settings: FolderSettings; snapshot: ParsedSnapshot },
+  { source, signal }: Caller,
+): Promise<void> {
+  const folder = await open(settings);
+  try {
+    const tree = await loadTree(snapshot, source, folder.cache?.tree);
+    mkdirSync(settings.directory, { recursive: true });
+    folder.cache = await restore({ place: locate(settings), tree, cache: folder.cache, source, signal });
+    folder.unsaved = true;
+  } catch (error) {
+    throw explain(error, "RestoreFailed", `restore into ${settings.directory}`);
+  }
+}
+
+export async function closeFolder({ id, cacheFile, exclude }: FolderSettings): Promise<void> {
+  const folder = folders.get(id);
+  folders.delete(id);
+  if (cacheFile && folder?.cache && folder.unsaved) saveStatCache(cacheFile, exclude, folder.cache);
+}

@@ -1,0 +1,85 @@
+import { readdirSync } from "node:fs";
+import { looksLike } from "../capture/entries.js";
+import { type Item, isDenied, onDisk, typeOf } from "../disk/item.js";
+import { type Place, STAGING_NAME } from "../disk/lister.js";
+import { FolderAccess } from "../disk/permissions.js";
+import { type Scan, scan } from "../disk/scan.js";
+import type { StatCache } from "../disk/stat-cache.js";
+import { Shift } from "../engine/crew.js";
+import type { TreeEntry } from "../format/model.js";
+import { PackReader } from "../format/pack-reader.js";
+import { comparePaths } from "../format/paths.js";
+import { findEntry, type Tree } from "../tree/tree.js";
+import type { PackSource } from "../types.js";
+import { applyPlan } from "./apply.js";
+import { planRestore } from "./plan.js";
+import { removeTree } from "./remove.js";
+import { Stage, setModeAndTime } from "./stage.js";
+
+export interface RestoreOptions {
+  place: Place;
+  tree: Tree;
+  /** What the folder held when it was last captured or restored. */
+  cache: StatCache | undefined;
+  source: PackSource;
+  signal: AbortSignal;
+}
+
+/** Makes the folder equal to a snapshot, writing only what differs. */
+export async function restore({ place, tree, cache, source, signal }: RestoreOptions): Promise<StatCache> {
+  const { root } = place;
+  const access = new FolderAccess(root);
+  const shift = new Shift(signal);
+  let stage: Stage | undefined;
+  let found: Scan;
+  try {
+    found = await scan({ place, shift, access, previous: cache?.scan });
+    const plan = await planRestore(root, found, tree.entries, shift);
+    access.grant("", "write");
+    for (const name of readdirSync(onDisk(root, ""), "latin1"))
+      if (STAGING_NAME.test(name)) removeTree(`${root}/${name}`);
+    stage = new Stage(root);
+    const files = new Set(plan.remove.filter((item) => typeOf(item) === "file").map((item) => item.path));
+    const older = (path: string) => (cache && files.has(path) ? findEntry(cache.tree.entries, path) : undefined);
+    await stage.fill(plan.create, { packs: new PackReader(tree.snapshot, source), shift, older });
+    signal.throwIfAborted();
+    applyPlan({ root, tree, found, plan, stage, access });
+  } finally {
+    await shift.end();
+    try {
+      if (stage) removeTree(stage.path);
+    } finally {
+      access.revoke();
+    }
+  }
+  try {
+    setModeAndTime(onDisk(root, ""), { type: "directory", ...tree.snapshot.root });
+  } catch (error) {
+    // A mount point may belong to another user.
+    if (!isDenied(error)) throw error;
+  }
+  return { tree, scan: await scanRestored(place, found, tree.entries) };
+}
+
+/** Takes the stats that the folder has now, so that the next capture need read nothing. */
+async function scanRestored(place: Place, previous: Scan, entries: readonly TreeEntry[]): Promise<Scan> {
+  const access = new FolderAccess(place.root);
+  // The folder has already changed, so it is too late to cancel.
+  const shift = new Shift();
+  try {
+    const found = await scan({ place, shift, access, previous });
+    let next = 0;
+    const entryOf = (item: Item) => {
+      while (next < entries.length && comparePaths((entries[next] as TreeEntry).path, item.path) < 0) next++;
+      const entry = entries[next];
+      if (entry?.path !== item.path) return undefined;
+      next++;
+      return looksLike(item, entry) ? entry : undefined;
+    };
+    for (const item of found.items) item.entry = entryOf(item);
+    return found;
+  } finally {
+    await shift.end();
+    access.revoke();
+  }
+}

@@ -1,0 +1,114 @@
+// The parts of a restore that any thread can do.
+import { closeSync, constants, fchmodSync, futimesSync, openSync, readSync, writeSync } from "node:fs";
+import { fsPath, onDisk } from "../disk/item.js";
+import { openToRead } from "../disk/permissions.js";
+import { chunkBytes, openFrame, sha256 } from "../format/frame.js";
+import type { Block, Chunk } from "../format/model.js";
+import { frameIn } from "../format/pack-reader.js";
+import { isAllZeros } from "../format/zeros.js";
+import { loadZstd } from "../format/zstd.js";
+
+const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW } = constants;
+export const CREATE_FLAGS = O_WRONLY | O_CREAT | O_EXCL;
+const HOLE_BYTES = 4096;
+
+/** One chunk, and the staged file that it goes into. */
+export interface Write extends Omit<Chunk, "block"> {
+  path: string;
+  /** Where it goes in a file that already exists, or -1 when the chunk is the whole of a file to create. */
+  position: number;
+  sparse: boolean;
+  mode: number;
+  mtime: number;
+}
+
+export interface WriteRequest {
+  /** The bytes of a pack from `offset` on. */
+  bytes: Uint8Array;
+  offset: number;
+  blocks: { block: Block; writes: Write[] }[];
+  /** The mode bits that creating a file keeps. */
+  creatableBits: number;
+}
+
+/** Microseconds as `utimes` takes them. The quarter survives rounding, and Node reads a negative number as "now". */
+export function toFsTime(mtime: number): number | string {
+  const seconds = (mtime + 0.25) / 1e6;
+  return seconds < 0 ? String((mtime - 0.25) / 1e6) : seconds;
+}
+
+export function writeAll(fd: number, bytes: Buffer, position: number): void {
+  for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done, bytes.length - done, position + done);
+}
+
+/** Leaves out each page of the file that would hold only zeros. */
+export function writeSparse(fd: number, bytes: Buffer, position: number): void {
+  let pending = 0;
+  for (let start = 0; start < bytes.length; ) {
+    const end = Math.min(bytes.length, start + HOLE_BYTES - ((position + start) % HOLE_BYTES));
+    if (isAllZeros(bytes, start, end)) {
+      writeAll(fd, bytes.subarray(pending, start), position + pending);
+      pending = end;
+    }
+    start = end;
+  }
+  writeAll(fd, bytes.subarray(pending), position + pending);
+}
+
+/** Verifies and decompresses blocks, and writes their chunks. */
+export async function writeBlocks({ bytes, offset, blocks, creatableBits }: WriteRequest): Promise<void> {
+  const zstd = await loadZstd();
+  for (const { block, writes } of blocks) {
+    const contents = openFrame(zstd, block, frameIn(bytes, offset, block));
+    for (const write of writes) {
+      const chunk = chunkBytes(contents, write);
+      const whole = write.position < 0;
+      const fd = openSync(fsPath(write.path), whole ? CREATE_FLAGS : O_WRONLY | O_NOFOLLOW, write.mode & 0o777);
+      try {
+        (write.sparse ? writeSparse : writeAll)(fd, chunk, Math.max(0, write.position));
+        if (!whole) continue;
+        if (write.mode & ~creatableBits) fchmodSync(fd, write.mode);
+        const time = toFsTime(write.mtime);
+        futimesSync(fd, time, time);
+      } finally {
+        closeSync(fd);
+      }
+    }
+  }
+}
+
+export interface CompareRequest {
+  root: string;
+  files: { path: string; chunks: Pick<Chunk, "id" | "length">[] }[];
+}
+
+/** Reads a chunk from a file, and gives its bytes if they are what the chunk says. */
+export function readIfSame(
+  fd: number,
+  position: number,
+  { id, length }: Pick<Chunk, "id" | "length">,
+): Buffer | undefined {
+  const bytes = Buffer.allocUnsafe(length);
+  if (readSync(fd, bytes, 0, length, position) !== length) return undefined;
+  return (id ? sha256(bytes) === id : isAllZeros(bytes, 0, length)) ? bytes : undefined;
+}
+
+/** Tells for each file whether it already starts with the given chunks. One that cannot be read does not. */
+export function compareFiles({ root, files }: CompareRequest): boolean[] {
+  return files.map(({ path, chunks }) => {
+    let fd: number | undefined;
+    try {
+      fd = openToRead(onDisk(root, path));
+      let position = 0;
+      for (const chunk of chunks) {
+        if (!readIfSame(fd, position, chunk)) return false;
+        position += chunk.length;
+      }
+      return true;
+    } catch {
+      return false;
+    } finally {
+      if (fd !== undefined) closeSync(fd);
+    }
+  });
+}
