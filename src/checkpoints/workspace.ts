@@ -1,5 +1,6 @@
 import { readdir } from "node:fs/promises";
-import { resolve } from "node:path";
+import { isAbsolute, relative, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { ConfigurationError, codeOf, TidemarkError } from "../errors.js";
 import { parseSnapshot } from "../snapshots/check.js";
 import { inParallel } from "../snapshots/engine/in-parallel.js";
@@ -22,6 +23,15 @@ const PARALLEL_HEADS = 16;
 
 const keyOf = (digest: string): string => `library/${digest}`;
 
+/** A file store inside the folder is excluded, or each capture would store the last and a restore would remove it. */
+function ownStorePatterns(folder: string, { location }: CheckpointStore): string[] {
+  if (!location.startsWith("file:")) return [];
+  const path = relative(folder, fileURLToPath(location));
+  if (path === "") throw new ConfigurationError(`${folder} cannot be both the workspace and its store.`);
+  if (path === ".." || path.startsWith("../") || isAbsolute(path)) return [];
+  return [`/${path.replace(/[\\*?[ ]/g, "\\$&")}/`];
+}
+
 /** Saves states of a folder to a store and brings them back, with no server. Calls take turns. */
 export class Workspace {
   readonly #directory: string;
@@ -39,7 +49,9 @@ export class Workspace {
         "A Workspace needs a store, such as { store: new FileCheckpointStore({ directory }) }.",
       );
     }
-    const { store, exclude, maxBytes, maxEntries } = options;
+    if (typeof folder !== "string" || !folder) throw new ConfigurationError("A Workspace needs the path of a folder.");
+    const { store, exclude: given = [], maxBytes, maxEntries } = options;
+    const exclude = Array.isArray(given) ? [...given, ...ownStorePatterns(folder, store)] : given;
     this.#folder = new SnapshotFolder(folder, { exclude, limits: { maxBytes, maxEntries }, settingPrefix: "" });
     this.#directory = resolve(folder);
     this.#store = store;

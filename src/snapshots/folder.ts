@@ -39,7 +39,6 @@ export class SnapshotFolder {
     directory: string,
     { cacheFile, exclude = [], limits, settingPrefix = "sandbox." }: SnapshotFolderOptions = {},
   ) {
-    if (typeof directory !== "string" || directory === "") throw new ConfigurationError("The folder must be a path.");
     if (!Array.isArray(exclude) || exclude.some((pattern) => typeof pattern !== "string")) {
       throw new ConfigurationError(`${settingPrefix}exclude must be a list of gitignore patterns.`);
     }

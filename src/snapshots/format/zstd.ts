@@ -37,6 +37,16 @@ export function builtInZstd(): Zstd | undefined {
   };
 }
 
+/** The addon writes a six-byte header with a window size. The format wants one with the content size. */
+function withContentSize(frame: Buffer, size: number): Buffer {
+  if ((frame[4] as number) & 0xe3) return frame;
+  const header = Buffer.alloc(9);
+  frame.copy(header, 0, 0, 4);
+  header[4] = (frame[4] as number) | 0xa0;
+  header.writeUInt32LE(size, 5);
+  return Buffer.concat([header, frame.subarray(6)]);
+}
+
 export function addonZstd(): Zstd | undefined {
   const file = addonFile();
   if (!file) return undefined;
@@ -44,7 +54,10 @@ export function addonZstd(): Zstd | undefined {
     const { Encoder, Decoder } = load(file) as Addon;
     const encoder = new Encoder(LEVEL);
     const decoder = new Decoder();
-    return { compress: (bytes) => encoder.encodeSync(bytes), decompress: (frame) => decoder.decodeSync(frame) };
+    return {
+      compress: (bytes) => withContentSize(encoder.encodeSync(bytes), bytes.length),
+      decompress: (frame) => decoder.decodeSync(frame),
+    };
   } catch {
     // A sandbox image can have another C library or processor than the host that the addon was installed for.
     return undefined;

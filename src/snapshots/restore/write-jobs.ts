@@ -33,8 +33,10 @@ export interface WriteRequest {
 
 /** Microseconds as `utimes` takes them. The quarter survives rounding, and Node reads a negative number as "now". */
 export function toFsTime(mtime: number): number | string {
-  const seconds = (mtime + 0.25) / 1e6;
-  return seconds < 0 ? String((mtime - 0.25) / 1e6) : seconds;
+  const magnitude = Math.abs(mtime);
+  const micros = magnitude % 1e6;
+  const seconds = (magnitude - micros) / 1e6 + (micros + 0.25) / 1e6;
+  return mtime < 0 ? String(-seconds) : seconds;
 }
 
 export function writeAll(fd: number, bytes: Buffer, position: number): void {
