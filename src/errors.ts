@@ -52,6 +52,13 @@ export class CheckpointStoreUnavailable extends TidemarkError {
   }
 }
 
+/** The means of working broke, such as a sandbox, and not the work. The run is tried again from its last step. */
+export class AttemptLost extends TidemarkError {
+  constructor(message: string) {
+    super("AttemptLost", "failed", message);
+  }
+}
+
 /** An error as plain JSON, for crossing a thread, a sandbox or the database. */
 export interface ErrorRecord {
   name: string;

@@ -1,0 +1,54 @@
+import { codeOf, messageOf } from "../errors.js";
+
+export interface Queryable {
+  /** Runs one statement. `bigint` columns come back as numbers and `bytea` as `Uint8Array`. */
+  query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]>;
+  /** Runs several statements that take no parameters, and returns all their rows. */
+  script(text: string): Promise<unknown[]>;
+}
+
+export interface Transaction extends Queryable {
+  afterCommit(callback: () => void): void;
+}
+
+/** PostgreSQL, on a server or embedded. Nothing relies on session state, so a transaction pooler can sit between. */
+export interface Database extends Queryable {
+  readonly embedded: boolean;
+  /** `work` must use only `tx` and do nothing slow: the embedded database has one connection. */
+  transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T>;
+  /** Tells every listening process, this one included. Delivery is not guaranteed. */
+  notify(payloads: readonly string[]): Promise<void>;
+  listen(receive: (payload: string) => void): void;
+  close(): Promise<void>;
+}
+
+/** Gives `work` a transaction over `connection`, and runs its callbacks once `commit` has resolved. */
+export async function withCallbacks<T>(
+  commit: (run: (connection: Queryable) => Promise<T>) => Promise<T>,
+  work: (tx: Transaction) => Promise<T>,
+): Promise<T> {
+  const callbacks: (() => void)[] = [];
+  const result = await commit((connection) => work({ ...connection, afterCommit: (next) => callbacks.push(next) }));
+  for (const callback of callbacks) callback();
+  return result;
+}
+
+const TRANSIENT_CODE = /^(08...|57P0[123]|53300|25P03|40001|40P01|ECONN\w+|EPIPE|ETIMEDOUT|EHOSTUNREACH|EAI_AGAIN)$/;
+const TRANSIENT_MESSAGE = /^(Connection terminated|timeout exceeded when trying|Query read timeout)|not queryable/;
+
+/** Whether the database was unreachable or dropped the work, so that trying again may succeed. */
+export function isTransient(error: unknown): boolean {
+  return TRANSIENT_CODE.test(codeOf(error) ?? "") || TRANSIENT_MESSAGE.test(messageOf(error));
+}
+
+/** The row of a statement that always returns one. */
+export function only<Row>(rows: Row[]): Row {
+  const [row] = rows;
+  if (row === undefined) throw new Error("A statement that always returns a row returned none.");
+  return row;
+}
+
+export interface Page {
+  limit: number;
+  offset: number;
+}

@@ -1,0 +1,46 @@
+import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
+import type { Database } from "./database.js";
+
+/**
+ * Hints that something was committed, for this process and its replicas. A hint can be lost, so every listener also
+ * polls. They are sent after the commit because NOTIFY inside a transaction takes a lock that serialises all commits.
+ */
+export class Signals {
+  readonly #local = new EventEmitter().setMaxListeners(0);
+  readonly #sender = randomUUID();
+  readonly #unsent = new Set<string>();
+  #sending = false;
+
+  constructor(private readonly db: Database) {}
+
+  /** Starts hearing other processes. */
+  start(): void {
+    this.db.listen((payload) => {
+      const [sender, topic] = payload.split(" ");
+      if (sender !== this.#sender && topic) this.#local.emit(`topic ${topic}`);
+    });
+  }
+
+  publish(topic: string): void {
+    this.#local.emit(`topic ${topic}`);
+    this.#unsent.add(`${this.#sender} ${topic}`);
+    if (!this.#sending) void this.#send();
+  }
+
+  /** Returns the function that unsubscribes. */
+  subscribe(topic: string, listener: () => void): () => void {
+    this.#local.on(`topic ${topic}`, listener);
+    return () => this.#local.off(`topic ${topic}`, listener);
+  }
+
+  async #send(): Promise<void> {
+    this.#sending = true;
+    while (this.#unsent.size > 0) {
+      const payloads = [...this.#unsent];
+      this.#unsent.clear();
+      await this.db.notify(payloads).catch(() => {});
+    }
+    this.#sending = false;
+  }
+}
