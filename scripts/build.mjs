@@ -1,6 +1,6 @@
 // Compiles src/ into dist/, then bundles the programs that must run with no node_modules beside them.
 import { execFileSync } from "node:child_process";
-import { chmodSync, existsSync, rmSync } from "node:fs";
+import { chmodSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
@@ -19,7 +19,7 @@ try {
   process.exit(1);
 }
 await build({
-  entryPoints: Object.fromEntries(Object.entries(bundles).filter(([, entry]) => existsSync(entry))),
+  entryPoints: bundles,
   outdir: "dist/bundles",
   outExtension: { ".js": ".mjs" },
   bundle: true,
@@ -28,4 +28,4 @@ await build({
   target: "node20.19",
   logLevel: "warning",
 });
-if (existsSync("dist/cli/main.js")) chmodSync("dist/cli/main.js", 0o755);
+chmodSync("dist/cli/main.js", 0o755);

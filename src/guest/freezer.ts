@@ -1,0 +1,86 @@
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { TidemarkError } from "../errors.js";
+
+/** The kernel gives the machine's own PID namespace this fixed number. */
+const INITIAL_NAMESPACE = "pid:[4026531836]";
+/** A parent inside vfork sleeps uninterruptibly for as long as its child is stopped, and cannot write either. */
+const UNINTERRUPTIBLE_GRACE_MS = 500;
+const FREEZE_TIMEOUT_MS = 10_000;
+
+function processIds(): number[] {
+  return readdirSync("/proc")
+    .map(Number)
+    .filter((id) => id > 0)
+    .sort((a, b) => a - b);
+}
+
+/** The fields after the program's name, which may itself hold spaces and brackets: state, parent and so on. */
+function stat(path: string): string[] {
+  const line = readFileSync(`${path}/stat`, "latin1");
+  return line.slice(line.lastIndexOf(")") + 2).split(" ");
+}
+
+/** One letter for the state of each thread. A process or thread that has just ended has none. */
+function states(id: number): string {
+  let letters = "";
+  try {
+    for (const thread of readdirSync(`/proc/${id}/task`)) letters += stat(`/proc/${id}/task/${thread}`)[0];
+  } catch {
+    // Its other threads may live on, so have the next pass look again.
+    return "?";
+  }
+  return letters;
+}
+
+function signal(id: number, name: NodeJS.Signals): void {
+  try {
+    process.kill(id, name);
+  } catch {
+    // It has ended.
+  }
+}
+
+/** Stops and continues every other process in the sandbox, each by its id. */
+export class Freezer {
+  readonly #own = new Set<number>();
+  readonly #stopped = new Set<number>();
+
+  /** Proves that this is a fresh, private PID namespace: it holds only the guest and the processes that started it. */
+  constructor() {
+    const isolated = readlinkSync("/proc/self/ns/pid") !== INITIAL_NAMESPACE;
+    const ownProc = readlinkSync("/proc/self") === String(process.pid);
+    for (let id = process.pid; id > 0; id = Number(stat(`/proc/${id}`)[1])) this.#own.add(id);
+    if (!isolated || !ownProc || this.#own.size > 3 || processIds().some((id) => !this.#own.has(id))) {
+      throw new TidemarkError("SandboxNotIsolated", "failed", "The guest is not in a PID namespace of its own.");
+    }
+  }
+
+  async freeze(): Promise<void> {
+    const started = performance.now();
+    let previous = "";
+    for (;;) {
+      const waited = performance.now() - started;
+      const still = waited > UNINTERRUPTIBLE_GRACE_MS ? /^[TtZXD]*$/ : /^[TtZX]*$/;
+      const ids = processIds().filter((id) => !this.#own.has(id));
+      const running = ids.filter((id) => !still.test(states(id)));
+      // A process can fork between being listed and being stopped, so the list must hold still as well.
+      if (running.length === 0 && ids.join() === previous) return;
+      if (waited > FREEZE_TIMEOUT_MS) {
+        throw new TidemarkError("SandboxNotFrozen", "failed", "The sandbox's processes could not be paused in 10 s.");
+      }
+      previous = ids.join();
+      for (const id of running) {
+        this.#stopped.add(id);
+        signal(id, "SIGSTOP");
+      }
+      if (running.length > 0) await sleep(1);
+    }
+  }
+
+  /** Children first, so that a shell never finds its job stopped. Whatever the agent itself stopped stays so. */
+  thaw(): void {
+    for (const id of [...this.#stopped].reverse()) signal(id, "SIGCONT");
+    this.#stopped.clear();
+  }
+}

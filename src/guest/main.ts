@@ -1,0 +1,68 @@
+// The one program that a sandbox provider starts. It talks to the host on standard input and output.
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { Duplex } from "node:stream";
+import { messageOf } from "../errors.js";
+import { awaitText } from "./await-text.js";
+import { type Channel, Channels } from "./channels.js";
+import { Folders } from "./folders.js";
+import { Freezer } from "./freezer.js";
+import { type GuestRequest, HEARTBEAT_MS, type HostRequest, MISSED_HEARTBEATS } from "./protocol.js";
+import { runCommand } from "./spawn.js";
+
+/** The sandbox ends with the guest, and everything in it too. */
+function quit(reason: unknown): never {
+  process.stderr.write(`${messageOf(reason)}\n`);
+  process.exit(1);
+}
+process.on("uncaughtException", quit);
+// Node would open its debugger on this signal, and an agent's `pkill node` would send the other.
+process.on("SIGUSR1", () => {}).on("SIGTERM", () => {});
+process.title = "tidemark-guest";
+
+const freezer = new Freezer();
+const stream = Duplex.from({ readable: process.stdin, writable: process.stdout });
+const host = new Channels(stream, "guest", (request, channel) => serve(request as HostRequest, channel), quit);
+stream.on("end", () => quit("The server closed the connection.")).on("error", quit);
+let folders: Folders;
+
+async function listen(service: string): Promise<number> {
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
+    const channel = host.open({ op: "connect", service } satisfies GuestRequest);
+    socket.pipe(channel).pipe(socket);
+    socket.on("error", () => {}).on("close", () => channel.destroy());
+    channel.on("error", () => socket.destroy());
+  });
+  server.maxConnections = 64;
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return (server.address() as AddressInfo).port;
+}
+
+async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
+  switch (request.op) {
+    case "start":
+      folders = new Folders(request.folders, host, freezer);
+      return folders.prepare();
+    case "spawn":
+      return runCommand(request, channel);
+    case "listen":
+      return listen(request.service);
+    case "await-text":
+      return awaitText(request.path, request.texts, request.timeoutMs);
+    case "restore":
+      return folders.restore(request.snapshots);
+    case "capture":
+      return folders.capture(request.parents, request.last, () => channel.write("."));
+    case "finish":
+      return folders.close();
+  }
+}
+
+// Counting beats and not seconds keeps a guest that was itself held up from blaming the host.
+let missed = 0;
+let lastCount = 0;
+setInterval(() => {
+  missed = host.framesReceived === lastCount ? missed + 1 : 0;
+  lastCount = host.framesReceived;
+  if (missed >= MISSED_HEARTBEATS) quit("The server's heartbeat stopped.");
+}, HEARTBEAT_MS);

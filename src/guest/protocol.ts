@@ -1,0 +1,63 @@
+import type { Snapshot, SnapshotLimits } from "../snapshots/types.js";
+
+/** Where things are inside every sandbox. */
+export const PATHS = {
+  workspace: "/workspace",
+  /** The harness's own files. */
+  state: "/state",
+  /** The stat caches, which stay with a working copy and are never captured. */
+  cache: "/var/cache/tidemark",
+  home: "/home/agent",
+  guest: "/opt/tidemark/guest.mjs",
+} as const;
+
+export const FOLDERS = ["workspace", "state"] as const;
+export type FolderName = (typeof FOLDERS)[number];
+export type PerFolder<T> = Record<FolderName, T>;
+
+export interface FolderSettings {
+  exclude: readonly string[];
+  limits: SnapshotLimits;
+}
+
+export const HEARTBEAT_MS = 1000;
+/** After this many beats of silence the guest exits. It matches the queue's lease. */
+export const MISSED_HEARTBEATS = 10;
+
+export interface Command {
+  command: string;
+  args: readonly string[];
+  cwd: string;
+  env: Record<string, string>;
+  /**
+   * Reads all input before starting, and connects the output by pipes. Otherwise the three streams are sockets, which
+   * a program cannot open again as /dev/stdout.
+   */
+  batch?: boolean;
+}
+
+export interface Exit {
+  code: number | null;
+  signal: string | null;
+  /** The end of what the program wrote to standard error. */
+  stderr: string;
+}
+
+export type HostRequest =
+  | { op: "start"; folders: PerFolder<FolderSettings> }
+  /** The call's bytes are the program's input and output, and its result an `Exit`. Abandoning it kills the program. */
+  | ({ op: "spawn" } & Command)
+  /** Opens a loopback port whose connections arrive as `connect` calls. Returns the port. */
+  | { op: "listen"; service: string }
+  /** Returns once each text is in the last part of the file. */
+  | { op: "await-text"; path: string; texts: string[]; timeoutMs: number }
+  | { op: "restore"; snapshots: PerFolder<Snapshot> }
+  /** Sends one byte when the changes have been read, and returns the snapshots. The last capture never thaws. */
+  | { op: "capture"; parents: PerFolder<Snapshot> | undefined; last: boolean }
+  /** Saves the stat caches. */
+  | { op: "finish" };
+
+export type GuestRequest =
+  | { op: "connect"; service: string }
+  | { op: "put-pack"; digest: string }
+  | { op: "read-pack"; digest: string; offset: number; length: number };

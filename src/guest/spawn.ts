@@ -1,0 +1,93 @@
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, constants, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { Socket } from "node:net";
+import type { Readable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import { codeOf, messageOf, TidemarkError } from "../errors.js";
+import type { Channel } from "./channels.js";
+import type { Command, Exit } from "./protocol.js";
+
+const MAX_BATCH_INPUT_BYTES = 64 * 1024 * 1024;
+const STDERR_TAIL_BYTES = 4096;
+/** How long to wait for more output once the program has ended and something it left behind holds the pipe open. */
+const QUIET_MS = 50;
+
+interface Started {
+  child: ChildProcess;
+  stdout: Readable;
+  stderr: Readable;
+}
+
+function startInteractive({ command, args, cwd, env }: Command, channel: Channel): Started {
+  const child = spawn(command, args, { cwd, env, detached: true });
+  channel.pipe(child.stdin.on("error", () => {}));
+  return { child, stdout: child.stdout, stderr: child.stderr };
+}
+
+function startBatch({ command, args, cwd, env }: Command, input: Buffer): Started {
+  const folder = mkdtempSync("/tmp/stdio-");
+  const pipes = [`${folder}/out`, `${folder}/err`];
+  writeFileSync(`${folder}/in`, input);
+  execFileSync("mkfifo", pipes);
+  const [stdout, stderr] = pipes.map(
+    (path) => new Socket({ fd: openSync(path, constants.O_RDONLY | constants.O_NONBLOCK), writable: false }),
+  ) as [Socket, Socket];
+  const stdio = [openSync(`${folder}/in`, "r"), ...pipes.map((path) => openSync(path, "w"))];
+  rmSync(folder, { recursive: true });
+  try {
+    return { child: spawn(command, args, { cwd, env, stdio, detached: true }), stdout, stderr };
+  } finally {
+    for (const descriptor of stdio) closeSync(descriptor);
+  }
+}
+
+/** Resolves when a stream has ended, or has had nothing to give for a while. */
+async function drained(stream: Readable): Promise<void> {
+  const ended = once(stream, "close").catch(() => {});
+  let active = true;
+  stream.on("data", () => {
+    active = true;
+  });
+  while (!stream.closed && (active || stream.isPaused())) {
+    active = false;
+    await Promise.race([ended, sleep(QUIET_MS).then(() => sleep(1))]);
+  }
+}
+
+/** Runs a program with the channel as its input and output. What it leaves in its process group ends with it. */
+export async function runCommand(command: Command, channel: Channel): Promise<Exit> {
+  const { child, stdout, stderr } = command.batch
+    ? startBatch(command, await channel.bytes(MAX_BATCH_INPUT_BYTES))
+    : startInteractive(command, channel);
+  let tail = Buffer.alloc(0);
+  stderr.on("data", (chunk: Buffer) => {
+    tail = Buffer.concat([tail, chunk]).subarray(-STDERR_TAIL_BYTES);
+  });
+  stdout.pipe(channel, { end: false });
+  const killGroup = (): void => {
+    try {
+      if (child.pid) process.kill(-child.pid, "SIGKILL");
+    } catch {
+      // The group is empty.
+    }
+  };
+  channel.once("close", killGroup);
+  try {
+    const [code, signal] = await once(child, "exit");
+    killGroup();
+    await Promise.race([Promise.all([drained(stdout), drained(stderr)]), once(channel, "close")]);
+    return { code, signal, stderr: tail.toString() };
+  } catch (error) {
+    const cause = codeOf(error) === "ENOENT" ? "it is not there. List its folder in sandbox.toolchains" : undefined;
+    throw new TidemarkError(
+      "CommandNotStarted",
+      "failed",
+      `Cannot start ${command.command} in the sandbox: ${cause ?? messageOf(error)}.`,
+    );
+  } finally {
+    channel.off("close", killGroup);
+    stdout.unpipe(channel).destroy();
+    stderr.destroy();
+  }
+}

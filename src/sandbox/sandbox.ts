@@ -1,0 +1,171 @@
+import { dirname } from "node:path";
+import type { Duplex } from "node:stream";
+import { finished } from "node:stream/promises";
+import { fileURLToPath } from "node:url";
+import pLimit from "p-limit";
+import { z } from "zod";
+import { AttemptLost } from "../errors.js";
+import { type Channel, Channels } from "../guest/channels.js";
+import {
+  type Command,
+  type Exit,
+  type FolderSettings,
+  type GuestRequest,
+  HEARTBEAT_MS,
+  type HostRequest,
+  PATHS,
+  type PerFolder,
+} from "../guest/protocol.js";
+import { parseSnapshot } from "../snapshots/check.js";
+import { runtimeFiles } from "../snapshots/runtime-files.js";
+import { MAX_PACK_BYTES, type PackSink, type PackSource, type Snapshot } from "../snapshots/types.js";
+import type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./provider.js";
+
+const digest = z.string().regex(/^[0-9a-f]{64}$/);
+const packBytes = z.int().min(0).max(MAX_PACK_BYTES);
+const guestRequest: z.ZodType<GuestRequest> = z.discriminatedUnion("op", [
+  z.object({ op: z.literal("connect"), service: z.string().max(64) }),
+  z.object({ op: z.literal("put-pack"), digest }),
+  z.object({ op: z.literal("read-pack"), digest, offset: packBytes, length: packBytes }),
+]);
+const exit = z.object({
+  code: z.int().nullable(),
+  signal: z.string().max(16).nullable(),
+  stderr: z.string().max(8192),
+});
+
+/** How many packs of one sandbox the host holds in memory at once. */
+const PACKS_IN_FLIGHT = 6;
+
+function guestFiles(): Mount[] {
+  // This file is two folders below the package, in src/ as in dist/.
+  const guest = fileURLToPath(new URL("../../dist/bundles/guest.mjs", import.meta.url));
+  const beside = runtimeFiles().map(({ source, name }) => ({ source, target: `${dirname(PATHS.guest)}/${name}` }));
+  return [{ source: guest, target: PATHS.guest }, ...beside];
+}
+
+export interface SandboxOptions extends SandboxSpec {
+  folders: PerFolder<FolderSettings>;
+  packs: PackSource & PackSink;
+  /** Ends the sandbox. Calls in progress reject with its reason. */
+  signal: AbortSignal;
+}
+
+export interface SandboxedProcess {
+  /** The program's input and output. Destroying it kills the program. */
+  stdio: Duplex;
+  exit: Promise<Exit>;
+}
+
+/** The host's handle on one guest. Whatever the guest sends is checked here or by whoever receives it. */
+export class Sandbox {
+  readonly #channels: Channels;
+  readonly #services = new Map<string, (connection: Duplex) => void>();
+  readonly #transfers = pLimit(PACKS_IN_FLIGHT);
+
+  private constructor(
+    private readonly guest: GuestProcess,
+    private readonly options: SandboxOptions,
+  ) {
+    const end = (error: Error): void => {
+      this.#channels.close(error);
+      guest.kill();
+    };
+    const abort = (): void => end(options.signal.reason);
+    this.#channels = new Channels(guest.stream, "host", (request, channel) => this.#serve(request, channel), end);
+    guest.stream.on("error", () => guest.kill());
+    const heartbeat = setInterval(() => this.#channels.ping(), HEARTBEAT_MS);
+    options.signal.addEventListener("abort", abort);
+    if (options.signal.aborted) abort();
+    void guest.ended.then((cause) => {
+      clearInterval(heartbeat);
+      options.signal.removeEventListener("abort", abort);
+      this.#channels.close(new AttemptLost(`The sandbox ended unexpectedly: ${cause}`));
+    });
+  }
+
+  static async start(provider: SandboxProvider, options: SandboxOptions): Promise<Sandbox> {
+    const { volume, files, toolchains, folders } = options;
+    const sandbox = new Sandbox(
+      await provider.start({ volume, toolchains, files: [...guestFiles(), ...files] }),
+      options,
+    );
+    try {
+      await sandbox.#call({ op: "start", folders });
+      return sandbox;
+    } catch (error) {
+      await sandbox.stop();
+      throw error;
+    }
+  }
+
+  /** The program gets `env`, a PATH, a home and a locale, and nothing else. */
+  spawn(command: Command): SandboxedProcess {
+    const env = { PATH: this.guest.path, HOME: PATHS.home, USER: "agent", LANG: "C.UTF-8", ...command.env };
+    const stdio = this.#channels.open({ op: "spawn", ...command, env } satisfies HostRequest);
+    const ended = stdio.result.then((result) => exit.parse(result));
+    ended.catch(() => {});
+    return { stdio, exit: ended };
+  }
+
+  /** Opens a port on the sandbox's loopback whose connections reach `accept`, and returns its number. */
+  async listen(service: string, accept: (connection: Duplex) => void): Promise<number> {
+    this.#services.set(service, accept);
+    return z.int().parse(await this.#call({ op: "listen", service }));
+  }
+
+  /** Whether each text turned up in the file within the time. */
+  async awaitText(path: string, texts: string[], timeoutMs: number): Promise<boolean> {
+    return (await this.#call({ op: "await-text", path, texts, timeoutMs })) === true;
+  }
+
+  async restore(snapshots: PerFolder<Snapshot>): Promise<void> {
+    await this.#call({ op: "restore", snapshots });
+  }
+
+  /** Freezes the sandbox while its changes are read, and then calls `onRead`. After the `last` one it stays frozen. */
+  async capture(
+    parents: PerFolder<Snapshot> | undefined,
+    last: boolean,
+    onRead: () => void = () => {},
+  ): Promise<PerFolder<Snapshot>> {
+    const channel = this.#channels.open({ op: "capture", parents, last } satisfies HostRequest);
+    channel.once("data", onRead).finish();
+    const result = (await channel.result) as Partial<PerFolder<unknown>> | null;
+    return { workspace: parseSnapshot(result?.workspace), state: parseSnapshot(result?.state) };
+  }
+
+  /** Saves the stat caches, so that the next sandbox on this volume reads only what changes. */
+  async saveCaches(): Promise<void> {
+    await this.#call({ op: "finish" });
+  }
+
+  /** Resolves once no process of the sandbox is left. */
+  async stop(): Promise<void> {
+    this.#channels.close(new Error("The sandbox was stopped."));
+    this.guest.kill();
+    await this.guest.ended;
+  }
+
+  #call(request: HostRequest): Promise<unknown> {
+    return this.#channels.call(request);
+  }
+
+  async #serve(message: unknown, channel: Channel): Promise<void> {
+    const request = guestRequest.parse(message);
+    const { packs } = this.options;
+    if (request.op === "connect") {
+      const accept = this.#services.get(request.service);
+      if (!accept) throw new Error(`The host offers no service called ${request.service}.`);
+      accept(channel);
+      await finished(channel);
+      return;
+    }
+    await this.#transfers(async () => {
+      if (channel.destroyed) return;
+      if (request.op === "put-pack") return packs.put(request.digest, await channel.bytes(MAX_PACK_BYTES));
+      channel.end(await packs.read(request.digest, request.offset, request.length));
+      await finished(channel.resume());
+    });
+  }
+}
