@@ -19,8 +19,8 @@ export interface ObjectDetails {
 /**
  * Durable storage for immutable objects.
  *
- * A key is up to 512 characters: segments of `[a-z0-9._-]` joined by `/`, none starting with a dot. A key is only
- * ever written with one content, and no key is a folder of another. Objects are at most 64 MiB.
+ * A key is up to 512 characters: segments of up to 255 of `[a-z0-9._-]` joined by `/`, none starting with a dot.
+ * A key is only ever written with one content, and no key is a folder of another. Objects are at most 64 MiB.
  *
  * Every method may be called concurrently, from several processes, and may be repeated after a failure.
  * A failure that may pass is a `CheckpointStoreUnavailable`.
@@ -28,6 +28,9 @@ export interface ObjectDetails {
 export interface CheckpointStore {
   /** Where the objects are, for messages. Holds no secret. */
   readonly location: string;
+
+  /** The store that this one wraps, if it is a cache. Verification reads that. */
+  readonly inner?: CheckpointStore;
 
   /**
    * Prepares the store and proves that it can be read and written. A missing bucket or permission is a

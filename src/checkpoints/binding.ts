@@ -1,0 +1,98 @@
+// A store belongs to one database. Whoever sweeps it deletes every object that its own rows do not name, so a second
+// database, or a copy of the first, must never get that far.
+import { type Database, only, type Queryable } from "../db/database.js";
+import { toBytes } from "../db/lossless.js";
+import { ConfigurationError } from "../errors.js";
+import { sha256 } from "./packs.js";
+import type { CheckpointStore } from "./stores/store.js";
+
+const MARKER_PREFIX = "markers/";
+
+interface Identity {
+  installation: string;
+  cluster: string;
+  storeLocation: string | null;
+}
+
+export class StoreBinding {
+  /** `place` tells apart copies that the database cannot, such as two copies of an embedded database's folder. */
+  constructor(
+    private readonly db: Database,
+    private readonly store: CheckpointStore,
+    private readonly place = "",
+  ) {}
+
+  /** Proves that the store is this database's, and marks it so when neither has been used before. */
+  async bind(): Promise<void> {
+    const identity = await this.#identity();
+    if (identity.storeLocation !== null) return this.check();
+    const key = await this.#markerKey(identity);
+    // Of several replicas that start at once with different stores, this lets the first choose.
+    await this.db.transaction(async (tx) => {
+      if ((await this.#identity(tx, "FOR UPDATE")).storeLocation !== null) return;
+      const others = (await this.#markers()).filter((marker) => marker !== key);
+      if (others.length > 0) throw this.#foreign(identity, others);
+      await this.#mark(tx, key);
+    });
+    await this.check();
+  }
+
+  /** Throws unless the store carries this database's marker and no other. */
+  async check(): Promise<void> {
+    const identity = await this.#identity();
+    const key = await this.#markerKey(identity);
+    const markers = await this.#markers();
+    if (markers.some((marker) => marker !== key)) throw this.#foreign(identity, markers);
+    if (markers.length > 0) return;
+    throw new ConfigurationError(
+      `The checkpoint store at ${this.store.location} is not the one that this database uses: its marker was written ` +
+        `to ${identity.storeLocation ?? "no store yet"}. Every replica needs the same, shared store. ` +
+        "If you have moved the objects here on purpose, run `tidemark adopt`.",
+    );
+  }
+
+  /** Makes the store this database's. Any other database that used it is refused from then on. */
+  async adopt(): Promise<void> {
+    const key = await this.#markerKey(await this.#identity());
+    await this.#mark(this.db, key);
+    await this.store.delete((await this.#markers()).filter((marker) => marker !== key));
+  }
+
+  async #identity(db: Queryable = this.db, lock = ""): Promise<Identity> {
+    // A dump restored elsewhere keeps the installation's id, and gets another cluster or database id.
+    const rows = await db.query<Identity>(
+      `SELECT installation_id AS installation, store_location AS "storeLocation",
+         (SELECT system_identifier FROM pg_control_system()) || '/'
+           || (SELECT oid FROM pg_database WHERE datname = current_database()) AS cluster
+       FROM tidemark.installation ${lock}`,
+    );
+    return only(rows);
+  }
+
+  async #markerKey({ installation, cluster }: Identity): Promise<string> {
+    return `${MARKER_PREFIX}${installation}.${(await sha256(Buffer.from(cluster + this.place))).slice(0, 16)}`;
+  }
+
+  async #markers(): Promise<string[]> {
+    const keys: string[] = [];
+    for await (const { key } of this.store.list(MARKER_PREFIX)) keys.push(key);
+    return keys;
+  }
+
+  async #mark(db: Queryable, key: string): Promise<void> {
+    const body = toBytes({ format: 1, marker: key });
+    await this.store.put(key, body, await sha256(body));
+    await db.query("UPDATE tidemark.installation SET store_location = $1", [this.store.location]);
+  }
+
+  #foreign({ installation }: Identity, markers: string[]): ConfigurationError {
+    const copy = markers.some((marker) => marker.includes(installation));
+    return new ConfigurationError(
+      `The checkpoint store at ${this.store.location} belongs to ` +
+        (copy
+          ? "another copy of this database. If this copy replaces that one, as after a restore or a move, run " +
+            "`tidemark adopt`. If both are to run, give this one its own copy of the store and adopt that."
+          : "another database. Give each database a store, or a prefix, of its own."),
+    );
+  }
+}

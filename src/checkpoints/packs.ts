@@ -1,0 +1,66 @@
+import { subtle } from "node:crypto";
+import type { Database, Queryable } from "../db/database.js";
+import { CheckpointDamaged, CheckpointObjectNotFound, CheckpointStoreUnavailable } from "../errors.js";
+import { retry } from "../lifecycle/retry.js";
+import type { PackSource } from "../snapshots/types.js";
+import type { CheckpointStore } from "./stores/store.js";
+
+/** A database and the store that belongs to it. */
+export interface Storage {
+  db: Database;
+  store: CheckpointStore;
+  /** How long a run waits for a store that is down or full. */
+  retryMs: number;
+}
+
+export const PACK_PREFIX = "packs/";
+
+export interface Pack {
+  packId: number;
+  digest: string;
+  key: string;
+  size: number;
+}
+
+export const PACK_COLUMNS = `pack_id AS "packId", digest, key, size`;
+
+/** By digest. */
+export type Packs = Map<string, Pack>;
+
+export function byDigest(packs: Pack[]): Packs {
+  return new Map(packs.map((pack) => [pack.digest, pack]));
+}
+
+export async function packsOf(db: Queryable, checkpointId: string): Promise<Pack[]> {
+  return db.query<Pack>(
+    `SELECT ${PACK_COLUMNS} FROM tidemark.checkpoint_packs JOIN tidemark.packs USING (pack_id) WHERE checkpoint_id = $1`,
+    [checkpointId],
+  );
+}
+
+/** Hashes off the event loop. */
+export async function sha256(bytes: Uint8Array): Promise<string> {
+  return Buffer.from(await subtle.digest("SHA-256", bytes)).toString("hex");
+}
+
+export function whileStoreIsDown<T>({ retryMs }: Storage, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return retry(work, { when: (error) => error instanceof CheckpointStoreUnavailable, forMs: retryMs, signal });
+}
+
+/** Reads these packs and no others, whatever a snapshot asks for. */
+export function packSource(store: CheckpointStore, packs: Packs): PackSource {
+  return {
+    async read(digest, offset, length) {
+      const pack = packs.get(digest);
+      if (!pack || offset + length > pack.size) {
+        throw new CheckpointDamaged(`The snapshot refers to bytes of pack ${digest} that are not its own.`);
+      }
+      try {
+        return await store.get(pack.key, { offset, length });
+      } catch (error) {
+        if (!(error instanceof CheckpointObjectNotFound)) throw error;
+        throw new CheckpointDamaged(`The store at ${store.location} has lost the object ${pack.key}.`);
+      }
+    },
+  };
+}

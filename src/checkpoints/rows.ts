@@ -1,0 +1,149 @@
+import { only, type Queryable } from "../db/database.js";
+import type { DocumentNode } from "../db/documents.js";
+import { fromBytes, toBytes } from "../db/lossless.js";
+import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
+import type { Snapshot } from "../snapshots/types.js";
+
+/**
+ * - `step`: taken in the middle of a run.
+ * - `turn`: a run succeeded with no interrupt pending.
+ * - `paused`: a run succeeded and waits for an answer.
+ * - `partial`: the last step of a run that failed or was cancelled.
+ */
+export type CheckpointKind = "step" | "turn" | "paused" | "partial";
+
+export interface PendingTask {
+  id: string;
+  name: string;
+  interrupts: { id: string; value: unknown }[];
+}
+
+/** What a checkpoint holds apart from files. */
+export interface CheckpointState {
+  values: unknown;
+  /** What would run next. Empty when the turn is over. */
+  tasks: PendingTask[];
+  /** Whatever else its executor needs in order to continue. */
+  native: unknown;
+}
+
+export interface Snapshots {
+  workspace: Snapshot;
+  /** The harness's own conversation. */
+  state: Snapshot;
+}
+
+/** Snapshots whose packs are all stored. */
+export interface StoredFiles {
+  snapshots: Snapshots;
+  packIds: number[];
+  /** Those that were written for this checkpoint. */
+  uploadedIds: number[];
+}
+
+export interface Checkpoint {
+  checkpointId: string;
+  threadId: string;
+  owner: string;
+  parentId: string | null;
+  runId: string;
+  kind: CheckpointKind;
+  format: string;
+  state: DocumentNode;
+  snapshots: Snapshots | undefined;
+  /** The last event of the thread that this state accounts for. */
+  eventSeq: number;
+  pinned: boolean;
+  createdAt: Date;
+  removedAt: Date | null;
+}
+
+type Row = Omit<Checkpoint, "state" | "snapshots"> & { state: Uint8Array; snapshots: Uint8Array | null };
+
+const COLUMNS = `checkpoint_id AS "checkpointId", thread_id AS "threadId", owner, parent_id AS "parentId",
+  run_id AS "runId", kind, format, state, snapshots, event_seq AS "eventSeq", pinned, created_at AS "createdAt",
+  removed_at AS "removedAt"`;
+
+function fromRow(row: Row): Checkpoint {
+  return { ...row, state: fromBytes(row.state), snapshots: row.snapshots ? fromBytes(row.snapshots) : undefined };
+}
+
+export async function findCheckpoint(
+  db: Queryable,
+  threadId: string,
+  checkpointId: string | null | undefined,
+): Promise<Checkpoint | undefined> {
+  if (!checkpointId) return undefined;
+  const rows = await db.query<Row>(
+    `SELECT ${COLUMNS} FROM tidemark.checkpoints WHERE checkpoint_id = $1 AND thread_id = $2`,
+    [checkpointId, threadId],
+  );
+  return rows.map(fromRow)[0];
+}
+
+/** Newest first. */
+export async function listCheckpoints(
+  db: Queryable,
+  threadId: string,
+  { limit, before, keptOnly = false }: { limit: number; before?: string; keptOnly?: boolean },
+): Promise<Checkpoint[]> {
+  const rows = await db.query<Row>(
+    `SELECT ${COLUMNS} FROM tidemark.checkpoints
+     WHERE thread_id = $1 AND (NOT $4 OR removed_at IS NULL)
+       AND ($2::uuid IS NULL OR position < (SELECT position FROM tidemark.checkpoints WHERE checkpoint_id = $2))
+     ORDER BY position DESC LIMIT $3`,
+    [threadId, before ?? null, limit, keptOnly],
+  );
+  return rows.map(fromRow);
+}
+
+export function removedError(checkpointId: string): CheckpointObjectNotFound {
+  return new CheckpointObjectNotFound(
+    `The files of checkpoint ${checkpointId} were removed by retention. ` +
+      "To keep more, raise sandbox.retainCheckpoints or pin the checkpoints that matter.",
+  );
+}
+
+export interface NewCheckpoint
+  extends Pick<Checkpoint, "threadId" | "owner" | "parentId" | "runId" | "kind" | "format" | "eventSeq"> {
+  attempt: number;
+  checkpointId: string;
+  /** The root of the state's document, whose parts are saved. */
+  state: string;
+  files: StoredFiles | undefined;
+}
+
+/** Call with the thread locked. Refuses a checkpoint any of whose packs has been condemned. */
+export async function insertCheckpoint(tx: Queryable, checkpoint: NewCheckpoint): Promise<void> {
+  const { checkpointId, threadId, owner, parentId, runId, attempt, kind, format, state, files, eventSeq } = checkpoint;
+  const snapshots = files ? toBytes(files.snapshots) : null;
+  const { count } = only(
+    await tx.query<{ count: number }>(
+      `WITH checkpoint AS (
+         INSERT INTO tidemark.checkpoints
+           (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, snapshots, event_seq)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+       ), needed AS (
+         INSERT INTO tidemark.checkpoint_packs (checkpoint_id, pack_id)
+         SELECT $1, pack_id FROM tidemark.packs
+         WHERE pack_id = ANY($12::bigint[]) AND owner = $3 AND state = 'live' FOR KEY SHARE
+         RETURNING 1
+       ) SELECT count(*) FROM needed`,
+      [
+        ...[checkpointId, threadId, owner, parentId, runId, attempt, kind, format],
+        ...[Buffer.from(state), snapshots, eventSeq, files?.packIds ?? []],
+      ],
+    ),
+  );
+  if (count !== (files?.packIds.length ?? 0)) {
+    throw new CheckpointDamaged("The checkpoint was not committed, because one of its objects has been collected.");
+  }
+  if (!files?.uploadedIds.length) return;
+  // Locking in order keeps two threads that share packs from deadlocking.
+  await tx.query(
+    `UPDATE tidemark.packs SET stored = true WHERE pack_id IN (
+       SELECT pack_id FROM tidemark.packs WHERE pack_id = ANY($1::bigint[]) AND NOT stored
+       ORDER BY pack_id FOR NO KEY UPDATE)`,
+    [files.uploadedIds],
+  );
+}
