@@ -1,0 +1,66 @@
+import type { Database } from "../db/database.js";
+import type { Signals } from "../db/signals.js";
+import { Latch } from "../lifecycle/latch.js";
+import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
+import { threadTopic } from "./event.js";
+
+const POLL_MS = 250;
+
+export interface Watch {
+  /** Resolves once the thread's log may have grown since the last call, or the signal has aborted. */
+  changed(signal: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+/** Wakes readers when a thread's log grows. One query for all watched threads covers for lost notifications. */
+export class ThreadWatcher {
+  readonly #watched = new Map<string, { latches: Set<Latch>; lastSeq?: number }>();
+  readonly #poll: Loop;
+
+  constructor(
+    private readonly db: Database,
+    private readonly signals: Signals,
+    log: Log,
+  ) {
+    this.#poll = new Loop("watch threads", POLL_MS, log, () => this.#check());
+  }
+
+  start(): void {
+    if (!this.db.embedded) this.#poll.start();
+  }
+
+  stop(): Promise<void> {
+    return this.#poll.stop();
+  }
+
+  watch(threadId: string): Watch {
+    const latch = new Latch();
+    const entry = this.#watched.get(threadId) ?? { latches: new Set() };
+    this.#watched.set(threadId, entry);
+    entry.latches.add(latch);
+    const unsubscribe = this.signals.subscribe(threadTopic(threadId), () => latch.raise());
+    return {
+      changed: (signal) => latch.wait(signal),
+      close: () => {
+        unsubscribe();
+        if (entry.latches.delete(latch) && entry.latches.size === 0) this.#watched.delete(threadId);
+      },
+    };
+  }
+
+  async #check(): Promise<void> {
+    const watched = [...this.#watched];
+    if (watched.length === 0) return;
+    const rows = await this.db.query<{ thread_id: string; last_seq: number }>(
+      "SELECT thread_id, last_seq FROM tidemark.threads WHERE thread_id = ANY($1::uuid[])",
+      [watched.map(([threadId]) => threadId)],
+    );
+    const current = new Map(rows.map((row) => [row.thread_id, row.last_seq]));
+    for (const [threadId, entry] of watched) {
+      const lastSeq = current.get(threadId) ?? -1;
+      if (lastSeq !== entry.lastSeq) for (const latch of entry.latches) latch.raise();
+      entry.lastSeq = lastSeq;
+    }
+  }
+}

@@ -1,0 +1,114 @@
+import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
+import type { Assistant, Assistants } from "../assistants/assistants.js";
+import { removedError } from "../checkpoints/rows.js";
+import { only, type Transaction } from "../db/database.js";
+import { isId } from "../db/ids.js";
+import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
+import { TidemarkError } from "../errors.js";
+import { isJsonObject, type JsonObject } from "../json.js";
+import type { Principal } from "../principal.js";
+import type { LockedThread } from "../threads/lock.js";
+import { insertThread, lockOwnThread, requireCheckpoint } from "../threads/threads.js";
+import type { Cancellation } from "./cancellation.js";
+import type { RunRequest } from "./executor.js";
+import type { Ledger } from "./ledger.js";
+import { type MultitaskStrategy, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
+
+export interface Submission {
+  threadId: string;
+  /** An assistant's id or an agent's name. */
+  assistant: string;
+  request: RunRequest;
+  metadata: JsonObject;
+  strategy: MultitaskStrategy;
+  afterSeconds: number;
+  createThread: boolean;
+  /** A second submission to the thread with this key returns the first one's run. */
+  idempotencyKey?: string;
+}
+
+function withAssistant(request: RunRequest, { config, context }: Assistant): RunRequest {
+  const configurable = [config.configurable, request.config.configurable].filter(isJsonObject);
+  const merged = { ...context, ...request.context };
+  return {
+    ...request,
+    config: { ...config, ...request.config, configurable: { ...configurable[0], ...configurable[1] } },
+    context: Object.keys(merged).length > 0 ? merged : request.context,
+  };
+}
+
+/** Accepts runs. Once `submit` resolves, the run and its job are committed and it will end exactly once. */
+export class Admission {
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly assistants: Assistants,
+    private readonly cancellation: Cancellation,
+  ) {}
+
+  async submit(principal: Principal, submission: Submission): Promise<Run> {
+    const { threadId, idempotencyKey } = submission;
+    const assistant = await this.assistants.get(principal, submission.assistant);
+    const executor = this.ledger.executors.get(assistant.graph_id);
+    if (!executor) {
+      const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
+      throw new TidemarkError("AssistantNotFound", "not-found", message);
+    }
+    const request = withAssistant(submission.request, assistant);
+    executor.validate(request);
+    const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
+    const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
+
+    return this.ledger.db.transaction(async (tx) => {
+      if (submission.createThread && isId(threadId)) await insertThread(tx, principal, threadId);
+      const thread = await lockOwnThread(tx, principal, threadId);
+      const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
+      if (earlier) return earlier;
+      await this.#makeRoom(tx, thread, submission.strategy);
+      if (request.checkpoint_id && (await requireCheckpoint(tx, threadId, request.checkpoint_id)).removedAt) {
+        throw removedError(request.checkpoint_id);
+      }
+      const rows = await tx.query<RunRow>(
+        `WITH thread AS (
+           UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, updated_at = now() WHERE thread_id = $2
+         )
+         INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
+           request, idempotency_key, start_from, not_before)
+         VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, now() + make_interval(secs => $11))
+         RETURNING ${RUN_COLUMNS}`,
+        [
+          ...[randomUUID(), threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
+          ...[toSearchable(submission.metadata), toBytes(request), key, request.checkpoint_id ?? null],
+          ...[submission.afterSeconds, toSearchable(identity)],
+        ],
+      );
+      if (thread.jobId === null) await this.ledger.schedule(tx, thread);
+      return toRun(only(rows));
+    });
+  }
+
+  async #repeated(
+    tx: Transaction,
+    { threadId }: LockedThread,
+    key: string,
+    { assistant_id }: Assistant,
+    { input, command }: RunRequest,
+  ): Promise<Run | undefined> {
+    const [run] = await selectRuns(tx, "thread_id = $1 AND idempotency_key = $2", [threadId, key]);
+    const asked = run && [run.assistant_id, run.request.input, run.request.command];
+    if (!run || isDeepStrictEqual(asked, [assistant_id, input, command])) return run;
+    const message = `That Idempotency-Key belongs to run ${run.run_id}, which has another assistant or input.`;
+    throw new TidemarkError("IdempotencyKeyReused", "invalid", message);
+  }
+
+  async #makeRoom(tx: Transaction, thread: LockedThread, strategy: MultitaskStrategy): Promise<void> {
+    if (strategy === "enqueue" || thread.jobId === null) return;
+    if (strategy === "reject") {
+      const message = `Thread ${thread.threadId} has an unfinished run, and multitask_strategy is "reject".`;
+      throw new TidemarkError("ThreadBusy", "conflict", message);
+    }
+    for (const run of await selectRuns(tx, `thread_id = $1 AND ${UNFINISHED} ORDER BY position`, [thread.threadId])) {
+      await this.cancellation.request(tx, thread, run, strategy);
+    }
+  }
+}

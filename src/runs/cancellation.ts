@@ -1,0 +1,81 @@
+import type { Transaction } from "../db/database.js";
+import { TidemarkError } from "../errors.js";
+import type { ThreadWatcher } from "../events/watcher.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Principal } from "../principal.js";
+import { type LockedThread, lockThread } from "../threads/lock.js";
+import { lockOwnThread } from "../threads/threads.js";
+import { FENCE_TOPIC, type Ledger } from "./ledger.js";
+import { type CancelAction, findRun, getRun, isFinished, type Run } from "./rows.js";
+import { untilEnded } from "./waiting.js";
+
+/** How long a run's owner has to finish storing its last step and end the run, before that is done without it. */
+export const CANCEL_GRACE_MS = 3000;
+
+export class Cancellation {
+  readonly #enforcing = new Set<Promise<void>>();
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly watcher: ThreadWatcher,
+    private readonly log: Log,
+  ) {}
+
+  /** Resolves once the request is stored, with a promise for the end of the run. Cancelling twice does no harm. */
+  cancel(
+    principal: Principal,
+    threadId: string,
+    runId: string,
+    action: CancelAction,
+  ): Promise<{ ended: Promise<void> }> {
+    return this.ledger.db.transaction(async (tx) => {
+      const thread = await lockOwnThread(tx, principal, threadId);
+      const run = await getRun(tx, principal, threadId, runId);
+      if (!isFinished(run)) return this.request(tx, thread, run, action);
+      if (run.status === "interrupted" && action === "interrupt") return { ended: Promise.resolve() };
+      throw new TidemarkError("RunFinished", "conflict", `Run ${runId} has already ended, with status ${run.status}.`);
+    });
+  }
+
+  async request(
+    tx: Transaction,
+    thread: LockedThread,
+    run: Run,
+    wanted: CancelAction,
+  ): Promise<{ ended: Promise<void> }> {
+    const action = run.cancel_action === "rollback" ? "rollback" : wanted;
+    if (thread.activeRun !== run.run_id) {
+      await this.ledger.end(tx, thread, { ...run, cancel_action: action }, { status: "interrupted" });
+      return { ended: Promise.resolve() };
+    }
+    await tx.query("UPDATE tidemark.runs SET cancel_action = $2 WHERE run_id = $1", [run.run_id, action]);
+    const ended = new Promise<void>((resolve) => tx.afterCommit(() => resolve(this.#track(run))));
+    ended.catch((error) => this.log.warn({ run_id: run.run_id, err: error }, "The next attempt will end this run."));
+    return { ended };
+  }
+
+  async stop(): Promise<void> {
+    await Promise.allSettled(this.#enforcing);
+  }
+
+  #track(run: Run): Promise<void> {
+    const enforcing = this.#enforce(run).finally(() => this.#enforcing.delete(enforcing));
+    this.#enforcing.add(enforcing);
+    return enforcing;
+  }
+
+  /** The owner may be dead or stalled. Ending the run here takes its fence away. */
+  async #enforce({ thread_id, run_id }: Run): Promise<void> {
+    const { db, signals } = this.ledger;
+    signals.publish(FENCE_TOPIC);
+    const grace = AbortSignal.timeout(CANCEL_GRACE_MS);
+    await untilEnded(db, this.watcher, { thread_id, run_id }, grace).catch(() => {});
+    await db.transaction(async (tx) => {
+      const thread = await lockThread(tx, thread_id);
+      const run = await findRun(tx, run_id);
+      if (!thread || !run || isFinished(run)) return;
+      await this.ledger.end(tx, thread, run, { status: "interrupted" });
+      tx.afterCommit(() => signals.publish(FENCE_TOPIC));
+    });
+  }
+}

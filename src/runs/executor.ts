@@ -1,0 +1,89 @@
+// The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
+import type { Retention } from "../checkpoints/retention.js";
+import type { Checkpoint, CheckpointState, StoredFiles } from "../checkpoints/rows.js";
+import type { RunEvent } from "../events/event.js";
+import type { JsonObject } from "../json.js";
+
+export const DURABILITIES = ["async", "sync", "exit"] as const;
+export type Durability = (typeof DURABILITIES)[number];
+
+/** What the caller asked for, with the assistant's settings merged in. */
+export interface RunRequest {
+  input?: unknown;
+  command?: JsonObject;
+  config: JsonObject;
+  context?: JsonObject;
+  /** Start from this checkpoint, and not from the thread's head. */
+  checkpoint_id?: string;
+  durability?: Durability;
+  interrupt_before?: "*" | string[];
+  interrupt_after?: "*" | string[];
+  stream_mode: string[];
+  stream_subgraphs: boolean;
+}
+
+/** What a run used. It adds up over the run's attempts. */
+export interface RunReport {
+  usage?: Record<string, number>;
+  harness?: { name: string; version: string };
+  model?: string;
+}
+
+export interface NewState extends CheckpointState {
+  files?: StoredFiles;
+}
+
+/** Proof that an attempt's outcome is stored. */
+export interface Completed {
+  checkpointId: string;
+}
+
+/** One try at a run. Every write goes through it, and is refused once another attempt has taken over. */
+export interface Attempt {
+  readonly owner: string;
+  readonly threadId: string;
+  readonly runId: string;
+  readonly assistantId: string;
+  /** Counts from 1. */
+  readonly number: number;
+  readonly request: RunRequest;
+  readonly metadata: JsonObject;
+  /** The state to start from. `undefined` on a new thread. */
+  readonly base: { checkpoint: Checkpoint; state: CheckpointState } | undefined;
+  /** Whether `base` is a step of this very run, so that the input has been taken in already. */
+  readonly continuing: boolean;
+  /** Aborted on cancellation, timeout, handover and takeover. */
+  readonly signal: AbortSignal;
+
+  /** Logs an event, as it is now. Waits only when the log is falling behind. */
+  emit(event: RunEvent): Promise<void>;
+  /** Adds to the run's usage, and sets the other fields. */
+  report(report: RunReport): void;
+  /**
+   * Marks a step boundary, and resolves when the next step may begin. What is stored when depends on the run's
+   * durability. `prepare` calls `onRead` once going on can no longer change what it returns.
+   */
+  step(prepare: (onRead: () => void) => Promise<NewState>): Promise<void>;
+  /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
+  settled(): Promise<void>;
+  /** Commits the last checkpoint together with the run's success. */
+  complete(state: NewState): Promise<Completed>;
+}
+
+export interface Executor {
+  /** Names the shape of its state. A thread can move only between executors of one format. */
+  readonly format: string;
+  readonly description?: string;
+  readonly durability: Durability;
+  /** For each attempt. */
+  readonly timeoutSeconds: number;
+  readonly retention: Retention;
+
+  /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
+  validate(request: RunRequest): void;
+  /**
+   * Runs until `attempt.complete`, or throws, which fails the run unless it is an `AttemptLost`. Once the signal
+   * aborts it must stop what it started and reject without delay.
+   */
+  execute(attempt: Attempt): Promise<Completed>;
+}

@@ -1,0 +1,94 @@
+// The only module that knows pg-boss. A job means "advance this thread", and a thread has at most one that counts.
+import { type Db, PgBoss } from "pg-boss";
+import { type Database, isTransient, type Queryable } from "../db/database.js";
+import { messageOf } from "../errors.js";
+import type { Log } from "../lifecycle/log.js";
+import { retry } from "../lifecycle/retry.js";
+
+const SCHEMA = "tidemark_queue";
+const QUEUE = "threads";
+
+/** A job whose worker has been silent for this long goes to another. It is the least that pg-boss allows. */
+export const LEASE_SECONDS = 10;
+
+export interface Job {
+  id: string;
+  /** Tells one delivery of a job from the next. */
+  retryCount: number;
+  threadId: string;
+}
+
+function adapt(db: Queryable): Db {
+  return {
+    executeSql: async (text, values) => ({ rows: await (values?.length ? db.query(text, values) : db.script(text)) }),
+  };
+}
+
+export class Queue {
+  readonly #boss: PgBoss;
+
+  constructor(
+    private readonly db: Database,
+    log: Log,
+  ) {
+    // The embedded database has no other replica to take over from, and each look costs it an fsync.
+    const checkSeconds = db.embedded ? 10 : 1;
+    this.#boss = new PgBoss({
+      db: adapt(db),
+      backend: db.embedded ? "pglite" : "postgres",
+      schema: SCHEMA,
+      schedule: false,
+      registerInstance: false,
+      superviseIntervalSeconds: checkSeconds,
+      monitorIntervalSeconds: checkSeconds,
+    });
+    this.#boss.on("error", (error) => log[isTransient(error) ? "debug" : "warn"]({ job: "queue" }, messageOf(error)));
+  }
+
+  async start(): Promise<void> {
+    await retry(() => this.#boss.start(), { when: isTransient, forMs: 10_000 });
+    await this.#boss.createQueue(QUEUE, {
+      heartbeatSeconds: LEASE_SECONDS,
+      // Timeouts and the number of attempts are decided for each run, so the queue's own are out of reach.
+      expireInSeconds: 13 * 24 * 3600,
+      retryLimit: 1000,
+      retryDelay: 0,
+      warningQueueSize: 1_000_000,
+    });
+  }
+
+  stop(): Promise<void> {
+    return this.#boss.stop({ graceful: false });
+  }
+
+  /** Returns the job's id. */
+  async add(tx: Queryable, threadId: string, startAfter: Date): Promise<string> {
+    const id = await this.#boss.send(QUEUE, { threadId }, { db: adapt(tx), startAfter });
+    if (!id) throw new Error(`The queue did not take a job for thread ${threadId}.`);
+    return id;
+  }
+
+  async remove(tx: Queryable, jobId: string): Promise<void> {
+    await this.#boss.deleteJob(QUEUE, jobId, { db: adapt(tx) });
+  }
+
+  async fetch(count: number): Promise<Job[]> {
+    const jobs = await this.#boss.fetch<{ threadId: string }>(QUEUE, { batchSize: count, includeMetadata: true });
+    return jobs.map(({ id, retryCount, data }) => ({ id, retryCount, threadId: data.threadId }));
+  }
+
+  /** Extends the leases of jobs, and returns whether all of them were still this worker's. */
+  async renew(jobs: Job[], db: Queryable = this.db): Promise<boolean> {
+    const attempts = jobs.map(({ id, retryCount }) => ({ id, retryCount }));
+    return (await this.#boss.touch(QUEUE, attempts, { db: adapt(db) })).affected === jobs.length;
+  }
+
+  /** Busy threads whose job is gone or has been given up, with the id of that job. */
+  stranded(): Promise<{ thread_id: string; job_id: string | null }[]> {
+    return this.db.query(
+      `SELECT thread_id, job_id FROM tidemark.threads WHERE status = 'busy' AND NOT EXISTS (
+         SELECT FROM ${SCHEMA}.job WHERE name = $1 AND id = job_id AND state IN ('created', 'retry', 'active'))`,
+      [QUEUE],
+    );
+  }
+}

@@ -1,0 +1,91 @@
+import type { Page, Queryable } from "../db/database.js";
+import { isId } from "../db/ids.js";
+import { fromBytes, fromSearchable } from "../db/lossless.js";
+import { TidemarkError } from "../errors.js";
+import type { RunError } from "../events/event.js";
+import type { JsonObject } from "../json.js";
+import type { Principal } from "../principal.js";
+import type { RunReport, RunRequest } from "./executor.js";
+
+export const RUN_STATUSES = ["pending", "running", "success", "error", "timeout", "interrupted"] as const;
+export type RunStatus = (typeof RUN_STATUSES)[number];
+
+export const MULTITASK_STRATEGIES = ["enqueue", "reject", "interrupt", "rollback"] as const;
+export type MultitaskStrategy = (typeof MULTITASK_STRATEGIES)[number];
+
+export const CANCEL_ACTIONS = ["interrupt", "rollback"] as const;
+export type CancelAction = (typeof CANCEL_ACTIONS)[number];
+
+export interface Run {
+  run_id: string;
+  thread_id: string;
+  owner: string;
+  assistant_id: string;
+  graph_id: string;
+  status: RunStatus;
+  multitask_strategy: MultitaskStrategy;
+  metadata: JsonObject;
+  request: RunRequest;
+  attempt: number;
+  lost_attempts: number;
+  cancel_action: CancelAction | null;
+  previous_head_id: string | null;
+  /** Its outcome's checkpoint, or else its latest step's. */
+  checkpoint_id: string | null;
+  /** Why it failed. While it is unfinished, why its last attempt was lost. */
+  error: RunError | null;
+  report: RunReport;
+  last_seq: number | null;
+  created_at: Date;
+  updated_at: Date;
+  started_at: Date | null;
+  ended_at: Date | null;
+}
+
+export type RunRow = Omit<Run, "request" | "error" | "report"> & {
+  request: Uint8Array;
+  error: Uint8Array | null;
+  report: Uint8Array | null;
+};
+
+export const RUN_COLUMNS = `run_id, thread_id, owner, assistant_id, graph_id, status, multitask_strategy, metadata,
+  request, attempt, lost_attempts, cancel_action, previous_head_id, checkpoint_id, error, report, last_seq,
+  created_at, updated_at, started_at, ended_at`;
+
+export const UNFINISHED = "status IN ('pending', 'running')";
+
+export function toRun(row: RunRow): Run {
+  return {
+    ...row,
+    metadata: fromSearchable(row.metadata),
+    request: fromBytes(row.request),
+    error: row.error && fromBytes<RunError>(row.error),
+    report: row.report ? fromBytes(row.report) : {},
+  };
+}
+
+export function isFinished({ status }: Pick<Run, "status">): boolean {
+  return status !== "pending" && status !== "running";
+}
+
+/** `where` is SQL of ours, never a caller's text. */
+export async function selectRuns(db: Queryable, where: string, values: unknown[]): Promise<Run[]> {
+  return (await db.query<RunRow>(`SELECT ${RUN_COLUMNS} FROM tidemark.runs WHERE ${where}`, values)).map(toRun);
+}
+
+export async function findRun(db: Queryable, runId: string): Promise<Run | undefined> {
+  return (await selectRuns(db, "run_id = $1", [runId]))[0];
+}
+
+export async function getRun(db: Queryable, { owner }: Principal, threadId: string, runId: string): Promise<Run> {
+  const run = isId(runId) ? await findRun(db, runId) : undefined;
+  if (run?.owner === owner && run.thread_id === threadId.toLowerCase()) return run;
+  const quote = (id: string): string => JSON.stringify(id.slice(0, 100));
+  throw new TidemarkError("RunNotFound", "not-found", `There is no run ${quote(runId)} on thread ${quote(threadId)}.`);
+}
+
+/** Newest first. */
+export function listRuns(db: Queryable, threadId: string, query: Page & { status?: RunStatus }): Promise<Run[]> {
+  const where = "thread_id = $1 AND ($2::text IS NULL OR status = $2) ORDER BY position DESC LIMIT $3 OFFSET $4";
+  return selectRuns(db, where, [threadId, query.status ?? null, query.limit, query.offset]);
+}

@@ -1,0 +1,137 @@
+import { isTransient } from "../db/database.js";
+import { messageOf } from "../errors.js";
+import { reach } from "../lifecycle/fault-points.js";
+import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
+import { retry } from "../lifecycle/retry.js";
+import { lockThread } from "../threads/lock.js";
+import { RunAttempt } from "./attempt.js";
+import { type Claimant, claim } from "./claim.js";
+import { FENCE_TOPIC, type Ledger, WORK_TOPIC } from "./ledger.js";
+import { type Job, LEASE_SECONDS } from "./queue.js";
+
+export interface WorkerOptions extends Claimant {
+  concurrency: number;
+  drainSeconds: number;
+  log: Log;
+}
+
+/** Nothing announces a delay that falls due or a job taken from a dead worker, so the queue is also polled. */
+const POLL_MS = 250;
+const HEARTBEAT_MS = 1000;
+const RESCUE_MS = 30_000;
+
+interface Slot {
+  job: Job;
+  attempt?: RunAttempt;
+  /** Fires when the lease has gone unrenewed for so long that another worker may have the run. */
+  lease: NodeJS.Timeout;
+  done?: Promise<void>;
+}
+
+/** Takes as many jobs as it has free slots, keeps their leases alive, and stops the attempts that should stop. */
+export class Worker {
+  readonly #slots = new Set<Slot>();
+  readonly #dispatch: Loop;
+  readonly #heartbeat: Loop;
+  readonly #rescue: Loop;
+  #draining = false;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly options: WorkerOptions,
+  ) {
+    this.#dispatch = new Loop("dispatch", POLL_MS, options.log, () => this.#fill());
+    this.#heartbeat = new Loop("heartbeat", HEARTBEAT_MS, options.log, () => this.#beat());
+    this.#rescue = new Loop("rescue", RESCUE_MS, options.log, () => this.#rescueStranded());
+  }
+
+  async start(): Promise<void> {
+    const { db, signals } = this.ledger;
+    // Holding the data folder proves that its last holder is dead, so its runs need not wait out their leases.
+    const orphans = await db.query<{ thread_id: string; job_id: string }>(
+      "SELECT thread_id, job_id FROM tidemark.threads WHERE status = 'busy' AND active_replica = $1",
+      [this.options.replicaId],
+    );
+    for (const { thread_id, job_id } of orphans) await this.#requeue(thread_id, job_id, this.options.replicaId);
+    signals.subscribe(WORK_TOPIC, () => this.#dispatch.wake());
+    signals.subscribe(FENCE_TOPIC, () => this.#heartbeat.wake());
+    for (const loop of [this.#dispatch, this.#heartbeat, this.#rescue]) loop.start();
+  }
+
+  /** Takes no more work, and hands each run over after its current step, or at the deadline, or when `hurry` aborts. */
+  async stop(hurry?: AbortSignal): Promise<void> {
+    this.#draining = true;
+    for (const { attempt } of this.#slots) attempt?.drain();
+    await Promise.all([this.#dispatch.stop(), this.#rescue.stop()]);
+    const handOver = (): void => {
+      for (const { attempt } of this.#slots) attempt?.handOver();
+    };
+    const deadline = setTimeout(handOver, hurry?.aborted ? 0 : this.options.drainSeconds * 1000);
+    hurry?.addEventListener("abort", handOver);
+    await Promise.all([...this.#slots].map((slot) => slot.done));
+    clearTimeout(deadline);
+    await this.#heartbeat.stop();
+  }
+
+  async #fill(): Promise<void> {
+    const free = this.options.concurrency - this.#slots.size;
+    if (free <= 0) return;
+    for (const job of await this.ledger.queue.fetch(free)) {
+      const expire = (): void => slot.attempt?.abandon("Its lease ran out.");
+      const slot: Slot = { job, lease: setTimeout(expire, LEASE_SECONDS * 1000) };
+      this.#slots.add(slot);
+      slot.done = this.#work(slot)
+        .catch((error) => this.options.log.warn({ thread_id: job.threadId }, `Cannot claim a run: ${messageOf(error)}`))
+        .finally(() => {
+          clearTimeout(slot.lease);
+          this.#slots.delete(slot);
+          this.#dispatch.wake();
+        });
+    }
+  }
+
+  async #work(slot: Slot): Promise<void> {
+    const { ledger, options } = this;
+    const run = await retry(() => claim(ledger, slot.job, options), { when: isTransient, forMs: LEASE_SECONDS * 500 });
+    if (!run) return;
+    slot.lease.refresh();
+    slot.attempt = new RunAttempt(ledger, run, options.log);
+    if (this.#draining) slot.attempt.handOver();
+    await reach("run.claimed");
+    await slot.attempt.drive();
+  }
+
+  async #beat(): Promise<void> {
+    const slots = [...this.#slots].filter((slot) => slot.attempt);
+    if (slots.length === 0) return;
+    const { db, queue } = this.ledger;
+    const allHeld = await queue.renew(slots.map((slot) => slot.job));
+    for (const slot of slots) {
+      if (!allHeld && !(await queue.renew([slot.job]))) slot.attempt?.abandon("Its job is no longer this worker's.");
+      else if (this.#slots.has(slot)) slot.lease.refresh();
+    }
+    const runs = await db.query<{ run_id: string; cancelled: boolean }>(
+      "SELECT run_id, cancel_action IS NOT NULL AS cancelled FROM tidemark.runs WHERE run_id = ANY($1::uuid[])",
+      [slots.map((slot) => slot.attempt?.runId)],
+    );
+    for (const { attempt } of slots) {
+      const run = runs.find((row) => row.run_id === attempt?.runId);
+      if (!run) attempt?.abandon("Its thread was deleted.");
+      else if (run.cancelled) attempt?.cancel();
+    }
+  }
+
+  async #rescueStranded(): Promise<void> {
+    for (const { thread_id, job_id } of await this.ledger.queue.stranded()) await this.#requeue(thread_id, job_id);
+  }
+
+  /** Does nothing if the thread has had another job, or another replica, since it was looked at. */
+  #requeue(threadId: string, jobId: string | null, replicaId?: string): Promise<void> {
+    return this.ledger.db.transaction(async (tx) => {
+      const thread = await lockThread(tx, threadId);
+      if (thread?.jobId !== jobId || (replicaId && thread.activeReplica !== replicaId)) return;
+      await this.ledger.release(tx, thread, "Its server stopped.");
+    });
+  }
+}
