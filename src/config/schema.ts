@@ -1,0 +1,123 @@
+import { statSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
+import { z } from "zod";
+import type { CheckpointStore } from "../checkpoints/stores/store.js";
+import { ConfigurationError } from "../errors.js";
+import { isJsonObject } from "../json.js";
+import { choice, describeIssues, section, suggest } from "./suggestions.js";
+import type { TidemarkConfig } from "./types.js";
+
+const DAY_SECONDS = 24 * 3600;
+const AGENT_TYPES = ["claude", "command"];
+
+const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
+const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
+const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
+const name = z.string().regex(/^\w[\w.-]{0,99}$/, "a name is up to 100 letters, digits, dots, dashes and underscores.");
+
+const toolchain = text
+  .refine(isAbsolute, { error: "must be an absolute path.", abort: true })
+  .transform((path) => resolve(path))
+  .refine((path) => !/^\/($|(proc|dev|sys|workspace|state)(\/|$))/.test(path), "a sandbox cannot be shown this folder.")
+  .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
+
+const sandbox = section({
+  type: choice(["auto", "bubblewrap"]).default("auto"),
+  retainCheckpoints: count.nullable().default(3),
+  maxBytes: count.optional(),
+  maxEntries: count.optional(),
+  maxOutputBytes: count.optional(),
+  exclude: z.array(text).default([]),
+  toolchains: z.array(toolchain).default([]),
+  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, "this is not a variable's name."), text).default({}),
+});
+
+const common = {
+  description: z.string().optional(),
+  durability: choice(["async", "sync", "exit"]).default("async"),
+  retainSteps: z.boolean().default(false),
+  timeoutSeconds: seconds
+    .positive()
+    .max(7 * DAY_SECONDS)
+    .default(3600),
+  sandbox: sandbox.prefault({}),
+};
+
+const model = section({
+  id: text.min(1).optional(),
+  apiKey: z.string().optional(),
+  baseUrl: z.url({ protocol: /^https?$/, error: "must be an http(s) URL." }).optional(),
+  maxRetries: z.int().min(0).max(100).optional(),
+});
+
+const claudeAgent = section({
+  type: z.literal("claude"),
+  model: z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model).prefault({}),
+  instructions: z.string().optional(),
+  ...common,
+});
+
+const commandAgent = section({
+  type: z.literal("command"),
+  command: z.array(text, { error: 'must be a list, such as ["python3", "agent.py"].' }).min(1).default(["sh"]),
+  ...common,
+});
+
+const agent = z.discriminatedUnion("type", [claudeAgent, commandAgent], {
+  error: ({ input }) => {
+    if (!isJsonObject(input)) return 'must be an object, such as {"type": "claude"}.';
+    const problem = input.type === undefined ? "it is required." : `${JSON.stringify(input.type)} is not known.`;
+    return `${problem} ${suggest(input.type, AGENT_TYPES)}`;
+  },
+});
+
+const store = z.custom<string | CheckpointStore>(
+  (value) => typeof value === "string" || (isJsonObject(value) && typeof value.put === "function"),
+  "must be a store's URL, or a CheckpointStore.",
+);
+const graph = z.custom<string | object>(
+  (value) => typeof value === "string" || isJsonObject(value),
+  'must be a graph, or where to find one, such as "./graph.ts:graph".',
+);
+
+const schema = section({
+  $schema: z.string().optional(),
+  agents: z.record(name, agent).default({}),
+  graphs: z.record(name, graph).default({}),
+  checkpoints: section({
+    store: store.optional(),
+    cacheBytes: count.optional(),
+    deleteAfterSeconds: seconds.max(3650 * DAY_SECONDS).default(0),
+    sweepIntervalSeconds: seconds
+      .positive()
+      .max(7 * DAY_SECONDS)
+      .default(600),
+    retrySeconds: seconds.default(30),
+  }).prefault({}),
+  worker: section({
+    concurrency: count.max(1000).default(10),
+    maxAttempts: count.max(1000).default(5),
+    drainSeconds: seconds.max(DAY_SECONDS).default(25),
+    workingCopyBytes: z
+      .int()
+      .min(0)
+      .default(10 * 1024 ** 3),
+  }).prefault({}),
+  events: section({ maxCount: count.default(50_000), maxBytes: count.default(64 * 1024 ** 2) }).prefault({}),
+}).superRefine(({ agents, graphs }, context) => {
+  for (const key of Object.keys(graphs).filter((key) => Object.hasOwn(agents, key))) {
+    context.addIssue({ code: "custom", path: ["graphs", key], message: "an agent has this name too. Rename one." });
+  }
+});
+
+export type Settings = z.output<typeof schema>;
+export type ClaudeSettings = z.output<typeof claudeAgent>;
+export type AgentSettings = z.output<typeof agent>;
+
+/** Checks a configuration and fills in its defaults. The error lists every problem with its path. */
+export function parseConfig(config: TidemarkConfig, source = "The configuration"): Settings {
+  const result = schema.safeParse(config);
+  if (result.success) return result.data;
+  const problems = describeIssues(result.error, "the file").map((line) => `\n  ${line}`);
+  throw new ConfigurationError(`${source} is not valid:${problems.join("")}`);
+}

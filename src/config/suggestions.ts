@@ -1,0 +1,37 @@
+// Schemas whose errors say what was probably meant.
+import { closest, distance } from "fastest-levenshtein";
+import { z } from "zod";
+
+export function suggest(given: unknown, known: readonly string[]): string {
+  const lower = known.map((name) => name.toLowerCase());
+  const text = typeof given === "string" ? given.slice(0, 100).toLowerCase().replace(/[-_]/g, "") : "";
+  const near = lower.find((name) => text.length > 2 && name.startsWith(text)) ?? closest(text, lower);
+  const close = text !== "" && (near.startsWith(text) || distance(text, near) <= Math.max(2, near.length / 3));
+  return close ? `Did you mean "${known[lower.indexOf(near)]}"?` : `Use one of: ${known.join(", ")}.`;
+}
+
+/** An object that refuses unknown keys. Each is reported with its own path. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? issue.keys.map((key) => `unknown setting. ${suggest(key, Object.keys(shape))}`).join("\n")
+        : undefined,
+  });
+}
+
+export function choice<const Values extends readonly string[]>(
+  values: Values,
+): z.ZodEnum<z.core.util.ToEnum<Values[number]>> {
+  return z.enum(values, { error: ({ input }) => `${JSON.stringify(input)} is not known. ${suggest(input, values)}` });
+}
+
+/** One line for each problem, starting with its path. */
+export function describeIssues({ issues }: z.ZodError, whole: string): string[] {
+  const line = (path: PropertyKey[], message = ""): string => `${z.core.toDotPath(path) || whole}: ${message}`;
+  return issues.flatMap((issue) => {
+    if (issue.code === "invalid_key") return [line(issue.path, issue.issues[0]?.message)];
+    if (issue.code !== "unrecognized_keys") return [line(issue.path, issue.message)];
+    return issue.keys.map((key, index) => line([...issue.path, key], issue.message.split("\n")[index]));
+  });
+}

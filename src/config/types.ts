@@ -1,0 +1,92 @@
+// What users write. The schema in schema.ts checks it and fills in the defaults.
+import type { CheckpointStore } from "../checkpoints/stores/store.js";
+import type { ClaudeModel } from "../models/claude.js";
+
+export interface SandboxConfig {
+  /** `auto`, the default, picks the first that works. */
+  type?: "auto" | "bubblewrap";
+  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
+  retainCheckpoints?: number | null;
+  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
+  maxBytes?: number;
+  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
+  maxEntries?: number;
+  /** The most that the harness may print in one turn. The default is 4 MiB for a command and 256 MiB for Claude. */
+  maxOutputBytes?: number;
+  /** Gitignore patterns for what checkpoints leave out. */
+  exclude?: string[];
+  /** Host folders that agents can read. Each one's `bin`, or else the folder itself, goes on the PATH. */
+  toolchains?: string[];
+  /** Variables for the agent. It can read them, so put no secret here. */
+  env?: Record<string, string>;
+}
+
+export interface AgentOptions {
+  description?: string;
+  /** When steps are stored, unless a run says otherwise. The default is `async`. */
+  durability?: "async" | "sync" | "exit";
+  /** Keeps a turn's step checkpoints for as long as the turn's own. */
+  retainSteps?: boolean;
+  /** How long one attempt at a turn may take. The default is an hour. */
+  timeoutSeconds?: number;
+}
+
+export interface ClaudeAgentConfig extends AgentOptions {
+  type: "claude";
+  model?: ClaudeModel;
+  /** Added to Claude Code's own system prompt. */
+  instructions?: string;
+  sandbox?: SandboxConfig;
+}
+
+export interface CommandAgentConfig extends AgentOptions {
+  type: "command";
+  /** The program and its arguments. It gets the message on standard input. The default is `["sh"]`. */
+  command?: string[];
+  sandbox?: SandboxConfig;
+}
+
+export type AgentConfig = ClaudeAgentConfig | CommandAgentConfig;
+
+export interface TidemarkConfig {
+  agents?: Record<string, AgentConfig>;
+  /** LangGraph graphs, or where to find them: `"./graph.ts:graph"`. */
+  graphs?: Record<string, string | object>;
+  checkpoints?: {
+    /** A store or its URL. `--checkpoint-store` wins over it. */
+    store?: string | CheckpointStore;
+    /** Keeps up to this many downloaded bytes in the data folder. Off by default. */
+    cacheBytes?: number;
+    /** How long an unused object stays, so that a backup of the database can still be restored. The default is 0. */
+    deleteAfterSeconds?: number;
+    /** The default is 600. */
+    sweepIntervalSeconds?: number;
+    /** How long a run waits for a store that is down or full. The default is 30. */
+    retrySeconds?: number;
+  };
+  worker?: {
+    /** How many runs this replica works on at once. The default is 10. */
+    concurrency?: number;
+    /** A run that has been cut off this often fails. The default is 5. */
+    maxAttempts?: number;
+    /** How long a stopping replica waits for the steps in progress. The default is 25. */
+    drainSeconds?: number;
+    /** How much disk the working copies of idle threads may take. The default is 10 GiB. */
+    workingCopyBytes?: number;
+  };
+  /** How many of a run's events are kept for replay. The defaults are 50,000 and 64 MiB. */
+  events?: { maxCount?: number; maxBytes?: number };
+}
+
+/** Gives a `tidemark.config.ts` its types. */
+export function defineConfig(config: TidemarkConfig): TidemarkConfig {
+  return config;
+}
+
+export function claudeAgent(options: Omit<ClaudeAgentConfig, "type"> = {}): ClaudeAgentConfig {
+  return { ...options, type: "claude" };
+}
+
+export function commandAgent(options: Omit<CommandAgentConfig, "type"> = {}): CommandAgentConfig {
+  return { ...options, type: "command" };
+}

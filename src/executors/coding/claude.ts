@@ -1,0 +1,88 @@
+import { createRequire } from "node:module";
+import type { Options } from "@anthropic-ai/claude-agent-sdk";
+import { loadPeer } from "../../config/peers.js";
+import type { ClaudeSettings } from "../../config/schema.js";
+import { ConfigurationError } from "../../errors.js";
+import { PATHS } from "../../guest/protocol.js";
+import { claudeEndpoint, DEFAULT_CLAUDE_MODEL } from "../../models/claude.js";
+import { ModelGateway } from "../../models/gateway.js";
+import { ClaudeTurn } from "./claude-turn.js";
+import type { Harness, Turn } from "./harness.js";
+
+const SDK = "@anthropic-ai/claude-agent-sdk";
+const BINARY = "/opt/claude/claude";
+const DEFAULT_RETRIES = 4;
+
+/** These need a network, a person at a terminal, or a process that outlives the turn. */
+const UNAVAILABLE_TOOLS = [
+  ...["WebFetch", "WebSearch", "AskUserQuestion", "Monitor", "Workflow"],
+  ...["CronCreate", "CronDelete", "CronList", "ScheduleWakeup"],
+];
+
+async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-sdk"); binary: string }> {
+  const sdk = await loadPeer(SDK, "A claude agent", () => import("@anthropic-ai/claude-agent-sdk"));
+  const besideSdk = createRequire(createRequire(import.meta.url).resolve(SDK));
+  const name = `${SDK}-linux-${process.arch}`;
+  try {
+    return { sdk, binary: besideSdk.resolve(`${name}/claude`) };
+  } catch {
+    throw new ConfigurationError(`A claude agent needs the Claude Code binary. Install it with: npm install ${name}`);
+  }
+}
+
+function options({ model, instructions }: ClaudeSettings, turn: Turn, gatewayPort: number): Options {
+  return {
+    pathToClaudeCodeExecutable: BINARY,
+    cwd: turn.cwd,
+    model: model.id ?? DEFAULT_CLAUDE_MODEL,
+    systemPrompt: { type: "preset", preset: "claude_code", append: instructions },
+    includePartialMessages: true,
+    // Left out, this would run the hooks and MCP servers that the workspace names.
+    settingSources: [],
+    strictMcpConfig: true,
+    disallowedTools: UNAVAILABLE_TOOLS,
+    // The sandbox is the boundary, so everything inside it is allowed.
+    permissionMode: "default",
+    canUseTool: async (_name, updatedInput) => ({ behavior: "allow", updatedInput }),
+    env: {
+      ...turn.env,
+      CLAUDE_CONFIG_DIR: PATHS.state,
+      ANTHROPIC_BASE_URL: `http://127.0.0.1:${gatewayPort}`,
+      ANTHROPIC_API_KEY: "placeholder",
+      CLAUDE_CODE_MAX_RETRIES: String(model.maxRetries ?? DEFAULT_RETRIES),
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+      // A checkpoint cannot hold a task that is still running.
+      CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
+    },
+  };
+}
+
+/** Claude Code: the SDK runs on the host, and only its binary in the sandbox. */
+export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv): Harness {
+  let loaded: ReturnType<typeof load> | undefined;
+  return {
+    name: "claude",
+    defaultOutputBytes: 256 * 1024 ** 2,
+    stateEntries: ["projects"],
+    check: async () => {
+      loaded ??= load();
+      await loaded;
+    },
+    prepare: async () => {
+      const endpoint = claudeEndpoint(settings.model, env);
+      loaded ??= load();
+      const { sdk, binary } = await loaded;
+      const run = async (turn: Turn): Promise<unknown> => {
+        const gateway = new ModelGateway(endpoint, (usage) => turn.attempt.report({ usage }));
+        turn.attempt.report({ usage: { input_tokens: 0, output_tokens: 0, cost_usd: 0 } });
+        try {
+          const port = await turn.sandbox.listen("model", (connection) => gateway.accept(connection));
+          return await new ClaudeTurn(turn).run(sdk.query, options(settings, turn, port));
+        } finally {
+          gateway.close();
+        }
+      };
+      return { files: [{ source: binary, target: BINARY }], run };
+    },
+  };
+}

@@ -1,0 +1,48 @@
+import { TidemarkError } from "../../errors.js";
+import { VERSION } from "../../version.js";
+import { type Harness, outputLimitError, type Turn } from "./harness.js";
+import { encodeWtf8, Wtf8Decoder } from "./wtf8.js";
+
+async function run([command = "", ...args]: readonly string[], turn: Turn): Promise<null> {
+  const { attempt, sandbox, conversation, sessionState } = turn;
+  attempt.report({ harness: { name: "command", version: VERSION } });
+  const env = { ...turn.env, ...(sessionState && { TIDEMARK_SESSION_STATE: JSON.stringify(sessionState) }) };
+  const { stdio, exit } = sandbox.spawn({ command, args, cwd: turn.cwd, env, batch: true });
+  stdio.end(encodeWtf8(turn.prompt));
+
+  await conversation.beginReply();
+  await conversation.beginBlock({ type: "text", text: "" });
+  const decoder = new Wtf8Decoder();
+  let text = "";
+  let bytes = 0;
+  const add = (piece: string): Promise<void> => {
+    text += piece;
+    return conversation.addToBlock(piece);
+  };
+  for await (const chunk of stdio.iterator({ destroyOnReturn: false })) {
+    bytes += chunk.length;
+    if (bytes > turn.maxOutputBytes) throw outputLimitError(turn.maxOutputBytes);
+    await add(decoder.write(chunk));
+  }
+  await add(decoder.end());
+
+  const { code, signal, stderr } = await exit;
+  if (code !== 0) {
+    const how = signal ? `was ended by ${signal}` : `exited with code ${code}`;
+    throw new TidemarkError("CommandFailed", "failed", `${command} ${how}.${stderr.trim() && ` ${stderr.trim()}`}`);
+  }
+  await conversation.endBlock({ type: "text", text });
+  await conversation.endReply();
+  return null;
+}
+
+/** Any program as an agent: the message is its input, its output is the reply, and a non-zero exit fails the run. */
+export function commandHarness(command: readonly string[]): Harness {
+  return {
+    name: "command",
+    defaultOutputBytes: 4 * 1024 ** 2,
+    stateEntries: [],
+    check: async () => {},
+    prepare: async () => ({ files: [], run: (turn) => run(command, turn) }),
+  };
+}

@@ -1,0 +1,170 @@
+import { randomUUID } from "node:crypto";
+import type { RunEvent } from "../../events/event.js";
+import type { JsonObject } from "../../json.js";
+
+export interface ToolCall {
+  type: "tool_call";
+  id: string;
+  name: string;
+  args: unknown;
+}
+
+interface AiMessage {
+  type: "ai";
+  id: string;
+  content: string;
+  tool_calls: ToolCall[];
+  additional_kwargs?: { reasoning_content: string };
+}
+
+/** Messages in the flat form that LangGraph's clients read. */
+export type Message =
+  | { type: "human"; id: string; content: unknown }
+  | AiMessage
+  | { type: "tool"; id: string; tool_call_id: string; name: string; content: string; status: "success" | "error" };
+
+export interface CodingValues {
+  messages: Message[];
+  session_state?: JsonObject;
+}
+
+export type Block = { type: "text"; text: string } | { type: "reasoning"; reasoning: string } | ToolCall;
+
+interface Reply {
+  message: AiMessage;
+  blocks: number;
+  open: Block["type"] | undefined;
+}
+
+function contentOf(block: Block): string {
+  if (block.type === "tool_call") return JSON.stringify(block.args);
+  return block.type === "text" ? block.text : block.reasoning;
+}
+
+const DELTAS = {
+  text: (text: string) => ({ type: "text-delta", text }),
+  reasoning: (reasoning: string) => ({ type: "reasoning-delta", reasoning }),
+  tool_call: (args: string) => ({ type: "tool-call-delta", args }),
+};
+
+/** A coding thread's values. A harness reports what happens, and this keeps the messages and emits the events. */
+export class Conversation {
+  #reply: Reply | undefined;
+  readonly #toolNames = new Map<string, string>();
+  readonly #answered = new Set<string>();
+
+  constructor(
+    readonly values: CodingValues,
+    private readonly emit: (event: RunEvent) => Promise<void>,
+  ) {}
+
+  publish(): Promise<void> {
+    return this.emit({ channel: "values", data: this.values });
+  }
+
+  /** Ends the reply in progress, unless it is this one. */
+  async beginReply(id: string = randomUUID()): Promise<void> {
+    if (this.#reply?.message.id === id) return;
+    await this.endReply();
+    this.#reply = { message: { type: "ai", id, content: "", tool_calls: [] }, blocks: 0, open: undefined };
+    await this.#tell({ event: "message-start", role: "ai", id });
+  }
+
+  /** Starts a block whose content will arrive in pieces. */
+  async beginBlock(block: Block): Promise<void> {
+    const reply = this.#current();
+    reply.open = block.type;
+    const content =
+      block.type === "tool_call"
+        ? { ...block, type: "tool_call_chunk", args: "" }
+        : { type: block.type, [block.type]: "" };
+    await this.#tell({ event: "content-block-start", index: reply.blocks, content });
+  }
+
+  async addToBlock(piece: string): Promise<void> {
+    const reply = this.#reply;
+    if (!reply?.open || piece === "") return;
+    await this.#tell({ event: "content-block-delta", index: reply.blocks, delta: DELTAS[reply.open](piece) });
+  }
+
+  /** Only finished blocks become part of the thread. One that was not streamed is sent in one piece. */
+  async endBlock(block: Block): Promise<void> {
+    const reply = this.#current();
+    if (reply.open !== block.type) {
+      await this.beginBlock(block);
+      await this.addToBlock(contentOf(block));
+    }
+    const { message } = reply;
+    // A tool can finish before the reply that called it does, so the reply takes its place now.
+    if (reply.blocks === 0) this.values.messages.push(message);
+    reply.open = undefined;
+    await this.#tell({ event: "content-block-finish", index: reply.blocks++, content: block });
+    if (block.type === "text") {
+      message.content += block.text;
+    } else if (block.type === "reasoning") {
+      message.additional_kwargs = {
+        reasoning_content: (message.additional_kwargs?.reasoning_content ?? "") + block.reasoning,
+      };
+    } else {
+      message.tool_calls.push(block);
+      await this.toolStarted(block, []);
+    }
+  }
+
+  async endReply(): Promise<void> {
+    const reply = this.#reply;
+    if (!reply) return;
+    await this.#tell({ event: "message-finish" });
+    this.#reply = undefined;
+    if (reply.blocks > 0) await this.#added("agent", reply.message);
+  }
+
+  /** `namespace` is empty for the agent's own calls. A subagent's are shown, and are not part of the thread. */
+  toolStarted({ id, name, args }: ToolCall, namespace: string[]): Promise<void> {
+    this.#toolNames.set(id, name);
+    const data = { event: "tool-started", tool_call_id: id, tool_name: name, input: args };
+    return this.emit({ channel: "tools", namespace, data });
+  }
+
+  async toolEnded(callId: string, content: string, failed: boolean, namespace: string[]): Promise<void> {
+    const name = this.#toolNames.get(callId) ?? "";
+    const id = `${callId}-result`;
+    const outcome = failed ? { event: "tool-error", message: content } : { event: "tool-finished", output: content };
+    await this.emit({
+      channel: "tools",
+      namespace,
+      messageId: id,
+      data: { ...outcome, tool_call_id: callId, tool_name: name },
+    });
+    if (namespace.length > 0) return;
+    const message: Message = {
+      type: "tool",
+      id,
+      tool_call_id: callId,
+      name,
+      content,
+      status: failed ? "error" : "success",
+    };
+    this.values.messages.push(message);
+    await this.#added("tools", message);
+    this.#answered.add(callId);
+  }
+
+  hasResult(callId: string): boolean {
+    return this.#answered.has(callId);
+  }
+
+  #current(): Reply {
+    if (!this.#reply) throw new Error("The harness sent part of a reply that it had not begun.");
+    return this.#reply;
+  }
+
+  #tell(data: JsonObject): Promise<void> {
+    return this.emit({ channel: "messages", node: "agent", messageId: this.#current().message.id, data });
+  }
+
+  async #added(node: string, message: Message): Promise<void> {
+    await this.emit({ channel: "updates", node, data: { node, values: { messages: [message] } } });
+    await this.publish();
+  }
+}

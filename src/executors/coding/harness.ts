@@ -1,0 +1,46 @@
+import { TidemarkError } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import type { Attempt } from "../../runs/executor.js";
+import type { Mount } from "../../sandbox/provider.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { Conversation } from "./conversation.js";
+
+/** One attempt at a turn, in a sandbox whose files have been restored. */
+export interface Turn {
+  attempt: Attempt;
+  sandbox: Sandbox;
+  conversation: Conversation;
+  /** The text of the run's messages. */
+  prompt: string;
+  sessionState: JsonObject | undefined;
+  cwd: string;
+  env: Record<string, string>;
+  maxOutputBytes: number;
+  /** What the harness last gave to `step` or returned. `null` on a new thread. */
+  native: unknown;
+  /** Checkpoints the files and the conversation. Call it only while the harness waits, its transcript written. */
+  step(native: unknown): Promise<void>;
+}
+
+export interface PreparedHarness {
+  files: Mount[];
+  /** Resolves, once the harness has ended, with what it needs to know next time. */
+  run(turn: Turn): Promise<unknown>;
+}
+
+/** A program that does a coding agent's work. The sandbox, restores and checkpoints are not its concern. */
+export interface Harness {
+  readonly name: string;
+  readonly defaultOutputBytes: number;
+  /** The entries of /state that are checkpointed. The others, credentials among them, never are. */
+  readonly stateEntries: readonly string[];
+  /** Throws a `ConfigurationError` when the harness is not installed. */
+  check(): Promise<void>;
+  /** Throws when the turn cannot work, before a sandbox is started for it. */
+  prepare(): Promise<PreparedHarness>;
+}
+
+export function outputLimitError(maxBytes: number): TidemarkError {
+  const message = `The agent printed more than ${maxBytes} bytes. Write long output to a file, or raise sandbox.maxOutputBytes.`;
+  return new TidemarkError("OutputLimitExceeded", "failed", message);
+}

@@ -1,0 +1,68 @@
+import { randomUUID } from "node:crypto";
+import { z } from "zod";
+import { describeIssues, section } from "../../config/suggestions.js";
+import { TidemarkError } from "../../errors.js";
+import { isJsonObject, type JsonObject } from "../../json.js";
+import type { RunRequest } from "../../runs/executor.js";
+import type { Message } from "./conversation.js";
+
+const MAX_SESSION_STATE_BYTES = 64 * 1024;
+
+const userRole = z.enum(["user", "human"], {
+  error: 'must be "user": a coding agent keeps its own side of the conversation.',
+});
+const textBlock = z.object({ type: z.literal("text"), text: z.string() });
+const message = z.preprocess(
+  (value) => (typeof value === "string" ? { content: value } : value),
+  z.object({
+    id: z.string().min(1).max(256).nullish(),
+    role: userRole.optional(),
+    type: userRole.optional(),
+    content: z.union([z.string(), z.array(textBlock)], {
+      error: 'must be text, or a list of {"type": "text", "text"} blocks.',
+    }),
+  }),
+);
+const schema = section({
+  messages: z
+    .array(message, { error: 'must be a list, such as [{"role": "user", "content": "..."}].' })
+    .min(1)
+    .max(100),
+  session_state: z.custom<JsonObject>(isJsonObject, "must be an object.").nullish(),
+});
+
+export interface CodingInput {
+  messages: Message[];
+  prompt: string;
+  sessionState: JsonObject | undefined;
+}
+
+function invalid(problem: string): TidemarkError {
+  return new TidemarkError("InvalidInput", "invalid", problem);
+}
+
+/** Reads the request of a coding run. */
+export function parseInput(request: RunRequest): CodingInput {
+  for (const option of ["command", "interrupt_before", "interrupt_after"] as const) {
+    if (request[option]?.length !== 0 && request[option])
+      throw invalid(`A coding agent takes no ${option}. Send input.messages.`);
+  }
+  const result = z.object({ input: schema }).safeParse({ input: request.input ?? {} });
+  if (!result.success) throw invalid(describeIssues(result.error, "input").slice(0, 5).join(" "));
+  const { messages, session_state } = result.data.input;
+  const prompt = messages
+    .flatMap(({ content }) => (typeof content === "string" ? content : content.map((block) => block.text)))
+    .join("\n");
+  if (prompt.trim() === "") throw invalid("input.messages: the message is empty.");
+  return {
+    messages: messages.map(({ id, content }) => ({ type: "human", id: id ?? randomUUID(), content })),
+    prompt,
+    sessionState: mergeSessionState(undefined, session_state ?? undefined),
+  };
+}
+
+export function mergeSessionState(old: JsonObject | undefined, added: JsonObject | undefined): JsonObject | undefined {
+  const merged = added ? { ...old, ...added } : old;
+  if (Buffer.byteLength(JSON.stringify(merged ?? {})) <= MAX_SESSION_STATE_BYTES) return merged;
+  throw invalid("input.session_state: the thread's session state would be over the limit of 64 KiB of JSON.");
+}
