@@ -1,0 +1,39 @@
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
+import type { AgentSettings, Settings } from "../config/schema.js";
+import { claudeHarness } from "../executors/coding/claude.js";
+import { commandHarness } from "../executors/coding/command.js";
+import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
+import type { Harness } from "../executors/coding/harness.js";
+import { GraphExecutor } from "../executors/graph/executor.js";
+import type { Executor } from "../runs/executor.js";
+import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
+import type { SandboxProvider } from "../sandbox/provider.js";
+
+export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv): Harness {
+  return agent.type === "claude" ? claudeHarness(agent, env) : commandHarness(agent.command);
+}
+
+/** `projectDirectory` is hidden along with the data, because configuration and .env files hold secrets. */
+export function defaultSandbox(dataDir: string, projectDirectory: string, alsoHidden: string[] = []): SandboxProvider {
+  const hidden = [dataDir, realpathSync(projectDirectory), process.cwd(), ...alsoHidden];
+  return new BubblewrapSandbox({ directory: join(dataDir, "work", "copies"), hidden });
+}
+
+/** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
+export async function createExecutors(
+  { agents, graphs }: Settings,
+  parts: CodingParts,
+  { env, directory, works }: { env: NodeJS.ProcessEnv; directory: string; works: boolean },
+): Promise<Map<string, Executor>> {
+  const executors = new Map<string, Executor>();
+  for (const [name, agent] of Object.entries(agents)) {
+    const harness = harnessFor(agent, env);
+    if (works) await harness.check();
+    executors.set(name, new CodingExecutor(agent, harness, parts));
+  }
+  for (const [name, source] of Object.entries(graphs)) {
+    executors.set(name, await GraphExecutor.load(name, source, directory));
+  }
+  return executors;
+}

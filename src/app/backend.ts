@@ -1,0 +1,115 @@
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { StoreBinding } from "../checkpoints/binding.js";
+import { Collector } from "../checkpoints/collector.js";
+import type { Storage } from "../checkpoints/packs.js";
+import { CachedCheckpointStore } from "../checkpoints/stores/cache.js";
+import { FileCheckpointStore } from "../checkpoints/stores/file.js";
+import { storeFromUrl } from "../checkpoints/stores/from-url.js";
+import type { CheckpointStore } from "../checkpoints/stores/store.js";
+import { verifyStorage } from "../checkpoints/verify.js";
+import type { Settings } from "../config/schema.js";
+import { type DataFolder, openDataFolder } from "../db/data-folder.js";
+import type { Database } from "../db/database.js";
+import { migrate } from "../db/migrate.js";
+import { PostgresDatabase } from "../db/postgres.js";
+import { ConfigurationError } from "../errors.js";
+import type { Maintenance } from "../http/context.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+
+export const DEFAULT_DATA_DIR = ".tidemark";
+const POOL_SIZE = 16;
+
+/** Where a server keeps its data. */
+export interface DataOptions {
+  /** The default is `.tidemark`. */
+  dataDir?: string;
+  /** A PostgreSQL to use in place of the embedded database. */
+  databaseUrl?: string;
+  /** A direct connection for notifications, when `databaseUrl` goes through a transaction pooler. */
+  databaseListenUrl?: string;
+  /** A store or its URL. The default is the configuration's, or else `<dataDir>/checkpoints`. */
+  checkpointStore?: string | CheckpointStore;
+}
+
+export interface Backend {
+  db: Database;
+  storage: Storage;
+  binding: StoreBinding;
+  collector: Collector;
+  maintenance: Maintenance;
+}
+
+export function refuseLocalStore(): ConfigurationError {
+  return new ConfigurationError(
+    "With --database-url, sandboxed agents need a checkpoint store that every replica can reach, and the default is a " +
+      "folder on this host. Use the Postgres store (--checkpoint-store postgres://..., which may be the same URL) " +
+      "or the S3 store (--checkpoint-store s3://bucket/prefix).",
+  );
+}
+
+export async function lockDataFolder(options: DataOptions, teardown: Teardown): Promise<DataFolder> {
+  const folder = await openDataFolder(options.dataDir ?? DEFAULT_DATA_DIR);
+  teardown.add(() => folder.release());
+  return folder;
+}
+
+async function connect(options: DataOptions, dataDir: string, log: Log): Promise<Database> {
+  const { databaseUrl: url, databaseListenUrl: listenUrl } = options;
+  if (url) return PostgresDatabase.connect({ url, listenUrl, poolSize: POOL_SIZE, log });
+  const { openEmbedded } = await import("../db/embedded.js");
+  return openEmbedded(join(dataDir, "database"), log);
+}
+
+/** Opens and migrates the database, and builds the store without touching it. `folder` is locked, if one is needed. */
+export async function openBackend(
+  options: DataOptions,
+  { cacheBytes, retrySeconds, store: configured, ...collection }: Settings["checkpoints"],
+  folder: DataFolder | undefined,
+  log: Log,
+  teardown: Teardown,
+): Promise<Backend> {
+  const dataDir = folder?.path ?? resolve(options.dataDir ?? DEFAULT_DATA_DIR);
+  const db = await connect(options, dataDir, log);
+  teardown.add(() => db.close());
+  await migrate(db);
+
+  const chosen = options.checkpointStore ?? configured;
+  const pool = db instanceof PostgresDatabase && chosen === options.databaseUrl ? db.pool : undefined;
+  const plain =
+    typeof chosen === "string"
+      ? storeFromUrl(chosen, { pool })
+      : (chosen ?? new FileCheckpointStore({ directory: join(dataDir, "checkpoints") }));
+  if (plain !== chosen) teardown.add(() => plain.close());
+  const cache = cacheBytes && folder && { directory: join(dataDir, "work", "downloads"), maxBytes: cacheBytes };
+  const store = cache ? new CachedCheckpointStore(plain, cache) : plain;
+
+  const storage = { db, store, retryMs: retrySeconds * 1000 };
+  // A copy of the data folder takes the default store along, and would share any other.
+  const binding = new StoreBinding(db, store, db.embedded && chosen ? dataDir : "");
+  const collector = new Collector({ storage, binding, log, ...collection });
+  const maintenance: Maintenance = {
+    collect: (dryRun) => collector.sweep({ dryRun }),
+    verify: (deep) => verifyStorage(storage, deep),
+  };
+  return { db, storage, binding, collector, maintenance };
+}
+
+/** For commands that look after a server's data without being that server. It creates no embedded database. */
+export async function openExisting(
+  options: DataOptions,
+  settings: Settings["checkpoints"],
+  log: Log,
+  teardown: Teardown,
+): Promise<Backend> {
+  const dataDir = resolve(options.dataDir ?? DEFAULT_DATA_DIR);
+  if (options.databaseUrl) {
+    if (!(options.checkpointStore ?? settings.store)) throw refuseLocalStore();
+    return openBackend(options, settings, undefined, log, teardown);
+  }
+  if (!existsSync(join(dataDir, "database"))) {
+    throw new ConfigurationError(`There is no database in ${dataDir}. Pass the server's --data-dir or --database-url.`);
+  }
+  return openBackend(options, settings, await lockDataFolder(options, teardown), log, teardown);
+}

@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import { existsSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { storeFromUrl } from "../checkpoints/stores/from-url.js";
+import { findConfig, type LoadedConfig, loadConfig } from "../config/load.js";
+import { parseConfig, type Settings } from "../config/schema.js";
+import { DataFolderInUse, openDataFolder } from "../db/data-folder.js";
+import { only } from "../db/database.js";
+import { PostgresDatabase } from "../db/postgres.js";
+import { messageOf } from "../errors.js";
+import { GraphExecutor } from "../executors/graph/executor.js";
+import { SILENT } from "../lifecycle/log.js";
+import { claudeEndpoint } from "../models/claude.js";
+import { Sandbox } from "../sandbox/sandbox.js";
+import { DEFAULT_LIMITS } from "../snapshots/types.js";
+import { defaultSandbox, harnessFor } from "./agents.js";
+import { DEFAULT_DATA_DIR } from "./backend.js";
+import { checkOptions, type ServerOptions } from "./server.js";
+
+export interface Finding {
+  subject: string;
+  /** A `problem` keeps the server from starting, and a `warning` does not. */
+  status: "ok" | "warning" | "problem";
+  detail: string;
+}
+
+async function examine(
+  subject: string,
+  check: () => Promise<string>,
+  failure: Finding["status"] = "problem",
+): Promise<Finding> {
+  try {
+    return { subject, status: "ok", detail: await check() };
+  } catch (error) {
+    return { subject, status: failure, detail: messageOf(error) };
+  }
+}
+
+/** Starts a real sandbox, and takes a checkpoint in it. */
+async function trySandbox(): Promise<string> {
+  const scratch = await mkdtemp(join(tmpdir(), "tidemark-doctor-"));
+  try {
+    const folder = { exclude: [], limits: DEFAULT_LIMITS };
+    const sandbox = await Sandbox.start(defaultSandbox(scratch, "."), {
+      ...{ volume: randomUUID(), files: [], toolchains: [], folders: { workspace: folder, state: folder } },
+      packs: { put: async () => {}, read: () => Promise.reject(new Error("There is nothing to read.")) },
+      signal: AbortSignal.timeout(60_000),
+    });
+    await sandbox.capture(undefined, true).finally(() => sandbox.stop());
+    return "bubblewrap starts, and a checkpoint can be taken in it";
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+async function tryDatabase({ databaseUrl: url, dataDir = DEFAULT_DATA_DIR }: ServerOptions): Promise<string> {
+  if (url) {
+    const db = await PostgresDatabase.connect({ url, poolSize: 1, log: SILENT });
+    const rows = await db.query<{ server_version: string }>("SHOW server_version").finally(() => db.close());
+    return `PostgreSQL ${only(rows).server_version}`;
+  }
+  if (!existsSync(dataDir)) return `embedded, to be created in ${resolve(dataDir)}`;
+  try {
+    await (await openDataFolder(dataDir)).release();
+    return `embedded, in ${resolve(dataDir)}`;
+  } catch (error) {
+    if (!(error instanceof DataFolderInUse) || !error.holder.url) throw error;
+    return `embedded, in use by the server at ${error.holder.url}`;
+  }
+}
+
+async function tryStore(chosen: ServerOptions["checkpointStore"]): Promise<string> {
+  if (!chosen) return "the default, in the data folder";
+  const store = typeof chosen === "string" ? storeFromUrl(chosen) : chosen;
+  await store.open().finally(() => store.close());
+  return `${store.location} can be read and written`;
+}
+
+async function* agentFindings({ agents, graphs }: Settings, directory: string): AsyncGenerator<Finding> {
+  for (const [name, agent] of Object.entries(agents)) {
+    yield examine(`Agent ${name}`, () =>
+      harnessFor(agent, process.env)
+        .check()
+        .then(() => `the ${agent.type} harness is installed`),
+    );
+    if (agent.type !== "claude") continue;
+    const describe = async (): Promise<string> =>
+      `has a key, not tried, for ${claudeEndpoint(agent.model, process.env).baseUrl.origin}`;
+    yield examine(`Model of ${name}`, describe, "warning");
+  }
+  for (const [name, source] of Object.entries(graphs)) {
+    yield examine(`Graph ${name}`, () => GraphExecutor.load(name, source, directory).then(() => "loads"));
+  }
+}
+
+/** Tries what a server would need, without starting one, migrating a database or calling a model. */
+export async function* diagnose(file: string | undefined, options: ServerOptions): AsyncGenerator<Finding> {
+  let loaded: LoadedConfig | undefined;
+  const load = async (): Promise<string> => {
+    loaded = await loadConfig(file);
+    checkOptions(parseConfig(loaded.config), options);
+    return loaded.path;
+  };
+  yield examine("Configuration", load, file === undefined && !findConfig(".") ? "warning" : "problem");
+  const settings = parseConfig(loaded?.config ?? {});
+  yield examine("Database", () => tryDatabase(options));
+  if (!loaded || Object.keys(settings.agents).length > 0) {
+    yield examine("Checkpoint store", () => tryStore(options.checkpointStore ?? settings.checkpoints.store));
+    yield examine("Sandbox", trySandbox, options.role === "api" ? "warning" : "problem");
+    if (process.getuid?.() === 0) {
+      yield {
+        subject: "User",
+        status: "warning",
+        detail: "As root, what agents write is owned by root on the host. Prefer another user.",
+      };
+    }
+  }
+  yield* agentFindings(settings, loaded?.directory ?? ".");
+}

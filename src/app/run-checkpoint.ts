@@ -1,0 +1,96 @@
+import { buffer } from "node:stream/consumers";
+import { parseConfig } from "../config/schema.js";
+import { ApiClient } from "../http/client.js";
+import { SILENT } from "../lifecycle/log.js";
+import { Teardown } from "../lifecycle/teardown.js";
+import { LOCAL_USER } from "../principal.js";
+import { type RunLocator, type WorkspaceInfo, Workspaces } from "../runs/workspaces.js";
+import type { ListOptions, SnapshotReader } from "../snapshots/reader.js";
+import { encodePath } from "../snapshots/url-paths.js";
+import { type DataOptions, openExisting } from "./backend.js";
+
+export interface RunCheckpointOptions extends RunLocator, DataOptions {
+  /** A running server to read through. Without it, the database and the store are opened directly. */
+  url?: string;
+  /** That server's key. The default is `TIDEMARK_API_KEY`. */
+  apiKey?: string;
+}
+
+type Reader = Pick<SnapshotReader, "list" | "read" | "archive">;
+
+/** The files that a run left. Paths are relative to `/workspace`. */
+export class RunCheckpoint {
+  constructor(
+    readonly info: WorkspaceInfo,
+    private readonly reader: Reader,
+    private readonly teardown: Teardown,
+  ) {}
+
+  /** One page of a folder's entries. Pass `next` back as `after` for the following page. */
+  list(path = "", options?: ListOptions): ReturnType<Reader["list"]> {
+    return this.reader.list(path, options);
+  }
+
+  /** A file's bytes, in bounded memory. */
+  read(path: string): AsyncIterable<Uint8Array> {
+    return this.reader.read(path);
+  }
+
+  readFile(path: string): Promise<Buffer>;
+  readFile(path: string, encoding: BufferEncoding): Promise<string>;
+  async readFile(path: string, encoding?: BufferEncoding): Promise<Buffer | string> {
+    const bytes = await buffer(this.read(path));
+    return encoding ? bytes.toString(encoding) : bytes;
+  }
+
+  /** The whole workspace as tar.gz. */
+  archive(): AsyncIterable<Uint8Array> {
+    return this.reader.archive();
+  }
+
+  close(): Promise<void> {
+    return this.teardown.run();
+  }
+}
+
+async function throughServer(client: ApiClient, locator: RunLocator): Promise<{ info: WorkspaceInfo; reader: Reader }> {
+  const base = `/threads/${encodeURIComponent(locator.threadId)}/runs/${encodeURIComponent(locator.runId)}/workspace`;
+  const address = (route: string, query: Record<string, string | number | undefined> = {}): string => {
+    const given = Object.entries({ ...query, partial: String(locator.partial ?? false) }).filter(
+      ([, value]) => value !== undefined,
+    );
+    return `${base}${route}?${given.map(([name, value]) => `${name}=${encodePath(String(value))}`).join("&")}`;
+  };
+  async function* download(route: string, path?: string): AsyncIterable<Uint8Array> {
+    yield* (await client.fetch(address(route, { path }))).body ?? [];
+  }
+  const list: Reader["list"] = async (path, options) => {
+    const { entries, next } = await client.json<Awaited<ReturnType<Reader["list"]>>>(
+      address("/tree", { path, ...options }),
+    );
+    return next ? { entries, next } : { entries };
+  };
+  return {
+    info: await client.json(address("")),
+    reader: { list, read: (path) => download("/file", path), archive: () => download("/archive") },
+  };
+}
+
+/**
+ * Opens a run's files with no sandbox. Throws `CheckpointObjectNotFound` once retention has removed them. Opened
+ * directly, they stay readable until `close`, even if retention removes the checkpoint meanwhile.
+ */
+export function openRunCheckpoint(options: RunCheckpointOptions): Promise<RunCheckpoint> {
+  const teardown = new Teardown();
+  return teardown.unless(async () => {
+    if (options.url) {
+      const client = new ApiClient(options.url, options.apiKey ?? process.env.TIDEMARK_API_KEY);
+      const { info, reader } = await throughServer(client, options);
+      return new RunCheckpoint(info, reader, teardown);
+    }
+    const { storage } = await openExisting(options, parseConfig({}).checkpoints, SILENT, teardown);
+    const { info, reader, close } = await new Workspaces(storage).open(LOCAL_USER, options);
+    teardown.add(close);
+    return new RunCheckpoint(info, reader, teardown);
+  });
+}

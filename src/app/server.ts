@@ -1,0 +1,188 @@
+import { join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import pino from "pino";
+import { Assistants } from "../assistants/assistants.js";
+import { parseConfig, type Settings } from "../config/schema.js";
+import type { TidemarkConfig } from "../config/types.js";
+import { Signals } from "../db/signals.js";
+import { ConfigurationError } from "../errors.js";
+import { threadTopic } from "../events/event.js";
+import { ThreadWatcher } from "../events/watcher.js";
+import { isLoopback } from "../http/access.js";
+import { createApi } from "../http/api.js";
+import { listen } from "../http/listen.js";
+import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
+import { Teardown } from "../lifecycle/teardown.js";
+import { Admission } from "../runs/admission.js";
+import { Cancellation } from "../runs/cancellation.js";
+import { FENCE_TOPIC, Ledger } from "../runs/ledger.js";
+import { Queue } from "../runs/queue.js";
+import { Runs } from "../runs/runs.js";
+import { Worker } from "../runs/worker.js";
+import { Workspaces } from "../runs/workspaces.js";
+import type { SandboxProvider } from "../sandbox/provider.js";
+import { WorkingCopies } from "../sandbox/working-copies.js";
+import { ThreadStates } from "../threads/states.js";
+import { Threads } from "../threads/threads.js";
+import { createExecutors, defaultSandbox } from "./agents.js";
+import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
+
+export const DEFAULT_HOST = "127.0.0.1";
+export const DEFAULT_PORT = 7420;
+export const ROLES = ["all", "api", "worker"] as const;
+export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
+
+const THREAD_DELETED_TOPIC = "deletions";
+
+export interface ServerOptions extends DataOptions {
+  host?: string;
+  /** The default is 7420, and 0 takes a free port. */
+  port?: number;
+  /** `api` accepts and streams runs, `worker` does their work, and `all`, the default, does both. */
+  role?: (typeof ROLES)[number];
+  /** Wins over the configuration's `worker.concurrency`. */
+  concurrency?: number;
+  /** Every call must bring this key. The default is `TIDEMARK_API_KEY`. */
+  apiKey?: string;
+  /** Allows an address other than loopback with no key, as behind a proxy that checks callers itself. */
+  allowUnauthenticated?: boolean;
+  /** Where the paths in the configuration start from. The default is the current folder. */
+  directory?: string;
+  /** Where keys and model addresses are read from. The default is `process.env`. */
+  env?: NodeJS.ProcessEnv;
+  /** Starts every sandbox, in place of bubblewrap. */
+  sandboxProvider?: SandboxProvider;
+  /** A level for JSON logs on standard error, or a logger of your own. The default is `info`. */
+  log?: (typeof LOG_LEVELS)[number] | Log;
+}
+
+export interface TidemarkServer {
+  readonly url: string;
+  /** The names of its agents and graphs. */
+  readonly agents: readonly string[];
+  /**
+   * Hands each run in progress over after its current step, and then stops. With `drain: false`, now or in a later
+   * call, it does not wait for the steps.
+   */
+  close(options?: { drain?: boolean }): Promise<void>;
+}
+
+/** What can be refused without opening anything. */
+export function checkOptions({ agents, graphs, checkpoints }: Settings, options: ServerOptions): void {
+  const { host = DEFAULT_HOST, role = "all", env = process.env, apiKey = env.TIDEMARK_API_KEY } = options;
+  const sandboxed = Object.keys(agents).length > 0;
+  if (!sandboxed && Object.keys(graphs).length === 0) {
+    throw new ConfigurationError(
+      'The configuration has no agents and no graphs. Add one: "agents": {"claude": {"type": "claude"}}.',
+    );
+  }
+  if (options.databaseUrl && sandboxed && !(options.checkpointStore ?? checkpoints.store)) throw refuseLocalStore();
+  if (role !== "all" && !options.databaseUrl) {
+    throw new ConfigurationError(
+      `--role ${role} needs --database-url, since only one process can use the embedded database.`,
+    );
+  }
+  if (!isLoopback(host) && role !== "worker" && !apiKey && !options.allowUnauthenticated) {
+    throw new ConfigurationError(
+      `Anyone who can reach ${host} could run agents. Set TIDEMARK_API_KEY, or pass --allow-unauthenticated if ` +
+        "something in front of the server checks callers.",
+    );
+  }
+}
+
+/** Starts a server, and resolves once it is listening. Every check that can fail comes before the port opens. */
+export async function createServer(config: TidemarkConfig, options: ServerOptions = {}): Promise<TidemarkServer> {
+  const settings = parseConfig(config);
+  checkOptions(settings, options);
+  const teardown = new Teardown();
+  return teardown.unless(() => start(settings, options, teardown));
+}
+
+async function start(settings: Settings, options: ServerOptions, teardown: Teardown): Promise<TidemarkServer> {
+  const { host = DEFAULT_HOST, port = DEFAULT_PORT, role = "all", env = process.env, log: logging = "info" } = options;
+  const log = typeof logging === "string" ? pino({ level: logging, base: null }, pino.destination(2)) : logging;
+  const directory = resolve(options.directory ?? ".");
+  const works = role !== "api";
+  const sandboxed = Object.keys(settings.agents).length > 0;
+
+  const folder = await lockDataFolder(options, teardown);
+  const { db, storage, binding, collector, maintenance } = await openBackend(
+    options,
+    settings.checkpoints,
+    folder,
+    log,
+    teardown,
+  );
+  const { location } = storage.store;
+  const provider =
+    options.sandboxProvider ??
+    defaultSandbox(folder.path, directory, location.startsWith("file:") ? [fileURLToPath(location)] : []);
+  const records = join(folder.path, "work", "clean");
+  const copies = new WorkingCopies({ provider, directory: records, maxBytes: settings.worker.workingCopyBytes, log });
+  const executors = await createExecutors(settings, { storage, provider, copies }, { env, directory, works });
+  if (sandboxed && works) await provider.check();
+  if (sandboxed) await storage.store.open().then(() => binding.bind());
+
+  const signals = new Signals(db);
+  const watcher = new ThreadWatcher(db, signals, log);
+  const queue = new Queue(db, log);
+  const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
+  const ledger = new Ledger({ db, signals, queue, executors, eventLimits: settings.events, onPacksReleased });
+  const assistants = new Assistants(db, executors);
+  const cancellation = new Cancellation(ledger, watcher, log);
+  const threads = new Threads(db, (threadId, packIds) => {
+    onPacksReleased(packIds);
+    for (const topic of [threadTopic(threadId), FENCE_TOPIC, THREAD_DELETED_TOPIC]) signals.publish(topic);
+  });
+  const tidyCopies = new Loop("tidy working copies", 60_000, log, () =>
+    copies.keepOnly((ids) => threads.existing(ids)),
+  );
+  signals.subscribe(THREAD_DELETED_TOPIC, () => tidyCopies.wake());
+
+  await assistants.register();
+  signals.start();
+  const background = [
+    watcher,
+    queue,
+    ...(sandboxed ? [collector] : []),
+    ...(sandboxed && works ? [copies, tidyCopies] : []),
+  ];
+  for (const service of background) {
+    teardown.add(() => service.stop());
+    await service.start();
+  }
+  teardown.add(() => cancellation.stop());
+
+  const stopping = new AbortController();
+  const api = createApi(
+    {
+      ...{ assistants, threads, cancellation, maintenance, log, stopping: stopping.signal },
+      states: new ThreadStates(db),
+      admission: new Admission(ledger, assistants, cancellation),
+      runs: new Runs(db, watcher),
+      workspaces: new Workspaces(storage),
+    },
+    { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
+  );
+  const listener = await listen(api, host, port);
+  teardown.add(() => listener.close());
+  folder.announce(listener.url);
+
+  const hurry = new AbortController();
+  if (works) {
+    const concurrency = options.concurrency ?? settings.worker.concurrency;
+    const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, log });
+    teardown.add(() => worker.stop(hurry.signal));
+    await worker.start();
+  }
+  return {
+    url: listener.url,
+    agents: [...executors.keys()],
+    close: ({ drain = true } = {}) => {
+      stopping.abort();
+      if (!drain) hurry.abort();
+      return teardown.run();
+    },
+  };
+}

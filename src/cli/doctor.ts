@@ -1,0 +1,23 @@
+import type { Command } from "commander";
+import type { Finding } from "../app/diagnosis.js";
+import { type ServeFlags, withServeFlags } from "./serve.js";
+import { printJson } from "./terminal.js";
+
+async function doctor({ config, json, ...flags }: ServeFlags & { json?: boolean }): Promise<void> {
+  const { diagnose } = await import("../app/diagnosis.js");
+  const findings: Finding[] = [];
+  for await (const finding of diagnose(config, flags)) {
+    findings.push(finding);
+    if (!json)
+      console.log(`${finding.status.padEnd(8)} ${finding.subject}: ${finding.detail.replaceAll("\n", "\n         ")}`);
+  }
+  const ok = findings.every((finding) => finding.status !== "problem");
+  if (json) printJson({ ok, findings });
+  if (!ok) process.exitCode = findings[0]?.status === "problem" ? 2 : 1;
+}
+
+export function doctorCommand(program: Command): void {
+  withServeFlags(program.command("doctor").description("check that `serve` would work here, with the same flags"))
+    .option("--json", "print the findings as JSON")
+    .action(doctor);
+}

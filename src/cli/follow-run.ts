@@ -1,0 +1,42 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import { TidemarkError } from "../errors.js";
+import { type ApiClient, ServerUnreachable } from "../http/client.js";
+import type { Frame } from "../http/stream-modes.js";
+import { retry } from "../lifecycle/retry.js";
+
+/** Long enough for a server to be restarted, or its run to be taken over. */
+export const RECONNECT_MS = 120_000;
+
+export function mayPass(error: unknown): boolean {
+  return error instanceof TidemarkError && error.kind === "unavailable";
+}
+
+/** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
+export async function followRun(
+  client: ApiClient,
+  runPath: string,
+  onFrame: (frame: Frame) => void,
+  onReconnect: () => void,
+): Promise<void> {
+  let lastEventId = "-1";
+  for (;;) {
+    const connect = (): Promise<Response> =>
+      client.fetch(`${runPath}/stream`, { headers: { "last-event-id": lastEventId } });
+    const { body, headers } = await retry(connect, { when: mayPass, forMs: RECONNECT_MS });
+    if (!body || !headers.get("content-type")?.startsWith("text/event-stream")) {
+      throw new ServerUnreachable(client.url, "it did not answer with a stream");
+    }
+    const events = body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
+    for (;;) {
+      const { value } = await events.read().catch(() => ({ value: undefined }));
+      if (!value) break;
+      const frame = { event: value.event ?? "", data: JSON.parse(value.data) };
+      // An error with no id is the stream's own, and not the run's.
+      if (frame.event === "error" && !value.id) throw new TidemarkError(frame.data.error, "failed", frame.data.message);
+      lastEventId = value.id ?? lastEventId;
+      onFrame(frame);
+      if (frame.event === "end") return;
+    }
+    onReconnect();
+  }
+}

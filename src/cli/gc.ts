@@ -1,0 +1,26 @@
+import type { Command } from "commander";
+import type { Tally } from "../checkpoints/collector.js";
+import { type MaintenanceFlags, maintain } from "./maintenance.js";
+import { urlFlag, withDataFlags } from "./options.js";
+import { formatBytes, plural, printJson } from "./terminal.js";
+
+async function gc({ dryRun = false, ...flags }: MaintenanceFlags & { dryRun?: boolean }): Promise<void> {
+  const report = await maintain(flags, (maintenance) => maintenance.collect(dryRun));
+  if (flags.json) return printJson(report);
+  const amount = ({ objects, bytes }: Tally, noun: string): string =>
+    `${plural(objects, noun)} (${formatBytes(bytes)})`;
+  const { deleted, orphans, waiting, kept } = report;
+  console.log(
+    `${dryRun ? "Would delete" : "Deleted"} ${amount(deleted, "unused object")} and ${amount(orphans, "orphan")}.`,
+  );
+  if (waiting.objects > 0) console.log(`Waiting for checkpoints.deleteAfterSeconds: ${amount(waiting, "object")}.`);
+  console.log(`In use: ${amount(kept, "object")}.`);
+}
+
+export function gcCommand(program: Command): void {
+  withDataFlags(program.command("gc").description("delete the stored objects that no checkpoint needs"))
+    .addOption(urlFlag("have this server do it"))
+    .option("--dry-run", "only say what would be deleted")
+    .option("--json", "print the report as JSON")
+    .action(gc);
+}

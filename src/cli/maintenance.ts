@@ -1,0 +1,48 @@
+import type { Backend } from "../app/backend.js";
+import type { CollectionReport } from "../checkpoints/collector.js";
+import type { VerifyReport } from "../checkpoints/verify.js";
+import { DataFolderInUse } from "../db/data-folder.js";
+import type { Maintenance } from "../http/context.js";
+import { SILENT } from "../lifecycle/log.js";
+import { Teardown } from "../lifecycle/teardown.js";
+import { clientFor, type DataFlags } from "./options.js";
+
+export type MaintenanceFlags = DataFlags & { url?: string; json?: boolean };
+
+/** Opens the database and the store that `serve` would with these flags. */
+export async function withBackend<T>(
+  { config: file, ...flags }: DataFlags,
+  work: (backend: Backend) => Promise<T>,
+): Promise<T> {
+  const [{ findConfig, loadConfig }, { parseConfig }, { openExisting }] = await Promise.all([
+    import("../config/load.js"),
+    import("../config/schema.js"),
+    import("../app/backend.js"),
+  ]);
+  const { checkpoints } = parseConfig(file || findConfig(".") ? (await loadConfig(file)).config : {});
+  const teardown = new Teardown();
+  try {
+    return await work(await openExisting(flags, checkpoints, SILENT, teardown));
+  } finally {
+    await teardown.run();
+  }
+}
+
+function throughServer(url: string): Maintenance {
+  const client = clientFor(url);
+  return {
+    collect: (dry_run) => client.json<CollectionReport>("/storage/gc", { json: { dry_run } }),
+    verify: (deep) => client.json<VerifyReport>("/storage/verify", { json: { deep } }),
+  };
+}
+
+/** Only one process can open the embedded database, so a server that has it open is asked to do the work. */
+export async function maintain<T>(flags: MaintenanceFlags, work: (maintenance: Maintenance) => Promise<T>): Promise<T> {
+  if (flags.url) return work(throughServer(flags.url));
+  try {
+    return await withBackend(flags, (backend) => work(backend.maintenance));
+  } catch (error) {
+    if (error instanceof DataFolderInUse && error.holder.url) return work(throughServer(error.holder.url));
+    throw error;
+  }
+}

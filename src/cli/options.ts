@@ -1,0 +1,46 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { ApiClient } from "../http/client.js";
+
+const DEFAULT_URL = "http://127.0.0.1:7420";
+
+export interface DataFlags {
+  config?: string;
+  dataDir?: string;
+  databaseUrl?: string;
+  databaseListenUrl?: string;
+  checkpointStore?: string;
+}
+
+/** A flag that can also be given as its `TIDEMARK_` variable. An empty variable counts as unset. */
+export function setting(flags: string, description: string): Option {
+  const option = new Option(flags, description);
+  const variable = `TIDEMARK_${option.name().toUpperCase().replaceAll("-", "_")}`;
+  const off = option.isBoolean() ? /^(0|false|no|off|)$/i : /^$/;
+  if (off.test(process.env[variable] ?? "")) delete process.env[variable];
+  return option.env(variable);
+}
+
+export function wholeNumber(min: number, max: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`It must be a whole number from ${min} to ${max}.`);
+  };
+}
+
+export function withDataFlags(command: Command): Command {
+  return command
+    .addOption(setting("--config <file>", "the configuration (default: tidemark.config.ts or tidemark.json)"))
+    .addOption(
+      setting("--data-dir <folder>", "the embedded database, default store and working copies (default: .tidemark)"),
+    )
+    .addOption(setting("--database-url <url>", "a PostgreSQL to use in place of the embedded database"))
+    .addOption(setting("--checkpoint-store <url>", "file:///folder, postgres://... or s3://bucket/prefix"));
+}
+
+export function urlFlag(description = `the server (default: ${DEFAULT_URL})`): Option {
+  return setting("--url <url>", description);
+}
+
+export function clientFor(url: string = DEFAULT_URL): ApiClient {
+  return new ApiClient(url, process.env.TIDEMARK_API_KEY);
+}

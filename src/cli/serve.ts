@@ -1,0 +1,87 @@
+import type { Command } from "commander";
+import type { ServerOptions } from "../app/server.js";
+import type { TidemarkConfig } from "../config/types.js";
+import { deferred } from "../lifecycle/latch.js";
+import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
+
+export type ServeFlags = DataFlags &
+  Pick<ServerOptions, "host" | "port" | "role" | "concurrency" | "allowUnauthenticated"> & {
+    logLevel?: Extract<ServerOptions["log"], string>;
+  };
+
+/** One Ctrl-C can arrive twice, from the terminal and from npm. */
+const REPEAT_SIGNAL_MS = 1000;
+
+export function withServeFlags(command: Command): Command {
+  return withDataFlags(command)
+    .addOption(setting("--host <host>", "the address to listen on (default: 127.0.0.1)"))
+    .addOption(
+      setting("--port <port>", "the port, or 0 for a free one (default: 7420)").argParser(wholeNumber(0, 65_535)),
+    )
+    .addOption(setting("--role <role>", "what this replica does (default: all)").choices(["all", "api", "worker"]))
+    .addOption(setting("--concurrency <runs>", "how many runs to work on at once").argParser(wholeNumber(1, 1000)))
+    .addOption(setting("--database-listen-url <url>", "a direct connection for notifications, past a pooler"))
+    .addOption(setting("--allow-unauthenticated", "listen beyond loopback with no TIDEMARK_API_KEY"))
+    .addOption(setting("--log-level <level>", "(default: info)").choices(["debug", "info", "warn", "error", "silent"]));
+}
+
+function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role: ServeFlags["role"]): string {
+  if (role === "worker") return `Tidemark is listening on ${url} as a worker`;
+  const entries = Object.entries(agents);
+  const keyless = (name: string): boolean => {
+    const agent = agents[name];
+    return agent?.type === "claude" && !agent.model?.apiKey && !process.env.ANTHROPIC_API_KEY && role !== "api";
+  };
+  const rows = [
+    ...entries.map(([name, { type, description = `a ${type} agent` }]) => [
+      name,
+      description + (keyless(name) ? " (needs ANTHROPIC_API_KEY)" : ""),
+    ]),
+    ...Object.keys(graphs).map((name) => [name, "a graph"]),
+  ];
+  const width = Math.max(...rows.map(([name = ""]) => name.length));
+  const command = `npx tidemark run${url === "http://127.0.0.1:7420" ? "" : ` --url ${url}`}`;
+  const examples = entries
+    .filter(
+      ([name, agent]) =>
+        !keyless(name) && (agent.type === "claude" || /^(ba)?sh$/.test(agent.command?.join(" ") ?? "sh")),
+    )
+    .map(
+      ([name, { type }]) =>
+        `${command} ${name} ${type === "claude" ? '"Start a notes file"' : '"date >> log.txt; cat log.txt"'}`,
+    );
+  return [
+    `Tidemark is listening on ${url}\n`,
+    ...rows.map(([name = "", description]) => `  ${name.padEnd(width)}  ${description}`),
+    "\nIn another terminal, try:\n",
+    ...(examples.length > 0 ? examples.slice(0, 3) : [`${command} ${rows[0]?.[0]} "Hello"`]).map((line) => `  ${line}`),
+    "",
+  ].join("\n");
+}
+
+async function serve({ config: file, logLevel, ...flags }: ServeFlags): Promise<void> {
+  const [{ loadConfig }, { createServer }] = await Promise.all([
+    import("../config/load.js"),
+    import("../app/server.js"),
+  ]);
+  const { config, directory } = await loadConfig(file);
+  const server = await createServer(config, { ...flags, directory, log: logLevel });
+
+  const stopped = deferred<void>();
+  let firstSignalAt: number | undefined;
+  const stop = (): void => {
+    if (firstSignalAt === undefined)
+      console.error("Stopping once the steps in progress are stored. Signal again to stop at once.");
+    firstSignalAt ??= performance.now();
+    server.close({ drain: performance.now() - firstSignalAt < REPEAT_SIGNAL_MS }).then(stopped.resolve, stopped.reject);
+  };
+  process.on("SIGINT", stop).on("SIGTERM", stop);
+  // A graph runs in this process, and a promise that it forgets must not end everybody's runs.
+  process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
+  console.log(banner(config, server.url, flags.role));
+  await stopped.promise;
+}
+
+export function serveCommand(program: Command): void {
+  withServeFlags(program.command("serve").description("start a server")).action(serve);
+}

@@ -1,0 +1,45 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { isIPv4 } from "node:net";
+import type { MiddlewareHandler } from "hono";
+import { TidemarkError } from "../errors.js";
+import { LOCAL_USER } from "../principal.js";
+import type { Call, Environment } from "./context.js";
+
+export function isLoopback(host: string): boolean {
+  return ["localhost", "::1", "[::1]"].includes(host) || (isIPv4(host) && host.startsWith("127."));
+}
+
+function checkKey(c: Call, apiKey: string): void {
+  const digest = (key: string): Buffer => createHash("sha256").update(key).digest();
+  // The SDK may fill x-api-key with a LangSmith key unasked, so a right key in either header is enough.
+  const offered = [c.req.header("x-api-key"), c.req.header("authorization")?.replace(/^bearer /i, "")];
+  if (offered.some((key) => key !== undefined && timingSafeEqual(digest(key), digest(apiKey)))) return;
+  const message =
+    "This server needs its key, as the x-api-key header or a bearer token. The command line reads TIDEMARK_API_KEY.";
+  throw new TidemarkError("Unauthenticated", "unauthenticated", message);
+}
+
+/** With no key, these keep a web page from driving the server: directly, or by pointing its own name at loopback. */
+function checkBrowser(c: Call, loopbackOnly: boolean): void {
+  const { host, hostname } = new URL(c.req.url);
+  const origin = c.req.header("origin");
+  const foreign = origin !== undefined && (!URL.canParse(origin) || new URL(origin).host !== host);
+  if (!foreign && (!loopbackOnly || isLoopback(hostname))) return;
+  const message = "A server with no key answers only at its own address, and not to other sites. Set TIDEMARK_API_KEY.";
+  throw new TidemarkError("Forbidden", "forbidden", message);
+}
+
+export interface AccessOptions {
+  apiKey: string | undefined;
+  loopbackOnly: boolean;
+}
+
+/** Decides who is calling, or refuses the call. */
+export function access({ apiKey, loopbackOnly }: AccessOptions): MiddlewareHandler<Environment> {
+  return (c, next) => {
+    if (apiKey) checkKey(c, apiKey);
+    else checkBrowser(c, loopbackOnly);
+    c.set("principal", LOCAL_USER);
+    return next();
+  };
+}

@@ -1,0 +1,66 @@
+import { Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { z } from "zod";
+import { TidemarkError } from "../errors.js";
+import { VERSION } from "../version.js";
+import { type AccessOptions, access } from "./access.js";
+import { assistantRoutes } from "./assistant-routes.js";
+import type { Environment, Services } from "./context.js";
+import { toFailure } from "./errors.js";
+import { MAX_BODY_BYTES, readBody } from "./requests.js";
+import { runRoutes } from "./run-routes.js";
+import { liveResponse } from "./streaming.js";
+import { threadRoutes } from "./thread-routes.js";
+import { workspaceRoutes } from "./workspace-routes.js";
+
+/** These can take long, so they answer as `runs/wait` does: 200 at once, newlines, and then the report or `__error__`. */
+function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
+  const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
+  return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
+    const { dry_run, deep } = await readBody(c, options);
+    return liveResponse(c, {
+      headers: { "content-type": "application/json" },
+      heartbeat: "\n",
+      async *chunks() {
+        yield JSON.stringify(
+          await (c.req.param("task") === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)),
+        );
+      },
+      onDisconnect: () => {},
+      onError: (error) => JSON.stringify({ __error__: toFailure(error, log).body }),
+    });
+  });
+}
+
+/** The HTTP API. A replica that is only a worker answers `/ok` and nothing else. */
+export function createApi(services: Services, options: AccessOptions & { workerOnly: boolean }): Hono<Environment> {
+  const api = new Hono<Environment>();
+  api.onError((error, c) => {
+    const { status, body } = toFailure(error, services.log);
+    return c.json(body, status);
+  });
+  api.notFound((c) => {
+    const message = options.workerOnly
+      ? "This replica is only a worker."
+      : `There is no ${c.req.method} ${c.req.path.slice(0, 200)}.`;
+    return c.json({ error: "RouteNotFound", message }, 404);
+  });
+  api.get("/ok", (c) => {
+    if (services.stopping.aborted)
+      throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
+    return c.json({ ok: true });
+  });
+  if (options.workerOnly) return api;
+
+  const onError = (): never => {
+    throw new TidemarkError("BodyTooLarge", "too-large", "The request's body is over the limit of 16 MiB.");
+  };
+  return api
+    .use(access(options), bodyLimit({ maxSize: MAX_BODY_BYTES, onError }))
+    .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
+    .route("/assistants", assistantRoutes(services))
+    .route("/threads", threadRoutes(services))
+    .route("/threads/:thread/runs", runRoutes(services))
+    .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
+    .route("/storage", storageRoutes(services));
+}

@@ -1,0 +1,63 @@
+import { fromErrorRecord, messageOf, TidemarkError } from "../errors.js";
+import type { RunError } from "../events/event.js";
+import { kindOfStatus } from "./errors.js";
+
+export class ServerUnreachable extends TidemarkError {
+  constructor(url: string, error: unknown) {
+    const cause = messageOf((error as Error).cause ?? error);
+    super(
+      "ServerUnreachable",
+      "unavailable",
+      `Cannot reach a server at ${url} (${cause}). Start one with \`tidemark serve\`, or pass --url.`,
+    );
+  }
+}
+
+export interface RequestOptions {
+  /** Makes it a POST, unless `method` says otherwise. */
+  json?: unknown;
+  method?: string;
+  headers?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** The little that the command line and the library need in order to call a server. */
+export class ApiClient {
+  readonly url: string;
+
+  constructor(
+    url: string,
+    private readonly apiKey: string | undefined,
+  ) {
+    if (!/^https?:\/\//.test(url) || !URL.canParse(url)) {
+      throw new TidemarkError(
+        "InvalidUrl",
+        "configuration",
+        `A server's URL looks like http://127.0.0.1:7420, not ${url}.`,
+      );
+    }
+    this.url = url.replace(/\/+$/, "");
+  }
+
+  /** Throws the server's own error for any status but success. */
+  async fetch(path: string, { json, method, headers, signal }: RequestOptions = {}): Promise<Response> {
+    const response = await fetch(this.url + path, {
+      method: method ?? (json === undefined ? "GET" : "POST"),
+      body: JSON.stringify(json),
+      headers: { "content-type": "application/json", ...(this.apiKey && { "x-api-key": this.apiKey }), ...headers },
+      signal,
+    }).catch((error) => {
+      throw signal?.aborted ? error : new ServerUnreachable(this.url, error);
+    });
+    if (response.ok) return response;
+    const body = (await response.json().catch(() => ({}))) as Partial<RunError>;
+    const { error: name = "HttpError", message = `${this.url} answered with HTTP ${response.status}.` } = body;
+    throw fromErrorRecord({ name, message, kind: kindOfStatus(response.status) });
+  }
+
+  async json<T>(path: string, options?: RequestOptions): Promise<T> {
+    const body = (await (await this.fetch(path, options)).json()) as T & { __error__?: RunError };
+    if (!body.__error__) return body;
+    throw fromErrorRecord({ name: body.__error__.error, message: body.__error__.message, kind: "failed" });
+  }
+}

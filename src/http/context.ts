@@ -1,0 +1,40 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import type { Assistants } from "../assistants/assistants.js";
+import type { CollectionReport } from "../checkpoints/collector.js";
+import type { VerifyReport } from "../checkpoints/verify.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Principal } from "../principal.js";
+import type { Admission } from "../runs/admission.js";
+import type { Cancellation } from "../runs/cancellation.js";
+import type { Runs } from "../runs/runs.js";
+import type { Workspaces } from "../runs/workspaces.js";
+import type { ThreadStates } from "../threads/states.js";
+import type { Threads } from "../threads/threads.js";
+
+export interface Maintenance {
+  collect(dryRun: boolean): Promise<CollectionReport>;
+  verify(deep: boolean): Promise<VerifyReport>;
+}
+
+/** Everything that the routes call. */
+export interface Services {
+  assistants: Assistants;
+  threads: Threads;
+  states: ThreadStates;
+  admission: Admission;
+  cancellation: Cancellation;
+  runs: Runs;
+  workspaces: Workspaces;
+  maintenance: Maintenance;
+  /** Aborted when the server starts to shut down. */
+  stopping: AbortSignal;
+  log: Log;
+}
+
+export interface Environment {
+  Bindings: HttpBindings;
+  Variables: { principal: Principal };
+}
+
+export type Call = Context<Environment>;

@@ -1,0 +1,36 @@
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { isTransient } from "../db/database.js";
+import { type ErrorKind, TidemarkError } from "../errors.js";
+import type { RunError } from "../events/event.js";
+import type { Log } from "../lifecycle/log.js";
+
+const STATUSES: Record<ErrorKind, ContentfulStatusCode> = {
+  malformed: 400,
+  unauthenticated: 401,
+  forbidden: 403,
+  "not-found": 404,
+  conflict: 409,
+  gone: 410,
+  "too-large": 413,
+  invalid: 422,
+  "too-many": 429,
+  failed: 500,
+  configuration: 503,
+  unavailable: 503,
+};
+
+export function kindOfStatus(status: number): ErrorKind {
+  return (Object.keys(STATUSES) as ErrorKind[]).findLast((kind) => STATUSES[kind] === status) ?? "failed";
+}
+
+/** An unexpected error is logged, and its text is kept from the caller. */
+export function toFailure(error: unknown, log: Log): { status: ContentfulStatusCode; body: RunError } {
+  if (error instanceof TidemarkError) {
+    return { status: STATUSES[error.kind], body: { error: error.name, message: error.message } };
+  }
+  if (isTransient(error)) {
+    return { status: 503, body: { error: "DatabaseUnavailable", message: "The database is out of reach. Try again." } };
+  }
+  log.error({ err: error }, "A request failed");
+  return { status: 500, body: { error: "InternalError", message: "The server failed. Its log has the cause." } };
+}

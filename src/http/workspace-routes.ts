@@ -1,0 +1,106 @@
+import { once } from "node:events";
+import { Hono } from "hono";
+import { z } from "zod";
+import { TidemarkError } from "../errors.js";
+import type { OpenWorkspace, RunLocator } from "../runs/workspaces.js";
+import { decodePath } from "../snapshots/url-paths.js";
+import type { Call, Environment, Services } from "./context.js";
+import { toFailure } from "./errors.js";
+import { flag, readQuery } from "./requests.js";
+
+/** This much is read and verified before the status is sent. A fault after that can only break the connection. */
+const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
+
+const paging = z.object({
+  limit: z.coerce.number().int().min(1).max(10_000).default(1000),
+  offset: z.coerce.number().int().min(0).default(0),
+});
+
+function locate(c: Call): RunLocator {
+  const { thread = "", run = "" } = c.req.param();
+  return { threadId: thread, runId: run, ...readQuery(c, z.object({ partial: flag })) };
+}
+
+/** Read from the address's own bytes, because a file's name need not be UTF-8. */
+function pathParameter(c: Call, name: string): string | undefined {
+  const pair = new URL(c.req.url).search.split(/[?&]/).find((part) => part.startsWith(`${name}=`));
+  return pair && decodePath(pair.slice(name.length + 1));
+}
+
+function attachment(name: string, type: string): Record<string, string> {
+  const encoded = encodeURIComponent(name.replace(/\p{Surrogate}/gu, "_")).replace(/['()*]/g, "_");
+  return {
+    "content-type": type,
+    "content-disposition": `attachment; filename*=UTF-8''${encoded}`,
+    "x-content-type-options": "nosniff",
+  };
+}
+
+export function workspaceRoutes({ workspaces, log }: Services): Hono<Environment> {
+  /** The workspace stays open until the response is over, however it ends. */
+  async function open(c: Call): Promise<OpenWorkspace> {
+    const { outgoing } = c.env;
+    const over = outgoing.destroyed ? Promise.resolve() : once(outgoing, "close").catch(() => {});
+    const workspace = await workspaces.open(c.var.principal, locate(c));
+    void over.then(workspace.close);
+    return workspace;
+  }
+
+  async function download(
+    c: Call,
+    bytes: AsyncIterable<Uint8Array>,
+    headers: Record<string, string>,
+  ): Promise<Response> {
+    const source = bytes[Symbol.asyncIterator]();
+    const { outgoing } = c.env;
+    const abandon = (): void => void source.return?.().catch(() => {});
+    outgoing.once("close", abandon);
+    const ahead: Uint8Array[] = [];
+    for (let size = 0; size < LOOK_AHEAD_BYTES; ) {
+      const { done, value } = await source.next();
+      if (done) return new Response(Buffer.concat(ahead), { headers });
+      ahead.push(value);
+      size += value.length;
+    }
+    if (outgoing.destroyed) abandon();
+    const body = new ReadableStream<Uint8Array>({
+      start: (controller) => controller.enqueue(Buffer.concat(ahead.splice(0))),
+      pull: async (controller) => {
+        try {
+          const { done, value } = await source.next();
+          if (done) controller.close();
+          else controller.enqueue(value);
+        } catch (error) {
+          if (!outgoing.destroyed)
+            log.warn({ path: c.req.path }, `A download broke off: ${toFailure(error, log).body.message}`);
+          outgoing.destroy();
+        }
+      },
+    });
+    return new Response(body, { headers });
+  }
+
+  return new Hono<Environment>()
+    .get("/", async (c) => c.json(await workspaces.describe(c.var.principal, locate(c))))
+    .get("/tree", async (c) => {
+      const path = pathParameter(c, "path") ?? "";
+      const page = { ...readQuery(c, paging), after: pathParameter(c, "after") };
+      const { entries, next = null } = await (await open(c)).reader.list(path, page);
+      return c.json({ path, entries, next });
+    })
+    .get("/file", async (c) => {
+      const path = pathParameter(c, "path");
+      if (!path) throw new TidemarkError("UnsafePath", "malformed", "Name a file with ?path=, relative to /workspace.");
+      const { reader } = await open(c);
+      return download(
+        c,
+        reader.read(path),
+        attachment(path.slice(path.lastIndexOf("/") + 1), "application/octet-stream"),
+      );
+    })
+    .get("/archive", async (c) => {
+      const workspace = await open(c);
+      await workspace.check();
+      return download(c, workspace.reader.archive(), attachment(`${workspace.info.run_id}.tar.gz`, "application/gzip"));
+    });
+}

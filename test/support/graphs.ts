@@ -1,0 +1,62 @@
+import { appendFileSync, existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { FakeListChatModel } from "@langchain/core/utils/testing";
+import { Annotation, interrupt, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+
+const log = Annotation<unknown[]>({ reducer: (old, added) => old.concat(added), default: () => [] });
+
+export const echo = new StateGraph(MessagesAnnotation)
+  .addNode("reply", ({ messages }, config) => {
+    const { content } = messages.at(-1);
+    if (content === "throw") throw new RangeError("the node broke");
+    config.writer({ heard: content });
+    return { messages: [{ role: "ai", content }] };
+  })
+  .addEdge("__start__", "reply")
+  .compile();
+
+export const chat = new StateGraph(MessagesAnnotation)
+  .addNode("model", async ({ messages }) => {
+    const model = new FakeListChatModel({ responses: [`seen ${messages.length}`] });
+    return { messages: [await model.invoke(messages)] };
+  })
+  .addEdge("__start__", "model")
+  .compile();
+
+const inner = new StateGraph(Annotation.Root({ answer: Annotation<string> }))
+  .addNode("question", () => ({ answer: interrupt("Go on?") }))
+  .addEdge("__start__", "question")
+  .compile();
+
+export const ask = new StateGraph(Annotation.Root({ answer: Annotation<string>, log }))
+  .addNode("before", () => ({ log: ["before"] }))
+  .addNode("inner", inner)
+  .addNode("after", ({ answer }) => ({ log: [answer] }))
+  .addEdge("__start__", "before")
+  .addEdge("before", "inner")
+  .addEdge("inner", "after")
+  .compile();
+
+/** Takes `steps` steps that each add `size` characters. It notes each in `trace`, and the last waits for `gate`. */
+export const count = new StateGraph(
+  Annotation.Root({ steps: Annotation, size: Annotation, trace: Annotation, gate: Annotation, log }),
+)
+  .addNode("step", async ({ steps, size, trace, gate, log }, { signal }) => {
+    if (trace) appendFileSync(trace, `${log.length}\n`);
+    while (gate && log.length === steps - 1 && !existsSync(gate)) await sleep(10, null, { signal });
+    const filler = size ? Buffer.from(crypto.getRandomValues(new Uint8Array(size * 0.75))).toString("base64") : "";
+    return { log: [`${log.length}${filler}`] };
+  })
+  .addEdge("__start__", "step")
+  .addConditionalEdges("step", ({ steps, log }) => (log.length < steps ? "step" : "__end__"))
+  .compile();
+
+export const settings = new StateGraph(Annotation.Root({ seen: Annotation }))
+  .addNode("look", (_, { configurable: { tone, size }, context }) => ({ seen: { tone, size, context } }))
+  .addEdge("__start__", "look")
+  .compile();
+
+export const suicide = new StateGraph(MessagesAnnotation)
+  .addNode("die", () => process.kill(process.pid, "SIGKILL"))
+  .addEdge("__start__", "die")
+  .compile();

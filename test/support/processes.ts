@@ -1,0 +1,25 @@
+import { readdirSync, readFileSync } from "node:fs";
+
+function stat(pid: number): string[] | undefined {
+  try {
+    const line = readFileSync(`/proc/${pid}/stat`, "latin1");
+    return line.slice(line.lastIndexOf(")") + 2).split(" ");
+  } catch {
+    return undefined;
+  }
+}
+
+export function isAlive(pid: number): boolean {
+  return !["Z", "X", undefined].includes(stat(pid)?.[0]);
+}
+
+/** The living processes beneath one that a test started. For a server, those are its sandboxes. */
+export function descendants(root: number | undefined): number[] {
+  const parents = readdirSync("/proc")
+    .map(Number)
+    .filter((pid) => pid > 0)
+    .map((pid) => ({ pid, parent: Number(stat(pid)?.[1]) }));
+  const below = (parent: number | undefined): number[] =>
+    parents.filter((entry) => entry.parent === parent).flatMap(({ pid }) => [pid, ...below(pid)]);
+  return below(root).filter(isAlive);
+}
