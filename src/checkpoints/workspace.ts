@@ -38,7 +38,6 @@ export class Workspace {
   readonly #store: CheckpointStore;
   readonly #folder: SnapshotFolder;
   readonly #source: PackSource;
-  readonly #sink: PackSink;
   /** What the folder held when it was last captured or restored. */
   #latest: Snapshot | undefined;
   #queue: Promise<unknown> = Promise.resolve();
@@ -56,19 +55,24 @@ export class Workspace {
     this.#directory = resolve(folder);
     this.#store = store;
     this.#source = { read: (digest, offset, length) => store.get(keyOf(digest), { offset, length }) };
-    this.#sink = {
-      put: async (digest, bytes) => {
-        if (!(await this.#has({ digest, size: bytes.length }))) await store.put(keyOf(digest), bytes, digest);
-      },
-    };
   }
 
   /** Stores the folder's state and returns a reference to it, as plain JSON. After the first, it stores only changes. */
   capture({ signal }: { signal?: AbortSignal } = {}): Promise<Snapshot> {
     return this.#inTurn(async () => {
-      await this.#refuseServerStore();
-      const parent = this.#latest && (await this.#isStored(this.#latest)) ? this.#latest : undefined;
-      this.#latest = await this.#folder.capture({ parent, source: this.#source, sink: this.#sink, signal });
+      // Both questions to the store are answered while the folder is scanned.
+      const parent = this.#latest;
+      const allowed = this.#refuseServerStore();
+      const put: PackSink["put"] = async (digest, bytes) => {
+        await allowed;
+        if (!(await this.#has({ digest, size: bytes.length }))) await this.#store.put(keyOf(digest), bytes, digest);
+      };
+      const options = { source: this.#source, sink: { put }, signal };
+      const capturing = this.#folder.capture({ parent, ...options });
+      const checks = Promise.all([!parent || this.#isStored(parent), allowed]);
+      await Promise.allSettled([capturing, checks]);
+      const [parentIsStored] = await checks;
+      this.#latest = await (parentIsStored ? capturing : this.#folder.capture(options));
       return structuredClone(this.#latest);
     });
   }

@@ -8,18 +8,18 @@ import { MAX_PACKS, MAX_SKIPPED, type TreeEntry } from "../format/model.js";
 import { PackWriter } from "../format/pack-writer.js";
 import { toText } from "../format/paths.js";
 import type { ParsedSnapshot } from "../format/snapshot-shape.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadCompress } from "../format/zstd.js";
 import { describeExcess, type NamedLimits, tooLarge } from "../limits.js";
 import { findEntry, type Tree } from "../tree/tree.js";
 import { writeTree } from "../tree/tree-writer.js";
-import type { PackSink, SkippedEntry } from "../types.js";
+import type { PackSink } from "../types.js";
 import { liveBytes, packsToRetire, SMALL_PACK_BYTES } from "./compaction.js";
 import { ContentsReader } from "./contents.js";
 import { EntryList } from "./entries.js";
 import { KnownChunks } from "./known-chunks.js";
 import { assertWithinLimits } from "./oversize.js";
 
-/** From this much changed content on, it pays to look for it in the whole parent: it may have been moved or copied. */
+/** When sizes change by this much, it pays to search the whole parent: files may have been moved or copied. */
 const SEARCH_PARENT_BYTES = 256 * 1024;
 /** A scan goes on this far past the limit, to find out which folders are to blame. */
 const EXTRA_SCANNED_ITEMS = 100_000;
@@ -37,9 +37,8 @@ export interface CaptureOptions {
 
 interface Reading {
   found: Scan;
-  /** One for each of `found.items`. */
-  rows: (TreeEntry | undefined)[];
-  skipped: SkippedEntry[];
+  list: EntryList;
+  entries: TreeEntry[];
   retired: ReadonlySet<string>;
 }
 
@@ -47,18 +46,22 @@ interface Reading {
 export async function capture(options: CaptureOptions): Promise<StatCache> {
   const { parent, limits } = options;
   const packs = new PackWriter(options.sink);
-  const { found, rows, skipped, retired } = await readFolder(options, packs);
+  const { found, list, entries, retired } = await readFolder(options, packs);
   options.onRead();
 
-  const entries = rows.filter((row) => row !== undefined);
-  const bytes = entries.reduce((sum, entry) => sum + entry.size, 0);
+  const { bytes, skipped } = list;
   const excess = describeExcess(bytes, entries.length, limits);
   if (excess) throw tooLarge(`${excess} Files grew while they were read. Raise ${limits.settingPrefix}maxBytes.`);
 
   // Pages hold names and times, so contents that other threads might share stay out of their pack. A small change
   // is better off with one upload.
   if (packs.sizes.size > 0 || packs.openBytes >= SMALL_PACK_BYTES) packs.seal();
-  const levels = await writeTree(entries, { zstd: await loadZstd(), packs, previous: parent?.levels ?? [], retired });
+  const levels = await writeTree(entries, {
+    compress: await loadCompress(),
+    packs,
+    previous: parent?.levels ?? [],
+    retired,
+  });
   packs.seal();
   const sizes = new Map([
     ...(parent?.snapshot.packs ?? []).map(({ digest, size }) => [digest, size] as const),
@@ -83,9 +86,7 @@ export async function capture(options: CaptureOptions): Promise<StatCache> {
     skipped: skipped.slice(0, MAX_SKIPPED).map(({ path, reason }) => ({ path: toText(path), reason })),
     skippedCount: skipped.length,
   };
-  found.items.forEach((item, index) => {
-    item.entry = rows[index];
-  });
+  list.commit();
   return { tree: { snapshot, entries, levels }, scan: found };
 }
 
@@ -97,15 +98,15 @@ async function readFolder(options: CaptureOptions, packs: PackWriter): Promise<R
   const access = new FolderAccess(root);
   try {
     const found = await scan({ place, shift, access, previous, maxItems: limits.maxEntries + EXTRA_SCANNED_ITEMS });
-    assertWithinLimits(found, limits);
     const before = parent?.entries ?? [];
     const list = new EntryList(root, found, before);
+    assertWithinLimits(found, list.bytes, limits);
     // Compaction waits for a change, so that a capture with none writes nothing.
     const retired = parent && list.differs() ? packsToRetire(parent) : new Set<string>();
     const files = list.filesToRead(retired);
     const known = new KnownChunks(entriesToSearch(files, before), retired);
     const contents = await new ContentsReader({ root, shift, packs, known, maxBytes: limits.maxBytes }).read(files);
-    return { found, rows: list.build(contents), skipped: list.skipped, retired };
+    return { found, list, entries: list.build(contents), retired };
   } finally {
     await shift.end();
     access.revoke();
@@ -113,6 +114,13 @@ async function readFolder(options: CaptureOptions, packs: PackWriter): Promise<R
 }
 
 function entriesToSearch(files: readonly Item[], before: readonly TreeEntry[]): readonly TreeEntry[] {
-  if (files.reduce((sum, file) => sum + file.size, 0) >= SEARCH_PARENT_BYTES) return before;
-  return files.flatMap((file) => findEntry(before, file.path) ?? []);
+  const olderVersions: TreeEntry[] = [];
+  let unexplained = 0;
+  for (const { path, size } of files) {
+    const older = findEntry(before, path);
+    if (older) olderVersions.push(older);
+    unexplained += Math.abs(size - (older?.size ?? 0));
+    if (unexplained >= SEARCH_PARENT_BYTES) return before;
+  }
+  return olderVersions;
 }

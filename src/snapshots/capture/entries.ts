@@ -8,23 +8,33 @@ import { findEntry } from "../tree/tree.js";
 import type { SkippedEntry } from "../types.js";
 import type { Contents } from "./contents.js";
 
-/** Turns the items of a scan into the rows of a file list. A row that has not changed is the parent's own object. */
+/**
+ * Turns the items of a scan into the rows of a file list. A row that has not changed is the parent's own object.
+ * Only the constructor looks at every item: the rest of the work follows what changed.
+ */
 export class EntryList {
   readonly skipped: SkippedEntry[];
+  /** The size of all files: by their stats at first, and by what was read after `build`. */
+  bytes = 0;
   readonly #root: string;
   readonly #items: readonly Item[];
   readonly #before: readonly TreeEntry[];
+  readonly #rows: (TreeEntry | undefined)[];
+  /** The indexes of the rows that may differ from what the stat cache says, ascending. */
+  #open: number[] = [];
   /** For each file with several names in the folder, the item with the first of them. */
   readonly #firstLinks = new Map<Item, Item>();
   #retired: ReadonlySet<string> = new Set();
 
-  constructor(root: string, scan: Scan, before: readonly TreeEntry[]) {
+  constructor(root: string, { items, skipped }: Scan, before: readonly TreeEntry[]) {
     this.#root = root;
-    this.#items = scan.items;
+    this.#items = items;
     this.#before = before;
-    this.skipped = [...scan.skipped];
+    this.skipped = [...skipped];
+    this.#rows = new Array(items.length);
+    this.#survey();
     const byInode = new Map<string, Item>();
-    for (const item of scan.items) {
+    for (const item of this.#openItems()) {
       if (item.nlink < 2 || typeOf(item) !== "file") continue;
       const inode = inodeOf(root, item);
       const first = byInode.get(inode);
@@ -33,39 +43,69 @@ export class EntryList {
     }
   }
 
+  #survey(): void {
+    let bytes = 0;
+    for (let index = 0; index < this.#items.length; index++) {
+      const item = this.#items[index] as Item;
+      const isFile = typeOf(item) === "file";
+      this.#rows[index] = item.entry;
+      if (isFile) bytes += item.size;
+      // Which name of a hard link comes first can change with no change to the file.
+      if (!item.entry || (isFile && (item.nlink > 1 || item.entry.link))) this.#open.push(index);
+    }
+    this.bytes = bytes;
+  }
+
+  #openItems(): Item[] {
+    return this.#open.map((index) => this.#items[index] as Item);
+  }
+
   /** Whether the stats alone show that the folder differs from the parent. */
   differs(): boolean {
     if (this.#items.length !== this.#before.length) return true;
-    return this.#items.some((item, index) => {
-      const old = this.#before[index] as TreeEntry;
-      return !item.entry && (item.path !== old.path || !looksLike(item, old));
+    return this.#openItems().some((item) => {
+      const old = item.entry ?? findEntry(this.#before, item.path);
+      return !old || !looksLike(item, old);
     });
   }
 
   /** The files whose contents are unknown or lie in a retired pack. */
   filesToRead(retired: ReadonlySet<string>): Item[] {
     this.#retired = retired;
-    return this.#items.filter((item) => {
-      if (item.entry && this.#isKept(item.entry.chunks)) return false;
-      return typeOf(item) === "file" && item.size > 0 && (this.#firstLinks.get(item) ?? item) === item;
+    const isUnknown = ({ entry }: Item) => !entry || !this.#isKept(entry.chunks);
+    if (retired.size > 0) {
+      const open = new Set(this.#open);
+      this.#open = [...this.#items.keys()].filter((index) => open.has(index) || isUnknown(this.#items[index] as Item));
+    }
+    return this.#openItems().filter((item) => {
+      return (
+        isUnknown(item) && typeOf(item) === "file" && item.size > 0 && (this.#firstLinks.get(item) ?? item) === item
+      );
     });
   }
 
-  /** One row for each item, or none for one that could not be read. */
-  build(contents: ReadonlyMap<Item, Contents>): (TreeEntry | undefined)[] {
-    const hasLinks = this.#firstLinks.size > 0;
+  /** The file list. An item that could not be read has no row in it. */
+  build(contents: ReadonlyMap<Item, Contents>): TreeEntry[] {
     const firstRows = new Map<Item, TreeEntry>();
-    return this.#items.map((item) => {
-      const first = hasLinks ? this.#firstLinks.get(item) : undefined;
-      const { entry } = item;
-      if (entry && !first && !entry.link && this.#isKept(entry.chunks)) return entry;
+    let complete = true;
+    for (const index of this.#open) {
+      const item = this.#items[index] as Item;
+      const first = this.#firstLinks.get(item);
       const source = first ?? item;
       const chunks = firstRows.get(source)?.chunks ?? contents.get(source) ?? source.entry?.chunks ?? NO_CHUNKS;
       if (chunks === "denied") this.skipped.push({ path: item.path, reason: DENIED });
       const row = typeof chunks === "string" ? undefined : this.#describe(item, chunks, first?.path ?? "");
       if (row && first === item) firstRows.set(item, row);
-      return row;
-    });
+      if (typeOf(item) === "file") this.bytes += (row?.size ?? 0) - item.size;
+      this.#rows[index] = row;
+      complete &&= row !== undefined;
+    }
+    return complete ? (this.#rows as TreeEntry[]) : this.#rows.filter((row) => row !== undefined);
+  }
+
+  /** Notes each new row on its item, for the stat cache. Only for when the snapshot is stored. */
+  commit(): void {
+    for (const index of this.#open) (this.#items[index] as Item).entry = this.#rows[index];
   }
 
   #isKept(chunks: readonly Chunk[]): boolean {

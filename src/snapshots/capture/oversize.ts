@@ -7,13 +7,7 @@ import { MAX_FILE_BYTES } from "./chunker.js";
 const sizeOf = (item: Item): number => (typeOf(item) === "file" ? item.size : 0);
 
 /** Refuses a folder that is over a limit before any of it is read. */
-export function assertWithinLimits(scan: Scan, limits: NamedLimits): void {
-  let bytes = 0;
-  let huge: Item | undefined;
-  for (const item of scan.items) {
-    bytes += sizeOf(item);
-    if (sizeOf(item) > MAX_FILE_BYTES) huge = item;
-  }
+export function assertWithinLimits(scan: Scan, bytes: number, limits: NamedLimits): void {
   const excess = describeExcess(bytes, scan.items.length, limits);
   if (excess) {
     const byCount = scan.items.length > limits.maxEntries;
@@ -26,6 +20,7 @@ export function assertWithinLimits(scan: Scan, limits: NamedLimits): void {
       `${scan.complete ? excess : excess.replace("has", "has at least")} Largest: ${largest.join(", ")}. ${advice}`,
     );
   }
+  const huge = bytes > MAX_FILE_BYTES && scan.items.find((item) => sizeOf(item) > MAX_FILE_BYTES);
   if (huge) {
     const limit = formatBytes(MAX_FILE_BYTES);
     throw tooLarge(

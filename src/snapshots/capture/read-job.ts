@@ -3,7 +3,7 @@ import { hasVanished, isDenied, onDisk } from "../disk/item.js";
 import { openToRead } from "../disk/permissions.js";
 import { type Frame, sealFrame, sha256 } from "../format/frame.js";
 import { isAllZeros } from "../format/zeros.js";
-import { loadZstd, type Zstd } from "../format/zstd.js";
+import { type Compress, loadCompress } from "../format/zstd.js";
 import { chunkEnd, maxChunkBytes, minChunkBytes } from "./chunker.js";
 import { includesId } from "./known-chunks.js";
 
@@ -46,7 +46,7 @@ let scratch: Buffer | undefined;
 
 /** Reads files, cuts them into chunks, and compresses the chunks that are not stored yet. */
 export async function readFiles(request: ReadRequest): Promise<ReadResult> {
-  const zstd = await loadZstd();
+  const compress = await loadCompress();
   scratch ??= Buffer.allocUnsafeSlow(JOB_BYTES + 1);
   const buffer = scratch;
   const result: ReadResult = {
@@ -83,7 +83,7 @@ export async function readFiles(request: ReadRequest): Promise<ReadResult> {
     result.files.push(result.ids.length - before);
     if (continues) result.next = request.offset + position;
   }
-  compress(zstd, buffer, request.knownIds, result);
+  storeChunks(compress, buffer, request.knownIds, result);
   return result;
 }
 
@@ -114,7 +114,7 @@ export function readInto(
 }
 
 /** Moves the chunks to be stored together at the start of the buffer, and compresses them in blocks. */
-function compress(zstd: Zstd, buffer: Buffer, knownIds: Uint8Array, result: ReadResult): void {
+function storeChunks(compress: Compress, buffer: Buffer, knownIds: Uint8Array, result: ReadResult): void {
   const { ids, lengths, frameIndexes, offsets, frames } = result;
   const known = ids.map((id) => id !== "" && includesId(knownIds, id));
   const bytesWhere = (test: (i: number) => unknown) => lengths.reduce((sum, n, i) => (test(i) ? sum + n : sum), 0);
@@ -125,7 +125,7 @@ function compress(zstd: Zstd, buffer: Buffer, knownIds: Uint8Array, result: Read
   let blockStart = 0;
   let blockEnd = 0;
   const seal = () => {
-    if (blockEnd > blockStart) frames.push(sealFrame(zstd, buffer.subarray(blockStart, blockEnd)));
+    if (blockEnd > blockStart) frames.push(sealFrame(compress, buffer.subarray(blockStart, blockEnd)));
     blockStart = blockEnd;
   };
   for (let i = 0; i < ids.length; i++) {

@@ -11,7 +11,7 @@ export type Stat = Pick<Stats, "mode" | "size" | "mtimeMs" | "ctimeMs" | "ino" |
 /** A file, folder or link as a scan found it. */
 export interface Item extends Stat {
   path: string;
-  /** False when it could still change without its stat changing. */
+  /** Whether the stat can be trusted: false once it is out of date, or if a change might not show in it. */
   settled: boolean;
   /** What it holds, for as long as its stat stays the same. */
   entry: TreeEntry | undefined;
@@ -113,7 +113,7 @@ export function onDisk(root: string, path: string): string | Buffer {
 
 /** Whether an error means that the path has gone, or is no longer what a scan found. */
 export function hasVanished(error: unknown): boolean {
-  return ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR"].includes(codeOf(error) ?? "");
+  return ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "ESPIPE", "ENXIO"].includes(codeOf(error) ?? "");
 }
 
 export function isDenied(error: unknown): boolean {

@@ -77,8 +77,11 @@ export class Lister {
       return;
     }
     if (!typeOf(stat)) this.#skip(listing, path, specialKind(stat));
-    else if (!this.#excluded?.ignores(toText(isFolder(stat) ? `${path}/` : path)))
-      listing.items.push(toItem(path, stat));
+    else this.addItem(listing, toItem(path, stat));
+  }
+
+  addItem(listing: Listing, item: Item): void {
+    if (!this.#excluded?.ignores(toText(isFolder(item) ? `${item.path}/` : item.path))) listing.items.push(item);
   }
 
   #skip(listing: Listing, path: string, reason: string): void {

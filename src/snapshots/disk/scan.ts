@@ -24,6 +24,8 @@ export interface ScanOptions {
   access: FolderAccess;
   previous: Scan | undefined;
   maxItems?: number;
+  /** What folders that were just made hold, so that they need not be read. A path stands for an unknown stat. */
+  created?: ReadonlyMap<string, readonly (Item | string)[]>;
 }
 
 export function scan(options: ScanOptions): Promise<Scan> {
@@ -34,7 +36,6 @@ class Scanner {
   readonly #options: ScanOptions;
   readonly #lister: Lister;
   readonly #listings = new Map<string, Listing>();
-  readonly #changed = new Set<Item>();
   readonly #started = Date.now();
   #room: number;
 
@@ -64,6 +65,7 @@ class Scanner {
     return result;
   }
 
+  /** Takes the trust away from items that have changed. */
   async #findChanged(items: readonly Item[]): Promise<void> {
     const { place, shift } = this.#options;
     const prefix = `${place.root}/`;
@@ -75,7 +77,7 @@ class Scanner {
         fields: packStats(part),
       });
       const job = shift.run("findChanged", input).then((indexes) => {
-        for (const index of indexes) this.#changed.add(part[index] as Item);
+        for (const index of indexes) (part[index] as Item).settled = false;
       });
       jobs.push(job);
     }
@@ -85,25 +87,38 @@ class Scanner {
   /** Works from the top down, so that nothing is read through a folder that has become a link. */
   #refresh(folder: Item, previous: Scan, newFolders: string[]): void {
     if (isLocked(folder)) this.#options.access.grant(folder.path, "read");
-    const before = previous.listings.get(folder.path);
-    if (!before) {
+    const listing = this.#listKnown(folder, previous.listings.get(folder.path));
+    if (!listing) {
       newFolders.push(folder.path);
       return;
     }
-    const holds = (item: Item) => item.settled && !this.#changed.has(item);
-    let listing = before;
-    // Only an item from the earlier scan is settled yet, and an unchanged folder has the same names.
-    if (!folder.settled) {
-      listing = this.#lister.list(folder.path, new Map(before.items.filter(holds).map((item) => [item.path, item])));
-    } else if (!before.items.every(holds)) {
-      listing = { items: [], skipped: [...before.skipped] };
-      for (const item of before.items) {
-        if (holds(item)) listing.items.push(item);
-        else this.#lister.add(listing, item.path);
-      }
-    }
     this.#record(folder.path, listing);
     for (const item of listing.items) if (isFolder(item) && this.#room >= 0) this.#refresh(item, previous, newFolders);
+  }
+
+  /** The items that are settled at this point are those of the earlier scan that have not changed. */
+  #listKnown(folder: Item, before: Listing | undefined): Listing | undefined {
+    const created = this.#options.created?.get(folder.path);
+    if (created) return this.#listFrom(created, []);
+    if (!before) return undefined;
+    const settled = (item: Item) => item.settled;
+    if (!folder.settled) {
+      return this.#lister.list(folder.path, new Map(before.items.filter(settled).map((item) => [item.path, item])));
+    }
+    if (before.items.every(settled)) return before;
+    return this.#listFrom(
+      before.items.map((item) => (item.settled ? item : item.path)),
+      [...before.skipped],
+    );
+  }
+
+  #listFrom(contents: readonly (Item | string)[], skipped: SkippedEntry[]): Listing {
+    const listing: Listing = { items: [], skipped };
+    for (const one of contents) {
+      if (typeof one === "string") this.#lister.add(listing, one);
+      else this.#lister.addItem(listing, one);
+    }
+    return listing;
   }
 
   async #listNew(folders: string[]): Promise<void> {

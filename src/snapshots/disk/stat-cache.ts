@@ -7,7 +7,7 @@ import type { Block, TreeEntry } from "../format/model.js";
 import { decodePage } from "../format/page-decoder.js";
 import { parentOf } from "../format/paths.js";
 import type { ParsedSnapshot } from "../format/snapshot-shape.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadDecompress } from "../format/zstd.js";
 import type { Tree } from "../tree/tree.js";
 import type { SkippedEntry } from "../types.js";
 import { type Item, isFolder, packStats, unpackItem } from "./item.js";
@@ -75,9 +75,9 @@ export async function loadStatCache(file: string, exclude: readonly string[]): P
   try {
     const saved = readSaved(file);
     if (saved?.version !== VERSION || saved.exclude !== JSON.stringify(exclude)) return undefined;
-    const zstd = await loadZstd();
+    const decompress = await loadDecompress();
     const levels = saved.levels.map((pages) =>
-      pages.map(({ block, frame }) => decodePage(openFrame(zstd, block, frame), block, new Uint8Array(frame))),
+      pages.map(({ block, frame }) => decodePage(openFrame(decompress, block, frame), block, new Uint8Array(frame))),
     );
     const entries: TreeEntry[] = [];
     for (const page of levels[0] ?? []) entries.push(...page.entries);

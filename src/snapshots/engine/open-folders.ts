@@ -6,10 +6,11 @@ import { hasVanished } from "../disk/item.js";
 import type { Place } from "../disk/lister.js";
 import { loadStatCache, type StatCache, saveStatCache } from "../disk/stat-cache.js";
 import { type ParsedSnapshot, parseShape } from "../format/snapshot-shape.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadCompress } from "../format/zstd.js";
 import type { NamedLimits } from "../limits.js";
 import { restore } from "../restore/restore.js";
 import { loadTree } from "../tree/tree.js";
+import { startHelpers } from "./crew.js";
 import type { Caller } from "./protocol.js";
 
 /** Comes with every request, so an engine that has restarted needs nothing else. */
@@ -25,6 +26,9 @@ interface OpenFolder {
   cache: StatCache | undefined;
   unsaved: boolean;
 }
+
+/** From here on a restore gains from helpers that start while its file list loads. */
+const MANY_ENTRIES = 2000;
 
 const folders = new Map<number, OpenFolder>();
 
@@ -63,7 +67,7 @@ function describes({ tree }: StatCache, snapshot: ParsedSnapshot): boolean {
 }
 
 export async function prepareFolder(settings: FolderSettings): Promise<void> {
-  await Promise.all([open(settings), loadZstd()]);
+  await Promise.all([open(settings), loadCompress()]);
 }
 
 export async function captureFolder(
@@ -90,6 +94,7 @@ export async function restoreFolder(
 ): Promise<void> {
   const folder = await open(settings);
   try {
+    if (snapshot.entries >= MANY_ENTRIES) startHelpers();
     const tree = await loadTree(snapshot, source, folder.cache?.tree);
     mkdirSync(settings.directory, { recursive: true });
     folder.cache = await restore({ place: locate(settings), tree, cache: folder.cache, source, signal });

@@ -6,8 +6,8 @@ export const MAX_NAME_BYTES = 255;
 export const MAX_PATH_BYTES = 3840;
 export const MAX_TARGET_BYTES = 4095;
 export const MAX_BLOCK_BYTES = 8 * 1024 * 1024;
-export const MAX_PAGE_ROWS = 4096;
-export const MAX_LEVEL = 15;
+export const MAX_PAGE_ROWS = 256;
+export const MAX_LEVEL = 9;
 /** Holds for every chunk but a file's last, so the number of chunks follows from a snapshot's size. */
 export const MIN_CHUNK_BYTES = 4096;
 export const MAX_MTIME_SECONDS = 9e9;

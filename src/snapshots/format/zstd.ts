@@ -1,13 +1,18 @@
+// zstd comes from node:zlib where it has it. Node 20 compresses with a prebuilt addon, which is twice as fast as
+// WebAssembly, and decompresses with WebAssembly, because the addon cannot limit its output.
 import { createRequire } from "node:module";
 import zlib from "node:zlib";
 import { addonFile, wasmLoaderFile } from "../runtime-files.js";
 
 const LEVEL = 3;
 
-export interface Zstd {
-  compress(bytes: Buffer): Buffer;
-  /** Takes one frame that declares `size` as its content size. zstd itself then refuses to produce more. */
-  decompress(frame: Buffer, size: number): Buffer;
+export type Compress = (bytes: Buffer) => Buffer;
+/** Throws rather than produce more than `size` bytes. */
+export type Decompress = (frame: Buffer, size: number) => Buffer;
+
+interface Zstd {
+  compress: Compress;
+  decompress: Decompress;
 }
 
 interface ZlibWithZstd {
@@ -16,14 +21,13 @@ interface ZlibWithZstd {
 }
 
 interface Addon {
-  Encoder: new (level: number) => { encodeSync(bytes: Buffer): Buffer };
-  Decoder: new () => { decodeSync(frame: Buffer): Buffer };
+  Encoder: new (level: number) => { encodeSync: Compress };
 }
 
 interface Wasm {
   isLoaded: Promise<void>;
   compress(bytes: Buffer, level: number): Buffer;
-  decompress(frame: Buffer, size: number): Buffer;
+  decompress: Decompress;
 }
 
 const load = createRequire(import.meta.url);
@@ -32,32 +36,17 @@ export function builtInZstd(): Zstd | undefined {
   const { zstdCompressSync, zstdDecompressSync } = zlib as unknown as ZlibWithZstd;
   if (!zstdCompressSync) return undefined;
   return {
-    compress: (bytes) => zstdCompressSync(bytes, { pledgedSrcSize: bytes.length }),
+    compress: (bytes) => zstdCompressSync(bytes, { pledgedSrcSize: bytes.length, chunkSize: 64 * 1024 }),
     decompress: (frame, size) => zstdDecompressSync(frame, { maxOutputLength: size, chunkSize: size + 64 }),
   };
 }
 
-/** The addon writes a six-byte header with a window size. The format wants one with the content size. */
-function withContentSize(frame: Buffer, size: number): Buffer {
-  if ((frame[4] as number) & 0xe3) return frame;
-  const header = Buffer.alloc(9);
-  frame.copy(header, 0, 0, 4);
-  header[4] = (frame[4] as number) | 0xa0;
-  header.writeUInt32LE(size, 5);
-  return Buffer.concat([header, frame.subarray(6)]);
-}
-
-export function addonZstd(): Zstd | undefined {
+export function addonCompress(): Compress | undefined {
   const file = addonFile();
   if (!file) return undefined;
   try {
-    const { Encoder, Decoder } = load(file) as Addon;
-    const encoder = new Encoder(LEVEL);
-    const decoder = new Decoder();
-    return {
-      compress: (bytes) => withContentSize(encoder.encodeSync(bytes), bytes.length),
-      decompress: (frame) => decoder.decodeSync(frame),
-    };
+    const encoder = new (load(file) as Addon).Encoder(LEVEL);
+    return (bytes) => encoder.encodeSync(bytes);
   } catch {
     // A sandbox image can have another C library or processor than the host that the addon was installed for.
     return undefined;
@@ -70,10 +59,15 @@ export async function wasmZstd(): Promise<Zstd> {
   return { compress: (bytes) => wasm.compress(bytes, LEVEL), decompress: wasm.decompress };
 }
 
-let fastest: Zstd | Promise<Zstd> | undefined;
+let compress: Compress | Promise<Compress> | undefined;
+let decompress: Decompress | Promise<Decompress> | undefined;
 
-/** The fastest implementation that works here. They all read each other's frames. */
-export async function loadZstd(): Promise<Zstd> {
-  fastest ??= builtInZstd() ?? addonZstd() ?? wasmZstd();
-  return fastest;
+export async function loadCompress(): Promise<Compress> {
+  compress ??= builtInZstd()?.compress ?? addonCompress() ?? wasmZstd().then((zstd) => zstd.compress);
+  return compress;
+}
+
+export async function loadDecompress(): Promise<Decompress> {
+  decompress ??= builtInZstd()?.decompress ?? wasmZstd().then((zstd) => zstd.decompress);
+  return decompress;
 }

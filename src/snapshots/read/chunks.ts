@@ -2,7 +2,7 @@ import { inParallel } from "../engine/in-parallel.js";
 import { chunkBytes, openFrame } from "../format/frame.js";
 import { type Block, blockKey, type Chunk } from "../format/model.js";
 import { frameIn, type PackReader, toSpans } from "../format/pack-reader.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadDecompress } from "../format/zstd.js";
 
 /** How much content a reader assembles at once. Each block is fetched once for a window, however it is scattered. */
 export const WINDOW_BYTES = 8 * 1024 * 1024;
@@ -23,12 +23,12 @@ export async function assemble(parts: readonly (Chunk | Uint8Array)[], packs: Pa
     }
     position += part.length;
   }
-  const zstd = await loadZstd();
+  const decompress = await loadDecompress();
   const blocks = Array.from(uses.values(), (use) => use.block);
   await inParallel(toSpans(blocks, WINDOW_BYTES), 4, async (span) => {
     const bytes = await packs.read(span);
     for (const block of span.blocks) {
-      const contents = openFrame(zstd, block, frameIn(bytes, span.offset, block));
+      const contents = openFrame(decompress, block, frameIn(bytes, span.offset, block));
       for (const place of uses.get(blockKey(block))?.places ?? [])
         output.set(chunkBytes(contents, place.chunk), place.position);
     }

@@ -6,8 +6,9 @@ import type { FolderAccess } from "../disk/permissions.js";
 import type { Scan } from "../disk/scan.js";
 import { parentOf, quote } from "../format/paths.js";
 import { findEntry, type Tree } from "../tree/tree.js";
+import { setModeAndTime } from "./metadata.js";
 import type { Plan } from "./plan.js";
-import { type Stage, setModeAndTime } from "./stage.js";
+import type { Stage } from "./stage.js";
 
 export interface ApplyOptions {
   root: string;

@@ -1,40 +1,48 @@
 import { randomBytes } from "node:crypto";
-import { chmodSync, closeSync, ftruncateSync, lstatSync, lutimesSync, mkdirSync, openSync, symlinkSync } from "node:fs";
-import { fsPath } from "../disk/item.js";
+import { chmodSync, closeSync, ftruncateSync, lstatSync, mkdirSync, openSync, symlinkSync } from "node:fs";
+import { fsPath, type Item, unpackItem } from "../disk/item.js";
 import type { Shift } from "../engine/crew.js";
 import { inParallel } from "../engine/in-parallel.js";
-import { type Block, blockKey, type TreeEntry } from "../format/model.js";
-import { PARALLEL_READS, type PackReader, toSpans } from "../format/pack-reader.js";
+import { type Block, blockKey, type Chunk, type TreeEntry } from "../format/model.js";
+import { PARALLEL_READS, type PackReader, type Span, toSpans } from "../format/pack-reader.js";
 import { isBeneath } from "../format/paths.js";
 import { LocalChunks } from "./local-chunks.js";
-import { CREATE_FLAGS, toFsTime, type Write, writeAll, writeSparse } from "./write-jobs.js";
+import { fileMode, setModeAndTime } from "./metadata.js";
+import { CREATE_FLAGS, WHOLE_FILE, type Write, writeAll, writeSparse } from "./write-jobs.js";
 
 const JOB_CONTENT_BYTES = 2 * 1024 * 1024;
 
-/** The restoring user owns every file, so as root a set-user-ID bit would hand root to whoever wrote the snapshot. */
-const FILE_MODE_BITS = process.geteuid?.() === 0 ? 0o1777 : 0o7777;
+interface Staged {
+  entry: TreeEntry;
+  /** The raw absolute path that it waits at. */
+  staged: string;
+}
 
-export function setModeAndTime(
-  path: string | Buffer,
-  { type, mode, mtime }: Pick<TreeEntry, "type" | "mode" | "mtime">,
-): void {
-  if (type !== "symlink") chmodSync(path, type === "file" ? mode & FILE_MODE_BITS : mode);
-  lutimesSync(path, toFsTime(mtime), toFsTime(mtime));
+/** What is written from one block. */
+interface BlockUse {
+  block: Block;
+  writes: Write[];
+  /** The entries of the writes that are whole files. */
+  wholeFiles: TreeEntry[];
+  /** How much of the skeleton must exist first. */
+  needs: number;
 }
 
 /** A folder, inside the one being restored, in which new entries are assembled and verified. */
 export class Stage {
   /** Raw and absolute. */
   readonly path: string;
-  /** The staged entries that are not inside a staged folder, each with the path that it waits at. */
-  readonly tops: { entry: TreeEntry; staged: string }[] = [];
+  /** The staged entries that are not inside a staged folder. */
+  readonly tops: Staged[] = [];
+  /** The stats of the files that were written in one piece, by path. */
+  readonly written = new Map<string, Item>();
   readonly #root: string;
   readonly #creatableBits: number;
-  readonly #writes = new Map<Block, Write[]>();
-  readonly #writesByKey = new Map<string, Write[]>();
-  readonly #writesByObject = new Map<Block, Write[]>();
-  /** Files that are written in several parts, and get their mode and time afterwards. */
-  readonly #unfinished: { entry: TreeEntry; staged: string }[] = [];
+  /** Each page has its own objects for the blocks that it names, so a block is found by object and then by key. */
+  readonly #uses = new Map<Block | string, BlockUse>();
+  /** All but the one-chunk files, in order. It is made bit by bit, while other threads are already writing. */
+  readonly #skeleton: Staged[] = [];
+  #made = 0;
 
   constructor(root: string) {
     this.#root = root;
@@ -44,7 +52,7 @@ export class Stage {
     chmodSync(fsPath(this.path), 0o700);
   }
 
-  /** Makes the entries, which are in the order of the file list. `older` gives what a path is known to hold now. */
+  /** Makes the entries, which are in the order of the file list. `older` gives what a file probably holds now. */
   async fill(
     entries: readonly TreeEntry[],
     { packs, shift, older }: { packs: PackReader; shift: Shift; older(path: string): TreeEntry | undefined },
@@ -55,77 +63,90 @@ export class Stage {
         top = { entry, staged: `${this.path}/${this.tops.length}` };
         this.tops.push(top);
       }
-      this.#prepare(entry, top.staged + entry.path.slice(top.entry.path.length), older);
+      const staged = top.staged + entry.path.slice(top.entry.path.length);
+      const only = entry.chunks.length === 1 && !entry.sparse ? entry.chunks[0] : undefined;
+      if (only?.block) this.#planWrite({ entry, staged }, only, WHOLE_FILE);
+      else this.#planParts({ entry, staged }, older(entry.path));
     }
-    await inParallel(toSpans(this.#writes.keys(), JOB_CONTENT_BYTES), PARALLEL_READS, async (span) => {
-      const bytes = await packs.read(span);
-      const blocks = span.blocks.map((block) => ({ block, writes: this.#writes.get(block) as Write[] }));
-      await shift.run("writeBlocks", () => ({
-        bytes,
-        offset: span.offset,
-        blocks,
-        creatableBits: this.#creatableBits,
-      }));
-    });
-    for (const { entry, staged } of this.#unfinished) setModeAndTime(fsPath(staged), entry);
+    const blocks = new Set(Array.from(this.#uses.values(), (use) => use.block));
+    await inParallel(toSpans(blocks, JOB_CONTENT_BYTES), PARALLEL_READS, (span) => this.#write(span, packs, shift));
+    this.#makeSkeleton(this.#skeleton.length);
+    for (const { entry, staged } of this.#skeleton)
+      if (entry.type !== "directory") setModeAndTime(fsPath(staged), entry);
   }
 
-  #prepare(entry: TreeEntry, staged: string, older: (path: string) => TreeEntry | undefined): void {
-    const only = entry.chunks.length === 1 && !entry.sparse ? entry.chunks[0] : undefined;
-    if (only?.block) {
-      const { id, offset, length } = only;
-      const mode = entry.mode & FILE_MODE_BITS;
-      this.#writesTo(only.block).push({
-        id,
-        offset,
-        length,
-        path: staged,
-        position: -1,
-        sparse: false,
-        mode,
-        mtime: entry.mtime,
-      });
-    } else if (entry.type === "directory") {
-      mkdirSync(fsPath(staged), 0o700);
-    } else {
-      if (entry.type === "symlink") symlinkSync(fsPath(entry.target), fsPath(staged));
-      else this.#prepareParts(entry, staged, older(entry.path));
-      this.#unfinished.push({ entry, staged });
+  #planWrite({ entry, staged }: Staged, chunk: Chunk, position: number): void {
+    const block = chunk.block as Block;
+    let use = this.#uses.get(block);
+    if (!use) {
+      use = this.#uses.get(blockKey(block)) ?? { block, writes: [], wholeFiles: [], needs: 0 };
+      this.#uses.set(block, use).set(blockKey(block), use);
     }
+    const { id, offset, length } = chunk;
+    const { sparse, mtime } = entry;
+    use.writes.push({ id, offset, length, path: staged, position, sparse, mode: fileMode(entry.mode), mtime });
+    use.needs = this.#skeleton.length;
+    if (position === WHOLE_FILE) use.wholeFiles.push(entry);
   }
 
-  #prepareParts(entry: TreeEntry, staged: string, older: TreeEntry | undefined): void {
-    const { sparse } = entry;
-    const fd = openSync(fsPath(staged), CREATE_FLAGS, 0o600);
-    const local = new LocalChunks(this.#root, older);
+  #planParts(file: Staged, older: TreeEntry | undefined): void {
+    const { entry, staged } = file;
+    this.#skeleton.push(file);
+    const local = older && entry.chunks.length > 0 ? new LocalChunks(this.#root, older) : undefined;
+    let fd: number | undefined;
     try {
-      ftruncateSync(fd, entry.size);
       let position = 0;
       for (const chunk of entry.chunks) {
-        const { id, offset, length, block } = chunk;
-        const bytes = block ? local.read(chunk) : sparse ? undefined : Buffer.alloc(length);
-        if (bytes) (sparse ? writeSparse : writeAll)(fd, bytes, position);
-        else if (block)
-          this.#writesTo(block).push({ id, offset, length, path: staged, position, sparse, mode: 0, mtime: 0 });
-        position += length;
+        const bytes = chunk.block && local?.read(chunk);
+        if (bytes) {
+          this.#makeSkeleton(this.#skeleton.length);
+          fd ??= openSync(fsPath(staged), "r+");
+          (entry.sparse ? writeSparse : writeAll)(fd, bytes, position);
+        } else if (chunk.block) {
+          this.#planWrite(file, chunk, position);
+        }
+        position += chunk.length;
       }
     } finally {
-      local.close();
-      closeSync(fd);
+      local?.close();
+      if (fd !== undefined) closeSync(fd);
     }
   }
 
-  /** Each page has its own objects for the blocks that it names. A block is still fetched only once. */
-  #writesTo(block: Block): Write[] {
-    let writes = this.#writesByObject.get(block);
-    if (writes) return writes;
-    writes = this.#writesByKey.get(blockKey(block));
-    if (!writes) {
-      writes = [];
-      this.#writesByKey.set(blockKey(block), writes);
-      this.#writes.set(block, writes);
+  #makeSkeleton(count: number): void {
+    for (; this.#made < count; this.#made++) {
+      const { entry, staged } = this.#skeleton[this.#made] as Staged;
+      if (entry.type === "directory") mkdirSync(fsPath(staged), 0o700);
+      else if (entry.type === "symlink") symlinkSync(fsPath(entry.target), fsPath(staged));
+      else makeBlankFile(staged, entry);
     }
-    this.#writesByObject.set(block, writes);
-    return writes;
+  }
+
+  async #write(span: Span, packs: PackReader, shift: Shift): Promise<void> {
+    const bytes = await packs.read(span);
+    const uses = span.blocks.map((block) => this.#uses.get(block) as BlockUse);
+    const fields = await shift.run("writeBlocks", () => {
+      for (const { needs } of uses) this.#makeSkeleton(needs);
+      const blocks = uses.map(({ block, writes }) => ({ block, writes }));
+      return { bytes, offset: span.offset, blocks, creatableBits: this.#creatableBits };
+    });
+    let index = 0;
+    for (const use of uses)
+      for (const { path } of use.wholeFiles) this.written.set(path, unpackItem(path, fields, index++));
+  }
+}
+
+/** Makes a file of the right size. Its runs of zeros stay holes only if it was sparse. */
+function makeBlankFile(path: string, { size, sparse, chunks }: TreeEntry): void {
+  const fd = openSync(fsPath(path), CREATE_FLAGS, 0o600);
+  try {
+    ftruncateSync(fd, size);
+    let position = 0;
+    for (const { block, length } of sparse ? [] : chunks) {
+      if (!block) writeAll(fd, Buffer.alloc(length), position);
+      position += length;
+    }
+  } finally {
+    closeSync(fd);
   }
 }

@@ -1,21 +1,23 @@
 // The parts of a restore that any thread can do.
-import { closeSync, constants, fchmodSync, futimesSync, openSync, readSync, writeSync } from "node:fs";
-import { fsPath, onDisk } from "../disk/item.js";
+import { closeSync, constants, fchmodSync, fstatSync, futimesSync, openSync, readSync, writeSync } from "node:fs";
+import { fsPath, onDisk, packStats, type Stat } from "../disk/item.js";
 import { openToRead } from "../disk/permissions.js";
 import { chunkBytes, openFrame, sha256 } from "../format/frame.js";
 import type { Block, Chunk } from "../format/model.js";
 import { frameIn } from "../format/pack-reader.js";
 import { isAllZeros } from "../format/zeros.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadDecompress } from "../format/zstd.js";
+import { toFsTime } from "./metadata.js";
 
 const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW } = constants;
 export const CREATE_FLAGS = O_WRONLY | O_CREAT | O_EXCL;
+export const WHOLE_FILE = -1;
 const HOLE_BYTES = 4096;
 
 /** One chunk, and the staged file that it goes into. */
 export interface Write extends Omit<Chunk, "block"> {
   path: string;
-  /** Where it goes in a file that already exists, or -1 when the chunk is the whole of a file to create. */
+  /** Where it goes in a file that already exists, or `WHOLE_FILE` to create the file. */
   position: number;
   sparse: boolean;
   mode: number;
@@ -29,14 +31,6 @@ export interface WriteRequest {
   blocks: { block: Block; writes: Write[] }[];
   /** The mode bits that creating a file keeps. */
   creatableBits: number;
-}
-
-/** Microseconds as `utimes` takes them. The quarter survives rounding, and Node reads a negative number as "now". */
-export function toFsTime(mtime: number): number | string {
-  const magnitude = Math.abs(mtime);
-  const micros = magnitude % 1e6;
-  const seconds = (magnitude - micros) / 1e6 + (micros + 0.25) / 1e6;
-  return mtime < 0 ? String(-seconds) : seconds;
 }
 
 export function writeAll(fd: number, bytes: Buffer, position: number): void {
@@ -57,14 +51,15 @@ export function writeSparse(fd: number, bytes: Buffer, position: number): void {
   writeAll(fd, bytes.subarray(pending), position + pending);
 }
 
-/** Verifies and decompresses blocks, and writes their chunks. */
-export async function writeBlocks({ bytes, offset, blocks, creatableBits }: WriteRequest): Promise<void> {
-  const zstd = await loadZstd();
+/** Verifies and decompresses blocks, and writes their chunks. Returns the stats of the whole files, in order. */
+export async function writeBlocks({ bytes, offset, blocks, creatableBits }: WriteRequest): Promise<Float64Array> {
+  const stats: Stat[] = [];
+  const decompress = await loadDecompress();
   for (const { block, writes } of blocks) {
-    const contents = openFrame(zstd, block, frameIn(bytes, offset, block));
+    const contents = openFrame(decompress, block, frameIn(bytes, offset, block));
     for (const write of writes) {
       const chunk = chunkBytes(contents, write);
-      const whole = write.position < 0;
+      const whole = write.position === WHOLE_FILE;
       const fd = openSync(fsPath(write.path), whole ? CREATE_FLAGS : O_WRONLY | O_NOFOLLOW, write.mode & 0o777);
       try {
         (write.sparse ? writeSparse : writeAll)(fd, chunk, Math.max(0, write.position));
@@ -72,11 +67,13 @@ export async function writeBlocks({ bytes, offset, blocks, creatableBits }: Writ
         if (write.mode & ~creatableBits) fchmodSync(fd, write.mode);
         const time = toFsTime(write.mtime);
         futimesSync(fd, time, time);
+        stats.push(fstatSync(fd));
       } finally {
         closeSync(fd);
       }
     }
   }
+  return packStats(stats);
 }
 
 export interface CompareRequest {

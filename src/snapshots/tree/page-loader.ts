@@ -4,7 +4,7 @@ import { type Block, blockKey, type Child, damaged, type Page } from "../format/
 import { frameIn, PARALLEL_READS, type PackReader, toSpans } from "../format/pack-reader.js";
 import { decodePage } from "../format/page-decoder.js";
 import { quote } from "../format/paths.js";
-import { loadZstd } from "../format/zstd.js";
+import { loadDecompress } from "../format/zstd.js";
 
 /** Pages that are already at hand, by `blockKey`. */
 export interface PageCache {
@@ -12,7 +12,7 @@ export interface PageCache {
   set?(key: string, page: Page): void;
 }
 
-/** A small page can expand to 4,096 long paths, so a group of pages is bounded by their number as well as size. */
+/** A small page can expand to 256 long paths, so a group of pages is bounded by their number as well as size. */
 export const GROUP_WEIGHT = 1024 * 1024;
 export const pageWeight = ({ block }: Child): number => Math.max(16 * 1024, 4 * block.size);
 
@@ -37,11 +37,11 @@ export class PageLoader {
     }
     await inParallel(toSpans(missing, Number.POSITIVE_INFINITY), PARALLEL_READS, async (span) => {
       const bytes = await this.#packs.read(span);
-      const zstd = await loadZstd();
+      const decompress = await loadDecompress();
       for (const block of span.blocks) {
         // A copy, so that a kept page does not hold the whole span in memory.
         const frame = new Uint8Array(frameIn(bytes, span.offset, block));
-        const page = decodePage(openFrame(zstd, block, frame), block, frame);
+        const page = decodePage(openFrame(decompress, block, frame), block, frame);
         this.#cache?.set?.(blockKey(block), page);
         pages.set(block, page);
       }

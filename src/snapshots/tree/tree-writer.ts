@@ -3,7 +3,7 @@ import type { Block, Child, Page, TreeEntry } from "../format/model.js";
 import type { PackWriter } from "../format/pack-writer.js";
 import { encodeBranch, encodeLeaf } from "../format/page-encoder.js";
 import { hashText } from "../format/paths.js";
-import type { Zstd } from "../format/zstd.js";
+import type { Compress } from "../format/zstd.js";
 
 /** How the rows of one level are cut into pages. */
 interface Layout<Row> {
@@ -39,7 +39,7 @@ const BRANCHES: Layout<Child> = {
 };
 
 export interface TreeWriterOptions {
-  zstd: Zstd;
+  compress: Compress;
   packs: PackWriter;
   /** The parent's pages. One whose rows are all unchanged is used again. */
   previous: readonly (readonly Page[])[];
@@ -49,9 +49,9 @@ export interface TreeWriterOptions {
 
 /** Writes the pages of a file list, and returns each level's, leaves first. Unchanged entries are the parent's objects. */
 export async function writeTree(entries: readonly TreeEntry[], options: TreeWriterOptions): Promise<Page[][]> {
-  const { zstd, packs } = options;
+  const { compress, packs } = options;
   const store = (bytes: Buffer): { block: Block; frame: Uint8Array } => {
-    const frame = sealFrame(zstd, bytes);
+    const frame = sealFrame(compress, bytes);
     return { block: packs.add(frame), frame: frame.bytes };
   };
   if (entries.length === 0) return [];
