@@ -1,5 +1,4 @@
 import { Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";
 import { TidemarkError } from "../errors.js";
 import { VERSION } from "../version.js";
@@ -7,7 +6,7 @@ import { type AccessOptions, access } from "./access.js";
 import { assistantRoutes } from "./assistant-routes.js";
 import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
-import { MAX_BODY_BYTES, readBody } from "./requests.js";
+import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
 import { liveResponse } from "./streaming.js";
 import { threadRoutes } from "./thread-routes.js";
@@ -52,11 +51,8 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   });
   if (options.workerOnly) return api;
 
-  const onError = (): never => {
-    throw new TidemarkError("BodyTooLarge", "too-large", "The request's body is over the limit of 16 MiB.");
-  };
   return api
-    .use(access(options), bodyLimit({ maxSize: MAX_BODY_BYTES, onError }))
+    .use(access(options))
     .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
     .route("/assistants", assistantRoutes(services))
     .route("/threads", threadRoutes(services))

@@ -5,7 +5,7 @@ import { messageOf, TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { Call } from "./context.js";
 
-export const MAX_BODY_BYTES = 16 * 1024 * 1024;
+const MAX_BODY_BYTES = 16 * 1024 * 1024;
 const MAX_DEPTH = 100;
 const MAX_METADATA_BYTES = 1024 * 1024;
 const MAX_PAGE = 1000;
@@ -39,9 +39,25 @@ function tooDeep(value: unknown, depth = 0): boolean {
   return depth >= MAX_DEPTH || Object.values(value).some((item) => tooDeep(item, depth + 1));
 }
 
+async function readBytes(c: Call): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  const refuseOver = (bytes: number): void => {
+    if (bytes <= MAX_BODY_BYTES) return;
+    throw new TidemarkError("BodyTooLarge", "too-large", "The request's body is over the limit of 16 MiB.");
+  };
+  refuseOver(Number(c.req.header("content-length") ?? 0));
+  for await (const chunk of c.req.raw.body?.values({ preventCancel: true }) ?? []) {
+    size += chunk.length;
+    refuseOver(size);
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
 /** An empty body is an empty object, and a field that is `null` is absent, as clients in other languages send them. */
 export async function readBody<T>(c: Call, schema: z.ZodType<T>): Promise<T> {
-  const bytes = await c.req.arrayBuffer();
+  const bytes = await readBytes(c);
   let body: unknown;
   try {
     body = bytes.byteLength === 0 ? {} : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));

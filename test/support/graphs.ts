@@ -1,5 +1,6 @@
 import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { AIMessage } from "@langchain/core/messages";
 import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { Annotation, interrupt, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 
@@ -10,7 +11,7 @@ export const echo = new StateGraph(MessagesAnnotation)
     const { content } = messages.at(-1);
     if (content === "throw") throw new RangeError("the node broke");
     config.writer({ heard: content });
-    return { messages: [{ role: "ai", content }] };
+    return { messages: [new AIMessage(content)] };
   })
   .addEdge("__start__", "reply")
   .compile();

@@ -28,11 +28,14 @@ export interface Launch {
   args?: string[];
   env?: Record<string, string | undefined>;
   cwd?: string;
+  /** A command that runs the rest of the command line. */
+  wrapper?: string[];
 }
 
 /** Starts the built command line. */
-export function launch({ args = [], env, cwd = temporaryFolder() }: Launch, faults = false) {
-  const child = spawn(process.execPath, [...(faults ? ["--import", PRELOAD] : []), MAIN, ...args], {
+export function launch({ args = [], env, cwd = temporaryFolder(), wrapper = [] }: Launch, faults = false) {
+  const [command, ...rest] = [...wrapper, process.execPath, ...(faults ? ["--import", PRELOAD] : []), MAIN, ...args];
+  const child = spawn(command, rest, {
     cwd,
     env: cleanEnvironment(env),
     stdio: ["pipe", "pipe", "pipe", ...(faults ? ["ipc" as const] : [])],

@@ -1,0 +1,123 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { folderWith } from "./support/folder-state.js";
+import { createBucket } from "./support/minio.js";
+import { createDatabase } from "./support/postgres.js";
+import { startProxy } from "./support/proxy.js";
+import { killServers, launch, Server, tidemark } from "./support/server.js";
+import { freePort } from "./support/service.js";
+import { until } from "./support/until.js";
+
+afterAll(killServers);
+
+describe("run, on the quickstart example", () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await Server.start(fileURLToPath(new URL("../examples/quickstart/tidemark.config.ts", import.meta.url)));
+  });
+  const run = (args: string[], input?: string) =>
+    tidemark(["run", ...args], { env: { TIDEMARK_URL: server.url }, input });
+  const running = async (script: string) => {
+    const command = launch({ args: ["run", "shell", script, "--url", server.url] });
+    await until(() => command.output.stdout.includes("started"));
+    return command;
+  };
+
+  test("the server says what to try", () => {
+    expect(server.process.output.stdout).toMatch(/claude .*needs ANTHROPIC_API_KEY.*\n.*shell.*\n.*demo .*scripted/);
+    expect(server.process.output.stdout).toContain(`npx tidemark run --url ${server.url} demo`);
+  });
+
+  test("shows text and tool calls, and says how to continue", async () => {
+    const first = await run(["demo", "it's one"]);
+    expect(first).toMatchObject({ code: 0, stdout: expect.stringContaining("[Scripted model] That was message 1") });
+    expect(first.stderr).toMatch(/^> Bash: printf/m);
+    const thread = /--thread (\S+)/.exec(first.stderr)[1];
+    const second = JSON.parse((await run(["demo", "two", "--thread", thread, "--json"])).stdout);
+    expect(second).toMatchObject({ thread_id: thread, status: "success", error: null, harness: { name: "claude" } });
+    expect(second.reply).toMatch(/message 2 .*\n\n- it's one\n- two$/);
+  });
+
+  test("reads the prompt from standard input", async () => {
+    expect(await run(["shell"], "echo piped")).toMatchObject({ code: 0, stdout: "piped\n" });
+  });
+
+  test("exits with 1 when the work fails, and with 2 when the command is wrong", async () => {
+    const said = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
+    expect(await run(["claude", "hello"])).toMatchObject(said(1, "Set ANTHROPIC_API_KEY"));
+    expect(JSON.parse((await run(["shell", "exit 4", "--json"])).stdout).error.message).toContain("code 4");
+    expect(await run(["nobody", "hello"])).toMatchObject(said(2, "This server has: claude, shell, demo"));
+    expect(await run(["shell", "ls", "--thread", randomUUID()])).toMatchObject(said(2, "There is no thread"));
+    expect(await run([])).toMatchObject(said(2, "missing required argument"));
+    expect(await run(["shell", "ls", "--url", `http://127.0.0.1:${await freePort()}`])).toMatchObject(
+      said(1, "tidemark serve"),
+    );
+  });
+
+  test("cancels the run on Ctrl-C", async () => {
+    const { child, exited } = await running("echo started; sleep 600");
+    child.kill("SIGINT");
+    expect(await exited).toMatchObject({ code: 1, stderr: expect.stringContaining("The run was cancelled.") });
+  });
+
+  test("follows a run across a restart of the server", async () => {
+    const fault = await server.arm("outcome.before-commit", "SIGKILL");
+    const { exited } = launch({ args: ["run", "shell", "sleep 1; echo finished", "--url", server.url] });
+    await fault.reached();
+    await server.process.exited;
+    await server.start();
+    const { code, stdout, stderr } = await exited;
+    expect([code, stdout.endsWith("finished\n")]).toEqual([0, true]);
+    expect(stderr).toMatch(/Lost the server[\s\S]*as attempt 2/);
+  });
+});
+
+test("run shows the progress of a slow restore", async () => {
+  const { bucket, endpoint, credentials } = await createBucket();
+  const proxy = await startProxy(endpoint);
+  const env = { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey };
+  const args = ["--database-url", await createDatabase(), "--checkpoint-store", `s3://${bucket}?endpoint=${proxy.url}`];
+  const server = await Server.start({ agents: { shell: { type: "command" } } }, { args, env });
+  const { thread_id } = await server.turn(await server.thread(), "shell", "echo kept > a");
+  await server.end();
+  rmSync(join(server.dataDir, "work"), { recursive: true });
+  await server.start();
+
+  let command: ReturnType<typeof launch> | undefined;
+  proxy.rule = async ({ headers }) =>
+    void (headers.range && (await until(() => command?.output.stderr.includes("Restoring the workspace"))));
+  command = launch({ args: ["run", "shell", "cat a", "--thread", thread_id, "--url", server.url] });
+  expect(await command.exited).toMatchObject({
+    code: 0,
+    stdout: "kept\n",
+    stderr: expect.stringMatching(/Restoring the workspace: 0 B of \d/),
+  });
+  await server.end();
+  await proxy.close();
+});
+
+test("init writes a configuration that doctor accepts, and never overwrites one", async () => {
+  const cwd = folderWith({ ".gitignore": "node_modules" });
+  expect((await tidemark(["init"], { cwd })).code).toBe(0);
+  expect(readFileSync(join(cwd, ".gitignore"), "utf8")).toBe("node_modules\n.tidemark/\n");
+  expect(await tidemark(["init"], { cwd })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("already exists"),
+  });
+
+  const { code, stdout } = await tidemark(["doctor"], { cwd });
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/^ok +Sandbox/m);
+  expect(stdout).toMatch(/^warning +Model of claude: .*ANTHROPIC_API_KEY/m);
+
+  const broken = await tidemark(["doctor", "--json"], { cwd, env: { PATH: "" } });
+  expect(broken.code).toBe(1);
+  expect(JSON.parse(broken.stdout).findings).toContainEqual({
+    subject: "Sandbox",
+    status: "problem",
+    detail: expect.stringContaining("Install bubblewrap"),
+  });
+});
