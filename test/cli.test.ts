@@ -87,8 +87,10 @@ test("run shows the progress of a slow restore", async () => {
   await server.start();
 
   let command: ReturnType<typeof launch> | undefined;
-  proxy.rule = async ({ headers }) =>
-    void (headers.range && (await until(() => command?.output.stderr.includes("Restoring the workspace"))));
+  proxy.rule = async ({ headers, forward }) => {
+    if (headers.range) await until(() => command?.output.stderr.includes("Restoring the workspace"));
+    return forward();
+  };
   command = launch({ args: ["run", "shell", "cat a", "--thread", thread_id, "--url", server.url] });
   expect(await command.exited).toMatchObject({
     code: 0,
