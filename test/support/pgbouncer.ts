@@ -35,6 +35,7 @@ server_reset_query_always = 1
     stopSignal: "SIGKILL",
     crashSignal: "SIGKILL",
   });
-  url.port = String(service.port);
-  return { ...service, url: url.href };
+  const pooled = new URL(url);
+  pooled.port = String(service.port);
+  return { ...service, url: pooled.href };
 }
