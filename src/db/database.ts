@@ -1,5 +1,3 @@
-import { codeOf, messageOf } from "../errors.js";
-
 export interface Queryable {
   /** Runs one statement. `bigint` columns come back as numbers and `bytea` as `Uint8Array`. */
   query<Row>(text: string, values?: readonly unknown[]): Promise<Row[]>;
@@ -33,12 +31,14 @@ export async function withCallbacks<T>(
   return result;
 }
 
-const TRANSIENT_CODE = /^(08...|57P0[123]|53300|25P03|40001|40P01|ECONN\w+|EPIPE|ETIMEDOUT|EHOSTUNREACH|EAI_AGAIN)$/;
-const TRANSIENT_MESSAGE = /^(Connection terminated|timeout exceeded when trying|Query read timeout)|not queryable/;
+/** The database was unreachable or dropped the work. Only the driver's errors become one, never an agent's. */
+export class DatabaseUnavailable extends Error {
+  override name = "DatabaseUnavailable";
+}
 
-/** Whether the database was unreachable or dropped the work, so that trying again may succeed. */
+/** Whether trying again may succeed. */
 export function isTransient(error: unknown): boolean {
-  return TRANSIENT_CODE.test(codeOf(error) ?? "") || TRANSIENT_MESSAGE.test(messageOf(error));
+  return error instanceof DatabaseUnavailable;
 }
 
 /** The row of a statement that always returns one. */

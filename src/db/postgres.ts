@@ -1,13 +1,35 @@
 import pg from "pg";
-import { ConfigurationError, messageOf } from "../errors.js";
+import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
-import { type Database, type Queryable, type Transaction, withCallbacks } from "./database.js";
+import { type Database, DatabaseUnavailable, type Queryable, type Transaction, withCallbacks } from "./database.js";
 
 const CHANNEL = "tidemark";
 
 /** A replica that stalls inside a transaction loses its locks after this long, so it cannot block a takeover. */
-const BEGIN = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+const STALL = "5s";
+/** Fencing relies on each statement seeing what was committed before it, whatever the database's default is. */
+const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '${STALL}'`;
+
+/** No time-out covers a replica that stalls while it sends a statement or reads an answer, so the others end it. */
+const END_STALLED = `
+  WITH stalled AS MATERIALIZED (
+    SELECT pid FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+      AND application_name = current_setting('application_name') AND xact_start IS NOT NULL
+      AND wait_event IN ('ClientRead', 'ClientWrite') AND state_change < now() - interval '${STALL}'
+  ) SELECT pg_terminate_backend(pid) FROM stalled WHERE pid IN (
+    SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')`;
+
+const TRANSIENT_STATE = /^(08...|57P0[123]|53300|25P03|40001|40P01)$/;
+const TRANSIENT_CODE = /^E(CONN\w+|PIPE|TIMEDOUT|HOSTUNREACH|NETUNREACH|NOTFOUND|AI_AGAIN)$/;
+const TRANSIENT_MESSAGE = /^(Connection terminated|timeout exceeded when trying)|not queryable/;
+
+function classify(cause: unknown): never {
+  const [code, message] = [codeOf(cause) ?? "", messageOf(cause)];
+  const transient = TRANSIENT_STATE.test(code) || TRANSIENT_CODE.test(code) || TRANSIENT_MESSAGE.test(message);
+  throw transient ? new DatabaseUnavailable(message || code, { cause }) : cause;
+}
 
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
@@ -15,13 +37,15 @@ types.setTypeParser(pg.types.builtins.INT8, Number);
 function queryable(target: pg.Pool | pg.PoolClient): Queryable {
   return {
     query: async <Row>(text: string, values: readonly unknown[] = []) =>
-      (await target.query({ text, values: [...values], types })).rows as Row[],
-    script: async (text) => [await target.query({ text, types })].flat().flatMap((result) => result.rows),
+      (await target.query({ text, values: [...values], types }).catch(classify)).rows as Row[],
+    script: async (text) => [await target.query({ text, types }).catch(classify)].flat().flatMap(({ rows }) => rows),
   };
 }
 
 function settings(url: string): pg.ClientConfig {
-  return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, keepAlive: true };
+  // Without the delay, the kernel first probes a connection to a host that has vanished after two hours.
+  const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 5000 };
+  return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, ...keepAlive };
 }
 
 export interface PostgresOptions {
@@ -68,12 +92,13 @@ export class PostgresDatabase implements Database {
 
   transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
     return withCallbacks(async (run) => {
-      const client = await this.pool.connect();
+      const client = await this.pool.connect().catch(classify);
+      const connection = queryable(client);
       let broken = false;
       try {
-        await client.query(BEGIN);
-        const result = await run(queryable(client));
-        await client.query("COMMIT");
+        await connection.script(BEGIN);
+        const result = await run(connection);
+        await connection.script("COMMIT");
         return result;
       } catch (error) {
         await client.query("ROLLBACK").catch(() => {
@@ -101,8 +126,9 @@ export class PostgresDatabase implements Database {
           client.on("error", () => {}).on("notification", ({ payload }) => receive(payload ?? ""));
           await client.connect();
         }
-        // Listening again changes nothing on a live connection, and finds a dead one.
-        await client.query(`LISTEN ${CHANNEL}`);
+        // Listening again changes nothing on a live connection, and finds a dead one. Stalled replicas are looked for
+        // here because every connection of the pool may be waiting for one.
+        await client.query(`LISTEN ${CHANNEL}; ${END_STALLED}`);
       } catch (error) {
         this.#listener = undefined;
         client.end().catch(() => {});

@@ -1,12 +1,13 @@
 // The only module that knows pg-boss. A job means "advance this thread", and a thread has at most one that counts.
 import { type Db, PgBoss } from "pg-boss";
-import { type Database, isTransient, type Queryable } from "../db/database.js";
-import { messageOf } from "../errors.js";
+import { type Database, DatabaseUnavailable, isTransient, type Queryable } from "../db/database.js";
+import { codeOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
 import { retry } from "../lifecycle/retry.js";
 
 const SCHEMA = "tidemark_queue";
 const QUEUE = "threads";
+const ALREADY_CREATED = ["23505", "42P06", "42P07", "42710"];
 
 /** A job whose worker has been silent for this long goes to another. It is the least that pg-boss allows. */
 export const LEASE_SECONDS = 10;
@@ -42,11 +43,20 @@ export class Queue {
       superviseIntervalSeconds: checkSeconds,
       monitorIntervalSeconds: checkSeconds,
     });
-    this.#boss.on("error", (error) => log[isTransient(error) ? "debug" : "warn"]({ job: "queue" }, messageOf(error)));
+    // Some of its errors are plain copies, which keep the name and the message and lose the class.
+    this.#boss.on("error", ({ name, message }) =>
+      log[name === DatabaseUnavailable.name ? "debug" : "warn"]({ job: "queue" }, message),
+    );
   }
 
   async start(): Promise<void> {
-    await retry(() => this.#boss.start(), { when: isTransient, forMs: 10_000 });
+    // Replicas that start together on a new database race to create the queue's schema, and the loser looks again.
+    const when = (error: unknown): boolean => isTransient(error) || ALREADY_CREATED.includes(codeOf(error) ?? "");
+    await retry(() => this.#install(), { when, forMs: 10_000 });
+  }
+
+  async #install(): Promise<void> {
+    await this.#boss.start();
     await this.#boss.createQueue(QUEUE, {
       heartbeatSeconds: LEASE_SECONDS,
       // Timeouts and the number of attempts are decided for each run, so the queue's own are out of reach.
