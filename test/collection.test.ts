@@ -11,7 +11,7 @@ import { until } from "./support/until.js";
 afterEach(killServers);
 
 const agents = { shell: { type: "command", sandbox: { retainCheckpoints: 1 } } };
-const SAME_FILES = "seq 1 300000 | gzip -1 > data; touch -d 2020-01-01 data .";
+const SAME_FILES = "seq 1 300000 | gzip -1 > data; touch -d 2020-01-01 data . /state";
 
 async function cluster(checkpoints = {}) {
   const storage = await sharedStorage();

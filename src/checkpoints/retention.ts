@@ -67,7 +67,13 @@ export function applyRetention(tx: Queryable, threadId: string, turns: number): 
 
 /** Ends the leases that a run took while capturing. */
 export function releaseLeases(tx: Queryable, holder: string): Promise<number[]> {
-  return packIds(tx, "DELETE FROM tidemark.pack_leases WHERE holder = $1 RETURNING pack_id", [holder]);
+  return packIds(
+    tx,
+    `WITH ended AS (DELETE FROM tidemark.pack_leases WHERE holder = $1 RETURNING pack_id)
+     SELECT pack_id FROM ended
+     WHERE NOT EXISTS (SELECT FROM tidemark.checkpoint_packs used WHERE used.pack_id = ended.pack_id)`,
+    [holder],
+  );
 }
 
 export function threadPackIds(tx: Queryable, threadId: string): Promise<number[]> {
