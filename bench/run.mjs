@@ -10,7 +10,8 @@ import { installReference, WORK } from "./reference.mjs";
 exitOnFailure(() => {
   ensureDependencies();
   ensureBuild();
-  const PATH = pathWith(ensurePrograms(["git", "minio", "postgres", "restic", "zstd"]));
+  const sandbox = process.platform === "linux" ? /** @type {const} */ (["bubblewrap"]) : [];
+  const PATH = pathWith(ensurePrograms(["git", "minio", "postgres", "restic", "zstd", ...sandbox]));
   installReference("reference");
   installReference("second-install");
   const home = join(WORK, "home");

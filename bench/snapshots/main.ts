@@ -1,5 +1,5 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { availableParallelism, cpus, totalmem, type } from "node:os";
+import { availableParallelism, cpus, loadavg, totalmem, type } from "node:os";
 import { join } from "node:path";
 import { InvalidArgumentError, program } from "commander";
 import { ROOT } from "../../scripts/commands.mjs";
@@ -11,6 +11,7 @@ import { compare, newFolder, type Row } from "./comparison.js";
 import { bytesIn, filesIn, type Method, shell } from "./method.js";
 import { git, restic, tarGzip, tarZstd } from "./other-tools.js";
 import { comparisonTable, FILE_STORE, formatBytes, type Scenarios, targetsTable } from "./report.js";
+import { sandboxed } from "./sandboxed.js";
 import { agedRestore, copies, insertion, oneFile, oneFileRead, secondThread } from "./scenarios.js";
 import { tidemark } from "./tidemark.js";
 
@@ -29,6 +30,7 @@ const { rounds, quick, write } = program
 if (quick && write) program.error("--write needs a full run. Leave out --quick.", { exitCode: 2 });
 
 const reference = join(WORK, "reference");
+const loadBefore = loadavg()[0] as number;
 const runFolder = join(WORK, "run");
 
 function scratch(name: string): string {
@@ -44,6 +46,7 @@ async function runComparison(): Promise<Row[]> {
     fileStore,
     tidemark("Tidemark, PostgreSQL", async () => ({ url: await postgres.createDatabase() })),
     tidemark("Tidemark, S3 (MinIO)", () => minio.createBucket()),
+    ...(process.platform === "linux" ? [sandboxed] : []),
     tarZstd,
     tarGzip,
     restic,
@@ -77,7 +80,8 @@ async function describeRun(): Promise<string> {
   return (
     `The workspace has ${filesIn(reference).length.toLocaleString("en-US")} files and ${formatBytes(bytesIn(reference))}. ` +
     `Medians of ${rounds} rounds on ${type()}, with ${availableParallelism()} cores (${cpus()[0]?.model}) and ` +
-    `${Math.round(totalmem() / 2 ** 30)} GiB:\nNode.js ${process.versions.node}, ${tools.join(", ")}.`
+    `${Math.round(totalmem() / 2 ** 30)} GiB:\nNode.js ${process.versions.node}, ${tools.join(", ")}.` +
+    ` The load average before the run was ${loadBefore.toFixed(1)}.`
   );
 }
 

@@ -28,6 +28,11 @@ export interface CaptureOptions {
 
 let lastId = 0;
 
+/** Frees the engine's stat cache for a folder that was dropped without `close()`. */
+const abandoned = new FinalizationRegistry<FolderSettings>((settings) => {
+  callEngine("closeFolder", { ...settings, cacheFile: undefined }).catch(() => {});
+});
+
 /** Captures and restores one folder, on worker threads. Calls take their turns in the order they were made. */
 export class SnapshotFolder {
   readonly #settings: FolderSettings;
@@ -80,6 +85,7 @@ export class SnapshotFolder {
 
   /** Waits for earlier calls, writes the stat cache to `cacheFile` and frees its memory. */
   close(): Promise<void> {
+    abandoned.unregister(this);
     this.#closing ??= this.#queue.then(() => (this.#used ? callEngine("closeFolder", this.#settings) : undefined));
     return this.#closing;
   }
@@ -88,6 +94,7 @@ export class SnapshotFolder {
     if (this.#closing) {
       throw new TidemarkError("WorkspaceClosed", "conflict", `${this.#settings.directory} was used after close().`);
     }
+    if (!this.#used) abandoned.register(this, this.#settings, this);
     this.#used = true;
     const result = this.#queue.then(operation);
     this.#queue = result.catch(() => {});

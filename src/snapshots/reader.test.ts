@@ -78,7 +78,9 @@ test("walk gives every entry, each after its folder", async () => {
 });
 
 test("read gives a large file in bounded pieces, and fetches little for a small one", async () => {
+  packs.resetCounts();
   const pieces = await collect(reader().read("large"));
+  expect(packs.readBytes).toBeLessThan(large.length * 1.01);
   expect(Math.max(...pieces.map((piece) => piece.length))).toBeLessThanOrEqual(8 * 1024 ** 2);
   expect(digestOf(Buffer.concat(pieces))).toBe(digestOf(large));
   expect(await collect(reader().read("empty"))).toEqual([]);

@@ -32,7 +32,7 @@ export function openToRead(path: string | Buffer): number {
 /** Lends the owner access to folders whose modes deny it, and puts the modes back. */
 export class FolderAccess {
   readonly #root: string;
-  readonly #original = new Map<string, { mode: number; ino: number }>();
+  readonly #original = new Map<string, { mode: number; ino: number; dev: number }>();
 
   constructor(root: string) {
     this.#root = root;
@@ -56,12 +56,13 @@ export class FolderAccess {
   revoke(except: (path: string) => boolean = () => false): void {
     const lent = [...this.#original].sort(([a], [b]) => comparePaths(b, a));
     this.#original.clear();
-    for (const [path, { mode, ino }] of lent) {
+    for (const [path, { mode, ino, dev }] of lent) {
       if (except(path)) continue;
       try {
         const folder = onDisk(this.#root, path);
         const stat = lstatSync(folder);
-        if (stat.isDirectory() && stat.ino === ino) chmodSync(folder, mode);
+        // The path may lead somewhere else by now, even through a link.
+        if (stat.isDirectory() && stat.ino === ino && stat.dev === dev) chmodSync(folder, mode);
       } catch (error) {
         if (!hasVanished(error)) throw error;
       }

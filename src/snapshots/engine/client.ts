@@ -18,7 +18,7 @@ let waitingCalls = 0;
 function engine(): Worker {
   if (worker) return worker;
   // The bundle needs none of the caller's flags, and some, such as --input-type, would stop it.
-  const started = new Worker(workerFile(), { execArgv: [], resourceLimits: { maxYoungGenerationSizeMb: 96 } });
+  const started = new Worker(workerFile(), { execArgv: [] });
   const stopped = (cause: unknown) => {
     if (worker !== started) return;
     worker = undefined;

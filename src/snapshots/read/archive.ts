@@ -3,7 +3,7 @@ import { createGzip } from "node:zlib";
 import { sha256 } from "../format/frame.js";
 import type { Chunk, TreeEntry } from "../format/model.js";
 import type { PackReader } from "../format/pack-reader.js";
-import { assemble, WINDOW_BYTES } from "./chunks.js";
+import { Assembler, WINDOW_BYTES } from "./chunks.js";
 import type { FileList } from "./file-list.js";
 import { TAR_END, tarHeader, tarPadding } from "./tar.js";
 
@@ -13,6 +13,7 @@ function inodeSignature({ link, mode, mtime, chunks }: TreeEntry): string {
 }
 
 async function* tar(list: FileList, packs: PackReader): AsyncGenerator<Buffer> {
+  const assembler = new Assembler(packs);
   const written = new Set<string>();
   let window: (Chunk | Uint8Array)[] = [];
   let bytes = 0;
@@ -26,13 +27,13 @@ async function* tar(list: FileList, packs: PackReader): AsyncGenerator<Buffer> {
         window.push(part);
         bytes += part.length;
         if (bytes < WINDOW_BYTES) continue;
-        yield await assemble(window, packs);
+        yield await assembler.join(window);
         window = [];
         bytes = 0;
       }
     }
   }
-  yield await assemble([...window, TAR_END], packs);
+  yield await assembler.join([...window, TAR_END]);
 }
 
 /** The snapshot as tar.gz. A failure ends it before the gzip trailer, so a partial archive never looks whole. */

@@ -10,7 +10,7 @@ import type { ParsedSnapshot } from "../format/snapshot-shape.js";
 import { PageLoader } from "../tree/page-loader.js";
 import type { Entry } from "../types.js";
 import { archive as toArchive } from "./archive.js";
-import { assemble, WINDOW_BYTES } from "./chunks.js";
+import { Assembler, WINDOW_BYTES } from "./chunks.js";
 import { FileList } from "./file-list.js";
 
 interface Request {
@@ -78,7 +78,8 @@ export async function list(
 export async function* read(request: Request, caller: Caller): AsyncGenerator<Uint8Array> {
   const { files, packs } = open(request, caller);
   const { chunks } = await findAs("file", files, request.path);
-  for (const window of inGroups(chunks, WINDOW_BYTES, (chunk) => chunk.length)) yield await assemble(window, packs);
+  const assembler = new Assembler(packs);
+  for (const window of inGroups(chunks, WINDOW_BYTES, (chunk) => chunk.length)) yield await assembler.join(window);
 }
 
 export async function* walk(request: Request, caller: Caller): AsyncGenerator<Entry[]> {

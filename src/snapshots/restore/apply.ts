@@ -10,6 +10,9 @@ import { setModeAndTime } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import type { Stage } from "./stage.js";
 
+/** The system cannot name a longer path, so a skipped entry that has one stays. */
+const SYSTEM_PATH_MAX = 4095;
+
 export interface ApplyOptions {
   root: string;
   tree: Tree;
@@ -36,7 +39,8 @@ export function applyPlan({ root, tree, found, plan, stage, access }: ApplyOptio
     if (stat) renameSync(change(path), fsPath(`${stage.path}/discarded-${discarded++}`));
   };
 
-  for (const { path, reason } of found.skipped) if (reason !== DENIED) discard(path);
+  for (const { path, reason } of found.skipped)
+    if (reason !== DENIED && root.length + path.length < SYSTEM_PATH_MAX) discard(path);
   for (const item of plan.remove.toReversed()) {
     try {
       (isFolder(item) ? rmdirSync : unlinkSync)(change(item.path));
@@ -47,8 +51,7 @@ export function applyPlan({ root, tree, found, plan, stage, access }: ApplyOptio
   }
   // Excluded entries give way only where the snapshot needs their path.
   for (const { entry } of stage.tops) discard(entry.path);
-  const createdFolders = stage.tops.filter(({ entry }) => entry.type === "directory").map(({ entry }) => entry.path);
-  const created = new Set(createdFolders);
+  const created = new Set(stage.tops.map(({ entry }) => entry.path));
   for (const { entry } of plan.links) if (!hasAncestorIn(created, entry.path)) discard(entry.path);
 
   for (const { entry, staged } of stage.tops) {
@@ -58,9 +61,8 @@ export function applyPlan({ root, tree, found, plan, stage, access }: ApplyOptio
   for (const { entry, first } of plan.links) linkSync(onDisk(root, first.path), change(entry.path));
   for (const entry of plan.adjust) setModeAndTime(onDisk(root, entry.path), entry);
 
-  // A path beneath what is now a link must not be touched at all.
-  const replaced = new Set(stage.tops.filter(({ entry }) => entry.type === "symlink").map(({ entry }) => entry.path));
-  access.revoke((path) => !path || findEntry(tree.entries, path) !== undefined || hasAncestorIn(replaced, path));
+  access.revoke((path) => !path || findEntry(tree.entries, path) !== undefined);
+  // Deepest first, since a folder's mode may shut the way to those inside it.
   for (let i = tree.entries.length - 1; i >= 0; i--) {
     const entry = tree.entries[i];
     if (entry?.type !== "directory") continue;

@@ -5,7 +5,7 @@ import type { Shift } from "../engine/crew.js";
 import { inParallel } from "../engine/in-parallel.js";
 import { type Block, blockKey, type Chunk, type TreeEntry } from "../format/model.js";
 import { PARALLEL_READS, type PackReader, type Span, toSpans } from "../format/pack-reader.js";
-import { isBeneath } from "../format/paths.js";
+import { floorIndex, isBeneath } from "../format/paths.js";
 import { LocalChunks } from "./local-chunks.js";
 import { fileMode, setModeAndTime } from "./metadata.js";
 import { CREATE_FLAGS, WHOLE_FILE, type Write, writeAll, writeSparse } from "./write-jobs.js";
@@ -21,9 +21,9 @@ interface Staged {
 /** What is written from one block. */
 interface BlockUse {
   block: Block;
-  writes: Write[];
-  /** The entries of the writes that are whole files. */
+  /** Files that are one chunk, which is most files. Their writes are spelled out only when needed, to save memory. */
   wholeFiles: TreeEntry[];
+  parts: Write[];
   /** How much of the skeleton must exist first. */
   needs: number;
 }
@@ -58,15 +58,12 @@ export class Stage {
     { packs, shift, older }: { packs: PackReader; shift: Shift; older(path: string): TreeEntry | undefined },
   ): Promise<void> {
     for (const entry of entries) {
-      let top = this.tops.at(-1);
-      if (!top || !isBeneath(entry.path, top.entry.path)) {
-        top = { entry, staged: `${this.path}/${this.tops.length}` };
-        this.tops.push(top);
-      }
-      const staged = top.staged + entry.path.slice(top.entry.path.length);
-      const only = entry.chunks.length === 1 && !entry.sparse ? entry.chunks[0] : undefined;
-      if (only?.block) this.#planWrite({ entry, staged }, only, WHOLE_FILE);
-      else this.#planParts({ entry, staged }, older(entry.path));
+      const top = this.tops.at(-1);
+      if (!top || !isBeneath(entry.path, top.entry.path))
+        this.tops.push({ entry, staged: `${this.path}/${this.tops.length}` });
+      const block = entry.chunks.length === 1 && !entry.sparse ? entry.chunks[0]?.block : undefined;
+      if (block) this.#useOf(block).wholeFiles.push(entry);
+      else this.#planParts({ entry, staged: this.#stagedPath(entry) }, older(entry.path));
     }
     const blocks = new Set(Array.from(this.#uses.values(), (use) => use.block));
     await inParallel(toSpans(blocks, JOB_CONTENT_BYTES), PARALLEL_READS, (span) => this.#write(span, packs, shift));
@@ -75,18 +72,19 @@ export class Stage {
       if (entry.type !== "directory") setModeAndTime(fsPath(staged), entry);
   }
 
-  #planWrite({ entry, staged }: Staged, chunk: Chunk, position: number): void {
-    const block = chunk.block as Block;
+  #stagedPath({ path }: TreeEntry): string {
+    const top = this.tops[floorIndex(this.tops, path, ({ entry }) => entry.path)] as Staged;
+    return top.staged + path.slice(top.entry.path.length);
+  }
+
+  #useOf(block: Block): BlockUse {
     let use = this.#uses.get(block);
     if (!use) {
-      use = this.#uses.get(blockKey(block)) ?? { block, writes: [], wholeFiles: [], needs: 0 };
+      use = this.#uses.get(blockKey(block)) ?? { block, wholeFiles: [], parts: [], needs: 0 };
       this.#uses.set(block, use).set(blockKey(block), use);
     }
-    const { id, offset, length } = chunk;
-    const { sparse, mtime } = entry;
-    use.writes.push({ id, offset, length, path: staged, position, sparse, mode: fileMode(entry.mode), mtime });
     use.needs = this.#skeleton.length;
-    if (position === WHOLE_FILE) use.wholeFiles.push(entry);
+    return use;
   }
 
   #planParts(file: Staged, older: TreeEntry | undefined): void {
@@ -103,7 +101,7 @@ export class Stage {
           fd ??= openSync(fsPath(staged), "r+");
           (entry.sparse ? writeSparse : writeAll)(fd, bytes, position);
         } else if (chunk.block) {
-          this.#planWrite(file, chunk, position);
+          this.#useOf(chunk.block).parts.push(toWrite(entry, staged, chunk, position));
         }
         position += chunk.length;
       }
@@ -127,13 +125,26 @@ export class Stage {
     const uses = span.blocks.map((block) => this.#uses.get(block) as BlockUse);
     const fields = await shift.run("writeBlocks", () => {
       for (const { needs } of uses) this.#makeSkeleton(needs);
-      const blocks = uses.map(({ block, writes }) => ({ block, writes }));
+      const whole = (entry: TreeEntry) => toWrite(entry, this.#stagedPath(entry), entry.chunks[0] as Chunk, WHOLE_FILE);
+      const blocks = uses.map(({ block, wholeFiles, parts }) => ({
+        block,
+        writes: [...wholeFiles.map(whole), ...parts],
+      }));
       return { bytes, offset: span.offset, blocks, creatableBits: this.#creatableBits };
     });
     let index = 0;
     for (const use of uses)
       for (const { path } of use.wholeFiles) this.written.set(path, unpackItem(path, fields, index++));
   }
+}
+
+function toWrite(
+  { sparse, mode, mtime }: TreeEntry,
+  path: string,
+  { id, offset, length }: Chunk,
+  position: number,
+): Write {
+  return { id, offset, length, path, position, sparse, mode: fileMode(mode), mtime };
 }
 
 /** Makes a file of the right size. Its runs of zeros stay holes only if it was sparse. */
