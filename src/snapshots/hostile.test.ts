@@ -123,7 +123,8 @@ describe("contents that are not what they claim", () => {
   const small = compress(Buffer.alloc(100_000));
   test.each([
     ["a decompression bomb", bomb, "does not decompress"],
-    ["a bomb after an honest frame", Buffer.concat([small, bomb]), "does not decompress"],
+    // One zstd stops at the end of the first frame, and another at the size limit.
+    ["a bomb after an honest frame", Buffer.concat([small, bomb]), "does not"],
     ["bytes that are not zstd", noise(100), "does not decompress"],
     ["another chunk's bytes", small, "does not match its SHA-256"],
   ])("%s is refused", async (_, bytes, problem) => {
