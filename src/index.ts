@@ -13,6 +13,7 @@ export {
   claudeAgent,
   commandAgent,
   defineConfig,
+  type RepositoryConfig,
   type SandboxConfig,
   type TidemarkConfig,
 } from "./config/types.js";

@@ -3,9 +3,21 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { cleanEnvironment } from "./support/environment.js";
+import { createDatabase } from "./support/postgres.js";
 
-test("the library example runs, and its process ends by itself", async () => {
-  const options = { cwd: fileURLToPath(new URL("..", import.meta.url)), env: cleanEnvironment() };
-  const { stdout } = await promisify(execFile)("node_modules/.bin/jiti", ["examples/library.ts"], options);
-  expect(stdout).toBe("made in a sandbox\n");
+/** Resolves only if the example's process ends by itself. */
+async function example(name: string, env = {}) {
+  const options = { cwd: fileURLToPath(new URL("..", import.meta.url)), env: cleanEnvironment(env) };
+  return (await promisify(execFile)("node_modules/.bin/jiti", [`examples/${name}.ts`], options)).stdout;
+}
+
+test("library", async () => {
+  expect(await example("library")).toBe("made in a sandbox\n");
+});
+
+test("fix-a-test, on two replicas", async () => {
+  const output = await example("fix-a-test", { TIDEMARK_DATABASE_URL: await createDatabase() });
+  expect(output).toMatch(
+    /^The test fails\.\ndiff --git .*\+export const sum = \(a, b\) => a \+ b;\n\nThe test passes\.\n$/s,
+  );
 });

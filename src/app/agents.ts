@@ -6,12 +6,19 @@ import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";
 import { GraphExecutor } from "../executors/graph/executor.js";
+import { git } from "../repository/git.js";
 import type { Executor } from "../runs/executor.js";
 import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
 import type { SandboxProvider } from "../sandbox/provider.js";
 
 export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv): Harness {
   return agent.type === "claude" ? claudeHarness(agent, env) : commandHarness(agent.command);
+}
+
+/** Throws a `ConfigurationError` when something that the agent needs on the host is not installed. */
+export async function checkAgent({ repository }: AgentSettings, harness: Harness): Promise<void> {
+  await harness.check();
+  if (repository) await git(["version"], { cwd: "/", signal: AbortSignal.timeout(60_000) });
 }
 
 /** `projectDirectory` is hidden along with the data, because configuration and .env files hold secrets. */
@@ -29,7 +36,7 @@ export async function createExecutors(
   const executors = new Map<string, Executor>();
   for (const [name, agent] of Object.entries(agents)) {
     const harness = harnessFor(agent, env);
-    if (works) await harness.check();
+    if (works) await checkAgent(agent, harness);
     executors.set(name, new CodingExecutor(agent, harness, parts));
   }
   for (const [name, source] of Object.entries(graphs)) {

@@ -15,7 +15,7 @@ import { SILENT } from "../lifecycle/log.js";
 import { claudeEndpoint } from "../models/claude.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { DEFAULT_LIMITS } from "../snapshots/types.js";
-import { defaultSandbox, harnessFor } from "./agents.js";
+import { checkAgent, defaultSandbox, harnessFor } from "./agents.js";
 import { DEFAULT_DATA_DIR } from "./backend.js";
 import { checkOptions, type ServerOptions } from "./server.js";
 
@@ -81,9 +81,7 @@ async function tryStore(chosen: ServerOptions["checkpointStore"]): Promise<strin
 async function* agentFindings({ agents, graphs }: Settings, directory: string): AsyncGenerator<Finding> {
   for (const [name, agent] of Object.entries(agents)) {
     yield examine(`Agent ${name}`, () =>
-      harnessFor(agent, process.env)
-        .check()
-        .then(() => `the ${agent.type} harness is installed`),
+      checkAgent(agent, harnessFor(agent, process.env)).then(() => `the ${agent.type} harness is installed`),
     );
     if (agent.type !== "claude") continue;
     const describe = async (): Promise<string> =>

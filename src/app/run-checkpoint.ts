@@ -1,3 +1,4 @@
+import { tmpdir } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { parseConfig } from "../config/schema.js";
 import { ApiClient } from "../http/client.js";
@@ -16,7 +17,7 @@ export interface RunCheckpointOptions extends RunLocator, DataOptions {
   apiKey?: string;
 }
 
-type Reader = Pick<SnapshotReader, "list" | "read" | "archive">;
+type Reader = Pick<SnapshotReader, "list" | "read" | "archive"> & { patch(): AsyncIterable<Uint8Array> };
 
 /** The files that a run left. Paths are relative to `/workspace`. */
 export class RunCheckpoint {
@@ -48,6 +49,11 @@ export class RunCheckpoint {
     return this.reader.archive();
   }
 
+  /** The changes since the pinned commit, as a diff that `git apply` accepts. */
+  patch(): AsyncIterable<Uint8Array> {
+    return this.reader.patch();
+  }
+
   close(): Promise<void> {
     return this.teardown.run();
   }
@@ -72,7 +78,12 @@ async function throughServer(client: ApiClient, locator: RunLocator): Promise<{ 
   };
   return {
     info: await client.json(address("")),
-    reader: { list, read: (path) => download("/file", path), archive: () => download("/archive") },
+    reader: {
+      list,
+      read: (path) => download("/file", path),
+      archive: () => download("/archive"),
+      patch: () => download("/patch"),
+    },
   };
 }
 
@@ -89,8 +100,13 @@ export function openRunCheckpoint(options: RunCheckpointOptions): Promise<RunChe
       return new RunCheckpoint(info, reader, teardown);
     }
     const { storage } = await openExisting(options, parseConfig({}).checkpoints, SILENT, teardown);
-    const { info, reader, close } = await new Workspaces(storage).open(LOCAL_USER, options);
-    teardown.add(close);
-    return new RunCheckpoint(info, reader, teardown);
+    const workspaces = new Workspaces(storage, tmpdir());
+    const { threadId, runId, partial } = options;
+    const workspace = await workspaces.open(LOCAL_USER, { threadId, runId, partial });
+    const closed = new AbortController();
+    teardown.add(workspace.close);
+    teardown.add(() => closed.abort());
+    const patch: Reader["patch"] = () => workspaces.patch(workspace, undefined, closed.signal);
+    return new RunCheckpoint(workspace.info, Object.assign(workspace.reader, { patch }), teardown);
   });
 }

@@ -1,3 +1,4 @@
+import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import pino from "pino";
@@ -8,12 +9,14 @@ import { Signals } from "../db/signals.js";
 import { ConfigurationError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
 import { ThreadWatcher } from "../events/watcher.js";
+import { Bundles } from "../executors/coding/bundles.js";
 import { isLoopback } from "../http/access.js";
 import { createApi } from "../http/api.js";
 import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
 import { Teardown } from "../lifecycle/teardown.js";
+import { Mirrors } from "../repository/mirrors.js";
 import { Admission } from "../runs/admission.js";
 import { Cancellation } from "../runs/cancellation.js";
 import { FENCE_TOPIC, Ledger } from "../runs/ledger.js";
@@ -23,6 +26,7 @@ import { Worker } from "../runs/worker.js";
 import { Workspaces } from "../runs/workspaces.js";
 import type { SandboxProvider } from "../sandbox/provider.js";
 import { WorkingCopies } from "../sandbox/working-copies.js";
+import { Branching } from "../threads/branching.js";
 import { ThreadStates } from "../threads/states.js";
 import { Threads } from "../threads/threads.js";
 import { createExecutors, defaultSandbox } from "./agents.js";
@@ -120,7 +124,14 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     defaultSandbox(folder.path, directory, location.startsWith("file:") ? [fileURLToPath(location)] : []);
   const records = join(folder.path, "work", "clean");
   const copies = new WorkingCopies({ provider, directory: records, maxBytes: settings.worker.workingCopyBytes, log });
-  const executors = await createExecutors(settings, { storage, provider, copies }, { env, directory, works });
+  const scratch = join(folder.path, "work", "scratch");
+  await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+  const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
+  const executors = await createExecutors(
+    settings,
+    { storage, provider, copies, repository },
+    { env, directory, works },
+  );
   if (sandboxed && works) await provider.check();
   if (sandboxed) await storage.store.open().then(() => binding.bind());
 
@@ -161,7 +172,11 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       states: new ThreadStates(db),
       admission: new Admission(ledger, assistants, cancellation),
       runs: new Runs(db, watcher),
-      workspaces: new Workspaces(storage),
+      workspaces: new Workspaces(storage, scratch),
+      bundles: new Bundles(provider, [
+        ...new Set(Object.values(settings.agents).flatMap((agent) => agent.sandbox.toolchains)),
+      ]),
+      branching: new Branching(db),
     },
     { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
   );

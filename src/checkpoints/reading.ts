@@ -1,24 +1,32 @@
 import { randomUUID } from "node:crypto";
 import { CheckpointDamaged } from "../errors.js";
 import { SnapshotReader } from "../snapshots/reader.js";
-import type { Snapshot } from "../snapshots/types.js";
+import type { PackSource } from "../snapshots/types.js";
 import { byDigest, PACK_COLUMNS, type Pack, packSource, type Storage } from "./packs.js";
 import { releaseLeases } from "./retention.js";
-import { removedError } from "./rows.js";
+import { type Checkpoint, removedError, type Snapshots } from "./rows.js";
 import { firstFault } from "./verify.js";
 
 const LEASE_SECONDS = 120;
 const RENEW_MS = 30_000;
 
-export interface LeasedReader {
+export interface LeasedCheckpoint {
+  snapshots: Snapshots;
+  source: PackSource;
+  /** Of the workspace. */
   reader: SnapshotReader;
   /** Throws if the store has lost one of the packs, which is better known before a long read than in the middle. */
   check(): Promise<void>;
   close(): Promise<void>;
 }
 
-/** Opens one of a checkpoint's snapshots. Its packs are not collected until it is closed, whatever retention does. */
-export async function openSnapshot(storage: Storage, checkpointId: string, snapshot: Snapshot): Promise<LeasedReader> {
+/** Opens a checkpoint's files. Its packs are not collected until it is closed, whatever retention does. */
+export async function leaseCheckpoint(
+  storage: Storage,
+  { checkpointId, snapshots }: Checkpoint,
+): Promise<LeasedCheckpoint> {
+  if (!snapshots) throw removedError(checkpointId);
+  const snapshot = snapshots.workspace;
   const { db, store } = storage;
   const holder = randomUUID();
   const expiry = `now() + interval '${LEASE_SECONDS} seconds'`;
@@ -52,5 +60,6 @@ export async function openSnapshot(storage: Storage, checkpointId: string, snaps
     );
     if (problem) throw new CheckpointDamaged(problem);
   };
-  return { reader: new SnapshotReader(snapshot, packSource(store, packs)), check, close };
+  const source = packSource(store, packs);
+  return { snapshots, source, reader: new SnapshotReader(snapshot, source), check, close };
 }

@@ -40,7 +40,8 @@ export function deleteRunCheckpoints(
 
 /**
  * Takes the files from old checkpoints. It keeps the newest `turns` completed turns, as many unfinished ones from the
- * same stretch, the steps of all those, the thread's head, pinned checkpoints, and any that a waiting run starts from.
+ * same stretch, the steps of all those, the thread's origin and head, pinned checkpoints, and any that a waiting run
+ * starts from.
  */
 export function applyRetention(tx: Queryable, threadId: string, turns: number): Promise<number[]> {
   return packIds(
@@ -49,10 +50,10 @@ export function applyRetention(tx: Queryable, threadId: string, turns: number): 
        SELECT run_id, kind = 'turn' AS complete,
          row_number() OVER (PARTITION BY kind = 'turn' ORDER BY position DESC) AS rank,
          count(*) FILTER (WHERE kind = 'turn') OVER (ORDER BY position DESC) AS turns_since
-       FROM tidemark.checkpoints WHERE thread_id = $1 AND kind <> 'step' AND snapshots IS NOT NULL
+       FROM tidemark.checkpoints WHERE thread_id = $1 AND kind NOT IN ('origin', 'step') AND snapshots IS NOT NULL
      ), removed AS (
        UPDATE tidemark.checkpoints SET removed_at = now(), snapshots = NULL
-       WHERE thread_id = $1 AND snapshots IS NOT NULL AND NOT pinned
+       WHERE thread_id = $1 AND snapshots IS NOT NULL AND NOT pinned AND kind <> 'origin'
          AND NOT EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND status IN ('pending', 'running')
                          AND start_from = checkpoints.checkpoint_id)
          AND checkpoint_id IS DISTINCT FROM (SELECT head_id FROM tidemark.threads WHERE thread_id = $1)
@@ -83,13 +84,4 @@ export function threadPackIds(tx: Queryable, threadId: string): Promise<number[]
      WHERE thread_id = $1`,
     [threadId],
   );
-}
-
-/** Returns false when the checkpoint has no files left to pin. */
-export async function setPinned(tx: Queryable, checkpointId: string, pinned: boolean): Promise<boolean> {
-  const rows = await tx.query(
-    "UPDATE tidemark.checkpoints SET pinned = $2 WHERE checkpoint_id = $1 AND removed_at IS NULL RETURNING 1",
-    [checkpointId, pinned],
-  );
-  return rows.length > 0;
 }

@@ -5,12 +5,13 @@ import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
 import type { Snapshot } from "../snapshots/types.js";
 
 /**
+ * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
  * - `step`: taken in the middle of a run.
  * - `turn`: a run succeeded with no interrupt pending.
  * - `paused`: a run succeeded and waits for an answer.
  * - `partial`: the last step of a run that failed or was cancelled.
  */
-export type CheckpointKind = "step" | "turn" | "paused" | "partial";
+export type CheckpointKind = "origin" | "step" | "turn" | "paused" | "partial";
 
 export interface PendingTask {
   id: string;
@@ -79,6 +80,11 @@ export async function findCheckpoint(
     [checkpointId, threadId],
   );
   return rows.map(fromRow)[0];
+}
+
+export async function findOrigin(db: Queryable, threadId: string): Promise<Checkpoint | undefined> {
+  const sql = `SELECT ${COLUMNS} FROM tidemark.checkpoints WHERE thread_id = $1 AND kind = 'origin'`;
+  return (await db.query<Row>(sql, [threadId])).map(fromRow)[0];
 }
 
 /** Newest first. */

@@ -31,6 +31,8 @@ export class LiveOutput {
       this.note(
         `Restoring the workspace: ${formatBytes(Number(fields.bytes))} of ${formatBytes(Number(fields.total_bytes))}`,
       );
+    } else if (event === "custom" && fields.type === "notice") {
+      this.note(`Note: ${fields.message}`);
     } else if (event === "metadata" && Number(fields.attempt) > 1) {
       this.note(`The run continues from its last step, as attempt ${fields.attempt}.`);
     } else if (event === "gap") {

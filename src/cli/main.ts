@@ -10,6 +10,7 @@ import { initCommand } from "./init.js";
 import { runCommand } from "./run.js";
 import { serveCommand } from "./serve.js";
 import { printable } from "./terminal.js";
+import { threadsCommand } from "./threads.js";
 import { verifyCommand } from "./verify.js";
 
 /** Errors of these kinds mean that the command was wrong, and not that the work failed. */
@@ -32,6 +33,7 @@ const commands = [
   runCommand,
   initCommand,
   doctorCommand,
+  threadsCommand,
   checkpointsCommand,
   gcCommand,
   verifyCommand,

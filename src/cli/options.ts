@@ -41,6 +41,24 @@ export function urlFlag(description = `the server (default: ${DEFAULT_URL})`): O
   return setting("--url <url>", description);
 }
 
+export interface ClientFlags {
+  url?: string;
+  json?: boolean;
+}
+
+/** A subcommand that calls a server. */
+export function clientCommand(parent: Command, usage: string, description: string): Command {
+  return parent
+    .command(usage)
+    .description(description)
+    .addOption(urlFlag())
+    .option("--json", "print the result as JSON");
+}
+
+export function threadPath(thread: string): string {
+  return `/threads/${encodeURIComponent(thread)}`;
+}
+
 export function clientFor(url: string = DEFAULT_URL): ApiClient {
   return new ApiClient(url, process.env.TIDEMARK_API_KEY);
 }

@@ -12,6 +12,8 @@ import { printJson } from "./terminal.js";
 interface Flags {
   thread?: string;
   checkpoint?: string;
+  branch?: string;
+  commit?: string;
   url?: string;
   json?: boolean;
 }
@@ -40,13 +42,19 @@ function replyIn(values: Values): string | null {
   return typeof last.content === "string" ? last.content : last.content.map((block) => block.text ?? "").join("");
 }
 
-function submit(client: ApiClient, agent: string, content: string, { thread, checkpoint }: Flags): Promise<WireRun> {
+function submit(
+  client: ApiClient,
+  agent: string,
+  content: string,
+  { thread, checkpoint, branch, commit }: Flags,
+): Promise<WireRun> {
   return client.json(`/threads/${encodeURIComponent(thread ?? crypto.randomUUID())}/runs`, {
     json: {
       assistant_id: agent,
       input: { messages: [{ role: "user", content }] },
       if_not_exists: thread === undefined ? "create" : "reject",
       checkpoint_id: checkpoint,
+      metadata: (branch ?? commit) === undefined ? {} : { repository: { branch, commit } },
       stream_mode: ["messages-tuple", "tools", "custom"],
     },
   });
@@ -69,7 +77,7 @@ function closingLines(client: ApiClient, agent: string, run: WireRun): string[] 
   ];
 }
 
-async function run(agent: string, prompt: string | undefined, flags: Flags): Promise<void> {
+export async function run(agent: string, prompt: string | undefined, flags: Flags): Promise<void> {
   const client = clientFor(flags.url);
   const output = new LiveOutput();
   const { thread_id, run_id } = await submit(client, agent, await readPrompt(prompt), flags);
@@ -120,6 +128,8 @@ export function runCommand(program: Command): void {
     .argument("[prompt]", "the message (default: standard input)")
     .option("--thread <id>", "continue this thread")
     .option("--checkpoint <id>", "rewind the thread to this checkpoint first")
+    .option("--branch <name>", "start the thread on this branch of the agent's repository")
+    .option("--commit <sha>", "start the thread on this commit of it")
     .addOption(urlFlag())
     .option("--json", "print only the result, as JSON")
     .action(run);

@@ -16,3 +16,15 @@ export function plural(count: number, noun: string): string {
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }
+
+export function printTable(heading: string[], rows: string[][]): void {
+  const lines = [heading, ...rows].map((row) => row.map((cell) => printable(cell).replace(/\s/g, " ")));
+  const widths = heading.map((_, column) => lines.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), 0));
+  for (const row of lines)
+    console.log(
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    );
+}

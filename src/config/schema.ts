@@ -4,10 +4,12 @@ import { z } from "zod";
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
+import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
-import type { TidemarkConfig } from "./types.js";
+import type { TidemarkConfig, TokenSource } from "./types.js";
 
 const DAY_SECONDS = 24 * 3600;
+const GIT_TOKENS = ["GITHUB_TOKEN", "GITHUB_READ_TOKEN"];
 const AGENT_TYPES = ["claude", "command"];
 
 const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
@@ -32,7 +34,31 @@ const sandbox = section({
   env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, "this is not a variable's name."), text).default({}),
 });
 
+const repository = section({
+  url: z.string(),
+  branch: z.string().refine(isBranchName, "this is not a branch's name.").optional(),
+  depth: count.optional(),
+  submodules: z.boolean().default(true),
+  allowedHosts: z.array(z.string().regex(/^[^/@\s]+$/, "must be a host's name, with or without a port.")).default([]),
+  token: z
+    .custom<TokenSource>(
+      (value) => typeof value === "function",
+      "must be a function. A fixed token goes in GITHUB_READ_TOKEN.",
+    )
+    .optional(),
+  identity: section({
+    name: text.min(1).default("Tidemark agent"),
+    email: text.min(1).default("agent@tidemark.invalid"),
+  }).prefault({}),
+}).transform((settings, context) => {
+  const checked = checkRepositoryUrl(settings.url, settings.allowedHosts);
+  if (checked.problem === undefined) return { ...settings, url: checked.url };
+  context.addIssue({ code: "custom", path: ["url"], message: checked.problem });
+  return settings;
+});
+
 const common = {
+  repository: repository.optional(),
   description: z.string().optional(),
   durability: choice(["async", "sync", "exit"]).default("async"),
   retainSteps: z.boolean().default(false),
@@ -105,12 +131,20 @@ const schema = section({
   }).prefault({}),
   events: section({ maxCount: count.default(50_000), maxBytes: count.default(64 * 1024 ** 2) }).prefault({}),
 }).superRefine(({ agents, graphs }, context) => {
+  for (const [key, { repository, sandbox }] of Object.entries(agents)) {
+    for (const variable of GIT_TOKENS.filter((variable) => repository && variable in sandbox.env)) {
+      const message =
+        "a git token must not enter a sandbox. Set GITHUB_READ_TOKEN for the server, which does the fetching.";
+      context.addIssue({ code: "custom", path: ["agents", key, "sandbox", "env", variable], message });
+    }
+  }
   for (const key of Object.keys(graphs).filter((key) => Object.hasOwn(agents, key))) {
     context.addIssue({ code: "custom", path: ["graphs", key], message: "an agent has this name too. Rename one." });
   }
 });
 
 export type Settings = z.output<typeof schema>;
+export type RepositorySettings = z.output<typeof repository>;
 export type ClaudeSettings = z.output<typeof claudeAgent>;
 export type AgentSettings = z.output<typeof agent>;
 

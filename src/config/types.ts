@@ -21,8 +21,30 @@ export interface SandboxConfig {
   env?: Record<string, string>;
 }
 
+/** Called for each first checkout. */
+export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;
+
+export interface RepositoryConfig {
+  /** HTTPS on github.com or on one of `allowedHosts`, or `file://`. */
+  url: string;
+  /** The default is the remote's own. */
+  branch?: string;
+  /** How many commits of history to check out. The default is all. */
+  depth?: number;
+  /** The default is true. */
+  submodules?: boolean;
+  /** Hosts beside github.com that the repository and its submodules may be on. */
+  allowedHosts?: string[];
+  /** Supplies a short-lived token, in place of `GITHUB_READ_TOKEN`. */
+  token?: TokenSource;
+  /** Whom the agent commits as. */
+  identity?: { name?: string; email?: string };
+}
+
 export interface AgentOptions {
   description?: string;
+  /** Checked out at `/workspace/repository` on a thread's first turn. The thread stays on that commit. */
+  repository?: RepositoryConfig;
   /** When steps are stored, unless a run says otherwise. The default is `async`. */
   durability?: "async" | "sync" | "exit";
   /** Keeps a turn's step checkpoints for as long as the turn's own. */

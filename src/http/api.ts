@@ -58,5 +58,6 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     .route("/threads", threadRoutes(services))
     .route("/threads/:thread/runs", runRoutes(services))
     .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
+    .route("/threads/:thread/checkpoints/:checkpoint/workspace", workspaceRoutes(services))
     .route("/storage", storageRoutes(services));
 }

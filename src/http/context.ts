@@ -3,12 +3,14 @@ import type { Context } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
 import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
+import type { Bundles } from "../executors/coding/bundles.js";
 import type { Log } from "../lifecycle/log.js";
 import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
 import type { Cancellation } from "../runs/cancellation.js";
 import type { Runs } from "../runs/runs.js";
 import type { Workspaces } from "../runs/workspaces.js";
+import type { Branching } from "../threads/branching.js";
 import type { ThreadStates } from "../threads/states.js";
 import type { Threads } from "../threads/threads.js";
 
@@ -26,6 +28,8 @@ export interface Services {
   cancellation: Cancellation;
   runs: Runs;
   workspaces: Workspaces;
+  bundles: Bundles;
+  branching: Branching;
   maintenance: Maintenance;
   /** Aborted when the server starts to shut down. */
   stopping: AbortSignal;

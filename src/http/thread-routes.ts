@@ -2,10 +2,11 @@ import { Hono } from "hono";
 import { z } from "zod";
 import type { Checkpoint } from "../checkpoints/rows.js";
 import { choice } from "../config/suggestions.js";
+import { sizeOf } from "../runs/workspaces.js";
 import type { ThreadState } from "../threads/states.js";
 import { THREAD_ORDERS, THREAD_STATUSES, type Thread } from "../threads/threads.js";
 import type { Call, Environment, Services } from "./context.js";
-import { id, ifExists, metadata, page, readBody, select, sortOrder, unsupported } from "./requests.js";
+import { id, ifExists, metadata, page, readBody, readQuery, select, sortOrder, unsupported } from "./requests.js";
 
 const newThread = z.object({
   thread_id: id.optional(),
@@ -41,7 +42,13 @@ const history = z.object({
 });
 
 function describe({ runId, kind, pinned, removedAt, eventSeq }: Checkpoint): object {
-  return { source: "loop", run_id: runId, kind, pinned, files_removed: removedAt !== null, event_seq: eventSeq };
+  return { run_id: runId, kind, pinned, files_removed: removedAt !== null, event_seq: eventSeq };
+}
+
+function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
+  const { checkpointId: checkpoint_id, parentId: parent_id, createdAt: created_at, snapshots } = checkpoint;
+  const size = snapshots && sizeOf(snapshots.workspace);
+  return { checkpoint_id, parent_id, created_at, current: checkpoint_id === head_id, ...describe(checkpoint), ...size };
 }
 
 function stateToWire(thread_id: string, { checkpoint, values, tasks }: ThreadState): object {
@@ -57,12 +64,12 @@ function stateToWire(thread_id: string, { checkpoint, values, tasks }: ThreadSta
     tasks: tasks.map((task) => ({ ...task, error: null, checkpoint: null, state: null })),
     checkpoint: at(checkpoint?.checkpointId ?? null),
     parent_checkpoint: checkpoint?.parentId ? at(checkpoint.parentId) : null,
-    metadata: checkpoint ? describe(checkpoint) : {},
+    metadata: checkpoint ? { source: "loop", ...describe(checkpoint) } : {},
     created_at: checkpoint?.createdAt ?? null,
   };
 }
 
-export function threadRoutes({ threads, states }: Services): Hono<Environment> {
+export function threadRoutes({ threads, states, branching }: Services): Hono<Environment> {
   const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, c.req.param("thread") ?? "");
 
   async function toWire(thread: Thread, fields?: string[]): Promise<object> {
@@ -108,6 +115,20 @@ export function threadRoutes({ threads, states }: Services): Hono<Environment> {
       const query = await readBody(c, history);
       const thread = await find(c);
       return c.json((await states.history(thread, query)).map((state) => stateToWire(thread.thread_id, state)));
+    })
+    .post("/:thread/copy", async (c) => {
+      const at = await readBody(c, z.object({ checkpoint_id: id.optional(), metadata: metadata.optional() }));
+      const forkId = await branching.fork(c.var.principal, c.req.param("thread"), at);
+      return c.json(await toWire(await threads.get(c.var.principal, forkId)));
+    })
+    .post("/:thread/rewind", async (c) => {
+      await branching.rewind(c.var.principal, c.req.param("thread"), (await readBody(c, reference)).checkpoint_id);
+      return c.json(await toWire(await find(c)));
+    })
+    .get("/:thread/checkpoints", async (c) => {
+      const query = readQuery(c, z.object({ limit: page.limit, before: id.optional() }));
+      const thread = await find(c);
+      return c.json((await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint)));
     })
     .on(["PUT", "DELETE"], "/:thread/checkpoints/:checkpoint/pin", async (c) => {
       const { thread, checkpoint } = c.req.param();

@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { Hono } from "hono";
 import { z } from "zod";
 import { TidemarkError } from "../errors.js";
-import type { OpenWorkspace, RunLocator } from "../runs/workspaces.js";
+import type { Locator, OpenWorkspace } from "../runs/workspaces.js";
 import { decodePath } from "../snapshots/url-paths.js";
 import type { Call, Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
@@ -16,8 +15,23 @@ const paging = z.object({
   offset: z.coerce.number().int().min(0).default(0),
 });
 
-function locate(c: Call): RunLocator {
-  const { thread = "", run = "" } = c.req.param();
+/** Aborts when the response is over, however it ends. */
+function whenOver({ env: { outgoing } }: Call): AbortSignal {
+  const over = new AbortController();
+  if (outgoing.destroyed) over.abort();
+  outgoing.once("close", () => over.abort(new TidemarkError("ClientGone", "malformed", "The client has gone.")));
+  return over.signal;
+}
+
+function afterwards(c: Call, cleanUp: () => void): void {
+  const over = whenOver(c);
+  if (over.aborted) cleanUp();
+  else over.addEventListener("abort", cleanUp);
+}
+
+function locate(c: Call): Locator {
+  const { thread = "", run = "", checkpoint } = c.req.param();
+  if (checkpoint) return { threadId: thread, checkpointId: checkpoint };
   return { threadId: thread, runId: run, ...readQuery(c, z.object({ partial: flag })) };
 }
 
@@ -36,13 +50,11 @@ function attachment(name: string, type: string): Record<string, string> {
   };
 }
 
-export function workspaceRoutes({ workspaces, log }: Services): Hono<Environment> {
-  /** The workspace stays open until the response is over, however it ends. */
+export function workspaceRoutes({ workspaces, bundles, log }: Services): Hono<Environment> {
+  /** The workspace stays open until the response is over. */
   async function open(c: Call): Promise<OpenWorkspace> {
-    const { outgoing } = c.env;
-    const over = outgoing.destroyed ? Promise.resolve() : once(outgoing, "close").catch(() => {});
     const workspace = await workspaces.open(c.var.principal, locate(c));
-    void over.then(workspace.close);
+    afterwards(c, workspace.close);
     return workspace;
   }
 
@@ -53,8 +65,7 @@ export function workspaceRoutes({ workspaces, log }: Services): Hono<Environment
   ): Promise<Response> {
     const source = bytes[Symbol.asyncIterator]();
     const { outgoing } = c.env;
-    const abandon = (): void => void source.return?.().catch(() => {});
-    outgoing.once("close", abandon);
+    afterwards(c, () => void source.return?.().catch(() => {}));
     const ahead: Uint8Array[] = [];
     for (let size = 0; size < LOOK_AHEAD_BYTES; ) {
       const { done, value } = await source.next();
@@ -62,7 +73,6 @@ export function workspaceRoutes({ workspaces, log }: Services): Hono<Environment
       ahead.push(value);
       size += value.length;
     }
-    if (outgoing.destroyed) abandon();
     const body = new ReadableStream<Uint8Array>({
       start: (controller) => controller.enqueue(Buffer.concat(ahead.splice(0))),
       pull: async (controller) => {
@@ -102,5 +112,17 @@ export function workspaceRoutes({ workspaces, log }: Services): Hono<Environment
       const workspace = await open(c);
       await workspace.check();
       return download(c, workspace.reader.archive(), attachment(`${workspace.info.run_id}.tar.gz`, "application/gzip"));
+    })
+    .get("/patch", async (c) => {
+      const workspace = await open(c);
+      const patch = workspaces.patch(workspace, c.req.query("from"), whenOver(c));
+      return download(c, patch, attachment(`${workspace.info.run_id}.patch`, "text/x-diff"));
+    })
+    .get("/bundle", async (c) => {
+      const workspace = await open(c);
+      const { repository, run_id } = workspace.info;
+      if (!repository) throw new TidemarkError("RepositoryNotFound", "not-found", "This thread has no repository.");
+      const bundle = bundles.create(workspace, repository, whenOver(c));
+      return download(c, bundle, attachment(`${run_id}.bundle`, "application/octet-stream"));
     });
 }

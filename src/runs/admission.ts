@@ -1,7 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
-import { removedError } from "../checkpoints/rows.js";
 import { only, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
@@ -9,7 +8,7 @@ import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
 import type { LockedThread } from "../threads/lock.js";
-import { insertThread, lockOwnThread, requireCheckpoint } from "../threads/threads.js";
+import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
 import type { Cancellation } from "./cancellation.js";
 import type { RunRequest } from "./executor.js";
 import type { Ledger } from "./ledger.js";
@@ -55,7 +54,7 @@ export class Admission {
       throw new TidemarkError("AssistantNotFound", "not-found", message);
     }
     const request = withAssistant(submission.request, assistant);
-    executor.validate(request);
+    executor.validate(request, submission.metadata);
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
 
@@ -65,9 +64,7 @@ export class Admission {
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
       await this.#makeRoom(tx, thread, submission.strategy);
-      if (request.checkpoint_id && (await requireCheckpoint(tx, threadId, request.checkpoint_id)).removedAt) {
-        throw removedError(request.checkpoint_id);
-      }
+      if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
       const rows = await tx.query<RunRow>(
         `WITH thread AS (
            UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, updated_at = now() WHERE thread_id = $2

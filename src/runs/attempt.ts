@@ -54,7 +54,7 @@ export class RunAttempt implements Attempt {
     ({ owner: this.owner, request: this.request, metadata: this.metadata, attempt: this.number } = run);
     ({ thread_id: this.threadId, run_id: this.runId, assistant_id: this.assistantId } = run);
     this.continuing = run.checkpoint_id !== null;
-    this.#parentId = run.checkpoint_id ?? run.request.checkpoint_id ?? run.previous_head_id;
+    this.#parentId = run.checkpoint_id ?? run.start_from ?? run.previous_head_id;
     const appender = { threadId: run.thread_id, runId: run.run_id, attempt: run.attempt };
     this.#writer = new FencedWriter(ledger, appender, run.report, (error) => this.#abort.abort(error));
     setMaxListeners(0, this.signal);
@@ -93,6 +93,12 @@ export class RunAttempt implements Attempt {
 
   abandon(why: string): void {
     this.#abort.abort(new Fenced(why));
+  }
+
+  async begin(state: NewState): Promise<void> {
+    await this.#mayGoOn();
+    await this.#commit("origin", state, undefined, async () => {});
+    await this.#loadBase();
   }
 
   async emit(event: RunEvent): Promise<void> {
@@ -201,11 +207,13 @@ export class RunAttempt implements Attempt {
     const checkpointId = randomUUID();
     const state = this.#writer.encode({ values, tasks, native } satisfies CheckpointState);
     const checkpoint = { checkpointId, threadId, owner, runId, kind, state, files, parentId: this.#parentId };
+    // An origin is where the run starts from, and not yet any of its work.
+    const column = kind === "origin" ? "start_from" : "checkpoint_id";
     await this.#writer.write(async (tx, thread) => {
       const place = { attempt: this.number, format: this.#format, eventSeq: eventSeq ?? thread.lastSeq };
       await insertCheckpoint(tx, { ...checkpoint, ...place });
       await tx.query(
-        `WITH run AS (UPDATE tidemark.runs SET checkpoint_id = $3, updated_at = now() WHERE run_id = $2)
+        `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
          UPDATE tidemark.threads SET head_id = $3, state_updated_at = now() WHERE thread_id = $1`,
         [threadId, runId, checkpointId],
       );

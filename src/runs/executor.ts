@@ -55,6 +55,8 @@ export interface Attempt {
   /** Aborted on cancellation, timeout, handover and takeover. */
   readonly signal: AbortSignal;
 
+  /** On a thread with no checkpoint, commits the state that it begins with, which then is `base`. */
+  begin(state: NewState): Promise<void>;
   /** Logs an event, as it is now. Waits only when the log is falling behind. */
   emit(event: RunEvent): Promise<void>;
   /** Adds to the run's usage, and sets the other fields. */
@@ -80,7 +82,7 @@ export interface Executor {
   readonly retention: Retention;
 
   /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
-  validate(request: RunRequest): void;
+  validate(request: RunRequest, metadata: JsonObject): void;
   /**
    * Runs until `attempt.complete`, or throws, which fails the run unless it is an `AttemptLost`. Once the signal
    * aborts it must stop what it started and reject without delay.

@@ -116,13 +116,13 @@ export class Ledger {
   }
 
   /** Returns the thread to where it was before the run. */
-  async #erase(tx: Transaction, { run_id, thread_id, checkpoint_id, previous_head_id }: Run): Promise<number[]> {
+  async #erase(tx: Transaction, { run_id, thread_id, attempt, previous_head_id }: Run): Promise<number[]> {
     await tx.query(
       `WITH run AS (DELETE FROM tidemark.runs WHERE run_id = $2 RETURNING first_seq)
        DELETE FROM tidemark.events WHERE thread_id = $1 AND run_id = $2 AND seq >= (SELECT first_seq FROM run)`,
       [thread_id, run_id],
     );
-    if (checkpoint_id === null) return [];
+    if (attempt === 0) return [];
     await tx.query("UPDATE tidemark.threads SET head_id = $2, state_updated_at = now() WHERE thread_id = $1", [
       thread_id,
       previous_head_id,

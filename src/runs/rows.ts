@@ -30,6 +30,7 @@ export interface Run {
   lost_attempts: number;
   cancel_action: CancelAction | null;
   previous_head_id: string | null;
+  start_from: string | null;
   /** Its outcome's checkpoint, or else its latest step's. */
   checkpoint_id: string | null;
   /** Why it failed. While it is unfinished, why its last attempt was lost. */
@@ -49,7 +50,7 @@ export type RunRow = Omit<Run, "request" | "error" | "report"> & {
 };
 
 export const RUN_COLUMNS = `run_id, thread_id, owner, assistant_id, graph_id, status, multitask_strategy, metadata,
-  request, attempt, lost_attempts, cancel_action, previous_head_id, checkpoint_id, error, report, last_seq,
+  request, attempt, lost_attempts, cancel_action, previous_head_id, start_from, checkpoint_id, error, report, last_seq,
   created_at, updated_at, started_at, ended_at`;
 
 export const UNFINISHED = "status IN ('pending', 'running')";

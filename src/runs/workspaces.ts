@@ -1,18 +1,29 @@
 import type { Storage } from "../checkpoints/packs.js";
-import { type LeasedReader, openSnapshot } from "../checkpoints/reading.js";
-import { type Checkpoint, findCheckpoint, removedError } from "../checkpoints/rows.js";
+import { type LeasedCheckpoint, leaseCheckpoint } from "../checkpoints/reading.js";
+import {
+  type Checkpoint,
+  type CheckpointState,
+  findCheckpoint,
+  findOrigin,
+  removedError,
+} from "../checkpoints/rows.js";
+import { DocumentReader } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import type { Principal } from "../principal.js";
+import { makePatch } from "../repository/patch.js";
+import { type Pin, REPOSITORY_FOLDER } from "../repository/pin.js";
 import type { SkippedEntry, Snapshot } from "../snapshots/types.js";
+import { getThread, requireCheckpoint } from "../threads/threads.js";
 import { getRun } from "./rows.js";
 
 export interface WorkspaceInfo {
   checkpoint_id: string;
   thread_id: string;
   run_id: string;
-  /** Whether this is a step, and not a completed turn. */
+  /** Whether this is anything but a completed turn. */
   partial: boolean;
   pinned: boolean;
+  repository: Pin | null;
   created_at: string;
   /** The size of the files' contents. */
   size: number;
@@ -31,57 +42,102 @@ export interface RunLocator {
   partial?: boolean;
 }
 
-export interface OpenWorkspace extends LeasedReader {
+export interface CheckpointLocator {
+  threadId: string;
+  /** An id, or `latest` for the thread's current state. */
+  checkpointId: string;
+}
+
+export type Locator = RunLocator | CheckpointLocator;
+
+export interface OpenWorkspace extends LeasedCheckpoint {
   info: WorkspaceInfo;
 }
 
-function describe(checkpoint: Checkpoint, { bytes, entries, packs, skipped, skippedCount }: Snapshot): WorkspaceInfo {
-  return {
-    checkpoint_id: checkpoint.checkpointId,
-    thread_id: checkpoint.threadId,
-    run_id: checkpoint.runId,
-    partial: checkpoint.kind !== "turn",
-    pinned: checkpoint.pinned,
-    created_at: checkpoint.createdAt.toISOString(),
-    size: bytes,
-    stored_size: packs.reduce((sum, pack) => sum + pack.size, 0),
-    entries,
-    skipped,
-    skipped_count: skippedCount,
-  };
+export function sizeOf({ bytes, entries, packs }: Snapshot): Pick<WorkspaceInfo, "size" | "stored_size" | "entries"> {
+  return { size: bytes, stored_size: packs.reduce((sum, pack) => sum + pack.size, 0), entries };
+}
+
+function noWorkspace(threadId: string): TidemarkError {
+  return new TidemarkError(
+    "WorkspaceNotFound",
+    "not-found",
+    `Thread ${threadId} has no workspace. Only a coding agent's turn makes one.`,
+  );
 }
 
 /** The files that runs left, read from the store with no sandbox. */
 export class Workspaces {
-  constructor(private readonly storage: Storage) {}
+  /** `scratch` is a folder of this process's own. */
+  constructor(
+    private readonly storage: Storage,
+    private readonly scratch: string,
+  ) {}
 
-  async describe(principal: Principal, locator: RunLocator): Promise<WorkspaceInfo> {
-    return describe(...(await this.#find(principal, locator)));
+  async describe(principal: Principal, locator: Locator): Promise<WorkspaceInfo> {
+    return this.#describe(await this.#find(principal, locator));
   }
 
-  async open(principal: Principal, locator: RunLocator): Promise<OpenWorkspace> {
-    const [checkpoint, snapshot] = await this.#find(principal, locator);
+  async open(principal: Principal, locator: Locator): Promise<OpenWorkspace> {
+    const checkpoint = await this.#find(principal, locator);
+    return { info: await this.#describe(checkpoint), ...(await leaseCheckpoint(this.storage, checkpoint)) };
+  }
+
+  /** The changes since another of the thread's checkpoints, or else since its first checkout, or since nothing. */
+  async *patch(
+    { info, reader }: OpenWorkspace,
+    fromId: string | undefined,
+    signal: AbortSignal,
+  ): AsyncGenerator<Uint8Array> {
+    const { db } = this.storage;
+    const base = await (fromId ? requireCheckpoint(db, info.thread_id, fromId) : findOrigin(db, info.thread_id));
+    const from = base && (await leaseCheckpoint(this.storage, base));
+    try {
+      const top = info.repository ? REPOSITORY_FOLDER : "";
+      yield* makePatch({ from: from?.reader, to: reader, top, scratch: this.scratch, signal });
+    } finally {
+      await from?.close();
+    }
+  }
+
+  async #describe({ checkpointId, threadId, removedAt, snapshots, ...checkpoint }: Checkpoint): Promise<WorkspaceInfo> {
+    if (!snapshots) throw removedAt ? removedError(checkpointId) : noWorkspace(threadId);
+    const { db } = this.storage;
+    const origin = await findOrigin(db, threadId);
+    const first = origin && (await new DocumentReader(db, threadId).read<CheckpointState>(origin.state));
     return {
-      info: describe(checkpoint, snapshot),
-      ...(await openSnapshot(this.storage, checkpoint.checkpointId, snapshot)),
+      checkpoint_id: checkpointId,
+      thread_id: threadId,
+      run_id: checkpoint.runId,
+      partial: checkpoint.kind !== "turn",
+      pinned: checkpoint.pinned,
+      repository: (first?.values as { repository?: Pin } | undefined)?.repository ?? null,
+      created_at: checkpoint.createdAt.toISOString(),
+      ...sizeOf(snapshots.workspace),
+      skipped: snapshots.workspace.skipped,
+      skipped_count: snapshots.workspace.skippedCount,
     };
   }
 
-  async #find(principal: Principal, locator: RunLocator): Promise<[Checkpoint, Snapshot]> {
+  async #find(principal: Principal, locator: Locator): Promise<Checkpoint> {
+    const { db } = this.storage;
+    if ("checkpointId" in locator) {
+      const { thread_id, head_id } = await getThread(db, principal, locator.threadId);
+      const checkpointId = locator.checkpointId === "latest" ? head_id : locator.checkpointId;
+      if (checkpointId === null) throw noWorkspace(thread_id);
+      return requireCheckpoint(db, thread_id, checkpointId);
+    }
     const { threadId, runId, partial } = locator;
-    const run = await getRun(this.storage.db, principal, threadId, runId);
-    const checkpoint = await findCheckpoint(this.storage.db, threadId, run.checkpoint_id);
+    const run = await getRun(db, principal, threadId, runId);
+    const checkpoint = await findCheckpoint(db, threadId, run.checkpoint_id);
     // The run has ended since it was read, and that step has gone.
     if (!checkpoint && run.checkpoint_id && run.status === "running") return this.#find(principal, locator);
-    if (!checkpoint || (checkpoint.kind !== "turn" && !partial)) {
-      const step = checkpoint ? "Pass partial=true to read its last step." : "It has stored no step.";
-      const message = `Run ${runId} is not a completed turn: its status is ${run.status}. ${step}`;
-      throw new TidemarkError("RunNotCompleted", "conflict", message);
-    }
-    if (checkpoint.removedAt) throw removedError(checkpoint.checkpointId);
-    if (!checkpoint.snapshots) {
-      throw new TidemarkError("WorkspaceNotFound", "not-found", `${run.graph_id} is an agent with no workspace.`);
-    }
-    return [checkpoint, checkpoint.snapshots.workspace];
+    if (checkpoint && (checkpoint.kind === "turn" || partial)) return checkpoint;
+    const step = checkpoint ? "Pass partial=true to read its last step." : "It has stored no step.";
+    throw new TidemarkError(
+      "RunNotCompleted",
+      "conflict",
+      `Run ${runId} is not a completed turn: its status is ${run.status}. ${step}`,
+    );
   }
 }

@@ -57,4 +57,6 @@ export interface Entry {
   /** In ISO 8601. */
   mtime: string;
   target?: string;
+  /** Given by a walk. Two entries with the same one have the same contents or target. */
+  fingerprint?: string;
 }

@@ -28,11 +28,16 @@ export class ThreadStates {
   }
 
   /** Newest first. */
-  async history({ thread_id }: Thread, page: { limit: number; before?: string }): Promise<ThreadState[]> {
+  async checkpoints({ thread_id }: Thread, page: { limit: number; before?: string }): Promise<Checkpoint[]> {
     if (page.before) await requireCheckpoint(this.db, thread_id, page.before);
-    const documents = new DocumentReader(this.db, thread_id);
+    return listCheckpoints(this.db, thread_id, page);
+  }
+
+  /** Newest first. */
+  async history(thread: Thread, page: { limit: number; before?: string }): Promise<ThreadState[]> {
+    const documents = new DocumentReader(this.db, thread.thread_id);
     const states: ThreadState[] = [];
-    for (const checkpoint of await listCheckpoints(this.db, thread_id, page)) {
+    for (const checkpoint of await this.checkpoints(thread, page)) {
       states.push(await this.#read(checkpoint, documents));
     }
     return states;

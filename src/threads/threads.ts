@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { setPinned, threadPackIds } from "../checkpoints/retention.js";
+import { threadPackIds } from "../checkpoints/retention.js";
 import { type Checkpoint, findCheckpoint, removedError } from "../checkpoints/rows.js";
 import { type Database, only, type Page, type Queryable } from "../db/database.js";
 import { isId } from "../db/ids.js";
@@ -46,6 +46,28 @@ function fromRow(row: Thread): Thread {
   return { ...row, metadata: fromSearchable(row.metadata) };
 }
 
+/** `sql` takes the owner and the id as its first two values. */
+async function oneThread(
+  db: Queryable,
+  { owner }: Principal,
+  threadId: string,
+  sql: string,
+  ...values: unknown[]
+): Promise<Thread> {
+  const [row] = isId(threadId) ? await db.query<Thread>(sql, [owner, threadId, ...values]) : [];
+  if (!row) throw threadNotFound(threadId);
+  return fromRow(row);
+}
+
+export function getThread(db: Queryable, principal: Principal, threadId: string): Promise<Thread> {
+  return oneThread(
+    db,
+    principal,
+    threadId,
+    `SELECT ${COLUMNS} FROM tidemark.threads WHERE owner = $1 AND thread_id = $2`,
+  );
+}
+
 /** Returns nothing when the id is taken. */
 export async function insertThread(
   db: Queryable,
@@ -75,6 +97,17 @@ export async function requireCheckpoint(db: Queryable, threadId: string, checkpo
   throw new TidemarkError("CheckpointNotFound", "not-found", message);
 }
 
+/** Call with the thread locked, so that it stays kept. */
+export async function requireKeptCheckpoint(
+  tx: Queryable,
+  threadId: string,
+  checkpointId: string,
+): Promise<Checkpoint> {
+  const checkpoint = await requireCheckpoint(tx, threadId, checkpointId);
+  if (checkpoint.removedAt) throw removedError(checkpointId);
+  return checkpoint;
+}
+
 export class Threads {
   /** `onDeleted` is told of each deleted thread, and of the packs that it used. */
   constructor(
@@ -90,18 +123,14 @@ export class Threads {
   }
 
   get(principal: Principal, threadId: string): Promise<Thread> {
-    return this.#one(
-      principal,
-      threadId,
-      `SELECT ${COLUMNS} FROM tidemark.threads WHERE owner = $1 AND thread_id = $2`,
-    );
+    return getThread(this.db, principal, threadId);
   }
 
   /** Merges `metadata` into the thread's. */
   update(principal: Principal, threadId: string, metadata: JsonObject): Promise<Thread> {
     const sql = `UPDATE tidemark.threads SET metadata = metadata || $3::text::jsonb, updated_at = now()
       WHERE owner = $1 AND thread_id = $2 RETURNING ${COLUMNS}`;
-    return this.#one(principal, threadId, sql, toSearchable(metadata));
+    return oneThread(this.db, principal, threadId, sql, toSearchable(metadata));
   }
 
   async search(
@@ -147,8 +176,8 @@ export class Threads {
   pin(principal: Principal, threadId: string, checkpointId: string, pinned: boolean): Promise<Checkpoint> {
     return this.db.transaction(async (tx) => {
       await lockOwnThread(tx, principal, threadId);
-      const checkpoint = await requireCheckpoint(tx, threadId, checkpointId);
-      if (!(await setPinned(tx, checkpointId, pinned))) throw removedError(checkpointId);
+      const checkpoint = await requireKeptCheckpoint(tx, threadId, checkpointId);
+      await tx.query("UPDATE tidemark.checkpoints SET pinned = $2 WHERE checkpoint_id = $1", [checkpointId, pinned]);
       return { ...checkpoint, pinned };
     });
   }
@@ -157,11 +186,5 @@ export class Threads {
   async existing(threadIds: string[]): Promise<Set<string>> {
     const sql = "SELECT thread_id FROM tidemark.threads WHERE thread_id = ANY($1::uuid[])";
     return new Set((await this.db.query<{ thread_id: string }>(sql, [threadIds])).map((row) => row.thread_id));
-  }
-
-  async #one({ owner }: Principal, threadId: string, sql: string, ...values: unknown[]): Promise<Thread> {
-    const [row] = isId(threadId) ? await this.db.query<Thread>(sql, [owner, threadId, ...values]) : [];
-    if (!row) throw threadNotFound(threadId);
-    return fromRow(row);
   }
 }

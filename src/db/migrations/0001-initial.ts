@@ -64,7 +64,7 @@ CREATE TABLE tidemark.runs (
   cancel_action text CHECK (cancel_action IN ('interrupt', 'rollback')),
   -- The thread's head when the run began, which a rollback returns to.
   previous_head_id uuid,
-  -- The checkpoint that the caller rewinds to, if any.
+  -- The checkpoint that it starts from, if not that head: one that the caller rewinds to, or an origin that it made.
   start_from uuid,
   checkpoint_id uuid,
   error bytea,
@@ -111,7 +111,7 @@ CREATE TABLE tidemark.checkpoints (
   parent_id uuid,
   run_id uuid NOT NULL,
   attempt integer NOT NULL,
-  kind text NOT NULL CHECK (kind IN ('step', 'turn', 'paused', 'partial')),
+  kind text NOT NULL CHECK (kind IN ('origin', 'step', 'turn', 'paused', 'partial')),
   -- Which sort of executor can continue from this state.
   format text NOT NULL,
   state bytea NOT NULL,
@@ -123,6 +123,7 @@ CREATE TABLE tidemark.checkpoints (
   removed_at timestamptz
 );
 CREATE UNIQUE INDEX ON tidemark.checkpoints (thread_id, position);
+CREATE UNIQUE INDEX ON tidemark.checkpoints (thread_id) WHERE kind = 'origin';
 
 CREATE TABLE tidemark.packs (
   pack_id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -12,6 +12,7 @@ import { AttemptLost, messageOf, TidemarkError } from "../../errors.js";
 import { abortable, deferred, Latch } from "../../lifecycle/latch.js";
 import { ClaudeMessages } from "./claude-messages.js";
 import { ClaudeProcess } from "./claude-process.js";
+import { CUT_OFF, openingMessage, userMessage } from "./claude-prompt.js";
 import type { Turn } from "./harness.js";
 
 export interface ClaudeSession {
@@ -19,11 +20,6 @@ export interface ClaudeSession {
   /** Claude Code's running total for the session when it last exited, which is when it writes that down. */
   cost_usd: number;
 }
-
-const CUT_OFF =
-  "<system-reminder>The previous attempt at this turn was cut off. The files and this conversation have been " +
-  "restored to the last completed step, and background processes are gone. Anything begun after that step was " +
-  "undone in the workspace, but may already have had effects outside it. Continue the task.</system-reminder>";
 
 const TRANSCRIPT_WAIT_MS = 10_000;
 /** Claude Code continues an interrupted turn by itself. If a version does not, it is asked to after this long. */
@@ -101,22 +97,10 @@ export class ClaudeTurn {
 
   /** Stays open until the result, because hooks are answered on the same stream. */
   async *#input(): AsyncGenerator<SDKUserMessage> {
-    const { attempt, prompt, sessionState } = this.turn;
-    const say = (...texts: string[]): SDKUserMessage => ({
-      type: "user",
-      parent_tool_use_id: null,
-      message: { role: "user", content: texts.map((text) => ({ type: "text", text })) },
-    });
-    if (!attempt.continuing) {
-      // Escaping the bracket keeps the JSON the same, and keeps its text from closing the reminder.
-      const state = JSON.stringify(sessionState)?.replaceAll("<", "\\u003c");
-      yield say(
-        ...(state ? [`<system-reminder>The application's session state is: ${state}</system-reminder>`] : []),
-        ...(attempt.number > 1 ? [CUT_OFF] : []),
-        prompt,
-      );
+    if (!this.turn.attempt.continuing) {
+      yield openingMessage(this.turn);
     } else if (await Promise.race([this.#started.promise, sleep(SELF_RESUME_WAIT_MS, true, { ref: false })])) {
-      yield say(CUT_OFF);
+      yield userMessage(CUT_OFF);
     }
     await this.#result.promise.catch(() => {});
   }

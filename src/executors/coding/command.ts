@@ -4,9 +4,13 @@ import { type Harness, outputLimitError, type Turn } from "./harness.js";
 import { encodeWtf8, Wtf8Decoder } from "./wtf8.js";
 
 async function run([command = "", ...args]: readonly string[], turn: Turn): Promise<null> {
-  const { attempt, sandbox, conversation, sessionState } = turn;
+  const { attempt, sandbox, conversation, sessionState, attachments } = turn;
   attempt.report({ harness: { name: "command", version: VERSION } });
-  const env = { ...turn.env, ...(sessionState && { TIDEMARK_SESSION_STATE: JSON.stringify(sessionState) }) };
+  const env = {
+    ...turn.env,
+    ...(sessionState && { TIDEMARK_SESSION_STATE: JSON.stringify(sessionState) }),
+    ...(attachments.length > 0 && { TIDEMARK_ATTACHMENTS: attachments.map(({ path }) => path).join("\n") }),
+  };
   const { stdio, exit } = sandbox.spawn({ command, args, cwd: turn.cwd, env, batch: true });
   stdio.end(encodeWtf8(turn.prompt));
 

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { RunEvent } from "../../events/event.js";
 import type { JsonObject } from "../../json.js";
+import type { Pin } from "../../repository/pin.js";
 
 export interface ToolCall {
   type: "tool_call";
@@ -25,6 +26,7 @@ export type Message =
 
 export interface CodingValues {
   messages: Message[];
+  repository?: Pin;
   session_state?: JsonObject;
 }
 

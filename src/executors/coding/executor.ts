@@ -5,15 +5,19 @@ import { type Checkpoint, removedError, type Snapshots } from "../../checkpoints
 import { damageError, firstFault } from "../../checkpoints/verify.js";
 import type { AgentSettings } from "../../config/schema.js";
 import { CheckpointDamaged } from "../../errors.js";
-import { type FolderSettings, PATHS, type PerFolder } from "../../guest/protocol.js";
-import type { Attempt, Completed, Durability, Executor, NewState, RunRequest } from "../../runs/executor.js";
+import type { FolderSettings, PerFolder } from "../../guest/protocol.js";
+import type { JsonObject } from "../../json.js";
+import { checkPin, parseOverride } from "../../repository/pin.js";
+import type { Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
 import type { SandboxProvider } from "../../sandbox/provider.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
 import type { WorkingCopies } from "../../sandbox/working-copies.js";
 import { DEFAULT_LIMITS } from "../../snapshots/types.js";
-import { type CodingValues, Conversation } from "./conversation.js";
-import type { Harness, PreparedHarness } from "./harness.js";
-import { mergeSessionState, parseInput } from "./input.js";
+import type { CodingValues } from "./conversation.js";
+import type { Harness } from "./harness.js";
+import { parseInput } from "./input.js";
+import { captureOrigin, type RepositoryParts } from "./pinned-repository.js";
+import { type CodingNative, takeTurn } from "./turn.js";
 
 /** Where the harnesses keep a login, should an agent point one at its workspace. No `exclude` can bring them back. */
 const CREDENTIAL_FILES = ["**/.claude/.credentials.json", "**/.codex/auth.json"];
@@ -23,6 +27,7 @@ export interface CodingParts {
   storage: Storage;
   provider: SandboxProvider;
   copies: WorkingCopies;
+  repository: RepositoryParts;
 }
 
 /** Runs a harness in a sandbox: restores the thread's files, lets it work, and checkpoints what it did. */
@@ -49,29 +54,31 @@ export class CodingExecutor implements Executor {
     };
   }
 
-  validate(request: RunRequest): void {
+  validate(request: RunRequest, metadata: JsonObject): void {
     parseInput(request);
+    parseOverride(metadata, this.settings.repository);
   }
 
   async execute(attempt: Attempt): Promise<Completed> {
     const { owner, runId, number, signal } = attempt;
     const { storage, provider, copies } = this.parts;
-    const base = attempt.base?.checkpoint;
     const harness = await this.harness.prepare();
     const limits = { workspace: this.#folders.workspace.limits, state: this.#folders.state.limits };
-    const basePacks = byDigest(base ? await this.#presentPacks(base, signal) : []);
+    const basePacks = byDigest(attempt.base ? await this.#presentPacks(attempt.base.checkpoint, signal) : []);
     const packs = new AttemptPacks(storage, { owner, runId, attempt: number, signal }, basePacks, limits);
+    await this.#pin(attempt, packs);
+    const base = attempt.base?.checkpoint;
 
     // With no checkpoint to restore, nothing would clear out a copy that a rolled-back run left.
     const copy = await copies.take(attempt.threadId, signal, { fresh: !base });
     let sandbox: Sandbox | undefined;
     let clean: { checkpointId: string; bytes: number } | undefined;
     try {
-      const { toolchains } = this.settings.sandbox;
+      const { toolchains, env, maxOutputBytes = this.harness.defaultOutputBytes } = this.settings.sandbox;
       const spec = { volume: copy.volume, files: harness.files, toolchains, folders: this.#folders };
       sandbox = await Sandbox.start(provider, { ...spec, packs, signal });
       if (base && copy.checkpointId !== base.checkpointId) await this.#restore(attempt, sandbox, base, packs);
-      const state = await this.#turn(attempt, sandbox, harness, packs);
+      const state = await takeTurn({ attempt, sandbox, harness, packs, env, maxOutputBytes });
       // Without its caches the copy is still right, and the next capture only reads more.
       const [completed] = await Promise.all([attempt.complete(state), sandbox.saveCaches().catch(() => {})]);
       const { workspace, state: transcript } = state.files.snapshots;
@@ -116,47 +123,18 @@ export class CodingExecutor implements Executor {
     }
   }
 
-  async #turn(
-    attempt: Attempt,
-    sandbox: Sandbox,
-    harness: PreparedHarness,
-    packs: AttemptPacks,
-  ): Promise<Required<NewState>> {
-    const input = parseInput(attempt.request);
-    const before = attempt.base?.state.values as CodingValues | undefined;
-    const conversation = new Conversation(
-      {
-        messages: [...(before?.messages ?? []), ...(attempt.continuing ? [] : input.messages)],
-        session_state: mergeSessionState(before?.session_state, input.sessionState),
-      },
-      (event) => attempt.emit(event),
-    );
-    if (!attempt.continuing) await conversation.publish();
-
-    let parents = attempt.base?.checkpoint.snapshots;
-    const capture = async (native: unknown, onRead?: () => void): Promise<Required<NewState>> => {
-      const values = { ...conversation.values, messages: [...conversation.values.messages] };
-      const files = await packs.accept(await sandbox.capture(parents, onRead === undefined, onRead));
-      parents = files.snapshots;
-      return { values, tasks: [], native, files };
-    };
-    const native = await harness.run({
-      attempt,
-      sandbox,
-      conversation,
-      prompt: input.prompt,
-      sessionState: conversation.values.session_state,
-      cwd: PATHS.workspace,
-      env: this.settings.sandbox.env,
-      maxOutputBytes: this.settings.sandbox.maxOutputBytes ?? this.harness.defaultOutputBytes,
-      native: attempt.base?.state.native ?? null,
-      step: (native) =>
-        attempt.step(async (onRead) => ({
-          ...(await capture(native, onRead)),
-          tasks: [{ id: attempt.runId, name: "agent", interrupts: [] }],
-        })),
-    });
-    await attempt.settled();
-    return capture(native);
+  /** On a thread's first turn, pins it to a commit. On any other, holds it to that. */
+  async #pin(attempt: Attempt, packs: AttemptPacks): Promise<void> {
+    const { repository } = this.settings;
+    const asked = parseOverride(attempt.metadata, repository);
+    if (attempt.base) return checkPin((attempt.base.state.native as CodingNative).origin, repository, asked);
+    if (!repository) return;
+    const capture = { folders: this.#folders, packs, signal: attempt.signal };
+    const { origin, files } = await captureOrigin(repository, asked, this.parts.repository, capture);
+    const values: CodingValues = { messages: [], repository: origin.pin };
+    await attempt.begin({ values, tasks: [], native: { harness: null, origin } satisfies CodingNative, files });
+    for (const message of origin.notices) {
+      await attempt.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+    }
   }
 }

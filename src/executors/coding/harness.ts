@@ -3,6 +3,7 @@ import type { JsonObject } from "../../json.js";
 import type { Attempt } from "../../runs/executor.js";
 import type { Mount } from "../../sandbox/provider.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { Attachment } from "./attachments.js";
 import type { Conversation } from "./conversation.js";
 
 /** One attempt at a turn, in a sandbox whose files have been restored. */
@@ -12,6 +13,10 @@ export interface Turn {
   conversation: Conversation;
   /** The text of the run's messages. */
   prompt: string;
+  /** Its images and files, which are in the workspace already. */
+  attachments: (Attachment & { path: string })[];
+  /** What the agent should know about its checkout. */
+  notices: string[];
   sessionState: JsonObject | undefined;
   cwd: string;
   env: Record<string, string>;

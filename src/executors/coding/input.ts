@@ -4,6 +4,7 @@ import { describeIssues, section } from "../../config/suggestions.js";
 import { TidemarkError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { RunRequest } from "../../runs/executor.js";
+import { type Attachment, addAttachment } from "./attachments.js";
 import type { Message } from "./conversation.js";
 
 const MAX_SESSION_STATE_BYTES = 64 * 1024;
@@ -11,15 +12,17 @@ const MAX_SESSION_STATE_BYTES = 64 * 1024;
 const userRole = z.enum(["user", "human"], {
   error: 'must be "user": a coding agent keeps its own side of the conversation.',
 });
-const textBlock = z.object({ type: z.literal("text"), text: z.string() });
+const block = z.custom<JsonObject>(
+  (value) => isJsonObject(value) && (value.type !== "text" || typeof value.text === "string"),
+);
 const message = z.preprocess(
   (value) => (typeof value === "string" ? { content: value } : value),
   z.object({
     id: z.string().min(1).max(256).nullish(),
     role: userRole.optional(),
     type: userRole.optional(),
-    content: z.union([z.string(), z.array(textBlock)], {
-      error: 'must be text, or a list of {"type": "text", "text"} blocks.',
+    content: z.union([z.string(), z.array(block)], {
+      error: "must be text, or a list of text, image and file blocks.",
     }),
   }),
 );
@@ -34,6 +37,7 @@ const schema = section({
 export interface CodingInput {
   messages: Message[];
   prompt: string;
+  attachments: Attachment[];
   sessionState: JsonObject | undefined;
 }
 
@@ -50,13 +54,31 @@ export function parseInput(request: RunRequest): CodingInput {
   const result = z.object({ input: schema }).safeParse({ input: request.input ?? {} });
   if (!result.success) throw invalid(describeIssues(result.error, "input").slice(0, 5).join(" "));
   const { messages, session_state } = result.data.input;
-  const prompt = messages
-    .flatMap(({ content }) => (typeof content === "string" ? content : content.map((block) => block.text)))
-    .join("\n");
-  if (prompt.trim() === "") throw invalid("input.messages: the message is empty.");
+  const texts: string[] = [];
+  const attachments: Attachment[] = [];
+  const read = (part: JsonObject, where: string): JsonObject => {
+    if (part.type === "text") {
+      texts.push(part.text as string);
+      return part;
+    }
+    const { name, bytes, imageType } = addAttachment(part, where, attachments);
+    // Clients show an image from the thread's values. Any other file is in the workspace, and only named here.
+    return imageType ? part : { type: "file", filename: name, size: bytes.length };
+  };
+  const kept = messages.map(({ id, content }, index): Message => {
+    if (typeof content === "string") texts.push(content);
+    const parts =
+      typeof content === "string"
+        ? content
+        : content.map((part, n) => read(part, `input.messages[${index}].content[${n}]`));
+    return { type: "human", id: id ?? randomUUID(), content: parts };
+  });
+  const prompt = texts.join("\n");
+  if (prompt.trim() === "" && attachments.length === 0) throw invalid("input.messages: the message is empty.");
   return {
-    messages: messages.map(({ id, content }) => ({ type: "human", id: id ?? randomUUID(), content })),
+    messages: kept,
     prompt,
+    attachments,
     sessionState: mergeSessionState(undefined, session_state ?? undefined),
   };
 }

@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import { TidemarkError } from "../../errors.js";
 import { inGroups } from "../engine/in-parallel.js";
 import type { Caller } from "../engine/protocol.js";
+import { sha256 } from "../format/frame.js";
 import type { EntryType, Page, TreeEntry } from "../format/model.js";
 import { PackReader } from "../format/pack-reader.js";
 import { nameOf, quote, toText } from "../format/paths.js";
@@ -45,6 +46,10 @@ function toEntry({ path, type, size, mode, mtime, target }: TreeEntry): Entry {
   return type === "symlink" ? { ...entry, target: toText(target) } : entry;
 }
 
+function fingerprint({ chunks, target }: TreeEntry): string {
+  return sha256(`${target}\0${chunks.map(({ id, length }) => `${id}:${length}`).join()}`);
+}
+
 const NOUNS = { file: "a file", directory: "a folder", symlink: "a symbolic link, which is never followed" };
 
 async function findAs(type: EntryType, files: FileList, path: string): Promise<TreeEntry> {
@@ -83,7 +88,9 @@ export async function* read(request: Request, caller: Caller): AsyncGenerator<Ui
 }
 
 export async function* walk(request: Request, caller: Caller): AsyncGenerator<Entry[]> {
-  for await (const entries of open(request, caller).files.all()) yield entries.map(toEntry);
+  for await (const entries of open(request, caller).files.all()) {
+    yield entries.map((entry) => ({ ...toEntry(entry), fingerprint: fingerprint(entry) }));
+  }
 }
 
 export async function* archive(request: Request, caller: Caller): AsyncGenerator<Uint8Array> {

@@ -1,0 +1,85 @@
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { AttemptPacks } from "../../checkpoints/attempt-packs.js";
+import type { StoredFiles } from "../../checkpoints/rows.js";
+import type { RepositorySettings } from "../../config/schema.js";
+import { TidemarkError } from "../../errors.js";
+import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../../guest/protocol.js";
+import { abortable } from "../../lifecycle/latch.js";
+import { Checkout } from "../../repository/checkout.js";
+import type { Mirrors, Revision } from "../../repository/mirrors.js";
+import { type Pin, REPOSITORY_FOLDER } from "../../repository/pin.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import { tryScript } from "../../sandbox/scripts.js";
+import { SnapshotFolder } from "../../snapshots/folder.js";
+import type { Snapshot } from "../../snapshots/types.js";
+
+export const CHECKOUT_PATH = `${PATHS.workspace}/${REPOSITORY_FOLDER}`;
+
+/** What a thread remembers of its first checkout. */
+export interface Origin {
+  pin: Pin;
+  chosenByRun: boolean;
+  submodules: string[];
+  notices: string[];
+}
+
+export interface RepositoryParts {
+  mirrors: Mirrors;
+  /** A folder on the host that is emptied at start-up. */
+  scratch: string;
+  env: NodeJS.ProcessEnv;
+}
+
+async function readToken({ token, url }: RepositorySettings, env: NodeJS.ProcessEnv): Promise<string | undefined> {
+  const found = (token ? await token({ url }) : env.GITHUB_READ_TOKEN)?.trim();
+  if (!found || /^[!-~]+$/.test(found)) return found || undefined;
+  throw new TidemarkError(
+    "RepositoryDenied",
+    "failed",
+    "The repository's token holds a space or another character that no token has.",
+  );
+}
+
+/** Checks the repository out on the host and stores that, so that a sandbox gets it as it gets any checkpoint. */
+export async function captureOrigin(
+  settings: RepositorySettings,
+  asked: Revision | undefined,
+  { mirrors, scratch, env }: RepositoryParts,
+  { folders, packs, signal }: { folders: PerFolder<FolderSettings>; packs: AttemptPacks; signal: AbortSignal },
+): Promise<{ origin: Origin; files: StoredFiles }> {
+  const token = await abortable(readToken(settings, env), signal);
+  await mkdir(scratch, { recursive: true, mode: 0o700 });
+  const root = await mkdtemp(join(scratch, "checkout-"));
+  const capture = async (name: FolderName): Promise<Snapshot> => {
+    await mkdir(join(root, name), { recursive: true });
+    const folder = new SnapshotFolder(join(root, name), folders[name]);
+    return folder.capture({ source: packs, sink: packs, signal }).finally(() => folder.close());
+  };
+  try {
+    const checkout = new Checkout(settings, mirrors, token, signal);
+    const { branch, commit, ...rest } = await checkout.into(
+      join(root, "workspace", REPOSITORY_FOLDER),
+      asked ?? { branch: settings.branch },
+    );
+    const files = await packs.accept({ workspace: await capture("workspace"), state: await capture("state") });
+    return { origin: { pin: { url: settings.url, branch, commit }, chosenByRun: asked !== undefined, ...rest }, files };
+  } finally {
+    await rm(root, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+const VERIFY = `command -v git >/dev/null || { echo "the sandbox has no git. Install it under /usr, or list it in sandbox.toolchains" >&2; exit 1; }
+  test -d "$1/.git" && test ! -L "$1" && test ! -L "$1/.git" || { echo "$1 or its .git folder is gone" >&2; exit 1; }
+  git --git-dir="$1/.git" cat-file -e "$2^{tree}"`;
+
+/** Why the checkout cannot be built on, if it cannot. The agent has written its `.git`, so git runs in the sandbox. */
+export function checkoutProblem(sandbox: Sandbox, { pin }: Origin): Promise<string | undefined> {
+  return tryScript(sandbox, VERIFY, [CHECKOUT_PATH, pin.commit]);
+}
+
+/** Call before the harness starts. No process is running then, so any lock was left by a git that was killed. */
+export async function removeGitLocks(sandbox: Sandbox, { submodules }: Origin): Promise<void> {
+  const folders = [".", ...submodules].map((path) => `${CHECKOUT_PATH}/${path}/.git`);
+  await tryScript(sandbox, 'find "$@" -type f -name "*.lock" -delete', folders);
+}

@@ -1,0 +1,85 @@
+import type { AttemptPacks } from "../../checkpoints/attempt-packs.js";
+import { TidemarkError } from "../../errors.js";
+import { PATHS } from "../../guest/protocol.js";
+import type { NewState } from "../../runs/executor.js";
+import { attachmentPath, writeAttachments } from "./attachments.js";
+import { type CodingValues, Conversation } from "./conversation.js";
+import type { PreparedHarness, Turn } from "./harness.js";
+import { mergeSessionState, parseInput } from "./input.js";
+import { CHECKOUT_PATH, checkoutProblem, type Origin, removeGitLocks } from "./pinned-repository.js";
+
+/** What a coding thread's checkpoints hold beside its values and files. */
+export interface CodingNative {
+  harness: unknown;
+  origin: Origin | undefined;
+}
+
+interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "maxOutputBytes"> {
+  harness: PreparedHarness;
+  packs: AttemptPacks;
+}
+
+/** Lets the harness work in a restored sandbox, and returns the state that it leaves, ready to commit. */
+export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise<Required<NewState>> {
+  const { attempt, sandbox } = given;
+  const { base, continuing, runId } = attempt;
+  const input = parseInput(attempt.request);
+  const before = base?.state.values as CodingValues | undefined;
+  const { harness: native = null, origin } = (base?.state.native ?? {}) as Partial<CodingNative>;
+
+  const requireCheckout = async (name: string, lead: string, advice: string): Promise<void> => {
+    const problem = origin && (await checkoutProblem(sandbox, origin));
+    if (problem)
+      throw new TidemarkError(
+        name,
+        "failed",
+        `${lead} with the pinned commit ${origin.pin.commit}: ${problem}. ${advice}`,
+      );
+  };
+  await requireCheckout(
+    "CheckoutMissing",
+    "The restored workspace has no checkout",
+    "It is never cloned afresh. Rewind the thread, or start a new one.",
+  );
+  if (origin) await removeGitLocks(sandbox, origin);
+  if (!continuing) await writeAttachments(sandbox, runId, input.attachments);
+
+  const conversation = new Conversation(
+    {
+      messages: [...(before?.messages ?? []), ...(continuing ? [] : input.messages)],
+      repository: origin?.pin,
+      session_state: mergeSessionState(before?.session_state, input.sessionState),
+    },
+    (event) => attempt.emit(event),
+  );
+  if (!continuing) await conversation.publish();
+
+  let parents = base?.checkpoint.snapshots;
+  const capture = async (harnessState: unknown, onRead?: () => void): Promise<Required<NewState>> => {
+    const values = { ...conversation.values, messages: [...conversation.values.messages] };
+    const files = await packs.accept(await sandbox.capture(parents, onRead === undefined, onRead));
+    parents = files.snapshots;
+    return { values, tasks: [], native: { harness: harnessState, origin } satisfies CodingNative, files };
+  };
+  const step = async (harnessState: unknown): Promise<void> => {
+    // The agent may yet mend its checkout. Until it does, the thread's state stays at the step before.
+    if (origin && (await checkoutProblem(sandbox, origin))) return;
+    const tasks = [{ id: runId, name: "agent", interrupts: [] }];
+    await attempt.step(async (onRead) => ({ ...(await capture(harnessState, onRead)), tasks }));
+  };
+  const last = await harness.run({
+    ...{ ...given, conversation, native, step },
+    prompt: input.prompt,
+    attachments: input.attachments.map((attachment) => ({ ...attachment, path: attachmentPath(runId, attachment) })),
+    notices: before?.messages.length ? [] : (origin?.notices ?? []),
+    sessionState: conversation.values.session_state,
+    cwd: origin ? CHECKOUT_PATH : PATHS.workspace,
+  });
+  await attempt.settled();
+  await requireCheckout(
+    "CheckoutDestroyed",
+    "The turn left no checkout",
+    "The thread stays at the checkpoint before that.",
+  );
+  return capture(last);
+}

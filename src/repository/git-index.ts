@@ -1,0 +1,29 @@
+const HEADER_BYTES = 12;
+/** The stat data, the object's id and the flags. */
+const ENTRY_BYTES = 62;
+const EXTENDED = 0x4000;
+
+/** The paths in a git index of version 2 to 4, as bytes in latin1. An agent wrote it, so a broken one gives what it can. */
+export function indexedPaths(index: Buffer): Set<string> {
+  const paths = new Set<string>();
+  if (index.length < HEADER_BYTES || index.toString("latin1", 0, 4) !== "DIRC") return paths;
+  const compressed = index.readUInt32BE(4) === 4;
+  let path = "";
+  let at = HEADER_BYTES;
+  for (let left = index.readUInt32BE(8); left > 0 && at + ENTRY_BYTES < index.length; left--) {
+    let start = at + ENTRY_BYTES + (index.readUInt16BE(at + ENTRY_BYTES - 2) & EXTENDED ? 2 : 0);
+    // Version 4 says how much to cut from the end of the path before, as a number of seven bits to the byte.
+    let cut = compressed ? -1 : path.length;
+    for (let more = compressed; more; ) {
+      const byte = index[start++] ?? 0;
+      cut = (cut + 1) * 128 + (byte & 0x7f);
+      more = byte >= 0x80;
+    }
+    const end = index.indexOf(0, start);
+    if (end < 0 || cut > path.length || path.length - cut + end - start > 4096) break;
+    path = path.slice(0, path.length - cut) + index.toString("latin1", start, end);
+    paths.add(path);
+    at = compressed ? end + 1 : at + ((end - at + 8) & ~7);
+  }
+  return paths;
+}

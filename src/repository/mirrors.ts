@@ -1,0 +1,116 @@
+import { createHash } from "node:crypto";
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { isBranchName } from "../config/repository-url.js";
+import { TidemarkError } from "../errors.js";
+import { abortable } from "../lifecycle/latch.js";
+import { GitFailed, type GitOptions, git } from "./git.js";
+
+export interface Remote {
+  url: string;
+  /** How many commits of history to fetch. All of them when absent. */
+  depth: number | undefined;
+  credential: GitOptions["credential"];
+}
+
+/** With neither, the remote's default branch. */
+export interface Revision {
+  branch?: string;
+  commit?: string;
+}
+
+export interface Fetched {
+  /** The mirror, which holds the commit. */
+  path: string;
+  branch: string | null;
+  commit: string;
+}
+
+function hash(text: string): string {
+  return createHash("sha256").update(text).digest("hex").slice(0, 32);
+}
+
+function explain(error: unknown, { url, credential }: Remote, { branch, commit }: Revision): unknown {
+  if (!(error instanceof GitFailed)) return error;
+  const failure = (name: string, message: string): TidemarkError => new TidemarkError(name, "failed", message);
+  if (/couldn't find remote ref|not our ref|unadvertised object/i.test(error.stderr)) {
+    return failure("RevisionNotFound", `${url} has no ${commit ? `commit ${commit}` : `branch ${branch}`}.`);
+  }
+  if (/returned error: 30\d/.test(error.stderr)) {
+    return failure(
+      "RepositoryMoved",
+      `${url} answers with a redirect, which is not followed. Configure the URL that it leads to.`,
+    );
+  }
+  if (
+    !/could not read Username|Authentication failed|returned error: 40[13]|repository .*not found/i.test(error.stderr)
+  ) {
+    return failure("RepositoryUnreachable", `Cannot fetch ${url}. ${error.stderr}`);
+  }
+  const advice = credential
+    ? "Check the URL, and that GITHUB_READ_TOKEN, or the agent's token, can read this repository's contents."
+    : "If it is private, set GITHUB_READ_TOKEN for the server to a token that can read its contents. " +
+      "GITHUB_TOKEN is never used, and the token goes only to the configured repository's host.";
+  return failure("RepositoryDenied", `${url} refused to be cloned, or does not exist. ${advice}`);
+}
+
+/** A bare copy of each repository on this host, so that a new thread fetches only what is new. No sandbox sees them. */
+export class Mirrors {
+  readonly #turns = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly directory: string) {}
+
+  /** Brings the revision into the mirror, and keeps others from changing the mirror until `use` is done. */
+  fetch<T>(remote: Remote, revision: Revision, signal: AbortSignal, use: (fetched: Fetched) => Promise<T>): Promise<T> {
+    const path = join(this.directory, hash(`${remote.url} ${remote.depth}`));
+    const turn = (this.#turns.get(path) ?? Promise.resolve()).then(async () => {
+      const fetched = await this.#update(path, remote, revision, signal).catch((error) => {
+        throw explain(error, remote, revision);
+      });
+      return use(fetched);
+    });
+    this.#turns.set(
+      path,
+      turn.catch(() => {}),
+    );
+    return abortable(turn, signal);
+  }
+
+  async #update(
+    path: string,
+    { url, depth, credential }: Remote,
+    revision: Revision,
+    signal: AbortSignal,
+  ): Promise<Fetched> {
+    await mkdir(path, { recursive: true, mode: 0o700 });
+    // Only this process uses the mirror, one fetch at a time, so any lock was left by a git that was killed.
+    const locks = (await readdir(path, { recursive: true })).filter((name) => name.endsWith(".lock"));
+    await Promise.all(locks.map((name) => rm(join(path, name))));
+    const options = { cwd: path, signal, credential };
+    await git(["init", "--quiet", "--bare", "--template="], options);
+
+    const branch = revision.commit ? null : (revision.branch ?? (await defaultBranch(url, options)));
+    const source = revision.commit ?? `refs/heads/${branch}`;
+    // Under their own names, a branch `a` that was once fetched would be in the way of a later `a/b`.
+    const ref = `refs/fetched/${hash(source)}`;
+    await git(["fetch", "--quiet", "--no-tags", ...depthArguments(depth), "--", url, `+${source}:${ref}`], options);
+    const commit = await git(["rev-parse", ref], options);
+    if ((await git(["cat-file", "-t", commit], options)) === "commit") return { path, branch, commit };
+    throw new TidemarkError("RevisionNotFound", "failed", `${commit} in ${url} is not a commit.`);
+  }
+}
+
+export function depthArguments(depth: number | undefined): string[] {
+  return depth === undefined ? ["--update-shallow"] : [`--depth=${depth}`];
+}
+
+async function defaultBranch(url: string, options: GitOptions): Promise<string> {
+  const listing = await git(["ls-remote", "--symref", "--", url, "HEAD"], options);
+  const [, branch = ""] = /^ref: refs\/heads\/(\S+)\tHEAD\n\w/.exec(listing) ?? [];
+  if (isBranchName(branch)) return branch;
+  throw new TidemarkError(
+    "RevisionNotFound",
+    "failed",
+    `${url} has no default branch. It may be empty. Set repository.branch.`,
+  );
+}

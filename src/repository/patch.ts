@@ -1,0 +1,62 @@
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { toRaw } from "../snapshots/format/paths.js";
+import type { SnapshotReader } from "../snapshots/reader.js";
+import { type Change, findChanges, gitMode } from "./changes.js";
+import { git, streamGit } from "./git.js";
+
+function quote(path: string): string {
+  return `"${toRaw(path).replace(/[^\w./-]/g, (byte) => `\\${byte.charCodeAt(0).toString(8).padStart(3, "0")}`)}"`;
+}
+
+/** One side of the changes as a commit, in the language of `git fast-import`. */
+async function* commit(
+  side: "before" | "after",
+  changes: Change[],
+  reader: SnapshotReader | undefined,
+): AsyncGenerator<Uint8Array | string> {
+  yield `commit refs/${side}\ncommitter a <a> 0 +0000\ndata 0\n`;
+  for (const { path, [side]: entry } of changes) {
+    if (!entry || !reader) continue;
+    const link = entry.target === undefined ? undefined : Buffer.from(toRaw(entry.target), "latin1");
+    yield `M ${gitMode(entry)} inline ${quote(path)}\ndata ${link?.length ?? entry.size}\n`;
+    yield* link ? [link] : reader.read(entry.path);
+    yield "\n";
+  }
+}
+
+export interface PatchOptions {
+  /** Absent for a patch from nothing. */
+  from: SnapshotReader | undefined;
+  to: SnapshotReader;
+  /** The folder of both snapshots that the patch's paths start from. */
+  top: string;
+  scratch: string;
+  signal: AbortSignal;
+}
+
+/**
+ * A diff that `git apply` accepts. The changed files go as bytes into a new bare repository, so no path of an agent's is
+ * ever written on the host, and none of its configuration, attributes or hooks is read.
+ */
+export async function* makePatch({ from, to, top, scratch, signal }: PatchOptions): AsyncGenerator<Uint8Array> {
+  const changes = await findChanges(from, to, top);
+  if (changes.length === 0) return;
+  await mkdir(scratch, { recursive: true, mode: 0o700 });
+  const options = { cwd: await mkdtemp(join(scratch, "patch-")), signal };
+  async function* input(): AsyncGenerator<Uint8Array | string> {
+    yield* commit("before", changes, from);
+    yield* commit("after", changes, to);
+    yield "done\n";
+  }
+  try {
+    await git(["init", "--quiet", "--bare", "--template="], options);
+    await git(["fast-import", "--quiet", "--done"], { ...options, input: input() });
+    yield* streamGit(
+      ["diff-tree", "-r", "--patch", "--binary", "--find-renames", "refs/before", "refs/after"],
+      options,
+    );
+  } finally {
+    await rm(options.cwd, { recursive: true, force: true });
+  }
+}
