@@ -99,6 +99,7 @@ try {
       readFileSync(page, "utf8").replace(section, (_, start, end) => `${start}\n${results}\n${end}`),
     );
     writeFileSync(join(ROOT, "docs/benchmarks.svg"), chart(rows));
+    await shell('cd "$1"; node_modules/.bin/biome format --write docs/benchmarks.md', ROOT);
   }
 } finally {
   await shell('rm -rf "$1"', runFolder);
