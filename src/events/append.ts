@@ -39,29 +39,79 @@ export interface Appender {
   attempt: number;
 }
 
+interface Totals {
+  last_seq: number;
+  event_count: number;
+  event_bytes: number;
+}
+
+/** Follows a `thread` that has taken the events' numbers. With no such row it stores nothing. */
+const STORE_EVENTS = `added AS (
+    INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
+    SELECT $1, before + n, $2, $3, channel, convert_to(body, 'UTF8')
+    FROM thread, unnest($4::text[], $5::text[]) WITH ORDINALITY AS event (channel, body, n)
+    RETURNING seq, octet_length(body) AS size
+  )
+  UPDATE tidemark.runs SET first_seq = coalesce(first_seq, low), last_seq = high,
+    event_count = event_count + count, event_bytes = event_bytes + bytes
+  FROM (SELECT min(seq) AS low, max(seq) AS high, count(*), sum(size) AS bytes FROM added) AS total
+  WHERE run_id = $2 AND count > 0 RETURNING last_seq, event_count, event_bytes`;
+
+function parameters({ threadId, runId, attempt }: Appender, events: EncodedEvent[]): unknown[] {
+  return [threadId, runId, attempt, events.map((event) => event.channel), events.map((event) => event.body)];
+}
+
+/** One of an attempt's numbered writes, when it holds only events and their parts. */
+export interface EventWrite {
+  number: number;
+  events: EncodedEvent[];
+  parts: NewParts;
+}
+
+/**
+ * Checks the fence and stores the write in one statement, where a transaction takes six round trips. Returns the last
+ * `seq`, or stores nothing and returns `undefined` when the write is stale, is a repeat, or calls for an eviction.
+ */
+export async function appendAtOnce(
+  db: Queryable,
+  appender: Appender,
+  { number, events, parts }: EventWrite,
+  { maxCount, maxBytes }: EventLimits,
+): Promise<number | undefined> {
+  const bytes = events.reduce((sum, event) => sum + Buffer.byteLength(event.body), 0);
+  const [run] = await db.query<Totals>(
+    `WITH thread AS (
+       UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]), active_write = $6
+       WHERE thread_id = $1 AND active_run = $2 AND active_attempt = $3 AND active_write < $6
+         AND (SELECT event_count <= $7::bigint AND event_bytes <= $8 FROM tidemark.runs WHERE run_id = $2)
+       RETURNING last_seq - cardinality($4::text[]) AS before
+     ), parts AS (
+       INSERT INTO tidemark.parts (thread_id, digest, body)
+       SELECT $1, digest, convert_to(body, 'UTF8') FROM thread, unnest($9::text[], $10::text[]) AS part (digest, body)
+       ON CONFLICT DO NOTHING
+     ), ${STORE_EVENTS}`,
+    [
+      ...parameters(appender, events),
+      ...[number, maxCount - events.length, maxBytes - bytes, [...parts.keys()], [...parts.values()]],
+    ],
+  );
+  return run?.last_seq;
+}
+
 /** Numbers and stores events, and returns the last `seq`. The thread's lock makes commit order and `seq` order agree. */
 export async function appendEvents(
   tx: Queryable,
-  { threadId, runId, attempt }: Appender,
+  appender: Appender,
   events: EncodedEvent[],
   limits: EventLimits,
 ): Promise<number> {
   const run = only(
-    await tx.query<{ last_seq: number; event_count: number; event_bytes: number }>(
+    await tx.query<Totals>(
       `WITH thread AS (
          UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]) WHERE thread_id = $1
          RETURNING last_seq - cardinality($4::text[]) AS before
-       ), added AS (
-         INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
-         SELECT $1, before + n, $2, $3, channel, convert_to(body, 'UTF8')
-         FROM thread, unnest($4::text[], $5::text[]) WITH ORDINALITY AS event (channel, body, n)
-         RETURNING seq, octet_length(body) AS size
-       )
-       UPDATE tidemark.runs SET first_seq = coalesce(first_seq, low), last_seq = high,
-         event_count = event_count + count, event_bytes = event_bytes + bytes
-       FROM (SELECT min(seq) AS low, max(seq) AS high, count(*), sum(size) AS bytes FROM added) AS total
-       WHERE run_id = $2 RETURNING last_seq, event_count, event_bytes`,
-      [threadId, runId, attempt, events.map((event) => event.channel), events.map((event) => event.body)],
+       ), ${STORE_EVENTS}`,
+      parameters(appender, events),
     ),
   );
   if (run.event_count > limits.maxCount || run.event_bytes > limits.maxBytes) {
@@ -70,7 +120,7 @@ export async function appendEvents(
       run.event_count - Math.ceil(limits.maxCount * 0.9),
       run.event_bytes - Math.ceil(limits.maxBytes * 0.9),
     ];
-    await evict(tx, threadId, runId, excess);
+    await evict(tx, appender.threadId, appender.runId, excess);
   }
   return run.last_seq;
 }

@@ -31,7 +31,7 @@ export class FencedWriter {
   #characters = 0;
   #reportChanged = false;
   #writes = 0;
-  #last: Promise<unknown> = Promise.resolve();
+  #last: Promise<number | undefined> = Promise.resolve(undefined);
   #queuedFlush: Promise<number> | undefined;
 
   constructor(
@@ -66,7 +66,7 @@ export class FencedWriter {
     this.#reportChanged = true;
   }
 
-  /** Resolves, with the thread's last `seq`, once everything emitted so far is committed. */
+  /** Resolves, with the last `seq` written, once everything emitted so far is committed. */
   flush(): Promise<number> {
     this.#queuedFlush ??= this.write();
     return this.#queuedFlush;
@@ -74,17 +74,14 @@ export class FencedWriter {
 
   /** Commits what is buffered and `work` in one transaction. After a write has failed, all later ones do. */
   write(work?: Work): Promise<number> {
-    const written = this.#last.then(() => {
+    const written = this.#last.then((lastSeq) => {
       if (!work) this.#queuedFlush = undefined;
+      if (!work && this.#events.length === 0 && lastSeq !== undefined) return lastSeq;
       const [events, parts] = [this.#events, this.#parts];
       this.#events = [];
       this.#parts = new Map();
       this.#characters = 0;
-      return this.#commit(async (tx, thread) => {
-        await saveParts(tx, thread.threadId, parts);
-        if (events.length > 0) thread.lastSeq = await this.ledger.append(tx, this.attempt, events);
-        await work?.(tx, thread);
-      });
+      return this.#commit(events, parts, work);
     });
     this.#last = written;
     written.catch(this.onFailure);
@@ -94,10 +91,11 @@ export class FencedWriter {
   /** The write that ends or gives up the run. It is made even if an earlier one failed. */
   async writeLast(work: Work): Promise<void> {
     await this.#last.catch(() => {});
-    await this.#commit(work);
+    await this.#commit([], new Map(), work);
   }
 
-  async #commit(work: Work): Promise<number> {
+  async #commit(events: EncodedEvent[], parts: NewParts, work: Work | undefined): Promise<number> {
+    const { ledger } = this;
     const { threadId, runId, attempt } = this.attempt;
     const number = ++this.#writes;
     const report = this.#reportChanged ? toBytes(this.report) : null;
@@ -111,11 +109,17 @@ export class FencedWriter {
          UPDATE tidemark.threads SET active_write = $2 WHERE thread_id = $1`,
         [threadId, number, runId, report],
       );
-      await work(tx, thread);
+      await saveParts(tx, threadId, parts);
+      if (events.length > 0) thread.lastSeq = await ledger.append(tx, this.attempt, events);
+      await work?.(tx, thread);
       return thread.lastSeq;
     };
+    const onlyEvents = !work && !report && events.length > 0;
+    const send = async (): Promise<number> =>
+      (onlyEvents ? await ledger.appendAtOnce(this.attempt, { number, events, parts }) : undefined) ??
+      ledger.db.transaction(apply);
     try {
-      return await retry(() => this.ledger.db.transaction(apply), { when: isTransient, forMs: LEASE_SECONDS * 1000 });
+      return await retry(send, { when: isTransient, forMs: LEASE_SECONDS * 1000 });
     } catch (error) {
       throw isTransient(error) ? new Fenced("The database was out of reach for longer than the lease.") : error;
     }

@@ -2,7 +2,15 @@ import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../checkpoi
 import type { Database, Transaction } from "../db/database.js";
 import { toBytes } from "../db/lossless.js";
 import type { Signals } from "../db/signals.js";
-import { type Appender, appendEvents, type EncodedEvent, type EventLimits, encodeEvent } from "../events/append.js";
+import {
+  type Appender,
+  appendAtOnce,
+  appendEvents,
+  type EncodedEvent,
+  type EventLimits,
+  type EventWrite,
+  encodeEvent,
+} from "../events/append.js";
 import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { Executor } from "./executor.js";
@@ -48,6 +56,13 @@ export class Ledger {
   async append(tx: Transaction, appender: Appender, events: EncodedEvent[]): Promise<number> {
     tx.afterCommit(() => this.signals.publish(threadTopic(appender.threadId)));
     return appendEvents(tx, appender, events, this.options.eventLimits);
+  }
+
+  /** The short way to store a write of events alone. With `undefined`, the caller must take the long one. */
+  async appendAtOnce(appender: Appender, write: EventWrite): Promise<number | undefined> {
+    const lastSeq = await appendAtOnce(this.db, appender, write, this.options.eventLimits);
+    if (lastSeq !== undefined) this.signals.publish(threadTopic(appender.threadId));
+    return lastSeq;
   }
 
   /**
