@@ -12,6 +12,8 @@ export interface Transaction extends Queryable {
 /** PostgreSQL, on a server or embedded. Nothing relies on session state, so a transaction pooler can sit between. */
 export interface Database extends Queryable {
   readonly embedded: boolean;
+  /** A connection for renewing leases, which must not wait their turn behind a burst of other work. */
+  readonly reserved: Queryable;
   /** `work` must use only `tx` and do nothing slow: the embedded database has one connection. */
   transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T>;
   /** Tells every listening process, this one included. Delivery is not guaranteed. */

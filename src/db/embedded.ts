@@ -80,6 +80,7 @@ export async function openEmbedded(directory: string, log: Log): Promise<Databas
   return {
     ...queryable(pglite),
     embedded: true,
+    reserved: queryable(pglite),
     transaction: (work) => withCallbacks((run) => pglite.transaction((tx) => run(queryable(tx))), work),
     // No other process can have this database open, so there is nobody to tell.
     notify: async () => {},

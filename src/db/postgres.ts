@@ -5,6 +5,8 @@ import { Loop } from "../lifecycle/loop.js";
 import { type Database, DatabaseUnavailable, type Queryable, type Transaction, withCallbacks } from "./database.js";
 
 const CHANNEL = "tidemark";
+/** A connection that only runs short statements is replaced when one takes this long. */
+const SILENT_CONNECTION_MS = 5000;
 
 /** A replica that stalls inside a transaction loses its locks after this long, so it cannot block a takeover. */
 const STALL = "5s";
@@ -48,6 +50,11 @@ function settings(url: string): pg.ClientConfig {
   return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, ...keepAlive };
 }
 
+function createPool(config: pg.PoolConfig): pg.Pool {
+  // A broken connection also fails the query that uses it, which is where it is handled.
+  return new pg.Pool(config).on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+}
+
 export interface PostgresOptions {
   url: string;
   /** A direct connection for LISTEN, which does not pass through a transaction pooler. */
@@ -61,13 +68,15 @@ export class PostgresDatabase implements Database {
   readonly pool: pg.Pool;
   readonly query: Queryable["query"];
   readonly script: Queryable["script"];
+  readonly reserved: Queryable;
+  readonly #reservedPool: pg.Pool;
   #listening: Loop | undefined;
   #listener: pg.Client | undefined;
 
   private constructor(private readonly options: PostgresOptions) {
-    this.pool = new pg.Pool({ ...settings(options.url), max: options.poolSize });
-    // A broken connection also fails the query that uses it, which is where it is handled.
-    this.pool.on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
+    this.pool = createPool({ ...settings(options.url), max: options.poolSize });
+    this.#reservedPool = createPool({ ...settings(options.url), max: 1, query_timeout: SILENT_CONNECTION_MS });
+    this.reserved = queryable(this.#reservedPool);
     ({ query: this.query, script: this.script } = queryable(this.pool));
   }
 
@@ -119,7 +128,7 @@ export class PostgresDatabase implements Database {
     const { url, listenUrl = url, log } = this.options;
     this.#listening = new Loop("listen", 1000, log, async () => {
       const fresh = this.#listener === undefined;
-      const client = this.#listener ?? new pg.Client({ ...settings(listenUrl), query_timeout: 5000 });
+      const client = this.#listener ?? new pg.Client({ ...settings(listenUrl), query_timeout: SILENT_CONNECTION_MS });
       this.#listener = client;
       try {
         if (fresh) {
@@ -140,6 +149,6 @@ export class PostgresDatabase implements Database {
 
   async close(): Promise<void> {
     await this.#listening?.stop();
-    await Promise.all([this.#listener?.end(), this.pool.end()]);
+    await Promise.all([this.#listener?.end(), this.pool.end(), this.#reservedPool.end()]);
   }
 }

@@ -17,7 +17,7 @@ export function claim(ledger: Ledger, job: Job, { replicaId, maxAttempts }: Clai
     const thread = await lockThread(tx, job.threadId);
     if (thread?.jobId !== job.id) return void (await ledger.queue.remove(tx, job.id));
     // This worker may have stalled since it fetched the job, and the job gone to another.
-    if (!(await ledger.queue.renew([job], tx))) return undefined;
+    if (!(await ledger.queue.renew([job], tx)).has(job.id)) return undefined;
     if (thread.activeRun) await ledger.countLoss(tx, thread.activeRun, "Its worker stopped answering.");
 
     const [run] = await selectRuns(tx, `thread_id = $1 AND ${UNFINISHED} ORDER BY position LIMIT 1`, [job.threadId]);

@@ -87,10 +87,10 @@ export class Queue {
     return jobs.map(({ id, retryCount, data }) => ({ id, retryCount, threadId: data.threadId }));
   }
 
-  /** Extends the leases of jobs, and returns whether all of them were still this worker's. */
-  async renew(jobs: Job[], db: Queryable = this.db): Promise<boolean> {
+  /** Extends the leases of jobs, and returns the ids of those that were still this worker's. */
+  async renew(jobs: Job[], db: Queryable): Promise<Set<string>> {
     const attempts = jobs.map(({ id, retryCount }) => ({ id, retryCount }));
-    return (await this.#boss.touch(QUEUE, attempts, { db: adapt(db) })).affected === jobs.length;
+    return new Set((await this.#boss.touch(QUEUE, attempts, { db: adapt(db) })).settled);
   }
 
   /** Busy threads whose job is gone or has been given up, with the id of that job. */

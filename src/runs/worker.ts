@@ -78,6 +78,8 @@ export class Worker {
     const free = this.options.concurrency - this.#slots.size;
     if (free <= 0) return;
     for (const job of await this.ledger.queue.fetch(free)) {
+      // A job whose lease ran out can come back to the same worker, before the attempt that had it has noticed.
+      for (const earlier of this.#slots) if (earlier.job.id === job.id) earlier.attempt?.abandon("Its lease ran out.");
       const expire = (): void => slot.attempt?.abandon("Its lease ran out.");
       const slot: Slot = { job, lease: setTimeout(expire, LEASE_SECONDS * 1000) };
       this.#slots.add(slot);
@@ -103,22 +105,25 @@ export class Worker {
   }
 
   async #beat(): Promise<void> {
-    const slots = [...this.#slots].filter((slot) => slot.attempt);
+    const slots = [...this.#slots];
     if (slots.length === 0) return;
     const { db, queue } = this.ledger;
-    const allHeld = await queue.renew(slots.map((slot) => slot.job));
-    for (const slot of slots) {
-      if (!allHeld && !(await queue.renew([slot.job]))) slot.attempt?.abandon("Its job is no longer this worker's.");
-      else if (this.#slots.has(slot)) slot.lease.refresh();
-    }
-    const runs = await db.query<{ run_id: string; cancelled: boolean }>(
-      "SELECT run_id, cancel_action IS NOT NULL AS cancelled FROM tidemark.runs WHERE run_id = ANY($1::uuid[])",
-      [slots.map((slot) => slot.attempt?.runId)],
+    // A claim that ends during this beat is judged by the next one.
+    const attempts = slots.flatMap(({ attempt, job }) => (attempt ? [{ attempt, job }] : []));
+    const held = await queue.renew(
+      slots.map((slot) => slot.job),
+      db.reserved,
     );
-    for (const { attempt } of slots) {
-      const run = runs.find((row) => row.run_id === attempt?.runId);
-      if (!run) attempt?.abandon("Its thread was deleted.");
-      else if (run.cancelled) attempt?.cancel();
+    for (const slot of this.#slots) if (held.has(slot.job.id)) slot.lease.refresh();
+    const runs = await db.reserved.query<{ run_id: string; cancelled: boolean }>(
+      "SELECT run_id, cancel_action IS NOT NULL AS cancelled FROM tidemark.runs WHERE run_id = ANY($1::uuid[])",
+      [attempts.map(({ attempt }) => attempt.runId)],
+    );
+    const cancelled = new Map(runs.map((run) => [run.run_id, run.cancelled]));
+    for (const { attempt, job } of attempts) {
+      if (!held.has(job.id)) attempt.abandon("Its job is no longer this worker's.");
+      else if (!cancelled.has(attempt.runId)) attempt.abandon("Its thread was deleted.");
+      else if (cancelled.get(attempt.runId)) attempt.cancel();
     }
   }
 
