@@ -42,8 +42,10 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
   switch (request.op) {
     case "start":
       folders = new Folders(request.folders, host, freezer);
-      return folders.prepare();
+      return;
     case "spawn":
+      // The program starts first, since the snapshot engine's thread would slow it down.
+      setImmediate(() => folders.prepare());
       return runCommand(request, channel);
     case "listen":
       return listen(request.service);
