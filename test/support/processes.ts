@@ -23,3 +23,7 @@ export function descendants(root: number | undefined): number[] {
     parents.filter((entry) => entry.parent === parent).flatMap(({ pid }) => [pid, ...below(pid)]);
   return below(root).filter(isAlive);
 }
+
+export function residentBytes(pid: number | undefined): number {
+  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) * 1024;
+}

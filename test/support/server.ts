@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { Client } from "@langchain/langgraph-sdk";
+import { Client, type Message, type Run, type StreamMode } from "@langchain/langgraph-sdk";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
 import { createDatabase } from "./postgres.js";
@@ -34,7 +34,13 @@ export interface Launch {
 
 /** Starts the built command line. */
 export function launch({ args = [], env, cwd = temporaryFolder(), wrapper = [] }: Launch, faults = false) {
-  const [command, ...rest] = [...wrapper, process.execPath, ...(faults ? ["--import", PRELOAD] : []), MAIN, ...args];
+  const [command = "", ...rest] = [
+    ...wrapper,
+    process.execPath,
+    ...(faults ? ["--import", PRELOAD] : []),
+    MAIN,
+    ...args,
+  ];
   const child = spawn(command, rest, {
     cwd,
     env: cleanEnvironment(env),
@@ -160,8 +166,8 @@ export class Server {
 
   /** Waits for a run to end, and returns it with its last message's text. */
   async ended({ thread_id, run_id }: RunId) {
-    const values = await this.client.runs.join(thread_id, run_id);
-    const run = await (await this.fetch(`/threads/${thread_id}/runs/${run_id}`)).json();
+    const values = (await this.client.runs.join(thread_id, run_id)) as { messages?: Message[] };
+    const run = (await (await this.fetch(`/threads/${thread_id}/runs/${run_id}`)).json()) as Run & { attempt: number };
     return { ...run, values, reply: values.messages?.at(-1)?.content };
   }
 
@@ -181,7 +187,7 @@ export class Server {
   }
 
   /** All of a run's frames after `lastEventId`, through the official client. */
-  async frames({ thread_id, run_id }: RunId, streamMode?: string[], lastEventId = "-1") {
+  async frames({ thread_id, run_id }: RunId, streamMode?: StreamMode[], lastEventId = "-1") {
     const frames = [];
     for await (const frame of this.client.runs.joinStream(thread_id, run_id, { streamMode, lastEventId }))
       frames.push(frame);
@@ -191,7 +197,7 @@ export class Server {
   /** Resolves once a frame of the run holds this text. */
   async saw({ thread_id, run_id }: RunId, text: string) {
     const stop = new AbortController();
-    const options = { streamMode: ["messages-tuple", "tools"], lastEventId: "-1", signal: stop.signal };
+    const options = { streamMode: ["messages-tuple", "tools"] as StreamMode[], lastEventId: "-1", signal: stop.signal };
     for await (const frame of this.client.runs.joinStream(thread_id, run_id, options)) {
       if (JSON.stringify(frame.data).includes(text)) return stop.abort();
     }

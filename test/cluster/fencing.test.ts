@@ -1,0 +1,97 @@
+import { describe, test } from "vitest";
+import { LEASE_SECONDS } from "../../src/runs/queue.js";
+import { descendants, isAlive } from "../support/processes.js";
+import { bash } from "../support/server.js";
+import { until } from "../support/until.js";
+import { startLink } from "./link.js";
+import { AGENTS, begin, clusterFor, graphs, heldTurn, logged, THREE_STEPS } from "./scenario.js";
+import { announcedAttempts, subscribe } from "./subscriber.js";
+
+describe.concurrent("a lease", () => {
+  test("is kept by a tool that runs for five times its length", { timeout: 180_000 }, async (context) => {
+    const { expect } = context;
+    const script = [bash(`echo once >> log; sleep ${5 * LEASE_SECONDS}; echo woke >> log`), "Done."];
+    const { cluster, model } = await clusterFor(context, AGENTS, { script });
+    const [replica] = await cluster.pair();
+    const run = await replica.ended(await begin(replica, "coder"));
+    expect(run).toMatchObject({ status: "success", attempt: 1 });
+    expect(await replica.file(run, "log")).toBe("once\nwoke\n");
+    expect(model.requests).toHaveLength(2);
+  });
+
+  test.for(["pack.leased", "step.before-commit", "step.in-commit", "outcome.in-commit"])(
+    "is lost by a replica stopped at %s, whose late writes are refused",
+    async (point, context) => {
+      const { expect } = context;
+      const turn = heldTurn();
+      const { cluster } = await clusterFor(context, AGENTS, turn);
+      const stalled = await cluster.add();
+      const run = await begin(stalled, "coder");
+      await turn.held;
+      const other = await cluster.add();
+      const sandbox = descendants(stalled.process.child.pid);
+      const fault = await stalled.arm(point, "SIGSTOP");
+      turn.release();
+      await fault.reached();
+
+      const ended = await other.ended(run);
+      expect(ended).toMatchObject({ status: "success", attempt: 2 });
+      await until(() => !sandbox.some(isAlive));
+      const written = () =>
+        cluster.sql(`SELECT head_id, last_seq, status, (SELECT count(*) FROM tidemark.checkpoints) AS checkpoints,
+          (SELECT count(*) FROM tidemark.pack_leases) AS leases FROM tidemark.threads`);
+      const before = await written();
+      stalled.process.child.kill("SIGCONT");
+      await logged(stalled, "Attempt abandoned");
+      expect(await written()).toEqual(before);
+      expect(await stalled.file(run, "log")).toBe(THREE_STEPS);
+
+      await other.end();
+      const next = await stalled.turn(run.thread_id, "coder", "again");
+      expect(await stalled.file(next, "log")).toBe(THREE_STEPS + THREE_STEPS);
+    },
+  );
+
+  test("is lost by a replica that stops half-way through sending a statement", async (context) => {
+    const { expect } = context;
+    const { cluster } = await clusterFor(context, AGENTS);
+    const link = await startLink(cluster.databaseUrl);
+    context.onTestFinished(link.close);
+    const stalled = await cluster.add([], link.url);
+    const stuck = link.failAt("completed", "stall half-way");
+    const run = await begin(stalled, "shell", "echo once >> log; cat log");
+    await stuck;
+    stalled.process.child.kill("SIGSTOP");
+
+    const other = await cluster.add();
+    expect(await other.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "once\n" });
+  });
+});
+
+describe.concurrent("an attempt", () => {
+  test.for(["content-block-delta", "completed"])(
+    "writes %s once when the answer to its commit is lost",
+    async (text, context) => {
+      const { expect } = context;
+      const { cluster } = await clusterFor(context, AGENTS);
+      const link = await startLink(cluster.databaseUrl);
+      context.onTestFinished(link.close);
+      const replica = await cluster.add([], link.url);
+      const lost = link.failAt(text, "lose the commit's answer");
+      const run = await begin(replica, "shell", "echo hello");
+      await lost;
+      const frames = await subscribe(() => replica.url, run);
+      expect(frames.filter((frame) => frame.event === "messages")).toHaveLength(1);
+      expect(announcedAttempts(frames)).toEqual([1]);
+      expect(await replica.ended(run)).toMatchObject({ status: "success", reply: "hello\n" });
+    },
+  );
+
+  test("is not repeated when the agent's own connection fails", async (context) => {
+    const { cluster } = await clusterFor(context, graphs("refused"));
+    const replica = await cluster.add();
+    const run = await replica.client.runs.create(await replica.thread(), "refused", { input: { events: 0 } });
+    const failure = { status: "error", attempt: 1, error: { message: "connect ECONNREFUSED" } };
+    context.expect(await replica.ended(run)).toMatchObject(failure);
+  });
+});
