@@ -14,7 +14,7 @@ const BINARY = "/opt/claude/claude";
 const DEFAULT_RETRIES = 4;
 
 /** These need a network, a person at a terminal, or a process that outlives the turn. */
-const UNAVAILABLE_TOOLS = [
+export const UNAVAILABLE_TOOLS = [
   ...["WebFetch", "WebSearch", "AskUserQuestion", "Monitor", "Workflow"],
   ...["CronCreate", "CronDelete", "CronList", "ScheduleWakeup"],
 ];
