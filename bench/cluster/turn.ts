@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Options, query } from "@anthropic-ai/claude-agent-sdk";
-import { UNAVAILABLE_TOOLS } from "../../src/executors/coding/claude.js";
+import { FIXED_OPTIONS } from "../../src/executors/coding/claude.js";
 import { DEFAULT_CLAUDE_MODEL } from "../../src/models/claude.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { cleanEnvironment } from "../../test/support/environment.js";
@@ -28,15 +28,10 @@ type Conversation = (prompt: string) => Promise<unknown>;
 function bare(model: { url: string }): Conversation {
   const quiet = { CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1" };
   const options: Options = {
+    ...FIXED_OPTIONS,
     cwd: temporaryFolder(),
     model: DEFAULT_CLAUDE_MODEL,
     systemPrompt: { type: "preset", preset: "claude_code" },
-    includePartialMessages: true,
-    settingSources: [],
-    strictMcpConfig: true,
-    disallowedTools: UNAVAILABLE_TOOLS,
-    permissionMode: "default",
-    canUseTool: async (_name, updatedInput) => ({ behavior: "allow", updatedInput }),
     env: cleanEnvironment({ ...modelEnvironment(model), ...quiet, CLAUDE_CONFIG_DIR: temporaryFolder() }),
   };
   let resume: string | undefined;

@@ -14,10 +14,22 @@ const BINARY = "/opt/claude/claude";
 const DEFAULT_RETRIES = 4;
 
 /** These need a network, a person at a terminal, or a process that outlives the turn. */
-export const UNAVAILABLE_TOOLS = [
+const UNAVAILABLE_TOOLS = [
   ...["WebFetch", "WebSearch", "AskUserQuestion", "Monitor", "Workflow"],
   ...["CronCreate", "CronDelete", "CronList", "ScheduleWakeup"],
 ];
+
+/** The same for every agent and turn. */
+export const FIXED_OPTIONS: Options = {
+  includePartialMessages: true,
+  // Left out, this would run the hooks and MCP servers that the workspace names.
+  settingSources: [],
+  strictMcpConfig: true,
+  disallowedTools: UNAVAILABLE_TOOLS,
+  // The sandbox is the boundary, so everything inside it is allowed.
+  permissionMode: "default",
+  canUseTool: async (_name, updatedInput) => ({ behavior: "allow", updatedInput }),
+};
 
 async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-sdk"); binary: string }> {
   const sdk = await loadPeer(SDK, "A claude agent", () => import("@anthropic-ai/claude-agent-sdk"));
@@ -32,18 +44,11 @@ async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-
 
 function options({ model, instructions }: ClaudeSettings, turn: Turn, gatewayPort: number): Options {
   return {
+    ...FIXED_OPTIONS,
     pathToClaudeCodeExecutable: BINARY,
     cwd: turn.cwd,
     model: model.id ?? DEFAULT_CLAUDE_MODEL,
     systemPrompt: { type: "preset", preset: "claude_code", append: instructions },
-    includePartialMessages: true,
-    // Left out, this would run the hooks and MCP servers that the workspace names.
-    settingSources: [],
-    strictMcpConfig: true,
-    disallowedTools: UNAVAILABLE_TOOLS,
-    // The sandbox is the boundary, so everything inside it is allowed.
-    permissionMode: "default",
-    canUseTool: async (_name, updatedInput) => ({ behavior: "allow", updatedInput }),
     env: {
       ...turn.env,
       CLAUDE_CONFIG_DIR: PATHS.state,
