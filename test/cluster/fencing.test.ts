@@ -7,6 +7,9 @@ import { startLink } from "./link.js";
 import { AGENTS, begin, clusterFor, graphs, heldTurn, logged, THREE_STEPS } from "./scenario.js";
 import { announcedAttempts, subscribe } from "./subscriber.js";
 
+/** As it is sent to the database, inside an array. */
+const LAST_EVENT = String.raw`\"event\":\"completed\"`;
+
 describe.concurrent("a lease", () => {
   test("is kept by a tool that runs for five times its length", { timeout: 180_000 }, async (context) => {
     const { expect } = context;
@@ -58,7 +61,7 @@ describe.concurrent("a lease", () => {
     const link = await startLink(cluster.databaseUrl);
     context.onTestFinished(link.close);
     const stalled = await cluster.add([], link.url);
-    const stuck = link.failAt("completed", "stall half-way");
+    const stuck = link.failAt(LAST_EVENT, "stall half-way");
     const run = await begin(stalled, "shell", "echo once >> log; cat log");
     await stuck;
     stalled.process.child.kill("SIGSTOP");
@@ -69,23 +72,23 @@ describe.concurrent("a lease", () => {
 });
 
 describe.concurrent("an attempt", () => {
-  test.for(["content-block-delta", "completed"])(
-    "writes %s once when the answer to its commit is lost",
-    async (text, context) => {
-      const { expect } = context;
-      const { cluster } = await clusterFor(context, AGENTS);
-      const link = await startLink(cluster.databaseUrl);
-      context.onTestFinished(link.close);
-      const replica = await cluster.add([], link.url);
-      const lost = link.failAt(text, "lose the commit's answer");
-      const run = await begin(replica, "shell", "echo hello");
-      await lost;
-      const frames = await subscribe(() => replica.url, run);
-      expect(frames.filter((frame) => frame.event === "messages")).toHaveLength(1);
-      expect(announcedAttempts(frames)).toEqual([1]);
-      expect(await replica.ended(run)).toMatchObject({ status: "success", reply: "hello\n" });
-    },
-  );
+  test.for([
+    ["an event", "content-block-delta"],
+    ["its outcome", LAST_EVENT],
+  ])("writes %s once when the answer to its commit is lost", async ([, text], context) => {
+    const { expect } = context;
+    const { cluster } = await clusterFor(context, AGENTS);
+    const link = await startLink(cluster.databaseUrl);
+    context.onTestFinished(link.close);
+    const replica = await cluster.add([], link.url);
+    const lost = link.failAt(text, "lose the commit's answer");
+    const run = await begin(replica, "shell", "echo hello");
+    await lost;
+    const frames = await subscribe(() => replica.url, run);
+    expect(frames.filter((frame) => frame.event === "messages")).toHaveLength(1);
+    expect(announcedAttempts(frames)).toEqual([1]);
+    expect(await replica.ended(run)).toMatchObject({ status: "success", reply: "hello\n" });
+  });
 
   test("is not repeated when the agent's own connection fails", async (context) => {
     const { cluster } = await clusterFor(context, graphs("refused"));
