@@ -6,7 +6,9 @@ import { DATABASES, GRAPHS, killServers, Server, say } from "./support/server.js
 afterAll(killServers);
 
 const AWKWARD = "nul \0 lone \ud800 \udfff six \\u0000 escape \ufdd00000 pair 😀 '); DROP TABLE x; -- \r\nend";
-const graphs = Object.fromEntries(["echo", "chat", "ask", "settings"].map((name) => [name, `${GRAPHS}:${name}`]));
+const graphs = Object.fromEntries(
+  ["echo", "chat", "ask", "settings", "calls"].map((name) => [name, `${GRAPHS}:${name}`]),
+);
 const config = { agents: { shell: { type: "command" }, cat: { type: "command", command: ["cat"] } }, graphs };
 
 describe.each(DATABASES)("on the %s database", (database) => {
@@ -25,8 +27,16 @@ describe.each(DATABASES)("on the %s database", (database) => {
     test("each agent has one, found by name or by the id that LangGraph would give it", async () => {
       const { assistants } = server.client;
       const found = await assistants.search({ metadata: { created_by: "system" }, sortBy: "name", sortOrder: "asc" });
-      expect(found.map((assistant) => assistant.name)).toEqual(["ask", "cat", "chat", "echo", "settings", "shell"]);
-      expect(await assistants.get("shell")).toEqual(await assistants.get(found[5].assistant_id));
+      expect(found.map((assistant) => assistant.name)).toEqual([
+        "ask",
+        "calls",
+        "cat",
+        "chat",
+        "echo",
+        "settings",
+        "shell",
+      ]);
+      expect(await assistants.get("shell")).toEqual(await assistants.get(found[6].assistant_id));
       expect(await assistants.search({ limit: 2, includePagination: true })).toMatchObject({ next: "2" });
       expect(await refusal("/assistants/nobody")).toMatch(/^404 AssistantNotFound: .*shell, cat, echo/);
     });
@@ -90,7 +100,8 @@ describe.each(DATABASES)("on the %s database", (database) => {
     test("cannot move to another kind of agent, and are not harmed by trying", async () => {
       const thread = await server.thread();
       await server.turn(thread, "shell", "touch kept");
-      expect((await server.turn(thread, "echo", "hello")).error.error).toBe("AgentMismatch");
+      await expect(server.submit(thread, "echo", "hello")).rejects.toThrow(/409.*AgentMismatch/);
+      expect((await server.client.threads.get(thread)).metadata.graph_id).toBe("shell");
       expect((await server.turn(thread, "shell", "ls")).reply).toBe("kept\n");
     });
   });
@@ -125,6 +136,15 @@ describe.each(DATABASES)("on the %s database", (database) => {
       expect(chunks.map((frame) => frame.data[0].content)).toEqual([..."seen 3"]);
       expect(chunks[0].data).toMatchObject([{ id: run.values.messages[3].id }, { langgraph_node: "model" }]);
       expect((await server.workspace(run)).status).toBe(404);
+    });
+
+    test("stream tool calls and their results", async () => {
+      const run = await server.turn(await server.thread(), "calls", "go");
+      expect((await server.frames(run, ["tools", "messages-tuple"])).slice(1, -1)).toMatchObject([
+        { event: "tools", data: { event: "on_tool_start", name: "double" } },
+        { event: "tools", data: { event: "on_tool_end", name: "double", output: "4" } },
+        { event: "messages", data: [{ type: "tool", id: run.values.messages[2].id, content: "4" }, {}] },
+      ]);
     });
 
     test("stream updates and custom events", async () => {
@@ -177,7 +197,10 @@ describe.each(DATABASES)("on the %s database", (database) => {
       [{ assistant_id: "echo", webhook: "/hook" }, /^422 InvalidRequest: webhook: this server does not support it/],
       [{ assistant_id: "echo", after_seconds: -1 }, /^422 InvalidRequest: after_seconds/],
       [{ assistant_id: "echo", checkpoint_id: randomUUID() }, /^404 CheckpointNotFound/],
-      [{ assistant_id: "echo", config: { configurable: { checkpoint_id: "x" } } }, /^404 CheckpointNotFound/],
+      [
+        { assistant_id: "echo", config: { configurable: { checkpoint_id: { toString: 1 } } } },
+        /^422 InvalidRequest: config.configurable.checkpoint_id/,
+      ],
       [{ assistant_id: "echo", input: nested }, /^422 .*nested more than 100/],
       [{ assistant_id: "echo", input: "x".repeat(17 << 20) }, /^413 BodyTooLarge/],
       [[], /^422 InvalidRequest: body/],

@@ -92,7 +92,7 @@ test("what crashes leave is reported by a dry run and then collected", async () 
   const fault = await worker.arm("outcome.before-commit", "SIGKILL");
   const run = await other.submit(await other.thread(), "shell", "head -c 100000 /dev/urandom > lost");
   await fault.reached();
-  const late = join(dirname(packFiles(storeFolder)[0]), `${"0".repeat(64)}-late`);
+  const late = join(dirname(packFiles(storeFolder)[0]), `${"0".repeat(64)}-${"0".repeat(12)}`);
   mkdirSync(dirname(late), { recursive: true });
   writeFileSync(late, "an upload that outlived its row");
 
@@ -105,8 +105,9 @@ test("what crashes leave is reported by a dry run and then collected", async () 
 });
 
 test("deleteAfterSeconds keeps unused objects for a backup of the database", async () => {
-  const { command, unusedPacks, sql, storeFolder } = await cluster({ deleteAfterSeconds: 3600 });
+  const { command, unusedPacks, sql, storeFolder, args } = await cluster({ deleteAfterSeconds: 3600 });
   const files = await unusedPacks();
+  expect((await tidemark(["gc", ...args])).stdout).toContain("Deleted 0 unused objects");
   expect(await command("gc")).toMatchObject({ deleted: { objects: 0 }, waiting: { objects: files.length } });
   expect(packFiles(storeFolder)).toEqual(files);
   await sql("UPDATE tidemark.packs SET condemned_at = condemned_at - interval '1 hour'");
@@ -121,4 +122,12 @@ test("the background sweep collects with no command", async () => {
   expect(packFiles(storeFolder)).not.toEqual([]);
   await sql("DELETE FROM tidemark.threads");
   await until(() => packFiles(storeFolder).length === 0);
+});
+
+test("a file that Tidemark did not write is never collected", async () => {
+  const { command, storeFolder } = await cluster();
+  mkdirSync(join(storeFolder, "packs/holiday"), { recursive: true });
+  writeFileSync(join(storeFolder, "packs/holiday/mine.zip"), "mine");
+  expect(await command("gc")).toMatchObject({ orphans: { objects: 0 } });
+  expect(packFiles(storeFolder)).toHaveLength(1);
 });

@@ -121,3 +121,16 @@ test.each(["postgres", "s3"])("a thread restores from the %s store, through the 
   });
   await server.end();
 });
+
+test("damage that verify has found stops warm turns too, until the object is put right", async () => {
+  const server = await Server.on("postgres", config);
+  const { thread_id } = await server.turn(await server.thread(), "shell", "echo one > a");
+  const verify = async (...flags: string[]) => (await tidemark(["verify", ...flags, "--url", server.url])).code;
+  packFiles(server.storeFolder).forEach(scramble);
+  expect([await verify("--deep"), await verify()]).toEqual([1, 1]);
+  expect((await server.turn(thread_id, "shell", "cat a")).error.error).toBe("CheckpointDamaged");
+  packFiles(server.storeFolder).forEach(scramble);
+  expect((await server.turn(thread_id, "shell", "cat a")).reply).toBe("one\n");
+  expect(await verify()).toBe(0);
+  await server.end();
+});

@@ -74,12 +74,13 @@ test.each(DATABASES)(
 test("a first turn may choose a branch or a commit, and a later one may not change it", async () => {
   const upstream = repositoryWith("echo one > a");
   upstream.commit("echo two > a");
+  sh(upstream.path, "git tag -am release v2");
   upstream.commit("git checkout -qb topic/x; echo topic > a");
   const { server, first } = await serve({
     shell: shell({ url: upstream.url, branch: "trunk", depth: 1 }),
     plain: shell(),
   });
-  expect((await first("shell", "cat a; git rev-list --count HEAD")).reply).toBe("two\n1\n");
+  expect((await first("shell", "cat a; git rev-list --count HEAD; git describe")).reply).toBe("two\n1\nv2\n");
   const topic = await first("shell", "cat a", asking({ branch: "topic/x" }));
   expect(topic.reply).toBe("topic\n");
   expect((await server.turn(topic.thread_id, "shell", "cat a", asking({ branch: "topic/x" }))).reply).toBe("topic\n");
@@ -126,6 +127,8 @@ test("an agent whose repository is not the thread's fails before it starts, and 
     otherUrl: shell({ url: other.url }),
     otherBranch: shell({ url: upstream.url, branch: "next" }),
     plain: shell(),
+    careless: shell({ url: upstream.url }, { exclude: ["a"] }),
+    logless: shell({ url: upstream.url }, { exclude: ["refs", "*.pack"] }),
     blind: shell({ url: upstream.url }, { exclude: [".git/"] }),
   });
   const { thread_id } = await first("shell", "touch kept");
@@ -142,6 +145,8 @@ test("an agent whose repository is not the thread's fails before it starts, and 
     expect(await failure("shell", script)).toBe("CheckoutDestroyed");
   }
   expect((await server.turn(thread_id, "shell", "ls")).reply).toBe("a\nkept\n");
+  expect((await first("careless", "true")).error.message).toContain("tracks a, which");
+  expect((await first("logless", "git fsck")).status).toBe("success");
   expect((await first("blind", "true")).error.error).toBe("CheckoutMissing");
 });
 
@@ -200,7 +205,12 @@ describe("over HTTP", () => {
       );
     withSubmodule("app", "../library", library);
     withSubmodule("mixed", `${elsewhere.url}/outside`, outside);
-    const agents = { app: shell(at("app")), mixed: shell(at("mixed")), missing: shell(at("missing")) };
+    const agents = {
+      app: shell(at("app")),
+      mixed: shell(at("mixed")),
+      missing: shell(at("missing")),
+      tokenless: shell({ ...at("app"), tokenVariable: "UNSET" }),
+    };
 
     const denied = await (await serve(agents, { env: { GITHUB_TOKEN: TOKEN } })).first("app", "true");
     expect(denied.error).toEqual({
@@ -214,6 +224,14 @@ describe("over HTTP", () => {
     const { server, first } = await serve(agents, { env: { GITHUB_READ_TOKEN: TOKEN }, wrapper });
     const run = await first("app", "cat sub/l; git status -s; git submodule status | cut -c 1-41; env");
     expect(run.reply).toMatch(new RegExp(`^library\n ${library.first}\n`));
+    const pinned = asking({ commit: run.values.repository.commit });
+    expect((await first("tokenless", "true", pinned)).error.message).toContain("/app refused");
+    expect((await first("app", "true", pinned)).error.message).toContain("/library refused");
+    const inside = await server.turn(run.thread_id, "app", "echo '*.c' > .gitignore; echo x | tee a.c > sub/b.c");
+    expect((await (await server.workspace(inside, "/patch")).text()).match(/^\+\+\+ .*/gm)).toEqual([
+      "+++ b/.gitignore",
+      "+++ b/sub/b.c",
+    ]);
     expect((await first("missing", "true")).error.message).toContain("Check the URL");
     elsewhere.token = "another";
     expect((await first("mixed", "true")).error.error).toBe("RepositoryDenied");

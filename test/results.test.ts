@@ -6,12 +6,14 @@ import { openRunCheckpoint } from "../src/index.js";
 import { type ScriptedModel, startScriptedModel } from "../src/testing/index.js";
 import { temporaryFolder } from "./support/folders.js";
 import { repositoryWith, sh } from "./support/git.js";
+import { queryOnce } from "./support/postgres.js";
 import { bash, GRAPHS, killServers, modelEnvironment, Server, sharedStorage, tidemark } from "./support/server.js";
 import { packFiles } from "./support/stored-objects.js";
 
 const upstream = repositoryWith(`
   printf '*.log\\nbuild/\\n' > .gitignore; seq 100 > edited; seq 50 80 > moved; echo x > deleted; echo x > script
-  echo x > becomes-folder; head -c 3000 /dev/urandom > binary; ln -s edited link; echo old > tracked.log; git add -f tracked.log`);
+  echo x > becomes-folder; head -c 3000 /dev/urandom > binary; ln -s edited link; echo old > tracked.log; git add -f tracked.log
+  echo '*.bat eol=crlf ident' > .gitattributes; printf '$Id$\\none\\n' > run.bat`);
 let storage: Awaited<ReturnType<typeof sharedStorage>>;
 let worker: Server;
 let api: Server;
@@ -56,7 +58,8 @@ describe("a patch", () => {
        head -c 3000 /dev/urandom >> binary; ln -s /nowhere link; touch empty; printf 'no newline\\r\\nend' > 'a "b" é'
        echo x > "$(printf 'bad\\377\\nname')"; echo new >> tracked.log; echo forced > forced.log; git add -f forced.log
        echo '!kept.log' > sub/.gitignore; mkdir -p .git/info; echo mine > .git/info/exclude
-       touch sub/kept.log sub/mine ignored.log build/out ../outside
+       echo '!build/' >> sub/.gitignore; mkdir sub/build; echo two >> run.bat
+       touch sub/kept.log sub/mine sub/build/back sub/build/still.log ignored.log build/out ../outside
        GIT_INDEX_FILE=/tmp/index; cp .git/index /tmp/index; export GIT_INDEX_FILE; git add -A; git write-tree`,
     );
     const patch = await download(run, "/patch");
@@ -86,6 +89,26 @@ describe("a patch", () => {
     expect(
       sh(temporaryFolder(), "git apply; cat a", await download(await first("plain", "echo plain > a"), "/patch")),
     ).toBe("plain");
+  });
+
+  test("between checkpoints adds a file that has stopped being ignored", async () => {
+    const one = await first("shell", "echo x > x.log");
+    const two = await worker.turn(one.thread_id, "shell", "git add -f x.log; touch 'git~1'");
+    const patch = await download(two, `/patch?from=${one.checkpoint_id}`);
+    expect(sh(clone(), "git apply; git status -s --ignored", patch)).toBe("!! x.log");
+  });
+
+  test.each([
+    [
+      "an index that expands without end",
+      `mkdir -p z/.git; node -e 'const entry = (cut, name) => Buffer.concat([Buffer.alloc(62), Buffer.of(cut), Buffer.from(name + "\\0")]);
+      fs.writeFileSync("z/.git/index", Buffer.concat([Buffer.from("DIRC\\0\\0\\0\\x04\\0\\x7f\\0\\0"), entry(0, "a".repeat(4000)), ...Array(100000).fill(entry(1, "b"))]))'`,
+    ],
+    ["ignore files past their limit", "seq 1000000 > .gitignore"],
+  ])("is refused for %s", async (_, script) => {
+    expect(await (await api.workspace(await first("shell", script), "/patch")).json()).toMatchObject({
+      error: "PatchTooLarge",
+    });
   });
 
   test("and a bundle run nothing of the agent's on the host", async () => {
@@ -122,6 +145,10 @@ describe("a fork", () => {
       values: one.values,
       metadata: { forked_from: { thread_id: source } },
     });
+    const parts = await queryOnce(storage.databaseUrl, "SELECT body FROM tidemark.parts WHERE thread_id = $1", [
+      fork.thread_id,
+    ]);
+    expect(parts.map((part) => part.body).join()).not.toContain("echo two");
     expect(objects).toEqual(expect.arrayContaining(packFiles(storage.storeFolder)));
     expect((await json("checkpoints", "ls", fork.thread_id)).map((checkpoint) => checkpoint.kind)).toEqual([
       "turn",
@@ -228,6 +255,14 @@ describe("attachments", () => {
     expect((await download(run, "/patch")).length).toBe(0);
   });
 
+  test("can be plain text, and stay out of the patch of a workspace with no repository", async () => {
+    const run = await send("plain", [
+      { type: "text", text: "cat $TIDEMARK_ATTACHMENTS" },
+      { type: "file", source_type: "text", text: "a b!" },
+    ]);
+    expect([run.reply, (await download(run, "/patch")).length]).toEqual(["a b!", 0]);
+  });
+
   test("get safe, distinct names", async () => {
     const names = [
       "../../repository/.git/config",
@@ -241,7 +276,16 @@ describe("attachments", () => {
       text: 'for path in $TIDEMARK_ATTACHMENTS; do basename "$path"; done; find ../attachments -type f | wc -l',
     };
     const { reply } = await send("shell", [script, ...names.map((name) => file(name))]);
-    expect(reply.split("\n")).toEqual(["config", "2-config", "file", "rf_x_é.txt", `${"é".repeat(58)}.md`, "5", ""]);
+    expect(reply.split("\n")).toEqual([
+      "config",
+      "2-config",
+      "file",
+      "हिन्दी.txt",
+      "rf_x_é.txt",
+      `${"é".repeat(58)}.md`,
+      "6",
+      "",
+    ]);
   });
 
   test.each([

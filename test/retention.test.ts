@@ -68,6 +68,15 @@ describe.each(DATABASES)("on the %s database", (database) => {
     expect(rewound.values.messages.map((message) => message.content)).toEqual(["touch a", "", "ls", "a\n"]);
   });
 
+  test("a rewind holds though its run fails, and can be repeated", async () => {
+    const thread = await server.thread();
+    const [first] = await turns(thread, "shell", 3);
+    const rewind = (script: string) => server.turn(thread, "shell", script, { checkpointId: first.checkpoint_id });
+    expect([(await rewind("cat n")).reply, (await rewind("echo 9 > n; cat n")).reply]).toEqual(["0\n", "9\n"]);
+    await rewind("exit 1");
+    expect((await server.turn(thread, "shell", "cat n")).reply).toBe("0\n");
+  });
+
   test("two threads with the same files share their objects, and one outlives the other", async () => {
     const script = "seq 1 900000 | gzip -1 > data";
     const before = (await gc()).kept.bytes;

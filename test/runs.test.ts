@@ -65,7 +65,7 @@ describe.each(DATABASES)("on the %s database", (database) => {
       await server.client.runs.cancel(thread, distant.run_id);
       const { created_at, started_at } = await server.ended(soon);
       expect(Date.parse(started_at) - Date.parse(created_at)).toBeGreaterThanOrEqual(999);
-      expect(await server.ended(distant)).toMatchObject({ status: "interrupted", started_at: null });
+      expect(await server.ended(distant)).toMatchObject({ status: "interrupted", started_at: null, reply: undefined });
     });
 
     test("returns the first run for a repeated Idempotency-Key", async () => {
@@ -133,6 +133,23 @@ describe.each(DATABASES)("on the %s database", (database) => {
       const last = await server.ended(await counting(thread, { steps: 1, gate: null }, { multitaskStrategy }));
       expect(last.values.log).toEqual(log);
       expect((await server.client.runs.list(thread)).map((run) => run.status)).toEqual(statuses);
+    });
+
+    test("a rollback spares a pinned step, and one that a waiting run starts from", async () => {
+      const thread = await server.thread();
+      await counting(thread, { steps: 4, gate: gate().path });
+      await until(async () => (await logOf(thread))?.length === 3);
+      const [, pinned, start] = (await server.client.threads.getHistory(thread)).map(
+        (state) => state.checkpoint.checkpoint_id,
+      );
+      await server.fetch(`/threads/${thread}/checkpoints/${pinned}/pin`, { method: "PUT" });
+      const next = await counting(
+        thread,
+        { steps: 1, gate: null },
+        { multitaskStrategy: "rollback", checkpointId: start },
+      );
+      expect((await server.ended(next)).values.log).toEqual(["0", "1"]);
+      expect((await server.client.threads.getState(thread, pinned)).values.log).toEqual(["0", "1"]);
     });
 
     test("rolling back a thread's first run leaves it empty", async () => {

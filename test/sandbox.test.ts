@@ -56,6 +56,12 @@ describe("a command agent", () => {
 
   test("ends its turn though a process that it left keeps the output open", async () => {
     expect((await run("setsid sleep 600 & sleep 600 & echo done")).reply).toBe("done\n");
+    expect((await run("setsid sh -c 'while :; do echo x >&2; done' & sleep 0.2; echo done")).reply).toBe("done\n");
+  });
+
+  test("can run again after locking itself out of its workspace", async () => {
+    const { thread_id } = await run("touch a; chmod 0 .");
+    expect((await server.turn(thread_id, "shell", "ls")).reply).toBe("a\n");
   });
 
   test("fails with a named error for endless output, a missing program, or a sandbox that keeps dying", async () => {
@@ -88,7 +94,10 @@ describe("a command agent", () => {
   });
 
   test("has its paths checked and its links left unfollowed by the workspace routes", async () => {
-    const done = await run(`ln -s ${outside} out; ln -s ${outside}/secret.txt link; mkdir d; touch d/a d/b d/c`);
+    const done = await run(
+      `ln -s ${outside} out; ln -s ${outside}/secret.txt link; mkdir d; touch d/a d/b d/c w; echo asked > 'w?'`,
+    );
+    expect(await (await server.workspace(done, "/file?path=w?")).text()).toBe("asked\n");
     for (const path of ["../state", "/etc/passwd", "d/../../x", "a\0b", ""])
       expect(await server.file(done, path)).toBe(400);
     expect(await server.file(done, "out/secret.txt")).toBe(404);

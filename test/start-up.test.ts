@@ -60,7 +60,20 @@ test("a store is bound to its database, until it is adopted", async () => {
   expect(await refusal(flags(databaseUrl, `file://${temporaryFolder()}`))).toContain(
     "is not the one that this database uses",
   );
-  expect(await refusal(flags(await createDatabase()))).toContain("belongs to another database");
+  const unrelated = await createDatabase();
+  expect((await tidemark(["adopt", ...flags(unrelated)])).stderr).toContain(
+    "No Tidemark server has used this database",
+  );
+  expect(await refusal(flags(unrelated))).toContain("belongs to another database");
+  expect(await tidemark(["adopt", ...flags(unrelated)])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("--force"),
+  });
+  const unmarked = temporaryFolder();
+  cpSync(join(storeFolder, "packs"), join(unmarked, "packs"), { recursive: true });
+  expect(await refusal(flags(unrelated, `file://${unmarked}`))).toContain(
+    "holds checkpoints that this database does not know",
+  );
   const library = new Workspace(temporaryFolder(), { store: new FileCheckpointStore({ directory: storeFolder }) });
   await expect(library.capture()).rejects.toThrow("server's checkpoint store");
 

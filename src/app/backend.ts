@@ -11,9 +11,9 @@ import { verifyStorage } from "../checkpoints/verify.js";
 import type { Settings } from "../config/schema.js";
 import { type DataFolder, openDataFolder } from "../db/data-folder.js";
 import type { Database } from "../db/database.js";
-import { migrate } from "../db/migrate.js";
+import { requireCurrentSchema } from "../db/migrate.js";
 import { PostgresDatabase } from "../db/postgres.js";
-import { ConfigurationError } from "../errors.js";
+import { ConfigurationError, messageOf } from "../errors.js";
 import type { Maintenance } from "../http/context.js";
 import type { Log } from "../lifecycle/log.js";
 import type { Teardown } from "../lifecycle/teardown.js";
@@ -62,10 +62,10 @@ async function connect(options: DataOptions, dataDir: string, log: Log): Promise
   return openEmbedded(join(dataDir, "database"), log);
 }
 
-/** Opens and migrates the database, and builds the store without touching it. `folder` is locked, if one is needed. */
+/** Opens the database, and builds the store without touching it. `folder` is locked, if one is needed. */
 export async function openBackend(
   options: DataOptions,
-  { cacheBytes, retrySeconds, store: configured, ...collection }: Settings["checkpoints"],
+  { cacheBytes, retrySeconds, store: configured, sweepIntervalSeconds }: Settings["checkpoints"],
   folder: DataFolder | undefined,
   log: Log,
   teardown: Teardown,
@@ -73,7 +73,6 @@ export async function openBackend(
   const dataDir = folder?.path ?? resolve(options.dataDir ?? DEFAULT_DATA_DIR);
   const db = await connect(options, dataDir, log);
   teardown.add(() => db.close());
-  await migrate(db);
 
   const chosen = options.checkpointStore ?? configured;
   const pool = db instanceof PostgresDatabase && chosen === options.databaseUrl ? db.pool : undefined;
@@ -88,15 +87,18 @@ export async function openBackend(
   const storage = { db, store, retryMs: retrySeconds * 1000 };
   // A copy of the data folder takes the default store along, and would share any other.
   const binding = new StoreBinding(db, store, db.embedded && chosen ? dataDir : "");
-  const collector = new Collector({ storage, binding, log, ...collection });
+  const collector = new Collector({ storage, binding, log, sweepIntervalSeconds });
   const maintenance: Maintenance = {
     collect: (dryRun) => collector.sweep({ dryRun }),
-    verify: (deep) => verifyStorage(storage, deep),
+    verify: async (deep) => ({
+      ...(await verifyStorage(storage, deep)),
+      warning: await binding.check().then(() => undefined, messageOf),
+    }),
   };
   return { db, storage, binding, collector, maintenance };
 }
 
-/** For commands that look after a server's data without being that server. It creates no embedded database. */
+/** For commands that look after a server's data without being that server. It creates and migrates nothing. */
 export async function openExisting(
   options: DataOptions,
   settings: Settings["checkpoints"],
@@ -104,12 +106,12 @@ export async function openExisting(
   teardown: Teardown,
 ): Promise<Backend> {
   const dataDir = resolve(options.dataDir ?? DEFAULT_DATA_DIR);
-  if (options.databaseUrl) {
-    if (!(options.checkpointStore ?? settings.store)) throw refuseLocalStore();
-    return openBackend(options, settings, undefined, log, teardown);
-  }
-  if (!existsSync(join(dataDir, "database"))) {
+  if (options.databaseUrl && !(options.checkpointStore ?? settings.store)) throw refuseLocalStore();
+  if (!options.databaseUrl && !existsSync(join(dataDir, "database"))) {
     throw new ConfigurationError(`There is no database in ${dataDir}. Pass the server's --data-dir or --database-url.`);
   }
-  return openBackend(options, settings, await lockDataFolder(options, teardown), log, teardown);
+  const folder = options.databaseUrl ? undefined : await lockDataFolder(options, teardown);
+  const backend = await openBackend(options, settings, folder, log, teardown);
+  await requireCurrentSchema(backend.db);
+  return backend;
 }

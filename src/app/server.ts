@@ -3,14 +3,15 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import pino from "pino";
 import { Assistants } from "../assistants/assistants.js";
+import { isLoopback } from "../config/loopback.js";
 import { parseConfig, type Settings } from "../config/schema.js";
 import type { TidemarkConfig } from "../config/types.js";
+import { migrate } from "../db/migrate.js";
 import { Signals } from "../db/signals.js";
 import { ConfigurationError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
 import { ThreadWatcher } from "../events/watcher.js";
 import { Bundles } from "../executors/coding/bundles.js";
-import { isLoopback } from "../http/access.js";
 import { createApi } from "../http/api.js";
 import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
@@ -118,6 +119,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     log,
     teardown,
   );
+  await migrate(db);
   const { location } = storage.store;
   const provider =
     options.sandboxProvider ??
@@ -134,6 +136,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   );
   if (sandboxed && works) await provider.check();
   if (sandboxed) await storage.store.open().then(() => binding.bind());
+  if (sandboxed) await collector.setDelay(settings.checkpoints.deleteAfterSeconds);
 
   const signals = new Signals(db);
   const watcher = new ThreadWatcher(db, signals, log);

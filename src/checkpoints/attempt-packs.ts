@@ -65,7 +65,7 @@ export class AttemptPacks implements PackSource, PackSink {
     if (this.#bytesSent > room(limits.workspace) + room(limits.state))
       throw rejected("it sent more than the limits allow");
     if ((await sha256(bytes)) !== digest) throw rejected(`pack ${digest} does not match its name`);
-    const { stored, ...pack } = await retry(() => this.#lease(digest, bytes.length), {
+    const pack = await retry(() => this.#lease(digest, bytes.length), {
       when: isTransient,
       forMs: storage.retryMs,
       signal: capturer.signal,
@@ -73,7 +73,7 @@ export class AttemptPacks implements PackSource, PackSink {
     await reach("pack.leased");
     await whileStoreIsDown(storage, capturer.signal, async () => {
       // Looking costs little, and keeps an object that the store has lost from spreading to a new checkpoint.
-      if (stored && (await storage.store.head(pack.key))?.size === pack.size) return;
+      if (pack.stored && (await storage.store.head(pack.key))?.size === pack.size) return;
       await storage.store.put(pack.key, bytes, digest);
       this.#uploadedIds.push(pack.packId);
     });
@@ -104,11 +104,11 @@ export class AttemptPacks implements PackSource, PackSink {
    * Finds or makes the pack's live row and leases it, before any upload. The upsert takes the row's lock, so it either
    * comes before the collector's decision and is seen, or after it and makes a new generation.
    */
-  async #lease(digest: string, size: number): Promise<Pack & { stored: boolean }> {
+  async #lease(digest: string, size: number): Promise<Pack> {
     const { owner, runId, attempt } = this.capturer;
     const folder = createHash("sha256").update(owner).digest("hex").slice(0, 16);
     const key = `${PACK_PREFIX}${folder}/${digest}-${randomBytes(6).toString("hex")}`;
-    const [pack] = await this.storage.db.query<Pack & { stored: boolean }>(
+    const [pack] = await this.storage.db.query<Pack>(
       `WITH pack AS (
          INSERT INTO tidemark.packs (owner, digest, key, size)
          SELECT $1, $2, $3, $4 FROM tidemark.runs WHERE run_id = $5 AND attempt = $6 AND status = 'running'
@@ -116,7 +116,7 @@ export class AttemptPacks implements PackSource, PackSink {
          RETURNING *
        ), lease AS (
          INSERT INTO tidemark.pack_leases (holder, pack_id) SELECT $5, pack_id FROM pack ON CONFLICT DO NOTHING
-       ) SELECT ${PACK_COLUMNS}, stored FROM pack`,
+       ) SELECT ${PACK_COLUMNS} FROM pack`,
       [owner, digest, key, size, runId, attempt],
     );
     if (!pack) throw rejected("its attempt no longer owns the run");

@@ -3,7 +3,7 @@
 import { type Database, only, type Queryable } from "../db/database.js";
 import { toBytes } from "../db/lossless.js";
 import { ConfigurationError } from "../errors.js";
-import { sha256 } from "./packs.js";
+import { isPackKey, PACK_PREFIX, sha256 } from "./packs.js";
 import type { CheckpointStore } from "./stores/store.js";
 
 const MARKER_PREFIX = "markers/";
@@ -32,6 +32,11 @@ export class StoreBinding {
       if ((await this.#identity(tx, "FOR UPDATE")).storeLocation !== null) return;
       const others = (await this.#markers()).filter((marker) => marker !== key);
       if (others.length > 0) throw this.#foreign(identity, others);
+      if (await this.#holdsPacks()) {
+        throw new ConfigurationError(
+          `The checkpoint store at ${this.store.location} holds checkpoints that this database does not know, and would delete. Give it an empty store, or a prefix of its own.`,
+        );
+      }
       await this.#mark(tx, key);
     });
     await this.check();
@@ -52,10 +57,27 @@ export class StoreBinding {
   }
 
   /** Makes the store this database's. Any other database that used it is refused from then on. */
-  async adopt(): Promise<void> {
-    const key = await this.#markerKey(await this.#identity());
+  async adopt(force: boolean): Promise<void> {
+    const identity = await this.#identity();
+    const key = await this.#markerKey(identity);
+    const markers = await this.#markers();
+    // A restored dump has the id of the database that it came from, and one that never had a store has nothing in it.
+    const unrelated =
+      markers.length > 0
+        ? !markers.some((marker) => marker.includes(identity.installation))
+        : identity.storeLocation === null && (await this.#holdsPacks());
+    if (unrelated && !force) {
+      throw new ConfigurationError(
+        `The checkpoints at ${this.store.location} are of an unrelated database, and this one's sweeps would delete them all. Check the flags, or pass --force if that is what you want.`,
+      );
+    }
     await this.#mark(this.db, key);
-    await this.store.delete((await this.#markers()).filter((marker) => marker !== key));
+    await this.store.delete(markers.filter((marker) => marker !== key));
+  }
+
+  async #holdsPacks(): Promise<boolean> {
+    for await (const { key } of this.store.list(PACK_PREFIX)) if (isPackKey(key)) return true;
+    return false;
   }
 
   async #identity(db: Queryable = this.db, lock = ""): Promise<Identity> {

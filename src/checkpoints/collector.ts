@@ -3,7 +3,7 @@ import { reach } from "../lifecycle/fault-points.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
 import type { StoreBinding } from "./binding.js";
-import { PACK_COLUMNS, PACK_PREFIX, type Pack, type Storage } from "./packs.js";
+import { isPackKey, PACK_COLUMNS, PACK_PREFIX, type Pack, type Storage } from "./packs.js";
 import type { StoredObject } from "./stores/store.js";
 
 export interface Tally {
@@ -25,7 +25,6 @@ export interface CollectionReport {
 export interface CollectorOptions {
   storage: Storage;
   binding: StoreBinding;
-  deleteAfterSeconds: number;
   sweepIntervalSeconds: number;
   log: Log;
 }
@@ -67,6 +66,11 @@ export class Collector {
     await Promise.all(this.#loops.map((loop) => loop.stop()));
   }
 
+  /** The delay is kept in the database, so that a `gc` run with no configuration cannot cut it short. */
+  async setDelay(seconds: number): Promise<void> {
+    await this.options.storage.db.query("UPDATE tidemark.installation SET delete_after_seconds = $1", [seconds]);
+  }
+
   /** Has these packs looked at soon. It is only a short cut: the sweep finds them too. */
   consider(packIds: readonly number[]): void {
     for (const packId of packIds) this.#candidates.add(packId);
@@ -74,8 +78,9 @@ export class Collector {
 
   /** One pass over everything. Any number of processes may sweep at once, beside any number of runs. */
   async sweep({ dryRun = false, signal }: { dryRun?: boolean; signal?: AbortSignal } = {}): Promise<CollectionReport> {
-    const { storage, binding, deleteAfterSeconds } = this.options;
+    const { storage, binding } = this.options;
     await binding.check();
+    const deleteAfterSeconds = await this.#delay();
     const deleted = { objects: 0, bytes: 0 };
     if (!dryRun) {
       await storage.db.query(`DELETE FROM tidemark.pack_leases lease WHERE NOT ${LEASE_HOLDS}`);
@@ -83,7 +88,7 @@ export class Collector {
       await this.#deleteCondemned(deleted, signal);
       await storage.store.sweep?.(new Date(Date.now() - ABANDONED_WRITE_MS));
     }
-    const orphans = await this.#orphans(dryRun, signal);
+    const orphans = await this.#orphans(dryRun, deleteAfterSeconds, signal);
     const rows = await storage.db.query<Tally & { fate: string }>(
       `SELECT CASE
            WHEN state = 'live' AND NOT (${UNUSED}) THEN 'kept'
@@ -104,6 +109,11 @@ export class Collector {
       waiting: tally("waiting"),
       kept: tally("kept"),
     };
+  }
+
+  async #delay(): Promise<number> {
+    const sql = "SELECT delete_after_seconds AS seconds FROM tidemark.installation";
+    return only(await this.options.storage.db.query<{ seconds: number }>(sql)).seconds;
   }
 
   async #collectCandidates(signal: AbortSignal): Promise<void> {
@@ -147,7 +157,7 @@ export class Collector {
       const due = await db.query<Pack>(
         `SELECT ${PACK_COLUMNS} FROM tidemark.packs
          WHERE state = 'deleting' AND condemned_at <= now() - make_interval(secs => $1) LIMIT ${BATCH}`,
-        [this.options.deleteAfterSeconds],
+        [await this.#delay()],
       );
       if (due.length === 0) return;
       await reach("collect.condemned");
@@ -159,8 +169,8 @@ export class Collector {
   }
 
   /** A row is written before its object and keys are never reused, so a listed object with no row is garbage. */
-  async #orphans(dryRun: boolean, signal?: AbortSignal): Promise<Tally> {
-    const { storage, deleteAfterSeconds } = this.options;
+  async #orphans(dryRun: boolean, deleteAfterSeconds: number, signal?: AbortSignal): Promise<Tally> {
+    const { storage } = this.options;
     const tally = { objects: 0, bytes: 0 };
     const settle = async (objects: StoredObject[]): Promise<void> => {
       const rows = await storage.db.query<{ key: string }>(
@@ -176,7 +186,7 @@ export class Collector {
     const batch: StoredObject[] = [];
     for await (const object of storage.store.list(PACK_PREFIX)) {
       if (signal?.aborted) break;
-      if (object.modified.getTime() <= cutoff) batch.push(object);
+      if (isPackKey(object.key) && object.modified.getTime() <= cutoff) batch.push(object);
       if (batch.length === BATCH) await settle(batch.splice(0));
     }
     await settle(batch);

@@ -15,14 +15,21 @@ export interface Storage {
 
 export const PACK_PREFIX = "packs/";
 
+/** Whatever else a store holds, under this prefix too, is not ours to delete. */
+export function isPackKey(key: string): boolean {
+  return /^packs\/[0-9a-f]{16}\/[0-9a-f]{64}-[0-9a-f]{12}$/.test(key);
+}
+
 export interface Pack {
   packId: number;
   digest: string;
   key: string;
   size: number;
+  /** False until its upload has been committed, and again while its object is known to be damaged. */
+  stored: boolean;
 }
 
-export const PACK_COLUMNS = `pack_id AS "packId", digest, key, size`;
+export const PACK_COLUMNS = `pack_id AS "packId", digest, key, size, stored`;
 
 /** By digest. */
 export type Packs = Map<string, Pack>;

@@ -12,7 +12,14 @@ async function packIds(tx: Queryable, sql: string, values: unknown[]): Promise<n
   return (await tx.query<{ pack_id: number }>(sql, values)).map((row) => row.pack_id);
 }
 
-/** Deletes a run's checkpoints, or only its unpinned steps. Their children are joined to the nearest that is left. */
+/** Of a row called `candidate`: it is pinned, or a run that has yet to end starts from it. */
+const HELD = `(candidate.pinned OR EXISTS (SELECT FROM tidemark.runs
+  WHERE thread_id = $1 AND status IN ('pending', 'running') AND start_from = candidate.checkpoint_id))`;
+
+/**
+ * Deletes a run's checkpoints, or only its steps, but none that is held, nor the origin of one that is. Their children
+ * are joined to the nearest that is left.
+ */
 export function deleteRunCheckpoints(
   tx: Queryable,
   threadId: string,
@@ -21,9 +28,12 @@ export function deleteRunCheckpoints(
 ): Promise<number[]> {
   return packIds(
     tx,
-    `WITH RECURSIVE deleted AS (
+    `WITH RECURSIVE held AS (
+       SELECT checkpoint_id FROM tidemark.checkpoints candidate WHERE thread_id = $1 AND run_id = $2 AND ${HELD}
+     ), deleted AS (
        DELETE FROM tidemark.checkpoints
-       WHERE thread_id = $1 AND run_id = $2 AND ($3 OR (kind = 'step' AND NOT pinned))
+       WHERE thread_id = $1 AND run_id = $2 AND ($3 OR kind = 'step') AND checkpoint_id NOT IN (TABLE held)
+         AND (kind <> 'origin' OR NOT EXISTS (TABLE held))
        RETURNING checkpoint_id, parent_id
      ), heirs AS (
        SELECT * FROM deleted WHERE NOT EXISTS (SELECT FROM deleted other WHERE other.checkpoint_id = deleted.parent_id)
@@ -40,10 +50,15 @@ export function deleteRunCheckpoints(
 
 /**
  * Takes the files from old checkpoints. It keeps the newest `turns` completed turns, as many unfinished ones from the
- * same stretch, the steps of all those, the thread's origin and head, pinned checkpoints, and any that a waiting run
- * starts from.
+ * same stretch, the steps of all those, the thread's origin and head, those that are held, and the one that the latest
+ * run rewound to, from which the next may well try again.
  */
-export function applyRetention(tx: Queryable, threadId: string, turns: number): Promise<number[]> {
+export function applyRetention(
+  tx: Queryable,
+  threadId: string,
+  turns: number,
+  rewoundTo: string | null,
+): Promise<number[]> {
   return packIds(
     tx,
     `WITH ends AS (
@@ -52,17 +67,16 @@ export function applyRetention(tx: Queryable, threadId: string, turns: number): 
          count(*) FILTER (WHERE kind = 'turn') OVER (ORDER BY position DESC) AS turns_since
        FROM tidemark.checkpoints WHERE thread_id = $1 AND kind NOT IN ('origin', 'step') AND snapshots IS NOT NULL
      ), removed AS (
-       UPDATE tidemark.checkpoints SET removed_at = now(), snapshots = NULL
-       WHERE thread_id = $1 AND snapshots IS NOT NULL AND NOT pinned AND kind <> 'origin'
-         AND NOT EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND status IN ('pending', 'running')
-                         AND start_from = checkpoints.checkpoint_id)
+       UPDATE tidemark.checkpoints candidate SET removed_at = now(), snapshots = NULL
+       WHERE thread_id = $1 AND snapshots IS NOT NULL AND kind <> 'origin' AND NOT ${HELD}
+         AND checkpoint_id IS DISTINCT FROM $3::uuid
          AND checkpoint_id IS DISTINCT FROM (SELECT head_id FROM tidemark.threads WHERE thread_id = $1)
          AND run_id NOT IN (SELECT run_id FROM ends WHERE rank <= $2 AND (complete OR turns_since < $2))
        RETURNING checkpoint_id
      ), released AS (
        DELETE FROM tidemark.checkpoint_packs WHERE checkpoint_id IN (SELECT checkpoint_id FROM removed) RETURNING pack_id
      ) SELECT DISTINCT pack_id FROM released`,
-    [threadId, turns],
+    [threadId, turns, rewoundTo],
   );
 }
 

@@ -20,6 +20,8 @@ export interface VerifyReport {
   /** The first 1,000 damaged objects. */
   problems: { key: string; fault: Fault; affected: AffectedCheckpoint[] }[];
   problem_count: number;
+  /** Set when the store may not be this database's at all. */
+  warning?: string;
 }
 
 const BATCH = 500;
@@ -32,7 +34,7 @@ async function inspect(store: CheckpointStore, pack: Pack, deep: boolean): Promi
   if (!details) return "missing";
   if (details.size !== pack.size) return "wrong size";
   if (details.sha256 !== undefined && details.sha256 !== pack.digest) return "wrong content";
-  if (!deep) return undefined;
+  if (!deep && pack.stored) return undefined;
   try {
     return (await sha256(await store.get(pack.key))) === pack.digest ? undefined : "wrong content";
   } catch (error) {
@@ -42,21 +44,24 @@ async function inspect(store: CheckpointStore, pack: Pack, deep: boolean): Promi
   }
 }
 
-/** Looks at the store itself, past any cache. A faulty pack is marked, so the next capture of its bytes mends it. */
+/**
+ * Looks at the store itself, past any cache. A faulty pack is marked, so that the next capture of its bytes mends it,
+ * and so that every look rehashes it until it is right again.
+ */
 async function findFaults({ db, store }: Storage, packs: Pack[], deep: boolean): Promise<Map<Pack, Fault>> {
   const limit = pLimit(deep ? 4 : 16);
   const faults = new Map<Pack, Fault>();
   const look = async (pack: Pack): Promise<void> => {
     const fault = await inspect(store.inner ?? store, pack, deep);
-    if (!fault) return;
-    faults.set(pack, fault);
-    await db.query("UPDATE tidemark.packs SET stored = false WHERE pack_id = $1", [pack.packId]);
+    if (fault) faults.set(pack, fault);
+    if (pack.stored === !fault) return;
+    await db.query("UPDATE tidemark.packs SET stored = $2 WHERE pack_id = $1", [pack.packId, !fault]);
   };
   await Promise.all(packs.map((pack) => limit(look, pack))).finally(() => limit.clearQueue());
   return faults;
 }
 
-/** Says what is wrong, if any of the packs is missing or has the wrong size. Reads no contents. */
+/** Says what is wrong, if any of the packs is missing, has the wrong size, or is known to be damaged. */
 export async function firstFault(storage: Storage, packs: Pack[]): Promise<string | undefined> {
   const [found] = await findFaults(storage, packs, false);
   return found && `In the store at ${storage.store.location}, object ${found[0].key}: ${found[1]}.`;

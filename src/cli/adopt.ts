@@ -1,19 +1,23 @@
 import type { Command } from "commander";
 import { withBackend } from "./maintenance.js";
 import { type DataFlags, withDataFlags } from "./options.js";
+import { formatBytes, plural } from "./terminal.js";
 
-function adopt(flags: DataFlags): Promise<void> {
-  return withBackend(flags, async ({ storage, binding }) => {
+function adopt({ force = false, ...flags }: DataFlags & { force?: boolean }): Promise<void> {
+  return withBackend(flags, async ({ storage, binding, maintenance }) => {
     await storage.store.open();
-    await binding.adopt();
+    await binding.adopt(force);
+    const { orphans } = await maintenance.collect(true);
     console.log(
-      `${storage.store.location} now belongs to this database, whose sweeps will delete every object that it does ` +
-        "not know. Run `tidemark verify` and `tidemark gc --dry-run` before you start a server.",
+      `${storage.store.location} now belongs to this database. A server or \`gc\` will delete what it does not know: ` +
+        `${plural(orphans.objects, "object")} (${formatBytes(orphans.bytes)}). Run \`tidemark verify\` first.`,
     );
   });
 }
 
 export function adoptCommand(program: Command): void {
   const description = "bind the checkpoint store to this database, after restoring or moving either";
-  withDataFlags(program.command("adopt").description(description)).action(adopt);
+  withDataFlags(program.command("adopt").description(description))
+    .option("--force", "take a store from an unrelated database, whose checkpoints will then be deleted")
+    .action(adopt);
 }

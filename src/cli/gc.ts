@@ -1,7 +1,7 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { Tally } from "../checkpoints/collector.js";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
-import { urlFlag, withDataFlags } from "./options.js";
+import { withDataFlags } from "./options.js";
 import { formatBytes, plural, printJson } from "./terminal.js";
 
 async function gc({ dryRun = false, ...flags }: MaintenanceFlags & { dryRun?: boolean }): Promise<void> {
@@ -19,7 +19,7 @@ async function gc({ dryRun = false, ...flags }: MaintenanceFlags & { dryRun?: bo
 
 export function gcCommand(program: Command): void {
   withDataFlags(program.command("gc").description("delete the stored objects that no checkpoint needs"))
-    .addOption(urlFlag("have this server do it"))
+    .addOption(new Option("--url <url>", "have this server do it"))
     .option("--dry-run", "only say what would be deleted")
     .option("--json", "print the report as JSON")
     .action(gc);

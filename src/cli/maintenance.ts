@@ -38,7 +38,8 @@ function throughServer(url: string): Maintenance {
 
 /** Only one process can open the embedded database, so a server that has it open is asked to do the work. */
 export async function maintain<T>(flags: MaintenanceFlags, work: (maintenance: Maintenance) => Promise<T>): Promise<T> {
-  if (flags.url) return work(throughServer(flags.url));
+  const url = flags.url ?? (flags.databaseUrl || flags.dataDir ? undefined : process.env.TIDEMARK_URL);
+  if (url) return work(throughServer(url));
   try {
     return await withBackend(flags, (backend) => work(backend.maintenance));
   } catch (error) {

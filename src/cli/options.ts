@@ -37,8 +37,8 @@ export function withDataFlags(command: Command): Command {
     .addOption(setting("--checkpoint-store <url>", "file:///folder, postgres://... or s3://bucket/prefix"));
 }
 
-export function urlFlag(description = `the server (default: ${DEFAULT_URL})`): Option {
-  return setting("--url <url>", description);
+export function urlFlag(): Option {
+  return setting("--url <url>", `the server (default: ${DEFAULT_URL})`);
 }
 
 export interface ClientFlags {

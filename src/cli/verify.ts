@@ -1,12 +1,13 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
-import { urlFlag, withDataFlags } from "./options.js";
+import { withDataFlags } from "./options.js";
 import { formatBytes, plural, printJson } from "./terminal.js";
 
 async function verify({ deep = false, ...flags }: MaintenanceFlags & { deep?: boolean }): Promise<void> {
   const report = await maintain(flags, (maintenance) => maintenance.verify(deep));
   process.exitCode = report.ok ? 0 : 1;
   if (flags.json) return printJson(report);
+  if (report.warning) console.log(report.warning);
   for (const { key, fault, affected } of report.problems) {
     console.log(`${key}: ${fault}`);
     for (const { thread_id, run_id, checkpoint_id } of affected) {
@@ -21,7 +22,7 @@ async function verify({ deep = false, ...flags }: MaintenanceFlags & { deep?: bo
 
 export function verifyCommand(program: Command): void {
   withDataFlags(program.command("verify").description("check that every kept checkpoint's objects are in the store"))
-    .addOption(urlFlag("have this server do it"))
+    .addOption(new Option("--url <url>", "have this server do it"))
     .option("--deep", "also download and rehash every object")
     .option("--json", "print the report as JSON")
     .action(verify);

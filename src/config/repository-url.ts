@@ -1,5 +1,5 @@
 // Which repositories a server may fetch from. The configuration's URL and every submodule's pass through here.
-import { isIPv4 } from "node:net";
+import { isLoopback } from "./loopback.js";
 
 export const FULL_SHA = /^[0-9a-f]{40}$/i;
 
@@ -28,8 +28,7 @@ export function checkRepositoryUrl(given: string, allowedHosts: readonly string[
     return url.host ? { problem: "a file URL has three slashes." } : { url: `file://${path}` };
 
   const { protocol, host, hostname } = url;
-  const loopback = ["localhost", "[::1]"].includes(hostname) || (isIPv4(hostname) && hostname.startsWith("127."));
-  if (protocol === "http:" && !loopback) return { problem: "it must use https." };
+  if (protocol === "http:" && !isLoopback(hostname)) return { problem: "it must use https." };
   if (host === "github.com" || host === "www.github.com") {
     const [, name] = /^(\/[\w.-]+\/[\w.-]+?)(\.git)?$/.exec(path) ?? [];
     if (name) return { url: `https://github.com${name}` };

@@ -46,6 +46,13 @@ const repository = section({
       "must be a function. A fixed token goes in GITHUB_READ_TOKEN.",
     )
     .optional(),
+  tokenVariable: z
+    .string()
+    .refine(
+      (variable) => /^[A-Za-z_]\w*$/.test(variable) && variable !== "GITHUB_TOKEN",
+      "must be a variable's name, and not GITHUB_TOKEN.",
+    )
+    .optional(),
   identity: section({
     name: text.min(1).default("Tidemark agent"),
     email: text.min(1).default("agent@tidemark.invalid"),
@@ -132,7 +139,9 @@ const schema = section({
   events: section({ maxCount: count.default(50_000), maxBytes: count.default(64 * 1024 ** 2) }).prefault({}),
 }).superRefine(({ agents, graphs }, context) => {
   for (const [key, { repository, sandbox }] of Object.entries(agents)) {
-    for (const variable of GIT_TOKENS.filter((variable) => repository && variable in sandbox.env)) {
+    for (const variable of Object.keys(sandbox.env).filter(
+      (variable) => repository && [...GIT_TOKENS, repository.tokenVariable].includes(variable),
+    )) {
       const message =
         "a git token must not enter a sandbox. Set GITHUB_READ_TOKEN for the server, which does the fetching.";
       context.addIssue({ code: "custom", path: ["agents", key, "sandbox", "env", variable], message });

@@ -21,7 +21,7 @@ export interface SandboxConfig {
   env?: Record<string, string>;
 }
 
-/** Called for each first checkout. */
+/** Called at each first checkout, for the repository and for each submodule on its host. */
 export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;
 
 export interface RepositoryConfig {
@@ -35,7 +35,9 @@ export interface RepositoryConfig {
   submodules?: boolean;
   /** Hosts beside github.com that the repository and its submodules may be on. */
   allowedHosts?: string[];
-  /** Supplies a short-lived token, in place of `GITHUB_READ_TOKEN`. */
+  /** The variable that holds the token. The default is `GITHUB_READ_TOKEN`, for github.com and loopback only. */
+  tokenVariable?: string;
+  /** Supplies a short-lived token, in place of the variable. */
   token?: TokenSource;
   /** Whom the agent commits as. */
   identity?: { name?: string; email?: string };

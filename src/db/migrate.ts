@@ -1,6 +1,6 @@
 import { ConfigurationError } from "../errors.js";
 import { retry } from "../lifecycle/retry.js";
-import { type Database, isTransient } from "./database.js";
+import { type Database, isTransient, type Queryable } from "./database.js";
 import { initial } from "./migrations/0001-initial.js";
 
 export interface Migration {
@@ -16,14 +16,36 @@ export const MIGRATIONS: readonly Migration[] = [{ version: 1, name: "initial", 
 /** The letters of "tidemark" as a 64-bit number. */
 const LOCK = "8388346167911609963";
 
+/** The migrations that the database lacks, or `undefined` if it has no schema at all. Throws if it is too new. */
+async function pending(db: Queryable, migrations: readonly Migration[]): Promise<Migration[] | undefined> {
+  const tables = await db.query("SELECT 1 FROM pg_tables WHERE schemaname = 'tidemark' AND tablename = 'migrations'");
+  if (tables.length === 0) return undefined;
+  const applied = await db.query<Omit<Migration, "sql">>("SELECT version, name, additive FROM tidemark.migrations");
+  const unusable = applied.find((row) => !row.additive && !migrations.some((m) => m.version === row.version));
+  if (unusable) {
+    throw new ConfigurationError(
+      `The database has schema version ${unusable.version} (${unusable.name}), which a newer release wrote and ` +
+        `this one, at schema version ${migrations.at(-1)?.version}, cannot use. Upgrade Tidemark.`,
+    );
+  }
+  return migrations.filter(({ version }) => !applied.some((row) => row.version === version));
+}
+
+/** For whatever is not a server, and so must not change the schema beneath those that are running. */
+export async function requireCurrentSchema(db: Database): Promise<void> {
+  const missing = await pending(db, MIGRATIONS);
+  if (!missing) throw new ConfigurationError("No Tidemark server has used this database. Check its URL.");
+  if (missing.length > 0)
+    throw new ConfigurationError("The database is of an older release. Start a server of this one to upgrade it.");
+}
+
 /** Brings the schema up to date. Any number of processes may do so at once. */
 export async function migrate(db: Database, migrations: readonly Migration[] = MIGRATIONS): Promise<void> {
   const apply = (): Promise<void> =>
     db.transaction(async (tx) => {
       await tx.query(`SELECT pg_advisory_xact_lock(${LOCK})`);
-      // Looking first lets a role that may not create schemas use one that is already there.
-      const tables = await tx.query("SELECT FROM pg_tables WHERE schemaname = 'tidemark' AND tablename = 'migrations'");
-      if (tables.length === 0) {
+      const missing = await pending(tx, migrations);
+      if (!missing) {
         await tx.script(`
           CREATE SCHEMA IF NOT EXISTS tidemark;
           CREATE TABLE tidemark.migrations (
@@ -33,16 +55,7 @@ export async function migrate(db: Database, migrations: readonly Migration[] = M
             applied_at timestamptz NOT NULL DEFAULT now()
           )`);
       }
-      const applied = await tx.query<Omit<Migration, "sql">>("SELECT version, name, additive FROM tidemark.migrations");
-      const unusable = applied.find((row) => !row.additive && !migrations.some((m) => m.version === row.version));
-      if (unusable) {
-        throw new ConfigurationError(
-          `The database has schema version ${unusable.version} (${unusable.name}), which a newer release wrote and ` +
-            `this one, at schema version ${migrations.at(-1)?.version}, cannot use. Upgrade Tidemark.`,
-        );
-      }
-      for (const { version, name, additive, sql } of migrations) {
-        if (applied.some((row) => row.version === version)) continue;
+      for (const { version, name, additive, sql } of missing ?? migrations) {
         await tx.script(sql);
         await tx.query("INSERT INTO tidemark.migrations VALUES ($1, $2, $3)", [version, name, additive]);
       }

@@ -1,17 +1,19 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, constants, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, closeSync, constants, mkdtempSync, openSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { codeOf, messageOf, TidemarkError } from "../errors.js";
 import type { Channel } from "./channels.js";
-import type { Command, Exit } from "./protocol.js";
+import { type Command, type Exit, PATHS } from "./protocol.js";
 
 const MAX_BATCH_INPUT_BYTES = 64 * 1024 * 1024;
 const STDERR_TAIL_BYTES = 4096;
 /** How long to wait for more output once the program has ended and something it left behind holds the pipe open. */
 const QUIET_MS = 50;
+/** What the program itself wrote fits in the pipe, so output that goes on for longer than this is not its own. */
+const DRAIN_ROUNDS = 10;
 
 interface Started {
   child: ChildProcess;
@@ -49,14 +51,22 @@ async function drained(stream: Readable): Promise<void> {
   stream.on("data", () => {
     active = true;
   });
-  while (!stream.closed && (active || stream.isPaused())) {
+  for (let rounds = 0; !stream.closed && (active || stream.isPaused()) && rounds < DRAIN_ROUNDS; ) {
+    if (!stream.isPaused()) rounds++;
     active = false;
     await Promise.race([ended, sleep(QUIET_MS).then(() => sleep(1))]);
   }
 }
 
+/** An agent that locked itself out of its working directory could otherwise never run again to undo that. */
+function allowEntry(folder: string): void {
+  const mode = statSync(folder, { throwIfNoEntry: false })?.mode;
+  if (mode !== undefined && !(mode & 0o100)) chmodSync(folder, mode | 0o700);
+}
+
 /** Runs a program with the channel as its input and output. What it leaves in its process group ends with it. */
 export async function runCommand(command: Command, channel: Channel): Promise<Exit> {
+  for (const folder of [PATHS.workspace, command.cwd]) allowEntry(folder);
   const { child, stdout, stderr } = command.batch
     ? startBatch(command, await channel.bytes(MAX_BATCH_INPUT_BYTES))
     : startInteractive(command, channel);

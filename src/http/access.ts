@@ -1,13 +1,9 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import { isIPv4 } from "node:net";
 import type { MiddlewareHandler } from "hono";
+import { isLoopback } from "../config/loopback.js";
 import { TidemarkError } from "../errors.js";
 import { LOCAL_USER } from "../principal.js";
 import type { Call, Environment } from "./context.js";
-
-export function isLoopback(host: string): boolean {
-  return ["localhost", "::1", "[::1]"].includes(host) || (isIPv4(host) && host.startsWith("127."));
-}
 
 function checkKey(c: Call, apiKey: string): void {
   const digest = (key: string): Buffer => createHash("sha256").update(key).digest();

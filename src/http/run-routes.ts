@@ -33,7 +33,7 @@ const newRun = z.object({
   command: jsonObject.optional(),
   config: z
     .looseObject({
-      configurable: jsonObject.optional(),
+      configurable: jsonObject.and(z.object({ checkpoint_id: id.nullish() })).optional(),
       recursion_limit: z.int().positive().optional(),
       tags: z.array(z.string()).optional(),
     })
@@ -86,7 +86,6 @@ export function runRoutes(services: Services): Hono<Environment> {
         `Idempotency-Key is over ${MAX_IDEMPOTENCY_KEY} characters.`,
       );
     }
-    const configured = config.configurable?.checkpoint_id;
     const run = await admission.submit(c.var.principal, {
       threadId: threadId(c),
       assistant: body.assistant_id,
@@ -94,7 +93,7 @@ export function runRoutes(services: Services): Hono<Environment> {
         ...{ input, command, config, context, interrupt_before, interrupt_after, stream_subgraphs },
         stream_mode: [...new Set(body.stream_mode)],
         checkpoint_id:
-          body.checkpoint_id ?? body.checkpoint?.checkpoint_id ?? (configured ? String(configured) : undefined),
+          body.checkpoint_id ?? body.checkpoint?.checkpoint_id ?? config.configurable?.checkpoint_id ?? undefined,
         durability: body.durability ?? (body.checkpoint_during === false ? "exit" : undefined),
       },
       metadata: body.metadata,
@@ -139,9 +138,14 @@ export function runRoutes(services: Services): Hono<Environment> {
     async function* outcome(signal: AbortSignal): AsyncGenerator<string> {
       const ended = await runs.ended(run, signal);
       if (ended?.error) return yield JSON.stringify({ __error__: ended.error });
-      const { values, tasks } = ended?.checkpoint_id
-        ? await states.at(ended, ended.checkpoint_id)
-        : await states.head(await threads.get(c.var.principal, run.thread_id));
+      // A run that was cancelled before it stored anything gives the state that it began with, never a later run's.
+      const { checkpoint_id, start_from, previous_head_id } = ended ?? {
+        ...run,
+        checkpoint_id: null,
+        start_from: null,
+      };
+      const own = checkpoint_id ?? start_from ?? previous_head_id;
+      const { values, tasks } = own ? await states.at(run, own) : { values: {}, tasks: [] };
       const interrupts = tasks.flatMap((task) => task.interrupts);
       yield JSON.stringify(
         interrupts.length > 0 ? { ...(values as object), __interrupt__: interrupts } : (values ?? {}),

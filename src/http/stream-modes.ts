@@ -47,7 +47,7 @@ function toChunk({ channel, messageId: id, data }: LoggedEvent): Chunk | undefin
     return {
       type: "tool",
       id,
-      content: String(output ?? message),
+      content: (output ?? message) as string,
       tool_call_id,
       name,
       status: message ? "error" : "success",

@@ -8,6 +8,7 @@ import { THREAD_ORDERS, THREAD_STATUSES, type Thread } from "../threads/threads.
 import type { Call, Environment, Services } from "./context.js";
 import { id, ifExists, metadata, page, readBody, readQuery, select, sortOrder, unsupported } from "./requests.js";
 
+const checkpointId = z.union([id, z.literal("latest")], { error: 'must be a UUID, or "latest".' });
 const newThread = z.object({
   thread_id: id.optional(),
   metadata: metadata.optional(),
@@ -28,7 +29,7 @@ const search = filter.extend({
   select: z.array(z.string()).optional(),
   extract: unsupported,
 });
-const reference = z.object({ checkpoint_id: id });
+const reference = z.object({ checkpoint_id: checkpointId });
 const history = z.object({
   limit: page.limit,
   before: z
@@ -117,7 +118,7 @@ export function threadRoutes({ threads, states, branching }: Services): Hono<Env
       return c.json((await states.history(thread, query)).map((state) => stateToWire(thread.thread_id, state)));
     })
     .post("/:thread/copy", async (c) => {
-      const at = await readBody(c, z.object({ checkpoint_id: id.optional(), metadata: metadata.optional() }));
+      const at = await readBody(c, z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() }));
       const forkId = await branching.fork(c.var.principal, c.req.param("thread"), at);
       return c.json(await toWire(await threads.get(c.var.principal, forkId)));
     })
@@ -132,7 +133,7 @@ export function threadRoutes({ threads, states, branching }: Services): Hono<Env
     })
     .on(["PUT", "DELETE"], "/:thread/checkpoints/:checkpoint/pin", async (c) => {
       const { thread, checkpoint } = c.req.param();
-      const { checkpointId, pinned } = await threads.pin(c.var.principal, thread, checkpoint, c.req.method === "PUT");
-      return c.json({ checkpoint_id: checkpointId, pinned });
+      const changed = await threads.pin(c.var.principal, thread, checkpoint, c.req.method === "PUT");
+      return c.json({ checkpoint_id: changed.checkpointId, pinned: changed.pinned });
     });
 }

@@ -37,7 +37,10 @@ function locate(c: Call): Locator {
 
 /** Read from the address's own bytes, because a file's name need not be UTF-8. */
 function pathParameter(c: Call, name: string): string | undefined {
-  const pair = new URL(c.req.url).search.split(/[?&]/).find((part) => part.startsWith(`${name}=`));
+  const pair = new URL(c.req.url).search
+    .slice(1)
+    .split("&")
+    .find((part) => part.startsWith(`${name}=`));
   return pair && decodePath(pair.slice(name.length + 1));
 }
 

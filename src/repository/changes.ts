@@ -1,17 +1,24 @@
 // What differs between two snapshots, as git would see it. It reads the snapshots and runs nothing from them.
 import { buffer } from "node:stream/consumers";
 import { setImmediate as breathe } from "node:timers/promises";
-import ignore, { type Ignore } from "ignore";
-import { TidemarkError } from "../errors.js";
-import { toRaw } from "../snapshots/format/paths.js";
+import { createContext, Script } from "node:vm";
+import { codeOf, TidemarkError } from "../errors.js";
+import { toRaw, toText } from "../snapshots/format/paths.js";
 import type { SnapshotReader } from "../snapshots/reader.js";
 import type { Entry } from "../snapshots/types.js";
 import { indexedPaths } from "./git-index.js";
+import { IgnoreRules } from "./ignore-rules.js";
 
-const MAX_IGNORE_BYTES = 64 * 1024;
-const MAX_INDEX_BYTES = 64 * 1024 * 1024;
+const MAX_IGNORE_BYTES = 2 * 1024 * 1024;
+/** For the indexes' own bytes and the paths that they expand to, together. */
+const MAX_INDEX_BYTES = 256 * 1024 * 1024;
 const MAX_CHANGED_FILES = 50_000;
 const MAX_CHANGED_BYTES = 512 * 1024 * 1024;
+const SLICE_MS = 10;
+const STUCK_MS = 2000;
+
+/** Git's own folder, in each spelling that `git apply` refuses. */
+const GIT_FOLDER = /(^|[/\\])(\.git|git~1)[ .]*([/\\:]|$)/i;
 
 export interface Change {
   /** Relative to the top of the comparison. */
@@ -25,78 +32,103 @@ export function gitMode({ type, mode }: Entry): string {
   return mode & 0o100 ? "100755" : "100644";
 }
 
-/** The files and links beneath `top` that git would have in a tree, or would offer to add. */
-class Side {
-  readonly files = new Map<string, Entry>();
-  readonly #rules = new Map<string, Ignore[]>();
-  readonly #ignoredFolders = new Map<string, boolean>();
-  readonly #indexed = new Set<string>();
+function tooLarge(what: string): TidemarkError {
+  return new TidemarkError(
+    "PatchTooLarge",
+    "too-large",
+    `No patch can be made: ${what}. Download the archive instead.`,
+  );
+}
 
-  static async read(reader: SnapshotReader | undefined, top: string): Promise<Side> {
-    const side = new Side();
-    const prefix = top && `${top}/`;
-    for await (const entry of reader?.walk() ?? []) {
-      if (!reader || entry.type === "directory" || !entry.path.startsWith(prefix)) continue;
-      const path = entry.path.slice(prefix.length);
-      const [, folder = "", special] = /^(.*\/)?(\.gitignore|\.git\/info\/exclude|\.git\/index)$/s.exec(path) ?? [];
-      if (!/(^|\/)\.git(\/|$)/i.test(path)) side.files.set(path, entry);
-      if (!special || entry.type !== "file") continue;
-      const isIndex = special === ".git/index";
-      if (entry.size > (isIndex ? MAX_INDEX_BYTES : MAX_IGNORE_BYTES)) continue;
-      const content = await buffer(reader.read(entry.path));
-      if (isIndex) for (const indexed of indexedPaths(content)) side.#indexed.add(toRaw(folder) + indexed);
-      // The walk meets .git before .gitignore, and the later rules win.
-      else
-        side.#rules.set(folder, [
-          ignore({ ignorecase: false, allowRelativePaths: true }).add(content.toString()),
-          ...(side.#rules.get(folder) ?? []),
-        ]);
-    }
-    return side;
-  }
+const guard = { script: new Script("slice()"), context: createContext() };
 
-  /** A file that was added to the index counts, even where a rule would leave it out. */
-  ignores(path: string): boolean {
-    return !this.#indexed.has(toRaw(path)) && this.#matches(path);
-  }
-
-  /** A folder's path ends in a slash. The nearest rule decides, and nothing in an ignored folder can come back. */
-  #matches(path: string): boolean {
-    const parentOf = (child: string): string => child.slice(0, child.lastIndexOf("/", child.length - 2) + 1);
-    const parent = parentOf(path);
-    if (parent !== "") {
-      if (!this.#ignoredFolders.has(parent)) this.#ignoredFolders.set(parent, this.#matches(parent));
-      if (this.#ignoredFolders.get(parent)) return true;
+/** Visits items in short slices, since an agent chose them. Only `vm` can stop a pattern that backtracks without end. */
+async function inSlices<T>(items: Iterable<T>, signal: AbortSignal, visit: (item: T) => void): Promise<void> {
+  const iterator = items[Symbol.iterator]();
+  const slice = (): boolean => {
+    for (const until = performance.now() + SLICE_MS; performance.now() < until; ) {
+      const { done, value } = iterator.next();
+      if (done) return false;
+      visit(value);
     }
-    for (let folder = parent; ; folder = parentOf(folder)) {
-      for (const rules of this.#rules.get(folder) ?? []) {
-        const { ignored, unignored } = rules.test(path.slice(folder.length));
-        if (ignored || unignored) return ignored;
-      }
-      if (folder === "") return false;
+    return true;
+  };
+  try {
+    while (guard.script.runInContext(Object.assign(guard.context, { slice }), { timeout: STUCK_MS })) {
+      await breathe();
+      signal.throwIfAborted();
     }
+  } catch (error) {
+    throw codeOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT"
+      ? tooLarge("an ignore pattern takes too long to match")
+      : error;
+  } finally {
+    guard.context.slice = undefined;
   }
 }
 
-/** With no `from`, everything is new. A file that only one side has, and ignores, is left out. */
-export async function findChanges(
-  from: SnapshotReader | undefined,
-  to: SnapshotReader,
-  top: string,
-): Promise<Change[]> {
-  const [old, current] = await Promise.all([Side.read(from, top), Side.read(to, top)]);
+/** The files and links beneath `top` that git would have in a tree, or would offer to add. */
+async function readTree(reader: SnapshotReader, top: string, signal: AbortSignal): Promise<Map<string, Entry>> {
+  const prefix = top && `${top}/`;
+  const files = new Map<string, Entry>();
+  const special: { folder: string; isIndex: boolean; entry: Entry }[] = [];
+  for await (const entry of reader.walk()) {
+    if (entry.type === "directory" || !entry.path.startsWith(prefix)) continue;
+    const path = entry.path.slice(prefix.length);
+    if (!GIT_FOLDER.test(path)) files.set(path, entry);
+    const [, folder = "", name] = /^(.*\/)?(\.gitignore|\.git\/info\/exclude|\.git\/index)$/s.exec(path) ?? [];
+    if (name && entry.type === "file") special.push({ folder, isIndex: name === ".git/index", entry });
+  }
+
+  const rules = new IgnoreRules();
+  const tracked = new Set<string>();
+  const left = { ignore: MAX_IGNORE_BYTES, index: MAX_INDEX_BYTES };
+  const spend = (kind: keyof typeof left, bytes: number): void => {
+    left[kind] -= bytes;
+    if (left[kind] < 0) throw tooLarge(`its git ${kind} files are over the limit of ${kind === "index" ? 256 : 2} MiB`);
+  };
+  // The walk meets a folder's .git before its .gitignore, which is the order of their strength.
+  for (const { folder, isIndex, entry } of special) {
+    spend(isIndex ? "index" : "ignore", entry.size);
+    const content = await buffer(reader.read(entry.path));
+    if (!isIndex) {
+      rules.add(folder, content.toString());
+      continue;
+    }
+    await inSlices(indexedPaths(content), signal, ({ path: raw, isSubmodule }) => {
+      spend("index", raw.length);
+      const path = toText(toRaw(folder) + raw);
+      if (isSubmodule) rules.addSubmodule(`${path}/`);
+      else if (files.has(path)) tracked.add(path);
+    });
+  }
+  // A file in the index counts, even where a rule would leave it out.
+  await inSlices(files.keys(), signal, (path) => !tracked.has(path) && rules.ignores(path) && files.delete(path));
+  return files;
+}
+
+export interface Comparison {
+  /** Absent when everything is new. */
+  from: SnapshotReader | undefined;
+  to: SnapshotReader;
+  /** The folder of both snapshots that paths start from. */
+  top: string;
+  /** Paths that are no part of the work. */
+  omit?: RegExp;
+  signal: AbortSignal;
+}
+
+export async function findChanges({ from, to, top, omit, signal }: Comparison): Promise<Change[]> {
+  const [old, current] = await Promise.all([from && readTree(from, top, signal), readTree(to, top, signal)]);
   const changes: Change[] = [];
   let bytes = 0;
-  let seen = 0;
-  for (const path of new Set([...old.files.keys(), ...current.files.keys()])) {
-    if (++seen % 500 === 0) await breathe();
-    const [before, after] = [old.files.get(path), current.files.get(path)];
-    if (before && after && before.fingerprint === after.fingerprint && gitMode(before) === gitMode(after)) continue;
-    if ((!before || old.ignores(path)) && (!after || current.ignores(path))) continue;
+  await inSlices(new Set([...(old?.keys() ?? []), ...current.keys()]), signal, (path) => {
+    const [before, after] = [old?.get(path), current.get(path)];
+    if (before && after && before.fingerprint === after.fingerprint && gitMode(before) === gitMode(after)) return;
+    if (omit?.test(path)) return;
     bytes += (before?.size ?? 0) + (after?.size ?? 0);
-    if (changes.push({ path, before, after }) <= MAX_CHANGED_FILES && bytes <= MAX_CHANGED_BYTES) continue;
-    const message = `The changes are over a patch's limit of 50,000 files or 512 MiB, at ${path}. Download the archive instead.`;
-    throw new TidemarkError("PatchTooLarge", "too-large", message);
-  }
+    if (changes.push({ path, before, after }) <= MAX_CHANGED_FILES && bytes <= MAX_CHANGED_BYTES) return;
+    throw tooLarge(`the changes pass the limit of 50,000 files or 512 MiB at ${path}`);
+  });
   return changes;
 }

@@ -1,24 +1,29 @@
 // The first checkout is made on the host, before any agent has touched it, so it can be trusted as a patch's base.
 import { existsSync } from "node:fs";
-import { mkdir, readdir, realpath } from "node:fs/promises";
+import { mkdir, readdir, realpath, writeFile } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pathToFileURL } from "node:url";
 import { checkRepositoryUrl } from "../config/repository-url.js";
 import type { RepositorySettings } from "../config/schema.js";
 import { TidemarkError } from "../errors.js";
+import { abortable } from "../lifecycle/latch.js";
 import { type GitOptions, git } from "./git.js";
 import { depthArguments, type Fetched, type Mirrors, type Revision } from "./mirrors.js";
+import type { CredentialFor } from "./tokens.js";
 
 /** Keeps the pinned commit from being pruned, whatever the agent does to its branches. */
 const PINNED_REF = "refs/tidemark/pinned";
+/** Files are the same bytes as their blobs, so a diff of two snapshots is the diff that git would make. */
+const NO_CONVERSION = "* -text -ident -working-tree-encoding\n";
 const MAX_SUBMODULES = 100;
 
 export interface CheckedOut {
   branch: string | null;
   commit: string;
-  /** Relative to the checkout. */
+  /** Paths are relative to the checkout. */
   submodules: string[];
   notices: string[];
+  tracked: string[];
 }
 
 function refused(path: string, why: string): TidemarkError {
@@ -28,12 +33,13 @@ function refused(path: string, why: string): TidemarkError {
 
 export class Checkout {
   readonly #submodules: string[] = [];
+  readonly #tracked: string[][] = [];
   #pointers = 0;
 
   constructor(
     private readonly settings: RepositorySettings,
     private readonly mirrors: Mirrors,
-    private readonly token: string | undefined,
+    private readonly credentialFor: CredentialFor,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -43,22 +49,26 @@ export class Checkout {
     const pointers =
       `${this.#pointers} of this repository's files are kept in Git LFS. ` +
       "The checkout has their small pointer files, and not their contents.";
-    return { branch, commit, submodules: this.#submodules, notices: this.#pointers > 0 ? [pointers] : [] };
+    return {
+      branch,
+      commit,
+      submodules: this.#submodules,
+      tracked: this.#tracked.flat(),
+      notices: this.#pointers > 0 ? [pointers] : [],
+    };
   }
 
   async #clone(root: string, path: string, url: string, revision: Revision): Promise<Fetched> {
-    const { settings, token, signal } = this;
+    const { settings, signal } = this;
     const options = { cwd: join(root, path), signal };
-    const { origin } = new URL(url);
-    const ownHost = origin !== "null" && origin === new URL(settings.url).origin;
-    const credential = token && ownHost ? { origin, token } : undefined;
+    const credential = await abortable(this.credentialFor(url), signal);
     await git(["init", "--quiet", "--template=", "--initial-branch=main"], options);
     const fetched = await this.mirrors.fetch(
       { url, depth: settings.depth, credential },
       revision,
       signal,
       async (found) => {
-        const flags = ["--quiet", "--no-tags", "--no-write-fetch-head", "--keep", ...depthArguments(settings.depth)];
+        const flags = ["--quiet", "--no-write-fetch-head", "--keep", ...depthArguments(settings.depth)];
         await git(["fetch", ...flags, "--", pathToFileURL(found.path).href, `${found.commit}:${PINNED_REF}`], options);
         return found;
       },
@@ -69,9 +79,14 @@ export class Checkout {
     await git(["config", "user.email", settings.identity.email], options);
     if (branch) await git(["update-ref", `refs/remotes/origin/${branch}`, commit], options);
     const target = branch ? ["-B", branch, "--track", `refs/remotes/origin/${branch}`] : ["--detach", commit];
+    await mkdir(join(options.cwd, ".git/info"));
+    await writeFile(join(options.cwd, ".git/info/attributes"), NO_CONVERSION);
     await git(["checkout", "--quiet", ...target, "--"], options);
 
-    this.#pointers += (await git(["ls-files", "-z", ":(attr:filter=lfs)"], options)).split("\0").length - 1;
+    const list = async (...patterns: string[]): Promise<string[]> =>
+      (await git(["ls-files", "-z", ...patterns], options)).split("\0").slice(0, -1);
+    this.#tracked.push((await list()).map((file) => posix.join(path, file)));
+    this.#pointers += (await list(":(attr:filter=lfs)")).length;
     if (settings.submodules && existsSync(join(options.cwd, ".gitmodules")))
       await this.#cloneSubmodules(root, path, url, options);
     return fetched;

@@ -1,12 +1,13 @@
 const HEADER_BYTES = 12;
 /** The stat data, the object's id and the flags. */
 const ENTRY_BYTES = 62;
+const MODE_OFFSET = 24;
+const GITLINK = 0o160000;
 const EXTENDED = 0x4000;
 
 /** The paths in a git index of version 2 to 4, as bytes in latin1. An agent wrote it, so a broken one gives what it can. */
-export function indexedPaths(index: Buffer): Set<string> {
-  const paths = new Set<string>();
-  if (index.length < HEADER_BYTES || index.toString("latin1", 0, 4) !== "DIRC") return paths;
+export function* indexedPaths(index: Buffer): Generator<{ path: string; isSubmodule: boolean }> {
+  if (index.length < HEADER_BYTES || index.toString("latin1", 0, 4) !== "DIRC") return;
   const compressed = index.readUInt32BE(4) === 4;
   let path = "";
   let at = HEADER_BYTES;
@@ -22,8 +23,7 @@ export function indexedPaths(index: Buffer): Set<string> {
     const end = index.indexOf(0, start);
     if (end < 0 || cut > path.length || path.length - cut + end - start > 4096) break;
     path = path.slice(0, path.length - cut) + index.toString("latin1", start, end);
-    paths.add(path);
+    yield { path, isSubmodule: index.readUInt32BE(at + MODE_OFFSET) === GITLINK };
     at = compressed ? end + 1 : at + ((end - at + 8) & ~7);
   }
-  return paths;
 }

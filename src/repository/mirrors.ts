@@ -50,7 +50,7 @@ function explain(error: unknown, { url, credential }: Remote, { branch, commit }
   const advice = credential
     ? "Check the URL, and that GITHUB_READ_TOKEN, or the agent's token, can read this repository's contents."
     : "If it is private, set GITHUB_READ_TOKEN for the server to a token that can read its contents. " +
-      "GITHUB_TOKEN is never used, and the token goes only to the configured repository's host.";
+      "GITHUB_TOKEN is never used. For a host other than github.com, name the variable in repository.tokenVariable.";
   return failure("RepositoryDenied", `${url} refused to be cloned, or does not exist. ${advice}`);
 }
 
@@ -90,10 +90,12 @@ export class Mirrors {
     await git(["init", "--quiet", "--bare", "--template="], options);
 
     const branch = revision.commit ? null : (revision.branch ?? (await defaultBranch(url, options)));
+    // Git fetches a commit that the mirror has without asking the remote, which must still agree to this caller.
+    if (revision.commit) await git(["ls-remote", "--", url, "HEAD"], options);
     const source = revision.commit ?? `refs/heads/${branch}`;
     // Under their own names, a branch `a` that was once fetched would be in the way of a later `a/b`.
     const ref = `refs/fetched/${hash(source)}`;
-    await git(["fetch", "--quiet", "--no-tags", ...depthArguments(depth), "--", url, `+${source}:${ref}`], options);
+    await git(["fetch", "--quiet", ...depthArguments(depth), "--", url, `+${source}:${ref}`], options);
     const commit = await git(["rev-parse", ref], options);
     if ((await git(["cat-file", "-t", commit], options)) === "commit") return { path, branch, commit };
     throw new TidemarkError("RevisionNotFound", "failed", `${commit} in ${url} is not a commit.`);

@@ -2,7 +2,7 @@ import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { toRaw } from "../snapshots/format/paths.js";
 import type { SnapshotReader } from "../snapshots/reader.js";
-import { type Change, findChanges, gitMode } from "./changes.js";
+import { type Change, type Comparison, findChanges, gitMode } from "./changes.js";
 import { git, streamGit } from "./git.js";
 
 function quote(path: string): string {
@@ -25,22 +25,13 @@ async function* commit(
   }
 }
 
-export interface PatchOptions {
-  /** Absent for a patch from nothing. */
-  from: SnapshotReader | undefined;
-  to: SnapshotReader;
-  /** The folder of both snapshots that the patch's paths start from. */
-  top: string;
-  scratch: string;
-  signal: AbortSignal;
-}
-
 /**
  * A diff that `git apply` accepts. The changed files go as bytes into a new bare repository, so no path of an agent's is
  * ever written on the host, and none of its configuration, attributes or hooks is read.
  */
-export async function* makePatch({ from, to, top, scratch, signal }: PatchOptions): AsyncGenerator<Uint8Array> {
-  const changes = await findChanges(from, to, top);
+export async function* makePatch(comparison: Comparison, scratch: string): AsyncGenerator<Uint8Array> {
+  const { from, to, signal } = comparison;
+  const changes = await findChanges(comparison);
   if (changes.length === 0) return;
   await mkdir(scratch, { recursive: true, mode: 0o700 });
   const options = { cwd: await mkdtemp(join(scratch, "patch-")), signal };

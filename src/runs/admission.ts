@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
+import { findCheckpoint } from "../checkpoints/rows.js";
 import { only, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
@@ -10,7 +11,7 @@ import type { Principal } from "../principal.js";
 import type { LockedThread } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
 import type { Cancellation } from "./cancellation.js";
-import type { RunRequest } from "./executor.js";
+import { type RunRequest, requireSameFormat } from "./executor.js";
 import type { Ledger } from "./ledger.js";
 import { type MultitaskStrategy, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
 
@@ -63,6 +64,9 @@ export class Admission {
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
+      // A rollback may leave the thread with no state, so then only the attempt can tell.
+      if (submission.strategy !== "rollback")
+        requireSameFormat(assistant.graph_id, executor, await findCheckpoint(tx, threadId, thread.headId));
       await this.#makeRoom(tx, thread, submission.strategy);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
       const rows = await tx.query<RunRow>(

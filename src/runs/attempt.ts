@@ -11,7 +11,15 @@ import { abortable, deferred } from "../lifecycle/latch.js";
 import type { Log } from "../lifecycle/log.js";
 import type { LockedThread } from "../threads/lock.js";
 import { CANCEL_GRACE_MS } from "./cancellation.js";
-import type { Attempt, Completed, Durability, NewState, RunReport, RunRequest } from "./executor.js";
+import {
+  type Attempt,
+  type Completed,
+  type Durability,
+  type NewState,
+  type RunReport,
+  type RunRequest,
+  requireSameFormat,
+} from "./executor.js";
 import { Fenced, FencedWriter } from "./fenced-writer.js";
 import type { Ending, Ledger } from "./ledger.js";
 import { findRun, type Run } from "./rows.js";
@@ -168,12 +176,7 @@ export class RunAttempt implements Attempt {
     const { db } = this.ledger;
     const checkpoint = await findCheckpoint(db, this.threadId, this.#parentId);
     if (!checkpoint) throw new CheckpointDamaged(`Checkpoint ${this.#parentId}, which this run starts from, is gone.`);
-    if (checkpoint.format !== this.#format) {
-      const message =
-        `This thread holds the state of a ${checkpoint.format} agent, which ${this.run.graph_id}, ` +
-        `a ${this.#format} agent, cannot continue. Start a new thread.`;
-      throw new TidemarkError("AgentMismatch", "failed", message);
-    }
+    requireSameFormat(this.run.graph_id, { format: this.#format }, checkpoint);
     const documents = new DocumentReader(db, this.threadId);
     this.base = { checkpoint, state: await documents.read<CheckpointState>(checkpoint.state) };
     this.#writer.knows(documents.digests);

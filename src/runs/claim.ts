@@ -33,17 +33,20 @@ export function claim(ledger: Ledger, job: Job, { replicaId, maxAttempts }: Clai
       }));
     }
 
+    // A rewind holds from here on, even if the run then stores no step.
+    const rewindTo = run.attempt === 0 ? run.start_from : null;
     const attempt = run.attempt + 1;
     const rows = await tx.query<RunRow>(
       `WITH fence AS (
-         UPDATE tidemark.threads SET active_run = $2, active_attempt = $3, active_write = 0, active_replica = $4
+         UPDATE tidemark.threads SET active_run = $2, active_attempt = $3, active_write = 0, active_replica = $4,
+           head_id = coalesce($6, head_id)
          WHERE thread_id = $1
        )
        UPDATE tidemark.runs SET status = 'running', attempt = $3, updated_at = now(),
          started_at = coalesce(started_at, now()),
          previous_head_id = CASE WHEN attempt = 0 THEN $5 ELSE previous_head_id END
        WHERE run_id = $2 RETURNING ${RUN_COLUMNS}`,
-      [job.threadId, run.run_id, attempt, replicaId, thread.headId],
+      [job.threadId, run.run_id, attempt, replicaId, thread.headId, rewindTo],
     );
     const announcement = encodeEvent({ channel: "lifecycle", data: { event: "running" } satisfies RunLifecycle });
     await ledger.append(tx, { threadId: job.threadId, runId: run.run_id, attempt }, [announcement]);

@@ -1,6 +1,7 @@
 // The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
 import type { Retention } from "../checkpoints/retention.js";
 import type { Checkpoint, CheckpointState, StoredFiles } from "../checkpoints/rows.js";
+import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
 
@@ -70,6 +71,17 @@ export interface Attempt {
   settled(): Promise<void>;
   /** Commits the last checkpoint together with the run's success. */
   complete(state: NewState): Promise<Completed>;
+}
+
+/** Throws unless the executor can go on from the checkpoint. */
+export function requireSameFormat(
+  agent: string,
+  { format }: Pick<Executor, "format">,
+  checkpoint: Checkpoint | undefined,
+): void {
+  if (!checkpoint || checkpoint.format === format) return;
+  const message = `This thread holds the state of a ${checkpoint.format} agent, which ${agent}, a ${format} agent, cannot continue. Start a new thread.`;
+  throw new TidemarkError("AgentMismatch", "conflict", message);
 }
 
 export interface Executor {

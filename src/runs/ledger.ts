@@ -1,4 +1,5 @@
 import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../checkpoints/retention.js";
+import { findOrigin } from "../checkpoints/rows.js";
 import type { Database, Transaction } from "../db/database.js";
 import { toBytes } from "../db/lossless.js";
 import type { Signals } from "../db/signals.js";
@@ -127,7 +128,9 @@ export class Ledger {
     // A replica that does not know the agent does not know what to keep either.
     const { turns = null, steps = true } = this.executors.get(run.graph_id)?.retention ?? {};
     const released = steps ? [] : await deleteRunCheckpoints(tx, run.thread_id, run.run_id, "steps");
-    return turns === null ? released : [...released, ...(await applyRetention(tx, run.thread_id, turns))];
+    return turns === null
+      ? released
+      : [...released, ...(await applyRetention(tx, run.thread_id, turns, run.start_from))];
   }
 
   /** Returns the thread to where it was before the run. */
@@ -138,10 +141,13 @@ export class Ledger {
       [thread_id, run_id],
     );
     if (attempt === 0) return [];
+    const released = await deleteRunCheckpoints(tx, thread_id, run_id, "all");
+    // An origin that had to stay is the earliest state that the thread can have.
+    const headId = previous_head_id ?? (await findOrigin(tx, thread_id))?.checkpointId ?? null;
     await tx.query("UPDATE tidemark.threads SET head_id = $2, state_updated_at = now() WHERE thread_id = $1", [
       thread_id,
-      previous_head_id,
+      headId,
     ]);
-    return deleteRunCheckpoints(tx, thread_id, run_id, "all");
+    return released;
   }
 }

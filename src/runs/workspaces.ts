@@ -16,6 +16,9 @@ import type { SkippedEntry, Snapshot } from "../snapshots/types.js";
 import { getThread, requireCheckpoint } from "../threads/threads.js";
 import { getRun } from "./rows.js";
 
+const MAX_PATCHES = 8;
+const ATTACHMENT = /^attachments\/[0-9a-f]{8}\//;
+
 export interface WorkspaceInfo {
   checkpoint_id: string;
   thread_id: string;
@@ -68,6 +71,8 @@ function noWorkspace(threadId: string): TidemarkError {
 
 /** The files that runs left, read from the store with no sandbox. */
 export class Workspaces {
+  #patching = 0;
+
   /** `scratch` is a folder of this process's own. */
   constructor(
     private readonly storage: Storage,
@@ -93,9 +98,17 @@ export class Workspaces {
     const base = await (fromId ? requireCheckpoint(db, info.thread_id, fromId) : findOrigin(db, info.thread_id));
     const from = base && (await leaseCheckpoint(this.storage, base));
     try {
-      const top = info.repository ? REPOSITORY_FOLDER : "";
-      yield* makePatch({ from: from?.reader, to: reader, top, scratch: this.scratch, signal });
+      if (++this.#patching > MAX_PATCHES) {
+        throw new TidemarkError(
+          "TooManyPatches",
+          "too-many",
+          `This replica makes ${MAX_PATCHES} patches at once. Try again shortly.`,
+        );
+      }
+      const scope = info.repository ? { top: REPOSITORY_FOLDER } : { top: "", omit: ATTACHMENT };
+      yield* makePatch({ from: from?.reader, to: reader, signal, ...scope }, this.scratch);
     } finally {
+      this.#patching--;
       await from?.close();
     }
   }
@@ -123,9 +136,8 @@ export class Workspaces {
     const { db } = this.storage;
     if ("checkpointId" in locator) {
       const { thread_id, head_id } = await getThread(db, principal, locator.threadId);
-      const checkpointId = locator.checkpointId === "latest" ? head_id : locator.checkpointId;
-      if (checkpointId === null) throw noWorkspace(thread_id);
-      return requireCheckpoint(db, thread_id, checkpointId);
+      if (head_id === null) throw noWorkspace(thread_id);
+      return requireCheckpoint(db, thread_id, locator.checkpointId);
     }
     const { threadId, runId, partial } = locator;
     const run = await getRun(db, principal, threadId, runId);

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { Checkpoint } from "../checkpoints/rows.js";
 import type { Database, Transaction } from "../db/database.js";
-import { toSearchable } from "../db/lossless.js";
+import { DocumentReader } from "../db/documents.js";
+import { fromBytes, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
@@ -20,10 +21,6 @@ async function moveHead(tx: Transaction, threadId: string, checkpointId: string)
 /** Copies a checkpoint and its ancestors, and returns the copy's id. Packs are shared by listing them again. */
 async function copyLineage(tx: Transaction, { threadId, checkpointId }: Checkpoint, forkId: string): Promise<string> {
   const copyId = randomUUID();
-  await tx.query("INSERT INTO tidemark.parts SELECT $2, digest, body FROM tidemark.parts WHERE thread_id = $1", [
-    threadId,
-    forkId,
-  ]);
   await tx.query(
     `WITH RECURSIVE lineage AS (
        SELECT * FROM tidemark.checkpoints WHERE checkpoint_id = $1
@@ -42,7 +39,23 @@ async function copyLineage(tx: Transaction, { threadId, checkpointId }: Checkpoi
      INSERT INTO tidemark.checkpoint_packs SELECT copy_id, pack_id FROM renamed JOIN tidemark.checkpoint_packs USING (checkpoint_id)`,
     [checkpointId, forkId, copyId],
   );
+  await copyParts(tx, threadId, forkId);
   return copyId;
+}
+
+/** Only the parts that the copied states use, so that nothing said after the fork's point outlives its source. */
+async function copyParts(tx: Transaction, sourceId: string, forkId: string): Promise<void> {
+  const sql = "SELECT state FROM tidemark.checkpoints WHERE thread_id = $1 ORDER BY position DESC";
+  const documents = new DocumentReader(tx, sourceId);
+  const digests = new Set<string>();
+  for (const { state } of await tx.query<{ state: Uint8Array }>(sql, [forkId])) {
+    await documents.read(fromBytes(state));
+    for (const digest of documents.digests) digests.add(digest);
+  }
+  await tx.query(
+    "INSERT INTO tidemark.parts SELECT $2, digest, body FROM tidemark.parts WHERE thread_id = $1 AND digest = ANY($3::text[])",
+    [sourceId, forkId, [...digests]],
+  );
 }
 
 /** Forks and rewinds threads. Neither touches the store. */
@@ -65,7 +78,10 @@ export class Branching {
         [
           threadId,
           forkId,
-          toSearchable({ forked_from: { thread_id: threadId, checkpoint_id: checkpointId }, ...at.metadata }),
+          toSearchable({
+            forked_from: { thread_id: threadId, checkpoint_id: checkpoint?.checkpointId ?? null },
+            ...at.metadata,
+          }),
         ],
       );
       if (checkpoint) await moveHead(tx, forkId, await copyLineage(tx, checkpoint, forkId));
@@ -83,8 +99,7 @@ export class Branching {
           "conflict",
           `Thread ${threadId} has an unfinished run. Cancel it or wait, and then rewind.`,
         );
-      await requireKeptCheckpoint(tx, threadId, checkpointId);
-      await moveHead(tx, threadId, checkpointId);
+      await moveHead(tx, threadId, (await requireKeptCheckpoint(tx, threadId, checkpointId)).checkpointId);
     });
   }
 }

@@ -29,8 +29,8 @@ export class ThreadStates {
 
   /** Newest first. */
   async checkpoints({ thread_id }: Thread, page: { limit: number; before?: string }): Promise<Checkpoint[]> {
-    if (page.before) await requireCheckpoint(this.db, thread_id, page.before);
-    return listCheckpoints(this.db, thread_id, page);
+    const before = page.before && (await requireCheckpoint(this.db, thread_id, page.before)).checkpointId;
+    return listCheckpoints(this.db, thread_id, { ...page, before });
   }
 
   /** Newest first. */

@@ -90,8 +90,14 @@ export async function lockOwnThread(tx: Queryable, { owner }: Principal, threadI
   return thread;
 }
 
+/** Takes an id, or `latest` for the thread's current state. */
 export async function requireCheckpoint(db: Queryable, threadId: string, checkpointId: string): Promise<Checkpoint> {
-  const checkpoint = isId(checkpointId) && (await findCheckpoint(db, threadId, checkpointId));
+  const head = "SELECT head_id FROM tidemark.threads WHERE thread_id = $1";
+  const id =
+    checkpointId === "latest"
+      ? (await db.query<{ head_id: string | null }>(head, [threadId]))[0]?.head_id
+      : checkpointId;
+  const checkpoint = id && isId(id) && (await findCheckpoint(db, threadId, id));
   if (checkpoint) return checkpoint;
   const message = `Thread ${threadId} has no checkpoint ${JSON.stringify(checkpointId.slice(0, 100))}.`;
   throw new TidemarkError("CheckpointNotFound", "not-found", message);
@@ -177,7 +183,10 @@ export class Threads {
     return this.db.transaction(async (tx) => {
       await lockOwnThread(tx, principal, threadId);
       const checkpoint = await requireKeptCheckpoint(tx, threadId, checkpointId);
-      await tx.query("UPDATE tidemark.checkpoints SET pinned = $2 WHERE checkpoint_id = $1", [checkpointId, pinned]);
+      await tx.query("UPDATE tidemark.checkpoints SET pinned = $2 WHERE checkpoint_id = $1", [
+        checkpoint.checkpointId,
+        pinned,
+      ]);
       return { ...checkpoint, pinned };
     });
   }

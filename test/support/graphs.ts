@@ -1,8 +1,11 @@
 import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AIMessage } from "@langchain/core/messages";
+import { tool } from "@langchain/core/tools";
 import { FakeListChatModel } from "@langchain/core/utils/testing";
 import { Annotation, interrupt, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import { ToolNode } from "@langchain/langgraph/prebuilt";
+import { z } from "zod";
 
 const log = Annotation<unknown[]>({ reducer: (old, added) => old.concat(added), default: () => [] });
 
@@ -22,6 +25,17 @@ export const chat = new StateGraph(MessagesAnnotation)
     return { messages: [await model.invoke(messages)] };
   })
   .addEdge("__start__", "model")
+  .compile();
+
+const double = tool(({ n }) => String(2 * n), { name: "double", schema: z.object({ n: z.number() }) });
+
+export const calls = new StateGraph(MessagesAnnotation)
+  .addNode("plan", () => ({
+    messages: [new AIMessage({ content: "", tool_calls: [{ id: "c", name: "double", args: { n: 2 } }] })],
+  }))
+  .addNode("tools", new ToolNode([double]))
+  .addEdge("__start__", "plan")
+  .addEdge("plan", "tools")
   .compile();
 
 const inner = new StateGraph(Annotation.Root({ answer: Annotation<string> }))

@@ -4,7 +4,9 @@ CREATE TABLE tidemark.installation (
   singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
   installation_id uuid NOT NULL DEFAULT gen_random_uuid(),
   -- Set once a checkpoint store carries this database's marker.
-  store_location text
+  store_location text,
+  -- As configured on the server that started last.
+  delete_after_seconds double precision NOT NULL DEFAULT 0
 );
 INSERT INTO tidemark.installation DEFAULT VALUES;
 

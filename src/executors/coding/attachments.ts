@@ -32,7 +32,7 @@ function safeName(given: unknown, fallback: string, taken: readonly Attachment[]
     ...last
       .slice(-MAX_NAME_BYTES)
       .normalize()
-      .replace(/[^\p{L}\p{N}._-]+/gu, "_"),
+      .replace(/[^\p{L}\p{M}\p{N}._-]+/gu, "_"),
   ];
   while (Buffer.byteLength(cleaned.join("")) > MAX_NAME_BYTES) cleaned.shift();
   const base = cleaned.join("").replace(/^[._-]+/, "") || fallback;
@@ -45,18 +45,21 @@ function safeName(given: unknown, fallback: string, taken: readonly Attachment[]
 export function addAttachment(block: JsonObject, where: string, attachments: Attachment[]): Attachment {
   const invalid = (problem: string): TidemarkError =>
     new TidemarkError("InvalidInput", "invalid", `${where}: ${problem}`);
-  if (!["image", "image_url", "file", "document"].includes(String(block.type))) {
+  if (!["image", "image_url", "file", "document", "text-plain"].includes(block.type as string)) {
     throw invalid('a block\'s type is "text", "image" or "file".');
   }
   const fields: JsonObject = Object.assign(
     {},
     ...[block.metadata, block.source, block.file, block.image_url, block].filter(isJsonObject),
   );
-  const given = fields.data ?? fields.base64 ?? fields.file_data ?? fields.url ?? fields.image_url;
-  if (typeof given !== "string" || /^\w+:\/\//.test(given)) {
+  const given = fields.data ?? fields.base64 ?? fields.file_data ?? fields.url ?? fields.image_url ?? fields.text;
+  const plain =
+    block.source_type === "text" ||
+    block.type === "text-plain" ||
+    (isJsonObject(block.source) && block.source.type === "text");
+  if (typeof given !== "string" || (!plain && /^\w+:\/\//.test(given))) {
     throw invalid("give the content itself, as base64 in `data` or as a data: URL. The server fetches no address.");
   }
-  const plain = isJsonObject(block.source) && block.source.type === "text";
   const base64 = given
     .replace(/^data:[^,]*;base64,/, "")
     .replace(/\s+/g, "")
@@ -77,7 +80,7 @@ export function addAttachment(block: JsonObject, where: string, attachments: Att
   return attachment;
 }
 
-/** Beside the repository and not in it, so that attachments stay out of patches. */
+/** Beside the repository, and not in it. */
 export function attachmentPath(runId: string, { name }: Attachment): string {
   return `${PATHS.workspace}/attachments/${runId.slice(0, 8)}/${name}`;
 }

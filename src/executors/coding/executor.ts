@@ -21,6 +21,8 @@ import { type CodingNative, takeTurn } from "./turn.js";
 
 /** Where the harnesses keep a login, should an agent point one at its workspace. No `exclude` can bring them back. */
 const CREDENTIAL_FILES = ["**/.claude/.credentials.json", "**/.codex/auth.json"];
+/** A pattern such as `logs` or `build` must not take a piece out of a repository. */
+const GIT_CONTENTS = "!**/.git/**";
 const PROGRESS_MS = 500;
 
 export interface CodingParts {
@@ -49,7 +51,7 @@ export class CodingExecutor implements Executor {
     this.format = harness.name;
     this.retention = { turns: settings.sandbox.retainCheckpoints, steps: settings.retainSteps };
     this.#folders = {
-      workspace: { exclude: [...exclude, ...CREDENTIAL_FILES], limits: { maxBytes, maxEntries } },
+      workspace: { exclude: [...exclude, GIT_CONTENTS, ...CREDENTIAL_FILES], limits: { maxBytes, maxEntries } },
       state: { exclude: ["/*", ...harness.stateEntries.map((name) => `!/${name}`)], limits: DEFAULT_LIMITS },
     };
   }
@@ -129,7 +131,7 @@ export class CodingExecutor implements Executor {
     const asked = parseOverride(attempt.metadata, repository);
     if (attempt.base) return checkPin((attempt.base.state.native as CodingNative).origin, repository, asked);
     if (!repository) return;
-    const capture = { folders: this.#folders, packs, signal: attempt.signal };
+    const capture = { folders: this.#folders, exclude: this.settings.sandbox.exclude, packs, signal: attempt.signal };
     const { origin, files } = await captureOrigin(repository, asked, this.parts.repository, capture);
     const values: CodingValues = { messages: [], repository: origin.pin };
     await attempt.begin({ values, tasks: [], native: { harness: null, origin } satisfies CodingNative, files });

@@ -5,10 +5,11 @@ import type { StoredFiles } from "../../checkpoints/rows.js";
 import type { RepositorySettings } from "../../config/schema.js";
 import { TidemarkError } from "../../errors.js";
 import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../../guest/protocol.js";
-import { abortable } from "../../lifecycle/latch.js";
 import { Checkout } from "../../repository/checkout.js";
+import { gitignore } from "../../repository/ignore-rules.js";
 import type { Mirrors, Revision } from "../../repository/mirrors.js";
 import { type Pin, REPOSITORY_FOLDER } from "../../repository/pin.js";
+import { credentials } from "../../repository/tokens.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { tryScript } from "../../sandbox/scripts.js";
 import { SnapshotFolder } from "../../snapshots/folder.js";
@@ -31,14 +32,21 @@ export interface RepositoryParts {
   env: NodeJS.ProcessEnv;
 }
 
-async function readToken({ token, url }: RepositorySettings, env: NodeJS.ProcessEnv): Promise<string | undefined> {
-  const found = (token ? await token({ url }) : env.GITHUB_READ_TOKEN)?.trim();
-  if (!found || /^[!-~]+$/.test(found)) return found || undefined;
-  throw new TidemarkError(
-    "RepositoryDenied",
-    "failed",
-    "The repository's token holds a space or another character that no token has.",
-  );
+interface OriginCapture {
+  folders: PerFolder<FolderSettings>;
+  /** The operator's own patterns. */
+  exclude: readonly string[];
+  packs: AttemptPacks;
+  signal: AbortSignal;
+}
+
+/** The agent would find such a file deleted, and might commit that. */
+function refuseExcluded(tracked: string[], exclude: readonly string[]): void {
+  const rules = gitignore(exclude);
+  const path = tracked.find((file) => rules.ignores(`${REPOSITORY_FOLDER}/${file}`));
+  if (path === undefined) return;
+  const message = `The repository tracks ${path}, which checkpoints would leave out. Change sandbox.exclude so that it is kept.`;
+  throw new TidemarkError("TrackedFileExcluded", "failed", message);
 }
 
 /** Checks the repository out on the host and stores that, so that a sandbox gets it as it gets any checkpoint. */
@@ -46,9 +54,8 @@ export async function captureOrigin(
   settings: RepositorySettings,
   asked: Revision | undefined,
   { mirrors, scratch, env }: RepositoryParts,
-  { folders, packs, signal }: { folders: PerFolder<FolderSettings>; packs: AttemptPacks; signal: AbortSignal },
+  { folders, exclude, packs, signal }: OriginCapture,
 ): Promise<{ origin: Origin; files: StoredFiles }> {
-  const token = await abortable(readToken(settings, env), signal);
   await mkdir(scratch, { recursive: true, mode: 0o700 });
   const root = await mkdtemp(join(scratch, "checkout-"));
   const capture = async (name: FolderName): Promise<Snapshot> => {
@@ -57,11 +64,12 @@ export async function captureOrigin(
     return folder.capture({ source: packs, sink: packs, signal }).finally(() => folder.close());
   };
   try {
-    const checkout = new Checkout(settings, mirrors, token, signal);
-    const { branch, commit, ...rest } = await checkout.into(
+    const checkout = new Checkout(settings, mirrors, credentials(settings, env, asked?.commit !== undefined), signal);
+    const { branch, commit, tracked, ...rest } = await checkout.into(
       join(root, "workspace", REPOSITORY_FOLDER),
       asked ?? { branch: settings.branch },
     );
+    refuseExcluded(tracked, exclude);
     const files = await packs.accept({ workspace: await capture("workspace"), state: await capture("state") });
     return { origin: { pin: { url: settings.url, branch, commit }, chosenByRun: asked !== undefined, ...rest }, files };
   } finally {

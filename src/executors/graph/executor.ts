@@ -1,6 +1,7 @@
 import type { ProtocolEvent } from "@langchain/langgraph";
 import { loadPeer } from "../../config/peers.js";
 import { TidemarkError } from "../../errors.js";
+import type { RunEvent } from "../../events/event.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import { abortable } from "../../lifecycle/latch.js";
 import type { Attempt, Completed, Executor, NewState, RunRequest } from "../../runs/executor.js";
@@ -32,14 +33,28 @@ function configFor({ request, metadata, threadId, runId, assistantId, signal }: 
 class EventRelay {
   /** The message that each model call is writing. */
   readonly #messages = new Map<string, string>();
+  readonly #tools = new Map<unknown, unknown>();
 
   constructor(private readonly attempt: Attempt) {}
 
   async pass({ method, params: { namespace, node, data } }: ProtocolEvent): Promise<void> {
     // The run's lifecycle and checkpoint ids are the server's, not the graph's.
     if (method === "checkpoints" || (method === "lifecycle" && namespace.length === 0)) return;
+    if (method === "tools") return this.attempt.emit(this.#tool(namespace, toPlain(data) as JsonObject));
     const messageId = method === "messages" && isJsonObject(data) ? this.#follow(namespace, data) : undefined;
     await this.attempt.emit({ channel: method, namespace, node, messageId, data: toPlain(data) });
+  }
+
+  /** LangGraph names neither the node nor, after the start, the tool, and gives the result as a whole message. */
+  #tool(namespace: string[], data: JsonObject): RunEvent {
+    const tool_name = data.tool_name ?? this.#tools.get(data.tool_call_id);
+    this.#tools.set(data.tool_call_id, tool_name);
+    const result = isJsonObject(data.output) && data.output.type === "tool" ? data.output : undefined;
+    return {
+      ...{ channel: "tools", namespace, node: namespace.at(-1)?.split(":")[0] },
+      messageId: result?.id as string | undefined,
+      data: { ...data, tool_name, ...(result && { output: result.content }) },
+    };
   }
 
   #follow(namespace: string[], data: JsonObject): string | undefined {
