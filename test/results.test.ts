@@ -268,6 +268,7 @@ describe("attachments", () => {
       "../../repository/.git/config",
       "C:\\Users\\a\\config",
       "..",
+      "हिन्दी.txt",
       "-rf $(x)\n\0é.txt",
       `${"é".repeat(300)}.md`,
     ];

@@ -5,7 +5,7 @@ import { endFrame, type Frame, type StreamModes } from "./stream-modes.js";
 
 /**
  * A place in a run's stream. A frame's id is its event's `seq`. When one event makes several frames, the earlier ones
- * are `<seq - 1>.1`, `<seq - 1>.2` and so on, so a stream can resume between any two frames and ids still rise.
+ * are `<seq - 1>.0001`, `.0002` and so on, so a stream can resume between any two frames and ids still rise.
  */
 export interface Cursor {
   seq: number;
@@ -16,7 +16,7 @@ export interface Cursor {
 export const START: Cursor = { seq: 0, frames: 0 };
 
 export function formatCursor({ seq, frames }: Cursor): string {
-  return frames > 0 ? `${seq}.${frames}` : String(seq);
+  return frames > 0 ? `${seq}.${String(frames).padStart(4, "0")}` : String(seq);
 }
 
 /** With no id the stream has only what happens from now on, which always includes how the run ended. */
@@ -24,7 +24,7 @@ export function parseCursor(lastEventId: string | undefined, run: Run): Cursor {
   const last = run.last_seq ?? 0;
   if (!lastEventId) return { seq: isFinished(run) ? last - 1 : last, frames: 0 };
   if (lastEventId === "-1" || lastEventId === "-") return START;
-  const [, seq, frames = 0] = /^(\d{1,15})(?:\.(\d))?$/.exec(lastEventId) ?? [];
+  const [, seq, frames = 0] = /^(\d{1,15})(?:\.(\d{1,9}))?$/.exec(lastEventId) ?? [];
   if (seq !== undefined && Number(seq) <= last) return { seq: Number(seq), frames: Number(frames) };
   const message = `Last-Event-ID must be the id of one of this run's events, or -1 for all of them.`;
   throw new TidemarkError("InvalidRequest", "invalid", message);

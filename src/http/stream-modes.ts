@@ -1,6 +1,6 @@
 // The per-run stream's modes, each derived from the logged events.
 import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../events/event.js";
-import type { JsonObject } from "../json.js";
+import { isJsonObject, type JsonObject } from "../json.js";
 
 export const STREAM_MODES = ["values", "updates", "messages", "messages-tuple", "tools", "tasks", "custom"] as const;
 export type StreamMode = (typeof STREAM_MODES)[number];
@@ -39,20 +39,9 @@ const TOOL_EVENTS: Record<string, string> = {
 };
 
 /** What an event adds to its message, if anything. */
-function toChunk({ channel, messageId: id, data }: LoggedEvent): Chunk | undefined {
-  const { event, index, content, delta, ...tool } = data as JsonObject;
+function toChunk({ messageId: id, data }: LoggedEvent): Chunk | undefined {
+  const { event, index, content, delta } = data as JsonObject;
   if (!id) return undefined;
-  if (channel === "tools") {
-    const { tool_call_id, tool_name: name, output, message } = tool;
-    return {
-      type: "tool",
-      id,
-      content: (output ?? message) as string,
-      tool_call_id,
-      name,
-      status: message ? "error" : "success",
-    };
-  }
   const piece = (event === "content-block-start" ? content : delta) as Piece | undefined;
   const { type, text, reasoning, id: callId, name, args } = piece?.fields ?? piece ?? {};
   if (text) return { type: "ai", id, content: text };
@@ -61,6 +50,14 @@ function toChunk({ channel, messageId: id, data }: LoggedEvent): Chunk | undefin
   const json = typeof args === "object" ? JSON.stringify(args) : args;
   const call: CallChunk = { type: "tool_call_chunk", index: index as number, id: callId, name, args: json };
   return { type: "ai", id, content: "", tool_call_chunks: [call] };
+}
+
+/** A tool's message is not streamed in pieces, and first shows in its node's update. */
+function toolMessages({ data }: LoggedEvent): Chunk[] {
+  const updates = [(data as JsonObject).values].flat().filter(isJsonObject);
+  return updates
+    .flatMap((update) => update.messages)
+    .filter((message): message is Chunk => isJsonObject(message) && message.type === "tool");
 }
 
 function lifecycleFrames({ runId, attempt }: LoggedEvent, { status, error, error_name }: RunLifecycle): Frame[] {
@@ -83,7 +80,7 @@ export class StreamModes {
   ) {}
 
   get channels(): string[] {
-    return this.modes.flatMap((mode) => (mode.startsWith("messages") ? ["messages", "tools"] : mode));
+    return this.modes.flatMap((mode) => (mode.startsWith("messages") ? ["messages", "updates"] : mode));
   }
 
   /** Whether a frame depends on the events before it, so that a resumed stream must read those too. */
@@ -105,12 +102,22 @@ export class StreamModes {
   #inMode(mode: string, event: LoggedEvent): Frame[] {
     const data = event.data as JsonObject;
     if (mode.startsWith("messages")) {
-      if (event.channel !== "messages" && event.channel !== "tools") return [];
+      if (event.channel !== "messages" && event.channel !== "updates") return [];
       const metadata = {
-        langgraph_node: event.node ?? "tools",
+        langgraph_node: event.node,
         langgraph_checkpoint_ns: event.namespace?.join("|") ?? "",
         run_id: event.runId,
       };
+      if (event.channel === "updates") {
+        return toolMessages(event).flatMap((message): Frame[] =>
+          mode === "messages"
+            ? [
+                { event: "messages/metadata", data: { [message.id]: { metadata } } },
+                { event: "messages/complete", data: [message] },
+              ]
+            : [{ event: "messages", data: [message, metadata] }],
+        );
+      }
       const chunk = toChunk(event);
       if (mode === "messages") return this.#cumulative(event, chunk, metadata);
       return chunk ? [{ event: "messages", data: [chunk, metadata] }] : [];
@@ -132,7 +139,6 @@ export class StreamModes {
     if (!id) return [];
     const known = this.#partial.get(id);
     const frames: Frame[] = known ? [] : [{ event: "messages/metadata", data: { [id]: { metadata } } }];
-    if (chunk?.type === "tool") return [...frames, { event: "messages/complete", data: [chunk] }];
     const message = known ?? { type: "ai", id, content: "", tool_calls: [] };
     this.#partial.set(id, message);
     const { event, content } = data as { event: string; content?: Piece };

@@ -135,7 +135,6 @@ export class Conversation {
     await this.emit({
       channel: "tools",
       namespace,
-      messageId: id,
       data: { ...outcome, tool_call_id: callId, tool_name: name },
     });
     if (namespace.length > 0) return;

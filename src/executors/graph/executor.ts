@@ -52,7 +52,6 @@ class EventRelay {
     const result = isJsonObject(data.output) && data.output.type === "tool" ? data.output : undefined;
     return {
       ...{ channel: "tools", namespace, node: namespace.at(-1)?.split(":")[0] },
-      messageId: result?.id as string | undefined,
       data: { ...data, tool_name, ...(result && { output: result.content }) },
     };
   }
