@@ -29,7 +29,10 @@ const figures: Figure[] = [];
 for (const [name, part] of Object.entries(PARTS)) {
   if (args.length > 0 && !args.includes(name)) continue;
   console.error(`Measuring: ${name}`);
-  figures.push(...(await part(newCluster)));
+  for (const figure of await part(newCluster)) {
+    console.error(`  ${figure.what}: ${figure.measured}`);
+    figures.push(figure);
+  }
   await Promise.all(clusters.splice(0).map((cluster) => cluster.close()));
 }
 await postgres.crash();
