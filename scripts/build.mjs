@@ -21,10 +21,13 @@ try {
 await build({
   entryPoints: bundles,
   outdir: "dist/bundles",
-  outExtension: { ".js": ".mjs" },
+  outExtension: { ".js": ".cjs" },
   bundle: true,
   platform: "node",
-  format: "esm",
+  // Both start afresh for every turn, and Node starts CommonJS sooner than a module.
+  format: "cjs",
+  define: { "import.meta.url": "bundleUrl" },
+  banner: { js: '"use strict";\nconst bundleUrl = require("node:url").pathToFileURL(__filename).href;' },
   target: "node20.19",
   logLevel: "warning",
 });

@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { cleanEnvironment } from "../../test/support/environment.js";
 
-const guest = fileURLToPath(new URL("../../dist/bundles/guest.mjs", import.meta.url));
+const guest = fileURLToPath(new URL("../../dist/bundles/guest.cjs", import.meta.url));
 
 test("refuses to start among processes that are not its own", async () => {
   const namespace = [

@@ -1,6 +1,6 @@
 // The one program that a sandbox provider starts. It talks to the host on standard input and output.
 import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { Duplex } from "node:stream";
 import { messageOf } from "../errors.js";
 import { awaitText } from "./await-text.js";
@@ -26,16 +26,15 @@ const host = new Channels(stream, "guest", (request, channel) => serve(request a
 stream.on("end", () => quit("The server closed the connection.")).on("error", quit);
 let folders: Folders;
 
-async function listen(service: string): Promise<number> {
+async function listen(port: number): Promise<void> {
   const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
-    const channel = host.open({ op: "connect", service } satisfies GuestRequest);
+    const channel = host.open({ op: "connect", port } satisfies GuestRequest);
     socket.pipe(channel).pipe(socket);
     socket.on("error", () => {}).on("close", () => channel.destroy());
     channel.on("error", () => socket.destroy());
   });
   server.maxConnections = 64;
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  return (server.address() as AddressInfo).port;
+  await once(server.listen(port, "127.0.0.1"), "listening");
 }
 
 async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
@@ -48,7 +47,7 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
       setImmediate(() => folders.prepare());
       return runCommand(request, channel);
     case "listen":
-      return listen(request.service);
+      return listen(request.port);
     case "await-text":
       return awaitText(request.path, request.texts, request.timeoutMs);
     case "restore":

@@ -8,7 +8,7 @@ export const PATHS = {
   /** The stat caches, which stay with a working copy and are never captured. */
   cache: "/var/cache/tidemark",
   home: "/home/agent",
-  guest: "/opt/tidemark/guest.mjs",
+  guest: "/opt/tidemark/guest.cjs",
 } as const;
 
 export const FOLDERS = ["workspace", "state"] as const;
@@ -47,8 +47,8 @@ export type HostRequest =
   | { op: "start"; folders: PerFolder<FolderSettings> }
   /** The call's bytes are the program's input and output, and its result an `Exit`. Abandoning it kills the program. */
   | ({ op: "spawn" } & Command)
-  /** Opens a loopback port whose connections arrive as `connect` calls. Returns the port. */
-  | { op: "listen"; service: string }
+  /** Opens a loopback port whose connections arrive as `connect` calls. */
+  | { op: "listen"; port: number }
   /** Returns once each text is in the last part of the file. */
   | { op: "await-text"; path: string; texts: string[]; timeoutMs: number }
   | { op: "restore"; snapshots: PerFolder<Snapshot> }
@@ -58,6 +58,6 @@ export type HostRequest =
   | { op: "finish" };
 
 export type GuestRequest =
-  | { op: "connect"; service: string }
+  | { op: "connect"; port: number }
   | { op: "put-pack"; digest: string }
   | { op: "read-pack"; digest: string; offset: number; length: number };

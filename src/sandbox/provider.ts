@@ -30,7 +30,7 @@ export interface GuestProcess {
 }
 
 /**
- * Starts the guest, `node /opt/tidemark/guest.mjs`, in isolation. The guest does everything else.
+ * Starts the guest, `node /opt/tidemark/guest.cjs`, in isolation. The guest does everything else.
  *
  * The sandbox has a PID namespace and a /proc of its own, a loopback interface and no other, a user that is not root,
  * a writable /tmp and /home/agent, and none of the server's environment. It ends when the guest does.

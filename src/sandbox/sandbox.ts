@@ -24,7 +24,7 @@ import type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./provid
 const digest = z.string().regex(/^[0-9a-f]{64}$/);
 const packBytes = z.int().min(0).max(MAX_PACK_BYTES);
 const guestRequest: z.ZodType<GuestRequest> = z.discriminatedUnion("op", [
-  z.object({ op: z.literal("connect"), service: z.string().max(64) }),
+  z.object({ op: z.literal("connect"), port: z.int() }),
   z.object({ op: z.literal("put-pack"), digest }),
   z.object({ op: z.literal("read-pack"), digest, offset: packBytes, length: packBytes }),
 ]);
@@ -39,7 +39,7 @@ const PACKS_IN_FLIGHT = 6;
 
 function guestFiles(): Mount[] {
   // This file is two folders below the package, in src/ as in dist/.
-  const guest = fileURLToPath(new URL("../../dist/bundles/guest.mjs", import.meta.url));
+  const guest = fileURLToPath(new URL("../../dist/bundles/guest.cjs", import.meta.url));
   const beside = runtimeFiles().map(({ source, name }) => ({ source, target: `${dirname(PATHS.guest)}/${name}` }));
   return [{ source: guest, target: PATHS.guest }, ...beside];
 }
@@ -60,7 +60,7 @@ export interface SandboxedProcess {
 /** The host's handle on one guest. Whatever the guest sends is checked here or by whoever receives it. */
 export class Sandbox {
   readonly #channels: Channels;
-  readonly #services = new Map<string, (connection: Duplex) => void>();
+  readonly #services = new Map<number, (connection: Duplex) => void>();
   readonly #transfers = pLimit(PACKS_IN_FLIGHT);
 
   private constructor(
@@ -108,10 +108,10 @@ export class Sandbox {
     return { stdio, exit: ended };
   }
 
-  /** Opens a port on the sandbox's loopback whose connections reach `accept`, and returns its number. */
-  async listen(service: string, accept: (connection: Duplex) => void): Promise<number> {
-    this.#services.set(service, accept);
-    return z.int().parse(await this.#call({ op: "listen", service }));
+  /** Opens a port on the sandbox's loopback whose connections reach `accept`. */
+  async listen(port: number, accept: (connection: Duplex) => void): Promise<void> {
+    this.#services.set(port, accept);
+    await this.#call({ op: "listen", port });
   }
 
   /** Whether each text turned up in the file within the time. */
@@ -155,8 +155,8 @@ export class Sandbox {
     const request = guestRequest.parse(message);
     const { packs } = this.options;
     if (request.op === "connect") {
-      const accept = this.#services.get(request.service);
-      if (!accept) throw new Error(`The host offers no service called ${request.service}.`);
+      const accept = this.#services.get(request.port);
+      if (!accept) throw new Error(`The host offers nothing on port ${request.port}.`);
       accept(channel);
       await finished(channel);
       return;

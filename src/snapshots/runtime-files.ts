@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ConfigurationError } from "../errors.js";
 
-const WORKER = "snapshot-worker.mjs";
+const WORKER = "snapshot-worker.cjs";
 const ADDON = "zstd.node";
 const WASM_LOADER = "zstd-wasm.cjs";
 

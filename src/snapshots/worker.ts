@@ -1,4 +1,4 @@
-// The entry point of dist/bundles/snapshot-worker.mjs, which is both the engine's thread and each of its helpers.
+// The entry point of dist/bundles/snapshot-worker.cjs, which is both the engine's thread and each of its helpers.
 import { parentPort, workerData } from "node:worker_threads";
 import { serveJobs } from "./engine/jobs.js";
 import { serveEngine } from "./engine/server.js";

@@ -109,7 +109,8 @@ const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     }),
   "reaches a service of the host through its loopback": async (bench) => {
     const sandbox = await bench.start();
-    const port = await sandbox.listen("echo", (connection) => connection.pipe(connection));
+    const port = 7007;
+    await sandbox.listen(port, (connection) => connection.pipe(connection));
     const script = `node -e 'net.connect(${port}, "127.0.0.1").end("hello").pipe(process.stdout)'`;
     assert.equal(await sh(sandbox, script), "hello");
   },

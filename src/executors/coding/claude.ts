@@ -11,6 +11,8 @@ import type { Harness, Turn } from "./harness.js";
 
 const SDK = "@anthropic-ai/claude-agent-sdk";
 const BINARY = "/opt/claude/claude";
+/** On the sandbox's own loopback. It is fixed, so the harness can start while the port opens. */
+const GATEWAY_PORT = 27_420;
 const DEFAULT_RETRIES = 4;
 
 /** These need a network, a person at a terminal, or a process that outlives the turn. */
@@ -42,7 +44,7 @@ async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-
   }
 }
 
-function options({ model, instructions }: ClaudeSettings, turn: Turn, gatewayPort: number): Options {
+function options({ model, instructions }: ClaudeSettings, turn: Turn): Options {
   return {
     ...FIXED_OPTIONS,
     pathToClaudeCodeExecutable: BINARY,
@@ -52,7 +54,7 @@ function options({ model, instructions }: ClaudeSettings, turn: Turn, gatewayPor
     env: {
       ...turn.env,
       CLAUDE_CONFIG_DIR: PATHS.state,
-      ANTHROPIC_BASE_URL: `http://127.0.0.1:${gatewayPort}`,
+      ANTHROPIC_BASE_URL: `http://127.0.0.1:${GATEWAY_PORT}`,
       ANTHROPIC_API_KEY: "placeholder",
       CLAUDE_CODE_MAX_RETRIES: String(model.maxRetries ?? DEFAULT_RETRIES),
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
@@ -81,8 +83,11 @@ export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv):
         const gateway = new ModelGateway(endpoint, (usage) => turn.attempt.report({ usage }));
         turn.attempt.report({ usage: { input_tokens: 0, output_tokens: 0, cost_usd: 0 } });
         try {
-          const port = await turn.sandbox.listen("model", (connection) => gateway.accept(connection));
-          return await new ClaudeTurn(turn).run(sdk.query, options(settings, turn, port));
+          const [, session] = await Promise.all([
+            turn.sandbox.listen(GATEWAY_PORT, (connection) => gateway.accept(connection)),
+            new ClaudeTurn(turn).run(sdk.query, options(settings, turn)),
+          ]);
+          return session;
         } finally {
           gateway.close();
         }

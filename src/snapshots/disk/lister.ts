@@ -1,9 +1,9 @@
 import { lstatSync, readdirSync, type Stats } from "node:fs";
-import ignore, { type Ignore } from "ignore";
 import { codeOf } from "../../errors.js";
 import { MAX_NAME_BYTES, MAX_PATH_BYTES } from "../format/model.js";
 import { childOf, toText } from "../format/paths.js";
 import type { SkippedEntry } from "../types.js";
+import { exclusions } from "./exclusions.js";
 import { hasVanished, type Item, isDenied, isFolder, onDisk, type Stat, toItem, typeOf } from "./item.js";
 
 /** The only built-in exclusion: where a restore assembles files, in the top folder. */
@@ -37,11 +37,11 @@ function specialKind(stat: Stats): string {
 /** Reads folders, leaving out what is excluded and noting what a snapshot cannot hold. */
 export class Lister {
   readonly #root: string;
-  readonly #excluded: Ignore | undefined;
+  readonly #excluded: ((path: string) => boolean) | undefined;
 
   constructor({ root, exclude }: Place) {
     this.#root = root;
-    this.#excluded = exclude.length ? ignore({ ignorecase: false, allowRelativePaths: true }).add(exclude) : undefined;
+    this.#excluded = exclude.length ? exclusions(exclude) : undefined;
   }
 
   /** `unchanged` gives the items that need no new stat. */
@@ -81,10 +81,10 @@ export class Lister {
   }
 
   addItem(listing: Listing, item: Item): void {
-    if (!this.#excluded?.ignores(toText(isFolder(item) ? `${item.path}/` : item.path))) listing.items.push(item);
+    if (!this.#excluded?.(toText(isFolder(item) ? `${item.path}/` : item.path))) listing.items.push(item);
   }
 
   #skip(listing: Listing, path: string, reason: string): void {
-    if (!this.#excluded?.ignores(toText(path))) listing.skipped.push({ path, reason });
+    if (!this.#excluded?.(toText(path))) listing.skipped.push({ path, reason });
   }
 }
