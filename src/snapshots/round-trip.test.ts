@@ -76,7 +76,7 @@ function apply(root: string, { kind, path, pick, size, seed }: Edit): void {
 
 async function expectReadable(snapshot: Snapshot, packs: MemoryPacks, state: Record<string, string>): Promise<void> {
   const reader = new SnapshotReader(snapshot, packs);
-  const entries = await collect(reader.walk());
+  const entries = (await collect(reader.walk())).map(({ fingerprint: _, ...entry }) => entry);
   expect(entries.map((entry) => toRaw(entry.path)).sort()).toEqual(Object.keys(state).sort());
   for (const entry of entries.filter(({ name }) => !name.startsWith("crowd"))) {
     expect(await reader.stat(entry.path)).toEqual(entry);
