@@ -2,6 +2,13 @@ import { ConfigurationError } from "../errors.js";
 import { retry } from "../lifecycle/retry.js";
 import { type Database, isTransient, type Queryable } from "./database.js";
 import { initial } from "./migrations/0001-initial.js";
+import { graphs } from "./migrations/0002-graphs.js";
+import { resources } from "./migrations/0003-resources.js";
+import { approvals } from "./migrations/0004-approvals.js";
+import { budgets } from "./migrations/0005-budgets.js";
+import { memory } from "./migrations/0006-memory.js";
+import { crons } from "./migrations/0007-crons.js";
+import { company } from "./migrations/0008-company.js";
 
 export interface Migration {
   version: number;
@@ -11,7 +18,16 @@ export interface Migration {
   sql: string;
 }
 
-export const MIGRATIONS: readonly Migration[] = [{ version: 1, name: "initial", additive: false, sql: initial }];
+export const MIGRATIONS: readonly Migration[] = [
+  { version: 1, name: "initial", additive: false, sql: initial },
+  { version: 2, name: "graphs", additive: false, sql: graphs },
+  { version: 3, name: "resources", additive: false, sql: resources },
+  { version: 4, name: "approvals", additive: false, sql: approvals },
+  { version: 5, name: "budgets", additive: false, sql: budgets },
+  { version: 6, name: "memory", additive: false, sql: memory },
+  { version: 7, name: "crons", additive: false, sql: crons },
+  { version: 8, name: "company", additive: false, sql: company },
+];
 
 /** The letters of "tidemark" as a 64-bit number. */
 const LOCK = "8388346167911609963";

@@ -8,6 +8,7 @@ import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
+import { stateRoutes } from "./state-routes.js";
 import { liveResponse } from "./streaming.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
@@ -56,6 +57,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
     .route("/assistants", assistantRoutes(services))
     .route("/threads", threadRoutes(services))
+    .route("/threads", stateRoutes(services))
     .route("/threads/:thread/runs", runRoutes(services))
     .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
     .route("/threads/:thread/checkpoints/:checkpoint/workspace", workspaceRoutes(services))

@@ -47,6 +47,11 @@ export class Admission {
   ) {}
 
   async submit(principal: Principal, submission: Submission): Promise<Run> {
+    return this.ledger.db.transaction(await this.prepare(principal, submission));
+  }
+
+  /** Checks a submission, outside any transaction. What it returns stores the run in one of the caller's. */
+  async prepare(principal: Principal, submission: Submission): Promise<(tx: Transaction) => Promise<Run>> {
     const { threadId, idempotencyKey } = submission;
     const assistant = await this.assistants.get(principal, submission.assistant);
     const executor = this.ledger.executors.get(assistant.graph_id);
@@ -59,7 +64,7 @@ export class Admission {
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
 
-    return this.ledger.db.transaction(async (tx) => {
+    return async (tx) => {
       if (submission.createThread && isId(threadId)) await insertThread(tx, principal, threadId);
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
@@ -83,9 +88,11 @@ export class Admission {
           ...[submission.afterSeconds, toSearchable(identity)],
         ],
       );
+      const run = toRun(only(rows));
+      await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
       if (thread.jobId === null) await this.ledger.schedule(tx, thread);
-      return toRun(only(rows));
-    });
+      return run;
+    };
   }
 
   async #repeated(

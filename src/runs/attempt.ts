@@ -19,6 +19,8 @@ import {
   type RunReport,
   type RunRequest,
   requireSameFormat,
+  type StepOptions,
+  type Write,
 } from "./executor.js";
 import { Fenced, FencedWriter } from "./fenced-writer.js";
 import type { Ending, Ledger } from "./ledger.js";
@@ -118,21 +120,23 @@ export class RunAttempt implements Attempt {
     this.#writer.addReport(report);
   }
 
-  async step(prepare: (onRead: () => void) => Promise<NewState>): Promise<void> {
+  async step(prepare: (onRead: () => void) => Promise<NewState>, options: StepOptions = {}): Promise<void> {
+    const { durability = this.#durability, alongside } = options;
     await this.#mayGoOn();
     const handOver = this.#draining;
-    if (this.#durability === "exit" && !handOver) return;
+    if (durability === "exit" && !handOver) return;
     const read = deferred<void>();
     const cursor = this.#writer.flush();
     this.#storing = (async () => {
       const state = await prepare(read.resolve);
       await reach("step.before-commit");
-      await this.#commit("step", state, await cursor, () => reach("step.in-commit"));
+      await this.#commit("step", state, await cursor, async (tx) => {
+        await alongside?.(tx);
+        await reach("step.in-commit");
+      });
       await reach("step.committed");
     })().catch((error) => this.#abort.abort(error));
-    await (this.#durability === "async"
-      ? Promise.race([Promise.all([read.promise, cursor]), this.#storing])
-      : this.#storing);
+    await (durability === "async" ? Promise.race([Promise.all([read.promise, cursor]), this.#storing]) : this.#storing);
     if (this.#draining) {
       await this.#storing;
       this.#abort.abort(new HandedOver("It was handed over after a step."));
@@ -141,15 +145,21 @@ export class RunAttempt implements Attempt {
     this.signal.throwIfAborted();
   }
 
+  async write(work: Write): Promise<void> {
+    this.signal.throwIfAborted();
+    await this.#writer.write(work);
+  }
+
   settled(): Promise<void> {
     return abortable(this.#storing, this.signal).catch(() => {});
   }
 
-  async complete(state: NewState): Promise<Completed> {
+  async complete(state: NewState, alongside?: Write): Promise<Completed> {
     await this.#mayGoOn();
     await reach("outcome.before-commit");
     const paused = state.tasks.length > 0;
     const checkpointId = await this.#commit(paused ? "paused" : "turn", state, undefined, async (tx, thread) => {
+      await alongside?.(tx);
       await this.#end(tx, thread, { status: "success", paused });
       await reach("outcome.in-commit");
     });

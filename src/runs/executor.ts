@@ -1,9 +1,12 @@
 // The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
 import type { Retention } from "../checkpoints/retention.js";
 import type { Checkpoint, CheckpointState, StoredFiles } from "../checkpoints/rows.js";
+import type { Transaction } from "../db/database.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
+import type { Principal } from "../principal.js";
+import type { LockedThread } from "../threads/lock.js";
 
 export const DURABILITIES = ["async", "sync", "exit"] as const;
 export type Durability = (typeof DURABILITIES)[number];
@@ -32,6 +35,23 @@ export interface RunReport {
 
 export interface NewState extends CheckpointState {
   files?: StoredFiles;
+}
+
+export type Write = (tx: Transaction) => Promise<void>;
+
+export interface StepOptions {
+  /** Wins over the run's own. */
+  durability?: Durability;
+  /** Commits with the step. */
+  alongside?: Write;
+}
+
+/** A run that has been inserted, in a transaction that holds its thread's lock. */
+export interface Admitted {
+  principal: Principal;
+  thread: LockedThread;
+  runId: string;
+  request: RunRequest;
 }
 
 /** Proof that an attempt's outcome is stored. */
@@ -66,11 +86,13 @@ export interface Attempt {
    * Marks a step boundary, and resolves when the next step may begin. What is stored when depends on the run's
    * durability. `prepare` calls `onRead` once going on can no longer change what it returns.
    */
-  step(prepare: (onRead: () => void) => Promise<NewState>): Promise<void>;
+  step(prepare: (onRead: () => void) => Promise<NewState>, options?: StepOptions): Promise<void>;
+  /** Commits the executor's own rows behind the fence, after the events emitted so far. `work` may be called again. */
+  write(work: Write): Promise<void>;
   /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
   settled(): Promise<void>;
   /** Commits the last checkpoint together with the run's success. */
-  complete(state: NewState): Promise<Completed>;
+  complete(state: NewState, alongside?: Write): Promise<Completed>;
 }
 
 /** Throws unless the executor can go on from the checkpoint. */
@@ -95,6 +117,8 @@ export interface Executor {
 
   /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
   validate(request: RunRequest, metadata: JsonObject): void;
+  /** For checks and records that need the thread's state. Throwing refuses the run. */
+  admit?(tx: Transaction, run: Admitted): Promise<void>;
   /**
    * Runs until `attempt.complete`, or throws, which fails the run unless it is an `AttemptLost`. Once the signal
    * aborts it must stop what it started and reject without delay.

@@ -26,6 +26,9 @@ export const FENCE_TOPIC = "fences";
 export type Ending =
   { status: "success"; paused: boolean } | { status: "interrupted" } | { status: "error" | "timeout"; error: RunError };
 
+/** Called in the transaction that ends a run, with the run as it was before. It must be quick. */
+export type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise<void>;
+
 export interface LedgerOptions {
   db: Database;
   signals: Signals;
@@ -49,9 +52,15 @@ export class Ledger {
   readonly signals: Signals;
   readonly queue: Queue;
   readonly executors: ReadonlyMap<string, Executor>;
+  readonly #endListeners: EndListener[] = [];
 
   constructor(private readonly options: LedgerOptions) {
     ({ db: this.db, signals: this.signals, queue: this.queue, executors: this.executors } = options);
+  }
+
+  /** Every replica must add the same listeners, since any of them may end a run. */
+  onEnd(listener: EndListener): void {
+    this.#endListeners.push(listener);
   }
 
   async append(tx: Transaction, appender: Appender, events: EncodedEvent[]): Promise<number> {
@@ -111,6 +120,7 @@ export class Ledger {
     const released = rollback ? await this.#erase(tx, run) : await this.#record(tx, run, ending);
     if (run.attempt > 0) released.push(...(await releaseLeases(tx, run.run_id)));
     tx.afterCommit(() => this.options.onPacksReleased(released));
+    for (const listener of this.#endListeners) await listener(tx, run, ending);
     if (thread.activeRun === null || thread.activeRun === run.run_id) {
       await this.schedule(tx, thread, "error" in ending && !rollback ? "error" : undefined);
     }

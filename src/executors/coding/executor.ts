@@ -80,7 +80,7 @@ export class CodingExecutor implements Executor {
       const spec = { volume: copy.volume, files: harness.files, toolchains, folders: this.#folders };
       sandbox = await Sandbox.start(provider, { ...spec, packs, signal });
       if (base && copy.checkpointId !== base.checkpointId) await this.#restore(attempt, sandbox, base, packs);
-      const state = await takeTurn({ attempt, sandbox, harness, packs, env, maxOutputBytes });
+      const state = await takeTurn({ attempt, sandbox, harness, packs, env, hostTools: {}, maxOutputBytes });
       // Without its caches the copy is still right, and the next capture only reads more.
       const [completed] = await Promise.all([attempt.complete(state), sandbox.saveCaches().catch(() => {})]);
       const { workspace, state: transcript } = state.files.snapshots;

@@ -20,6 +20,8 @@ export interface Turn {
   sessionState: JsonObject | undefined;
   cwd: string;
   env: Record<string, string>;
+  /** The URLs, by name, of MCP servers that the host offers on the sandbox's loopback. */
+  hostTools: Record<string, string>;
   maxOutputBytes: number;
   /** What the harness last gave to `step` or returned. `null` on a new thread. */
   native: unknown;

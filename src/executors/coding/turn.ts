@@ -14,7 +14,7 @@ export interface CodingNative {
   origin: Origin | undefined;
 }
 
-interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "maxOutputBytes"> {
+interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools" | "maxOutputBytes"> {
   harness: PreparedHarness;
   packs: AttemptPacks;
 }

@@ -62,7 +62,7 @@ export class Stage {
       if (!top || !isBeneath(entry.path, top.entry.path))
         this.tops.push({ entry, staged: `${this.path}/${this.tops.length}` });
       const block = entry.chunks.length === 1 && !entry.sparse ? entry.chunks[0]?.block : undefined;
-      if (block) this.#useOf(block).wholeFiles.push(entry);
+      if (block) this.#demandOn(block).wholeFiles.push(entry);
       else this.#planParts({ entry, staged: this.#stagedPath(entry) }, older(entry.path));
     }
     const blocks = new Set(Array.from(this.#uses.values(), (use) => use.block));
@@ -77,7 +77,7 @@ export class Stage {
     return top.staged + path.slice(top.entry.path.length);
   }
 
-  #useOf(block: Block): BlockUse {
+  #demandOn(block: Block): BlockUse {
     let use = this.#uses.get(block);
     if (!use) {
       use = this.#uses.get(blockKey(block)) ?? { block, wholeFiles: [], parts: [], needs: 0 };
@@ -101,7 +101,7 @@ export class Stage {
           fd ??= openSync(fsPath(staged), "r+");
           (entry.sparse ? writeSparse : writeAll)(fd, bytes, position);
         } else if (chunk.block) {
-          this.#useOf(chunk.block).parts.push(toWrite(entry, staged, chunk, position));
+          this.#demandOn(chunk.block).parts.push(toWrite(entry, staged, chunk, position));
         }
         position += chunk.length;
       }

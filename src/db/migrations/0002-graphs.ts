@@ -1,0 +1,3 @@
+export const graphs: string = `
+SELECT;
+`;

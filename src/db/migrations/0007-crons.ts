@@ -1,0 +1,3 @@
+export const crons: string = `
+SELECT;
+`;
