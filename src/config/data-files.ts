@@ -1,0 +1,103 @@
+// Reads the JSON and YAML that people write, as their editors save it.
+import { readFile, stat } from "node:fs/promises";
+import {
+  findNodeAtLocation,
+  getNodeValue,
+  type Node,
+  type ParseError,
+  parseTree,
+  printParseErrorCode,
+} from "jsonc-parser";
+import { ConfigurationError, messageOf } from "../errors.js";
+
+const MAX_MEBIBYTES = 8;
+
+export interface DataFile {
+  value: unknown;
+  /** The line of the value at a path, or of the nearest one above it that exists. */
+  lineOf(path: readonly (string | number)[]): number;
+}
+
+/** UTF-8 or UTF-16, with or without a byte-order mark, and with any line ending. */
+export async function readText(path: string): Promise<string> {
+  const unreadable = (error: unknown): never => {
+    throw new ConfigurationError(`Cannot read ${path}: ${messageOf(error)}`);
+  };
+  if ((await stat(path).catch(unreadable)).size > MAX_MEBIBYTES * 1024 ** 2) {
+    throw new ConfigurationError(`${path} is over the limit of ${MAX_MEBIBYTES} MiB.`);
+  }
+  const bytes = await readFile(path).catch(unreadable);
+  const littleEndian = (bytes[0] === 0xff && bytes[1] === 0xfe) || bytes[1] === 0;
+  const bigEndian = (bytes[0] === 0xfe && bytes[1] === 0xff) || bytes[0] === 0;
+  const encoding = bigEndian ? "utf-16be" : littleEndian ? "utf-16le" : "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    const lenient = new TextDecoder(encoding).decode(bytes);
+    throw problemAt(path, lenient, lenient.indexOf("\uFFFD"), "this is neither UTF-8 nor UTF-16. Save it as UTF-8");
+  }
+}
+
+function linesBefore(text: string, offset: number): string[] {
+  return text.slice(0, offset).split("\n");
+}
+
+function problemAt(path: string, text: string, offset: number, problem: string): ConfigurationError {
+  const lines = linesBefore(text, offset);
+  return new ConfigurationError(
+    `${path}, line ${lines.length}, column ${(lines.at(-1) ?? "").length + 1}: ${problem}.`,
+  );
+}
+
+function locator(text: string, offsetOf: (path: (string | number)[]) => number | undefined): DataFile["lineOf"] {
+  return (path) => {
+    for (let depth = path.length; depth > 0; depth--) {
+      const offset = offsetOf(path.slice(0, depth));
+      if (offset !== undefined) return linesBefore(text, offset).length;
+    }
+    return 1;
+  };
+}
+
+function repeatedKey({ type, children = [] }: Node): Node | undefined {
+  const keys = type === "object" ? children.map((property) => property.children?.[0]) : [];
+  const seen = new Set<unknown>();
+  return keys.find((key) => seen.size === seen.add(key?.value).size) ?? children.map(repeatedKey).find(Boolean);
+}
+
+/** Comments and trailing commas are allowed. */
+export async function readJson(path: string): Promise<DataFile> {
+  const text = await readText(path);
+  const errors: ParseError[] = [];
+  const tree = parseTree(text, errors, { allowTrailingComma: true });
+  const [error] = errors;
+  if (error || !tree) {
+    const problem = error
+      ? printParseErrorCode(error.error)
+          .replace(/\B[A-Z]/g, " $&")
+          .toLowerCase()
+      : "it is empty";
+    throw problemAt(path, text, error?.offset ?? 0, `this is not JSON: ${problem}`);
+  }
+  const repeated = repeatedKey(tree);
+  if (repeated) throw problemAt(path, text, repeated.offset, `"${repeated.value}" is given twice`);
+  return { value: getNodeValue(tree), lineOf: locator(text, (at) => findNodeAtLocation(tree, at)?.offset) };
+}
+
+/** One YAML 1.2 document, with anchors and merge keys. */
+export async function readYaml(path: string): Promise<DataFile> {
+  const { isNode, parseDocument } = await import("yaml");
+  const text = await readText(path);
+  const document = parseDocument(text, { merge: true, prettyErrors: false, logLevel: "error" });
+  const [error] = [...document.errors, ...document.warnings];
+  if (error) throw problemAt(path, text, error.pos[0], `this is not valid YAML: ${error.message}`);
+  const lineOf = locator(text, (at) => {
+    const node = document.getIn(at, true);
+    return isNode(node) ? node.range?.[0] : undefined;
+  });
+  try {
+    return { value: document.toJS({ maxAliasCount: 10_000 }), lineOf };
+  } catch (error) {
+    throw new ConfigurationError(`${path} is not valid YAML: ${messageOf(error)}.`);
+  }
+}
