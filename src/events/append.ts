@@ -15,7 +15,7 @@ export interface EventLimits {
 }
 
 /** These repeat the thread's state, so they share its parts. */
-const SHARED_CHANNELS = new Set(["values", "updates", "tasks"]);
+const SHARED_CHANNELS = new Set(["values", "updates", "tasks", "debug"]);
 const MAX_EVENT_CHARACTERS = 32 * 1024 * 1024;
 
 export function encodeEvent(

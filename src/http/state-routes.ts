@@ -31,7 +31,7 @@ function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
   return { checkpoint_id, parent_id, created_at, current: checkpoint_id === head_id, ...describe(checkpoint), ...size };
 }
 
-function stateToWire(thread_id: string, { checkpoint, values, tasks }: ThreadState): object {
+export function stateToWire(thread_id: string, { checkpoint, values, tasks }: ThreadState): object {
   const at = (checkpoint_id: string | null): object => ({
     thread_id,
     checkpoint_ns: "",

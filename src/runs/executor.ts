@@ -19,6 +19,10 @@ export interface RunRequest {
   context?: JsonObject;
   /** Start from this checkpoint, and not from the thread's head. */
   checkpoint_id?: string;
+  /** The checkpoints to start subgraphs from, by namespace. The entry for "" wins over `checkpoint_id`. */
+  checkpoint_map?: Record<string, string>;
+  /** Fail, and change nothing, if `command.resume` answers an interrupt that is not pending. */
+  strict_resume?: boolean;
   durability?: Durability;
   interrupt_before?: "*" | string[];
   interrupt_after?: "*" | string[];
@@ -106,6 +110,23 @@ export function requireSameFormat(
   throw new TidemarkError("AgentMismatch", "conflict", message);
 }
 
+/** JSON Schemas. `null` where the agent declares none. */
+export type AgentSchemas = Record<"input" | "output" | "state" | "config", JsonObject | null>;
+
+export interface AgentDrawing {
+  nodes: { id: string | number; type?: string; data?: unknown; metadata?: JsonObject }[];
+  edges: { source: string; target: string; data?: string; conditional?: boolean }[];
+}
+
+/** What the assistant routes show of an agent. `config` is the assistant's. */
+export interface Outline {
+  schemas(config: JsonObject): Promise<AgentSchemas>;
+  /** `xray` also draws subgraphs: all of them, or down to that depth. */
+  drawing(config: JsonObject, xray: boolean | number): Promise<AgentDrawing>;
+  /** By namespace. */
+  subgraphs(config: JsonObject, query: { namespace?: string; recurse: boolean }): Promise<Record<string, AgentSchemas>>;
+}
+
 export interface Executor {
   /** Names the shape of its state. A thread can move only between executors of one format. */
   readonly format: string;
@@ -114,6 +135,8 @@ export interface Executor {
   /** For each attempt. */
   readonly timeoutSeconds: number;
   readonly retention: Retention;
+  /** Read it through `outlineOf`, which has an answer for executors that give none. */
+  readonly outline?: Outline;
 
   /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
   validate(request: RunRequest, metadata: JsonObject): void;
