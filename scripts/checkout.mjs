@@ -17,6 +17,17 @@ export function ensureDependencies() {
   writeFileSync(join(ROOT, stamp), digest);
 }
 
+/** Installs LangGraph's development server, which tests and benchmarks compare with, and returns its node_modules. */
+export function ensurePeer() {
+  const stamp = "test/peer/node_modules/.tidemark-stamp";
+  const digest = digestOf(["test/peer/package-lock.json"]);
+  if (!hasStamp(stamp, digest)) {
+    run("npm", ["ci", "--prefix", "test/peer", "--include=optional", "--ignore-scripts", "--no-audit", "--no-fund"]);
+    writeFileSync(join(ROOT, stamp), digest);
+  }
+  return join(ROOT, "test/peer/node_modules");
+}
+
 export function ensureBuild() {
   const sources = readdirSync(join(ROOT, "src"), { recursive: true, encoding: "utf8" })
     .map((path) => join("src", path))

@@ -4,13 +4,14 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ensureBuild, ensureDependencies } from "./checkout.mjs";
+import { ensureBuild, ensureDependencies, ensurePeer } from "./checkout.mjs";
 import { exitOnFailure, ROOT, run } from "./commands.mjs";
 import { isolatedEnvironment } from "./environment.mjs";
 import { ensurePrograms, pathWith, TEST_PROGRAMS } from "./programs.mjs";
 
 const additions = exitOnFailure(() => {
   ensureDependencies();
+  ensurePeer();
   const folders = ensurePrograms(TEST_PROGRAMS);
   ensureBuild();
   run("npm", ["run", "--silent", "lint"]);
