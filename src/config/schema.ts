@@ -5,6 +5,7 @@ import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
+import { claudeOptions } from "./sections/claude.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
 import type { TidemarkConfig, TokenSource } from "./types.js";
 
@@ -86,7 +87,7 @@ const model = section({
 const claudeAgent = section({
   type: z.literal("claude"),
   model: z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model).prefault({}),
-  instructions: z.string().optional(),
+  ...claudeOptions,
   ...common,
 });
 

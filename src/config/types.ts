@@ -1,6 +1,7 @@
 // What users write. The schema in schema.ts checks it and fills in the defaults.
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
+import type { ClaudeOptions } from "./sections/claude.js";
 
 export interface SandboxConfig {
   /** `auto`, the default, picks the first that works. */
@@ -55,11 +56,9 @@ export interface AgentOptions {
   timeoutSeconds?: number;
 }
 
-export interface ClaudeAgentConfig extends AgentOptions {
+export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions {
   type: "claude";
   model?: ClaudeModel;
-  /** Added to Claude Code's own system prompt. */
-  instructions?: string;
   sandbox?: SandboxConfig;
 }
 

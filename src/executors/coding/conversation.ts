@@ -28,6 +28,8 @@ export interface CodingValues {
   messages: Message[];
   repository?: Pin;
   session_state?: JsonObject;
+  /** What the latest turn ended with, for an agent that has an `outputSchema`. */
+  structured_response?: unknown;
 }
 
 export type Block = { type: "text"; text: string } | { type: "reasoning"; reasoning: string } | ToolCall;
@@ -58,7 +60,12 @@ export class Conversation {
   constructor(
     readonly values: CodingValues,
     private readonly emit: (event: RunEvent) => Promise<void>,
-  ) {}
+  ) {
+    // A call that waited for approval ends in a later run than it began in.
+    for (const { id, name } of values.messages.findLast((message) => message.type === "ai")?.tool_calls ?? []) {
+      this.#toolNames.set(id, name);
+    }
+  }
 
   publish(): Promise<void> {
     return this.emit({ channel: "values", data: this.values });

@@ -4,15 +4,19 @@ import type { Retention } from "../../checkpoints/retention.js";
 import { type Checkpoint, removedError, type Snapshots } from "../../checkpoints/rows.js";
 import { damageError, firstFault } from "../../checkpoints/verify.js";
 import type { AgentSettings } from "../../config/schema.js";
+import type { Transaction } from "../../db/database.js";
 import { CheckpointDamaged } from "../../errors.js";
 import type { FolderSettings, PerFolder } from "../../guest/protocol.js";
 import type { JsonObject } from "../../json.js";
 import { checkPin, parseOverride } from "../../repository/pin.js";
-import type { Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
+import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
 import type { SandboxProvider } from "../../sandbox/provider.js";
 import { Sandbox } from "../../sandbox/sandbox.js";
 import type { WorkingCopies } from "../../sandbox/working-copies.js";
 import { DEFAULT_LIMITS } from "../../snapshots/types.js";
+import { admitTurn } from "./approvals/admit.js";
+import { ApprovalGate } from "./approvals/gate.js";
+import { policyOf } from "./approvals/policy.js";
 import type { CodingValues } from "./conversation.js";
 import type { Harness } from "./harness.js";
 import { parseInput } from "./input.js";
@@ -61,9 +65,14 @@ export class CodingExecutor implements Executor {
     parseOverride(metadata, this.settings.repository);
   }
 
+  admit(tx: Transaction, run: Admitted): Promise<void> {
+    return admitTurn(tx, run, policyOf(this.settings));
+  }
+
   async execute(attempt: Attempt): Promise<Completed> {
     const { owner, runId, number, signal } = attempt;
     const { storage, provider, copies } = this.parts;
+    const approvals = await ApprovalGate.open(storage.db, attempt, policyOf(this.settings));
     const harness = await this.harness.prepare();
     const limits = { workspace: this.#folders.workspace.limits, state: this.#folders.state.limits };
     const basePacks = byDigest(attempt.base ? await this.#presentPacks(attempt.base.checkpoint, signal) : []);
@@ -80,9 +89,10 @@ export class CodingExecutor implements Executor {
       const spec = { volume: copy.volume, files: harness.files, toolchains, folders: this.#folders };
       sandbox = await Sandbox.start(provider, { ...spec, packs, signal });
       if (base && copy.checkpointId !== base.checkpointId) await this.#restore(attempt, sandbox, base, packs);
-      const state = await takeTurn({ attempt, sandbox, harness, packs, env, hostTools: {}, maxOutputBytes });
+      const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools: {}, maxOutputBytes };
+      const { state, alongside } = await takeTurn(parts);
       // Without its caches the copy is still right, and the next capture only reads more.
-      const [completed] = await Promise.all([attempt.complete(state), sandbox.saveCaches().catch(() => {})]);
+      const [completed] = await Promise.all([attempt.complete(state, alongside), sandbox.saveCaches().catch(() => {})]);
       const { workspace, state: transcript } = state.files.snapshots;
       clean = {
         ...completed,

@@ -3,6 +3,7 @@ import type { JsonObject } from "../../json.js";
 import type { Attempt } from "../../runs/executor.js";
 import type { Mount } from "../../sandbox/provider.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { Approvals } from "./approvals/gate.js";
 import type { Attachment } from "./attachments.js";
 import type { Conversation } from "./conversation.js";
 
@@ -11,7 +12,8 @@ export interface Turn {
   attempt: Attempt;
   sandbox: Sandbox;
   conversation: Conversation;
-  /** The text of the run's messages. */
+  approvals: Approvals;
+  /** The text of the run's messages. Empty when the run answers an approval. */
   prompt: string;
   /** Its images and files, which are in the workspace already. */
   attachments: (Attachment & { path: string })[];

@@ -4,6 +4,7 @@ import { describeIssues, section } from "../../config/suggestions.js";
 import { TidemarkError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { RunRequest } from "../../runs/executor.js";
+import { parseAnswer } from "./approvals/answer.js";
 import { type Attachment, addAttachment } from "./attachments.js";
 import type { Message } from "./conversation.js";
 
@@ -45,12 +46,13 @@ function invalid(problem: string): TidemarkError {
   return new TidemarkError("InvalidInput", "invalid", problem);
 }
 
-/** Reads the request of a coding run. */
+/** Reads the request of a coding run. One that answers an approval has no messages. */
 export function parseInput(request: RunRequest): CodingInput {
-  for (const option of ["command", "interrupt_before", "interrupt_after"] as const) {
+  for (const option of ["interrupt_before", "interrupt_after"] as const) {
     if (request[option]?.length !== 0 && request[option])
       throw invalid(`A coding agent takes no ${option}. Send input.messages.`);
   }
+  if (parseAnswer(request)) return { messages: [], prompt: "", attachments: [], sessionState: undefined };
   const result = z.object({ input: schema }).safeParse({ input: request.input ?? {} });
   if (!result.success) throw invalid(describeIssues(result.error, "input").slice(0, 5).join(" "));
   const { messages, session_state } = result.data.input;

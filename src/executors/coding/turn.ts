@@ -1,7 +1,8 @@
 import type { AttemptPacks } from "../../checkpoints/attempt-packs.js";
 import { TidemarkError } from "../../errors.js";
 import { PATHS } from "../../guest/protocol.js";
-import type { NewState } from "../../runs/executor.js";
+import type { NewState, Write } from "../../runs/executor.js";
+import type { ApprovalGate } from "./approvals/gate.js";
 import { attachmentPath, writeAttachments } from "./attachments.js";
 import { type CodingValues, Conversation } from "./conversation.js";
 import type { PreparedHarness, Turn } from "./harness.js";
@@ -17,11 +18,18 @@ export interface CodingNative {
 interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools" | "maxOutputBytes"> {
   harness: PreparedHarness;
   packs: AttemptPacks;
+  approvals: ApprovalGate;
+}
+
+export interface TurnEnd {
+  state: Required<NewState>;
+  /** Commits with it. */
+  alongside: Write | undefined;
 }
 
 /** Lets the harness work in a restored sandbox, and returns the state that it leaves, ready to commit. */
-export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise<Required<NewState>> {
-  const { attempt, sandbox } = given;
+export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise<TurnEnd> {
+  const { attempt, sandbox, approvals } = given;
   const { base, continuing, runId } = attempt;
   const input = parseInput(attempt.request);
   const before = base?.state.values as CodingValues | undefined;
@@ -65,21 +73,32 @@ export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise
     // The agent may yet mend its checkout. Until it does, the thread's state stays at the step before.
     if (origin && (await checkoutProblem(sandbox, origin))) return;
     const tasks = [{ id: runId, name: "agent", interrupts: [] }];
-    await attempt.step(async (onRead) => ({ ...(await capture(harnessState, onRead)), tasks }));
+    const alongside = approvals.takeOutcomes(false);
+    await attempt.step(
+      async (onRead) => ({ ...(await capture(harnessState, onRead)), tasks }),
+      alongside && { durability: "sync", alongside },
+    );
   };
-  const last = await harness.run({
+  const turn: Turn = {
     ...{ ...given, conversation, native, step },
     prompt: input.prompt,
     attachments: input.attachments.map((attachment) => ({ ...attachment, path: attachmentPath(runId, attachment) })),
     notices: before?.messages.length ? [] : (origin?.notices ?? []),
     sessionState: conversation.values.session_state,
     cwd: origin ? CHECKOUT_PATH : PATHS.workspace,
-  });
+  };
+  const last = approvals.pausing ? native : await harness.run(turn);
   await attempt.settled();
   await requireCheckout(
     "CheckoutDestroyed",
     "The turn left no checkout",
     "The thread stays at the checkpoint before that.",
   );
-  return capture(last);
+  const state = await capture(last);
+  const interrupt = approvals.interrupt();
+  if (interrupt) {
+    state.tasks = [{ id: runId, name: "tools", interrupts: [interrupt] }];
+    await attempt.emit({ channel: "input.requested", data: { interrupt_id: interrupt.id, payload: interrupt.value } });
+  }
+  return { state, alongside: approvals.takeOutcomes(true) };
 }

@@ -1,0 +1,55 @@
+import { findCheckpoint } from "../../../checkpoints/rows.js";
+import { only, type Transaction } from "../../../db/database.js";
+import { TidemarkError } from "../../../errors.js";
+import type { Admitted } from "../../../runs/executor.js";
+import { UNFINISHED } from "../../../runs/rows.js";
+import { checkDecisions, parseAnswer } from "./answer.js";
+import type { ApprovalPolicy } from "./policy.js";
+import { approvalAt, pendingError } from "./request.js";
+import { insertAnswer } from "./rows.js";
+
+function notPending(why: string): TidemarkError {
+  return new TidemarkError("ApprovalNotPending", "conflict", `${why} The answer was not taken.`);
+}
+
+/**
+ * Binds an answer to the interrupt that the thread waits at, and refuses a message that would pass one by. The thread
+ * is locked, so of any number of answers only the first finds it waiting.
+ */
+export async function admitTurn(tx: Transaction, admitted: Admitted, policy: ApprovalPolicy): Promise<void> {
+  const { principal, thread, runId, request } = admitted;
+  const { threadId } = thread;
+  const answer = parseAnswer(request);
+  if (!answer && !thread.headId) return;
+  const { headId, busy, expired } = only(
+    await tx.query<{ headId: string | null; busy: boolean; expired: boolean | null }>(
+      `SELECT head_id AS "headId", state_updated_at + make_interval(secs => $3) <= now() AS expired,
+         EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND run_id <> $2 AND ${UNFINISHED}) AS busy
+       FROM tidemark.threads WHERE thread_id = $1`,
+      [threadId, runId, policy.approvalTimeoutSeconds ?? null],
+    ),
+  );
+  const baseId = request.checkpoint_id?.toLowerCase() ?? headId;
+  // A message that queues behind another run meets whatever that one leaves, and is checked when it starts.
+  if (!answer && busy && !request.checkpoint_id) return;
+  const approval = await approvalAt(tx, await findCheckpoint(tx, threadId, baseId));
+  if (!answer) {
+    if (approval) throw pendingError(threadId, approval);
+    return;
+  }
+
+  if (busy) throw notPending(`Thread ${threadId} has an unfinished run, which may carry an earlier answer.`);
+  if (!approval) throw notPending(`Thread ${threadId} is not waiting for an approval.`);
+  // Clients name the checkpoint that they last saw, so a repeated answer would otherwise rewind and run the call again.
+  if (baseId !== headId) throw notPending(`Thread ${threadId} has moved on. To be asked again, rewind it first.`);
+  if (answer.interruptId !== undefined && answer.interruptId !== approval.id) {
+    const named = JSON.stringify(answer.interruptId.slice(0, 100));
+    throw notPending(`Thread ${threadId} waits at interrupt ${approval.id}, and not at ${named}.`);
+  }
+  checkDecisions(answer.decisions, approval);
+  if (expired && answer.decisions.some(({ type }) => type !== "reject")) {
+    const message = `Interrupt ${approval.id} has expired (approvalTimeoutSeconds), and can only be rejected.`;
+    throw new TidemarkError("ApprovalExpired", "conflict", message);
+  }
+  await insertAnswer(tx, { runId, decidedBy: principal.owner }, approval, answer.decisions);
+}

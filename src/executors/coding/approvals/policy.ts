@@ -1,0 +1,39 @@
+import type { HarnessSettings, ProposedCall } from "../../../config/sections/harness.js";
+import { abortable } from "../../../lifecycle/latch.js";
+import type { Attempt } from "../../../runs/executor.js";
+
+const PREDICATE_MS = 10_000;
+
+export type ApprovalPolicy = Partial<Pick<HarnessSettings, "requireApproval" | "approvalTimeoutSeconds">>;
+
+/** An agent of a kind that has no approvals has an empty policy. */
+export function policyOf(agent: object): ApprovalPolicy {
+  return "requireApproval" in agent ? (agent as ApprovalPolicy) : {};
+}
+
+/** Case is ignored, so that "bash" does not let every Bash call through. */
+export function matchesName(pattern: string, name: string): boolean {
+  const [first = "", ...pieces] = pattern.toLowerCase().split("*");
+  const last = pieces.pop();
+  const text = name.toLowerCase();
+  if (last === undefined) return text === first;
+  let position = first.length;
+  for (const piece of pieces) {
+    const found = text.indexOf(piece, position);
+    if (found < 0) return false;
+    position = found + piece.length;
+  }
+  return text.startsWith(first) && text.slice(position).endsWith(last);
+}
+
+/** Rejects when the operator's predicate fails or is too slow. */
+export async function needsApproval(
+  { requireApproval = false }: ApprovalPolicy,
+  { name, args, subagent }: ProposedCall,
+  { threadId, runId, owner, metadata }: Attempt,
+): Promise<boolean> {
+  if (typeof requireApproval === "boolean") return requireApproval;
+  if (Array.isArray(requireApproval)) return requireApproval.some((pattern) => matchesName(pattern, name));
+  const said = requireApproval({ name, args: structuredClone(args), subagent }, { threadId, runId, owner, metadata });
+  return (await abortable(Promise.resolve(said), AbortSignal.timeout(PREDICATE_MS))) !== false;
+}
