@@ -1,9 +1,10 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Client, type Message, type Run, type StreamMode } from "@langchain/langgraph-sdk";
+import { copyEmptyDatabase } from "./embedded.js";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
 import { createDatabase } from "./postgres.js";
@@ -124,6 +125,9 @@ export class Server {
   async start(): Promise<this> {
     const port = this.url ? new URL(this.url).port : "0";
     const args = ["serve", ...this.dataArgs, "--port", port, ...(this.options.args ?? [])];
+    if (!args.includes("--database-url") && !this.options.env?.TIDEMARK_DATABASE_URL && !existsSync(this.dataDir)) {
+      await copyEmptyDatabase(this.dataDir);
+    }
     this.process = launch({ ...this.options, args }, true);
     const { child, output } = this.process;
     this.url = await until(() => {
