@@ -28,7 +28,7 @@ export const flag = z.stringbool().default(false);
 /** An option of the Agent Server API that must not be dropped in silence. */
 export const unsupported = z.never({ error: "this server does not support it." }).optional();
 
-function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T {
+export function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
   throw new TidemarkError("InvalidRequest", "invalid", describeIssues(result.error, whole).slice(0, 5).join(" "));
@@ -47,7 +47,11 @@ async function readBytes(c: Call): Promise<Buffer> {
     throw new TidemarkError("BodyTooLarge", "too-large", "The request's body is over the limit of 16 MiB.");
   };
   refuseOver(Number(c.req.header("content-length") ?? 0));
-  for await (const chunk of c.req.raw.body?.values({ preventCancel: true }) ?? []) {
+  // The middleware of `http.app` may have read it, and then Hono has a copy.
+  const body = c.req.raw.bodyUsed
+    ? [new Uint8Array(await c.req.arrayBuffer())]
+    : (c.req.raw.body?.values({ preventCancel: true }) ?? []);
+  for await (const chunk of body) {
     size += chunk.length;
     refuseOver(size);
     chunks.push(chunk);
@@ -55,20 +59,29 @@ async function readBytes(c: Call): Promise<Buffer> {
   return Buffer.concat(chunks);
 }
 
-/** An empty body is an empty object, and a field that is `null` is absent, as clients in other languages send them. */
-export async function readBody<T>(c: Call, schema: z.ZodType<T>): Promise<T> {
-  const bytes = await readBytes(c);
+/** A field that is `null` is absent, as clients in other languages send them, unless it is one of `nullable`. */
+export function withoutNulls(value: unknown, nullable: readonly string[] = []): unknown {
+  if (!isJsonObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).filter(([key, item]) => item !== null || nullable.includes(key)));
+}
+
+/** No text at all is an empty object. */
+export function parseJson<T>(text: string | Uint8Array, schema: z.ZodType<T>, nullable?: readonly string[]): T {
   let body: unknown;
   try {
-    body = bytes.byteLength === 0 ? {} : JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes));
+    const decoded = typeof text === "string" ? text : new TextDecoder("utf-8", { fatal: true }).decode(text);
+    body = decoded === "" ? {} : JSON.parse(decoded);
   } catch (error) {
     throw new TidemarkError("MalformedJson", "malformed", `The request's body is not JSON: ${messageOf(error)}`);
   }
   if (tooDeep(body)) {
     throw new TidemarkError("InvalidRequest", "invalid", `The request's JSON is nested more than ${MAX_DEPTH} deep.`);
   }
-  if (isJsonObject(body)) body = Object.fromEntries(Object.entries(body).filter(([, value]) => value !== null));
-  return check(schema, body, "body");
+  return check(schema, withoutNulls(body, nullable), "body");
+}
+
+export async function readBody<T>(c: Call, schema: z.ZodType<T>, nullable?: readonly string[]): Promise<T> {
+  return parseJson(await readBytes(c), schema, nullable);
 }
 
 export function readQuery<T>(c: Call, schema: z.ZodType<T>): T {
