@@ -6,13 +6,16 @@ import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";
 import { GraphExecutor } from "../executors/graph/executor.js";
+import type { Log } from "../lifecycle/log.js";
+import { DEFAULT_ACCESS } from "../models/access.js";
 import { git } from "../repository/git.js";
 import type { Executor } from "../runs/executor.js";
 import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
 import type { SandboxProvider } from "../sandbox/provider.js";
+import { modelAccessFor } from "./models.js";
 
-export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv): Harness {
-  return agent.type === "claude" ? claudeHarness(agent, env) : commandHarness(agent.command);
+export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv, access = DEFAULT_ACCESS): Harness {
+  return agent.type === "claude" ? claudeHarness(agent, env, access) : commandHarness(agent.command);
 }
 
 /** Throws a `ConfigurationError` when something that the agent needs on the host is not installed. */
@@ -29,13 +32,13 @@ export function defaultSandbox(dataDir: string, projectDirectory: string, alsoHi
 
 /** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
 export async function createExecutors(
-  { agents, graphs }: Settings,
+  { agents, graphs, budget }: Settings,
   parts: CodingParts,
-  { env, directory, works }: { env: NodeJS.ProcessEnv; directory: string; works: boolean },
+  { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
 ): Promise<Map<string, Executor>> {
   const executors = new Map<string, Executor>();
   for (const [name, agent] of Object.entries(agents)) {
-    const harness = harnessFor(agent, env);
+    const harness = harnessFor(agent, env, modelAccessFor(name, agent, { budget }, { db: parts.storage.db, log }));
     if (works) await checkAgent(agent, harness);
     executors.set(name, new CodingExecutor(agent, harness, parts));
   }

@@ -12,7 +12,7 @@ import { PostgresDatabase } from "../db/postgres.js";
 import { messageOf } from "../errors.js";
 import { GraphExecutor } from "../executors/graph/executor.js";
 import { SILENT } from "../lifecycle/log.js";
-import { claudeEndpoint } from "../models/claude.js";
+import { describeClaude } from "../models/claude-endpoint.js";
 import { Sandbox } from "../sandbox/sandbox.js";
 import { DEFAULT_LIMITS } from "../snapshots/types.js";
 import { checkAgent, defaultSandbox, harnessFor } from "./agents.js";
@@ -84,9 +84,7 @@ async function* agentFindings({ agents, graphs }: Settings, directory: string): 
       checkAgent(agent, harnessFor(agent, process.env)).then(() => `the ${agent.type} harness is installed`),
     );
     if (agent.type !== "claude") continue;
-    const describe = async (): Promise<string> =>
-      `has a key, not tried, for ${claudeEndpoint(agent.model, process.env).baseUrl.origin}`;
-    yield examine(`Model of ${name}`, describe, "warning");
+    yield examine(`Model of ${name}`, () => describeClaude(agent.model, process.env), "warning");
   }
   for (const [name, source] of Object.entries(graphs)) {
     yield examine(`Graph ${name}`, () => GraphExecutor.load(name, source, directory).then(() => "loads"));

@@ -132,7 +132,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   const executors = await createExecutors(
     settings,
     { storage, provider, copies, repository },
-    { env, directory, works },
+    { env, directory, works, log },
   );
   if (sandboxed && works) await provider.check();
   if (sandboxed) await storage.store.open().then(() => binding.bind());

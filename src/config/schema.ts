@@ -6,6 +6,7 @@ import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
+import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
 import type { TidemarkConfig, TokenSource } from "./types.js";
 
@@ -77,16 +78,10 @@ const common = {
   sandbox: sandbox.prefault({}),
 };
 
-const model = section({
-  id: text.min(1).optional(),
-  apiKey: z.string().optional(),
-  baseUrl: z.url({ protocol: /^https?$/, error: "must be an http(s) URL." }).optional(),
-  maxRetries: z.int().min(0).max(100).optional(),
-});
-
 const claudeAgent = section({
   type: z.literal("claude"),
-  model: z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model).prefault({}),
+  model: claudeModel.prefault({}),
+  ...modelAccess,
   ...claudeOptions,
   ...common,
 });
@@ -118,6 +113,7 @@ const schema = section({
   $schema: z.string().optional(),
   agents: z.record(name, agent).default({}),
   graphs: z.record(name, graph).default({}),
+  budget: serverBudget,
   checkpoints: section({
     store: store.optional(),
     cacheBytes: count.optional(),

@@ -2,6 +2,7 @@
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
+import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 
 export interface SandboxConfig {
   /** `auto`, the default, picks the first that works. */
@@ -56,7 +57,7 @@ export interface AgentOptions {
   timeoutSeconds?: number;
 }
 
-export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions {
+export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions, ModelAccessConfig {
   type: "claude";
   model?: ClaudeModel;
   sandbox?: SandboxConfig;
@@ -75,6 +76,7 @@ export interface TidemarkConfig {
   agents?: Record<string, AgentConfig>;
   /** LangGraph graphs, or where to find them: `"./graph.ts:graph"`. */
   graphs?: Record<string, string | object>;
+  budget?: ServerBudgetConfig;
   checkpoints?: {
     /** A store or its URL. `--checkpoint-store` wins over it. */
     store?: string | CheckpointStore;

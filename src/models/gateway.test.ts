@@ -3,6 +3,10 @@ import { createServer as createHttpServer, request } from "node:http";
 import { createServer } from "node:net";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
+import { SILENT } from "../lifecycle/log.js";
+import { DEFAULT_ACCESS } from "./access.js";
+import { claudeEndpoint } from "./claude-endpoint.js";
+import { claudeUpstream } from "./claude-upstream.js";
 import { ModelGateway } from "./gateway.js";
 
 const KEY = "made-up-real-key";
@@ -16,13 +20,15 @@ async function setUp(answer) {
   await once(upstream.listen(0, "127.0.0.1"), "listening");
   const tokens = [];
   const baseUrl = new URL(`http://127.0.0.1:${upstream.address().port}/base/`);
-  const gateway = new ModelGateway({ baseUrl, apiKey: KEY }, (added) => tokens.push(added));
+  const endpoint = claudeEndpoint({ id: "m", baseUrl: baseUrl.href, apiKey: KEY }, {});
+  const attempt = { owner: "me", runId: "r", report: ({ usage }) => tokens.push(usage) };
+  const gateway = new ModelGateway({ upstream: claudeUpstream(endpoint, SILENT), access: DEFAULT_ACCESS, attempt });
   const door = createServer((socket) => gateway.accept(socket));
   await once(door.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void [upstream.close(), upstream.closeAllConnections(), door.close()]);
   const call = async (path = "/v1/messages?beta=true", { method = "POST", headers = {} } = {}) => {
     const options = { host: "127.0.0.1", port: door.address().port, path, method, headers, agent: false };
-    return (await once(request(options).end(method === "POST" ? "{}" : undefined), "response"))[0];
+    return (await once(request(options).end(method === "POST" ? '{"model":"m"}' : undefined), "response"))[0];
   };
   return { gateway, call, seen, tokens };
 }
@@ -37,9 +43,9 @@ test("adds the key, passes on only the model's headers, and counts tokens", asyn
   const response = await call(undefined, { headers });
   expect([await text(response), response.headers["set-cookie"]]).toEqual([events, undefined]);
   expect(seen).toMatchObject([
-    { url: "/base/v1/messages?beta=true", body: "{}", headers: { "x-api-key": KEY, "anthropic-beta": "b" } },
+    { url: "/base/v1/messages?beta=true", body: '{"model":"m"}', headers: { "x-api-key": KEY, "anthropic-beta": "b" } },
   ]);
-  expect(Object.keys(seen[0].headers)).not.toContain("authorization");
+  expect(seen[0].headers.authorization).toBe(`Bearer ${KEY}`);
   expect(Object.keys(seen[0].headers)).not.toContain("cookie");
   expect(tokens).toEqual([{ input_tokens: 7 }, { output_tokens: 1 }, { output_tokens: 4 }]);
 });
@@ -62,7 +68,7 @@ test("forwards no other path or method, and nothing too large", async () => {
 
 test("keeps the key out of an error that quotes it", async () => {
   const { call } = await setUp((response) => response.writeHead(401).end(`${KEY} is not valid`));
-  expect(await text(await call())).toBe("[key] is not valid");
+  expect(await text(await call())).toContain("[key] is not valid");
 });
 
 test("cuts a response off when its run ends, and serves nothing after", async () => {

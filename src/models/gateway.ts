@@ -1,97 +1,169 @@
-import http, { type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
-import https from "node:https";
+import http, { type IncomingMessage, type ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
+import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import { StringDecoder } from "node:string_decoder";
-import { messageOf } from "../errors.js";
-import type { ModelEndpoint } from "./claude.js";
-import { meterTokens, type TokenCounts } from "./token-meter.js";
+import { ReadableStream } from "node:stream/web";
+import { messageOf, TidemarkError } from "../errors.js";
+import type { GatewayRules, ModelAccess, Spender, TokenAccount } from "./access.js";
+import { rootCause } from "./fetch-model.js";
+import { checkHead, checkRules, GatewayRefusal, parseRequest } from "./gateway-checks.js";
+import { TokenMeter } from "./token-meter.js";
+import type { ModelRequest, Upstream } from "./upstream.js";
 
-const ALLOWED_TARGET = /^\/v1\/messages(\/count_tokens)?(\?beta=true)?$/;
-const REQUEST_HEADERS = /^(accept|content-type|content-length|user-agent|anthropic-version|anthropic-beta|x-app)$/;
-const RESPONSE_HEADERS = /^(content-type|retry-after(-ms)?|request-id|x-should-retry|anthropic-ratelimit-.*)$/;
-const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
-const MAX_ERROR_CHARACTERS = 64 * 1024;
+const MAX_OPEN_REQUESTS = 64;
+const MAX_OPEN_BYTES = 128 * 1024 * 1024;
 
-function pick(headers: IncomingHttpHeaders, allowed: RegExp): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => allowed.test(name)));
-}
+/**
+ * Stands between a request and the model. It may wait before it calls `forward`, change the request, read or hold back
+ * the response, or answer by itself. The agent's own tools can send requests too. `signal` aborts when the caller hangs
+ * up or the gateway closes. What it throws becomes the run's error, should the harness then fail.
+ */
+export type Intercept = (
+  request: ModelRequest,
+  forward: (request: ModelRequest) => Promise<Response>,
+  signal: AbortSignal,
+) => Promise<Response>;
 
-function refuse(response: ServerResponse, status: number, type: string, message: string): void {
-  response.writeHead(status, { "content-type": "application/json", connection: "close" });
-  response.end(JSON.stringify({ type: "error", error: { type, message } }));
+export interface GatewayOptions {
+  upstream: Upstream;
+  access: ModelAccess;
+  attempt: Spender;
+  intercept?: Intercept;
 }
 
 /**
- * The sandbox's only way to the model. It adds the key, so the key stays on the host. It has no port of its own: it
+ * The sandbox's only way to the model. It adds the credential, so that stays on the host. It has no port of its own: it
  * serves the connections of one sandbox, and stops with that sandbox's attempt.
  */
 export class ModelGateway {
-  readonly #server = http.createServer((request, response) => this.#forward(request, response));
-  readonly #closed = new AbortController();
+  readonly #server = http.createServer((request, response) => this.#serve(request, response));
+  /** The requests in progress, with their lengths. */
+  readonly #open = new Map<AbortController, number>();
+  readonly #upstream: Upstream;
+  readonly #rules: GatewayRules;
+  readonly #account: TokenAccount;
+  readonly #intercept: Intercept;
+  #closed = false;
+  #failure: unknown;
 
-  constructor(
-    private readonly endpoint: ModelEndpoint,
-    private readonly countTokens: (added: Partial<TokenCounts>) => void,
-  ) {}
+  constructor({ upstream, access, attempt, intercept = (request, forward) => forward(request) }: GatewayOptions) {
+    this.#upstream = upstream;
+    this.#rules = access.rules;
+    this.#account = access.account(attempt);
+    this.#intercept = intercept;
+  }
 
   accept(connection: Duplex): void {
-    if (this.#closed.signal.aborted) connection.destroy();
+    if (this.#closed) connection.destroy();
     else this.#server.emit("connection", connection);
   }
 
-  /** Cuts off the requests in progress, and refuses new ones. */
-  close(): void {
-    this.#closed.abort();
-  }
-
-  #forward(request: IncomingMessage, response: ServerResponse): void {
-    const { method, url = "", headers } = request;
-    if (this.#closed.signal.aborted) {
-      refuse(response, 403, "permission_error", "The run has ended.");
-    } else if (method !== "POST" || !ALLOWED_TARGET.test(url)) {
-      refuse(response, 403, "permission_error", "The gateway forwards only POST /v1/messages and its count_tokens.");
-    } else if (headers["content-length"] === undefined) {
-      refuse(response, 411, "invalid_request_error", "The gateway needs a Content-Length.");
-    } else if (Number(headers["content-length"]) > MAX_REQUEST_BYTES) {
-      refuse(response, 413, "request_too_large", "The request is over the gateway's limit of 32 MiB.");
-    } else {
-      this.#relay(request, response).catch((error) => {
-        if (response.headersSent) response.destroy();
-        else refuse(response, 502, "api_error", `Cannot reach ${this.endpoint.baseUrl.origin}: ${messageOf(error)}`);
-      });
+  /**
+   * Serves for as long as the harness works. A harness knows of a spent budget only as an HTTP error, so if it fails
+   * after one, this throws the true cause.
+   */
+  async during<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      await this.#account.admit();
+      return await work();
+    } catch (error) {
+      throw this.#failure ?? error;
+    } finally {
+      await this.close();
     }
   }
 
-  async #relay(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const { baseUrl, apiKey } = this.endpoint;
-    const target = new URL(baseUrl.pathname.replace(/\/$/, "") + request.url, baseUrl);
-    const outgoing = (target.protocol === "https:" ? https : http).request(target, {
-      method: "POST",
-      headers: { ...pick(request.headers, REQUEST_HEADERS), "x-api-key": apiKey },
-      signal: this.#closed.signal,
-    });
-    response.on("close", () => response.writableFinished || outgoing.destroy());
-    request.pipe(outgoing);
-    const answer = await new Promise<IncomingMessage>((resolve, reject) => {
-      outgoing.on("response", resolve).on("error", reject);
-    });
-    const status = answer.statusCode ?? 502;
-    const headers = pick(answer.headers, RESPONSE_HEADERS);
-    if (status >= 300) {
-      let body = "";
-      for await (const text of answer.setEncoding("utf8")) {
-        body += text;
-        if (body.length > MAX_ERROR_CHARACTERS) break;
+  /** Cuts off the requests in progress, refuses new ones, and resolves once their tokens are stored. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const stop of this.#open.keys()) stop.abort();
+    await this.#account.settle();
+  }
+
+  #serve(incoming: IncomingMessage, response: ServerResponse): void {
+    let bytes: number;
+    try {
+      if (this.#closed) throw new GatewayRefusal(403, "The run has ended.");
+      bytes = checkHead(incoming, this.#upstream);
+      const held = [...this.#open.values()].reduce((sum, length) => sum + length, bytes);
+      if (this.#open.size >= MAX_OPEN_REQUESTS || held > MAX_OPEN_BYTES) {
+        throw new GatewayRefusal(429, `The gateway takes ${MAX_OPEN_REQUESTS} requests, of 128 MiB in all, at a time.`);
       }
-      // Some endpoints quote the key that they refuse.
-      response.writeHead(status, headers).end(body.replaceAll(apiKey, "[key]"));
+    } catch (error) {
+      this.#refuse(response, error);
       return;
     }
-    response.writeHead(status, headers).flushHeaders();
-    const meter = meterTokens(headers["content-type"]?.includes("event-stream") ?? false, this.countTokens);
-    const decoder = new StringDecoder();
-    answer.on("data", (chunk: Buffer) => meter.write(decoder.write(chunk))).on("end", meter.end);
-    await pipeline(answer, response);
+    const stop = new AbortController();
+    const { signal } = stop;
+    response.on("close", () => stop.abort());
+    signal.addEventListener("abort", () => {
+      if (!response.writableFinished) response.destroy();
+      this.#open.delete(stop);
+    });
+    this.#open.set(stop, bytes);
+    this.#answer(incoming, response, bytes, signal).catch((error) => this.#refuse(response, error));
+  }
+
+  async #answer(
+    incoming: IncomingMessage,
+    response: ServerResponse,
+    bytes: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const request = parseRequest(incoming, await text(incoming), this.#upstream);
+    checkRules(request, this.#upstream, this.#rules);
+    const answer = await this.#intercept(request, (sent) => this.#forward(sent, bytes, signal), signal).catch(
+      (error) => {
+        if (!(error instanceof GatewayRefusal) && !signal.aborted) this.#failure ??= error;
+        throw error;
+      },
+    );
+    const headers = [...answer.headers].filter(
+      ([name]) => name === "content-type" || this.#upstream.responseHeaders.test(name),
+    );
+    response.writeHead(answer.status, Object.fromEntries(headers)).flushHeaders();
+    await pipeline(answer.body ?? [], response);
+  }
+
+  async #forward(request: ModelRequest, bytes: number, signal: AbortSignal): Promise<Response> {
+    const upstream = this.#upstream;
+    await this.#account.admit().catch((error) => {
+      if (error instanceof TidemarkError && error.name === "TokenBudgetExceeded") throw error;
+      throw new GatewayRefusal(503, "The gateway cannot read the token budget just now.");
+    });
+    signal.throwIfAborted();
+    const meter = new TokenMeter((payload) => upstream.readUsage(payload), this.#account);
+    const cutOff = (): void => {
+      meter.estimateRest(bytes);
+      void this.#account.settle();
+    };
+    signal.addEventListener("abort", cutOff);
+    const answer = await upstream.send(request, signal).catch((error) => {
+      signal.removeEventListener("abort", cutOff);
+      if (error instanceof TidemarkError) throw error;
+      throw new GatewayRefusal(502, `Cannot reach ${upstream.origin}: ${rootCause(error)}`);
+    });
+    if (!answer.ok || !answer.body) {
+      signal.removeEventListener("abort", cutOff);
+      return answer;
+    }
+    const account = this.#account;
+    async function* metered(): AsyncGenerator<Uint8Array> {
+      yield* meter.watch(answer);
+      signal.removeEventListener("abort", cutOff);
+      await account.settle();
+    }
+    return new Response(ReadableStream.from(metered()), answer);
+  }
+
+  #refuse(response: ServerResponse, error: unknown): void {
+    if (response.headersSent || response.destroyed) {
+      response.destroy();
+      return;
+    }
+    // No harness tries again after a 400.
+    const status = error instanceof GatewayRefusal ? error.status : 400;
+    response.writeHead(status, { "content-type": "application/json", connection: "close" });
+    response.end(JSON.stringify(this.#upstream.errorBody(status, messageOf(error))));
   }
 }

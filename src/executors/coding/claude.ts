@@ -4,7 +4,10 @@ import { loadPeer } from "../../config/peers.js";
 import type { ClaudeSettings } from "../../config/schema.js";
 import { ConfigurationError } from "../../errors.js";
 import { PATHS } from "../../guest/protocol.js";
-import { claudeEndpoint, DEFAULT_CLAUDE_MODEL } from "../../models/claude.js";
+import type { ModelAccess } from "../../models/access.js";
+import { claudeCodeVariables } from "../../models/claude-code.js";
+import { type ClaudeEndpoint, claudeEndpoint } from "../../models/claude-endpoint.js";
+import { claudeUpstream } from "../../models/claude-upstream.js";
 import { ModelGateway } from "../../models/gateway.js";
 import { ClaudeTurn } from "./claude-turn.js";
 import type { Harness, Turn } from "./harness.js";
@@ -13,7 +16,6 @@ const SDK = "@anthropic-ai/claude-agent-sdk";
 const BINARY = "/opt/claude/claude";
 /** On the sandbox's own loopback. It is fixed, so the harness can start while the port opens. */
 const GATEWAY_PORT = 27_420;
-const DEFAULT_RETRIES = 4;
 
 /** These need a network, a person at a terminal, or a process that outlives the turn. */
 const UNAVAILABLE_TOOLS = [
@@ -44,19 +46,17 @@ async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-
   }
 }
 
-function options({ model, instructions }: ClaudeSettings, turn: Turn): Options {
+function options({ instructions }: ClaudeSettings, turn: Turn, endpoint: ClaudeEndpoint, access: ModelAccess): Options {
   return {
     ...FIXED_OPTIONS,
     pathToClaudeCodeExecutable: BINARY,
     cwd: turn.cwd,
-    model: model.id ?? DEFAULT_CLAUDE_MODEL,
+    model: endpoint.model,
     systemPrompt: { type: "preset", preset: "claude_code", append: instructions },
     env: {
       ...turn.env,
       CLAUDE_CONFIG_DIR: PATHS.state,
-      ANTHROPIC_BASE_URL: `http://127.0.0.1:${GATEWAY_PORT}`,
-      ANTHROPIC_API_KEY: "placeholder",
-      CLAUDE_CODE_MAX_RETRIES: String(model.maxRetries ?? DEFAULT_RETRIES),
+      ...claudeCodeVariables(endpoint, access, GATEWAY_PORT),
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
       // A checkpoint cannot hold a task that is still running.
       CLAUDE_CODE_DISABLE_BACKGROUND_TASKS: "1",
@@ -65,7 +65,8 @@ function options({ model, instructions }: ClaudeSettings, turn: Turn): Options {
 }
 
 /** Claude Code: the SDK runs on the host, and only its binary in the sandbox. */
-export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv): Harness {
+export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv, access: ModelAccess): Harness {
+  let known: ClaudeEndpoint | undefined;
   let loaded: ReturnType<typeof load> | undefined;
   return {
     name: "claude",
@@ -76,21 +77,22 @@ export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv):
       await loaded;
     },
     prepare: async () => {
-      const endpoint = claudeEndpoint(settings.model, env);
+      known ??= claudeEndpoint(settings.model, env);
+      const endpoint = known;
+      await endpoint.connect();
       loaded ??= load();
       const { sdk, binary } = await loaded;
       const run = async (turn: Turn): Promise<unknown> => {
-        const gateway = new ModelGateway(endpoint, (usage) => turn.attempt.report({ usage }));
+        const upstream = claudeUpstream(endpoint, access.log);
+        const gateway = new ModelGateway({ upstream, access, attempt: turn.attempt });
         turn.attempt.report({ usage: { input_tokens: 0, output_tokens: 0, cost_usd: 0 } });
-        try {
-          const [, session] = await Promise.all([
+        const [, session] = await gateway.during(() =>
+          Promise.all([
             turn.sandbox.listen(GATEWAY_PORT, (connection) => gateway.accept(connection)),
-            new ClaudeTurn(turn).run(sdk.query, options(settings, turn)),
-          ]);
-          return session;
-        } finally {
-          gateway.close();
-        }
+            new ClaudeTurn(turn).run(sdk.query, options(settings, turn, endpoint, access)),
+          ]),
+        );
+        return session;
       };
       return { files: [{ source: binary, target: BINARY }], run };
     },

@@ -1,0 +1,116 @@
+import type { Anthropic, APIError } from "@anthropic-ai/sdk";
+import { TidemarkError } from "../errors.js";
+import type { JsonObject } from "../json.js";
+import { type Log, SILENT } from "../lifecycle/log.js";
+import type { TokenAccount } from "./access.js";
+import { type ClaudeModel, DEFAULT_RETRIES } from "./claude.js";
+import { type ClaudeEndpoint, type ClaudeSdk, claudeEndpoint } from "./claude-endpoint.js";
+import { withoutWindow } from "./claude-ids.js";
+import { rootCause } from "./fetch-model.js";
+import { costOf } from "./prices.js";
+import { samplingOf, versionHeader, withSampling } from "./sampling.js";
+import type { TokenCounts } from "./token-meter.js";
+
+const DEFAULT_MAX_TOKENS = 16_000;
+const TIMEOUT_MS = 10 * 60_000;
+
+/** A Messages request without what the model setting supplies. Newer models refuse a forced `tool_choice`. */
+export type ClaudeRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "model" | "max_tokens" | "stream"> & {
+  /** The default is 16,000, thinking included. */
+  max_tokens?: number;
+};
+
+export interface CallOptions {
+  signal?: AbortSignal;
+  /** With it the reply is streamed. */
+  onEvent?(event: Anthropic.MessageStreamEvent): void;
+  /** Is asked before the call, and gets its tokens. Only the cost is left for the caller to report. */
+  account?: TokenAccount;
+}
+
+export interface ClaudeReply {
+  /** Send its `content` back unchanged as the assistant's turn, so that thinking blocks keep their signatures. */
+  message: Anthropic.Message;
+  text: string;
+  toolCalls: { id: string; name: string; input: unknown }[];
+  usage: TokenCounts;
+  /** At list prices, where those are known. */
+  costUsd: number | undefined;
+  /** In the provider's spelling. */
+  model: string;
+}
+
+function toReply(message: Anthropic.Message, model: string): ClaudeReply {
+  const usage = {
+    input_tokens: message.usage?.input_tokens ?? 0,
+    output_tokens: message.usage?.output_tokens ?? 0,
+    cache_read_input_tokens: message.usage?.cache_read_input_tokens ?? 0,
+    cache_creation_input_tokens: message.usage?.cache_creation_input_tokens ?? 0,
+  };
+  const calls = message.content.filter((block) => block.type === "tool_use");
+  return {
+    ...{ message, usage, model },
+    text: message.content.map((block) => (block.type === "text" ? block.text : "")).join(""),
+    toolCalls: calls.map(({ id, name, input }) => ({ id, name, input })),
+    costUsd: costOf(model, usage) ?? costOf(message.model ?? "", usage),
+  };
+}
+
+function toModelError(error: unknown, { baseUrl }: ClaudeEndpoint): TidemarkError {
+  if (error instanceof TidemarkError) return error;
+  const { status, apiMessage, message } = error as APIError;
+  const text = status
+    ? `The model request failed with HTTP ${status}: ${apiMessage ?? message}`
+    : `The model request to ${baseUrl.origin} failed: ${rootCause(error)}`;
+  return new TidemarkError("ModelError", "failed", text);
+}
+
+/** Calls Claude from the host, on any provider. Making one needs no key: a call without one throws. */
+export class ClaudeClient {
+  #endpoint: ClaudeEndpoint | undefined;
+
+  constructor(
+    private readonly setting: ClaudeModel,
+    private readonly env: NodeJS.ProcessEnv,
+    private readonly log: Log = SILENT,
+  ) {}
+
+  /** Throws `ModelNotConfigured` when the key or another needed setting is missing. */
+  check(): ClaudeEndpoint {
+    this.#endpoint ??= claudeEndpoint(this.setting, this.env);
+    return this.#endpoint;
+  }
+
+  /**
+   * One Messages call, tried again after a rate limit or an overload. Throws `ModelNotConfigured`, `ModelError`,
+   * `TokenBudgetExceeded` or the signal's reason.
+   */
+  async call(request: ClaudeRequest, options: CallOptions = {}): Promise<ClaudeReply> {
+    const { signal, account } = options;
+    const endpoint = this.check();
+    const model = withoutWindow(endpoint.model);
+    const sdk = await endpoint.connect();
+    await account?.admit();
+    const body = { max_tokens: DEFAULT_MAX_TOKENS, ...samplingOf(this.setting), ...request, model };
+    try {
+      const reply = toReply(await withSampling(body, this.log, (sent) => this.#send(sdk, sent, options)), model);
+      account?.add(reply.usage);
+      await account?.settle();
+      return reply;
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw toModelError(error, endpoint);
+    }
+  }
+
+  async #send(sdk: ClaudeSdk, sent: JsonObject, { signal, onEvent }: CallOptions): Promise<Anthropic.Message> {
+    const body = sent as unknown as Anthropic.MessageCreateParamsNonStreaming;
+    const { provider = "anthropic", maxRetries = DEFAULT_RETRIES } = this.setting;
+    const options = { signal, maxRetries, timeout: TIMEOUT_MS, headers: versionHeader(provider, sent) };
+    if (!onEvent) return sdk.messages.create(body, options);
+    return sdk.messages
+      .stream(body, options)
+      .on("streamEvent", (event) => onEvent(event))
+      .finalMessage();
+  }
+}
