@@ -10,6 +10,7 @@ import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
  * @typedef {object} Program
  * @property {string[]} commands Executables that must all be in one folder.
  * @property {string[]} [check] Arguments with which the first command succeeds if it is usable.
+ * @property {string} [alongside] A file that must exist too, relative to that folder.
  * @property {() => string[]} [folders] Where packages put it outside PATH.
  * @property {string[]} [apt] Debian and Ubuntu packages.
  * @property {string} [service] The system service that those packages enable.
@@ -27,6 +28,7 @@ const PROGRAMS = {
     apt: ["pgbouncer"],
     service: "pgbouncer",
   },
+  pgvector: { commands: ["postgres", "initdb"], alongside: "../share/extension/vector.control", conda: "pgvector" },
   postgres: {
     commands: ["postgres", "initdb"],
     folders: debianPostgresFolders,
@@ -91,10 +93,11 @@ export function pathWith(additions) {
  * @returns {string | undefined} The folder that holds its commands.
  */
 export function findProgram(name) {
-  const { commands, check, folders } = programOf(name);
+  const { commands, check, alongside, folders } = programOf(name);
   return [...pathFolders(), ...(folders?.() ?? []), join(condaPrefix(name), "bin")].find(
     (folder) =>
       commands.every((command) => isExecutable(join(folder, command))) &&
+      (!alongside || existsSync(join(folder, alongside))) &&
       (!check || spawnSync(join(folder, commands[0] ?? ""), check, { stdio: "ignore" }).status === 0),
   );
 }

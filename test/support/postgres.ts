@@ -23,13 +23,16 @@ export async function createDatabase(): Promise<string> {
 }
 
 /** Starts a private server. `settings` are PostgreSQL's own. */
-export async function startPostgres(settings: Record<string, string | number> = {}): Promise<PostgresServer> {
+export async function startPostgres(
+  settings: Record<string, string | number> = {},
+  program: "postgres" | "pgvector" = "postgres",
+): Promise<PostgresServer> {
   const home = unprivilegedHome();
   const data = join(home.cwd, "data");
   const password = randomBytes(12).toString("hex");
   writeFileSync(join(home.cwd, "password"), password, { mode: 0o644 });
   await promisify(execFile)(
-    commandPath("postgres", "initdb"),
+    commandPath(program, "initdb"),
     [
       "-D",
       data,
@@ -46,7 +49,7 @@ export async function startPostgres(settings: Record<string, string | number> = 
   );
   const all = { listen_addresses: "127.0.0.1", unix_socket_directories: "", max_connections: 300, ...settings };
   const service = await startService({
-    command: commandPath("postgres", "postgres"),
+    command: commandPath(program, "postgres"),
     args: (port) => ["-D", data, ...Object.entries({ ...all, port }).map(([name, value]) => `--${name}=${value}`)],
     home,
     ready: /ready to accept connections/,
