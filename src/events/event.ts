@@ -1,9 +1,14 @@
+import type { JsonObject } from "../json.js";
+
 /**
  * Something that happened in a run, in the terms of the Agent Server's thread protocol. The per-run stream is derived
  * from these, so an executor describes its work once.
  */
 export interface RunEvent {
-  /** `lifecycle`, `values`, `updates`, `messages`, `tools`, `tasks`, `input.requested`, `checkpoints` or `custom`. */
+  /**
+   * `lifecycle`, `values`, `updates`, `messages`, `tools`, `tasks`, `input.requested`, `input.answered`, `checkpoints`
+   * or `custom`. The per-run stream also has `debug` and `events`.
+   */
   channel: string;
   /** The path of subgraphs or subagents that it came from. Empty or absent at the root. */
   namespace?: string[];
@@ -11,6 +16,12 @@ export interface RunEvent {
   node?: string;
   /** The message that it adds to, so that each event can be shown without those before it. */
   messageId?: string;
+  /** On a message's first event: the metadata of the model call or node that it came from. */
+  metadata?: JsonObject;
+  /** Set when only the thread protocol, or only the per-run stream, shows it. */
+  only?: "thread" | "run";
+  /** The payload of an update or a custom event for the per-run stream, where `data` does not tell it. */
+  original?: { payload: unknown };
   data: unknown;
 }
 

@@ -16,10 +16,11 @@ function checkKey(c: Call, apiKey: string): void {
 }
 
 /** With no key, these keep a web page from driving the server: directly, or by pointing its own name at loopback. */
-function checkBrowser(c: Call, loopbackOnly: boolean): void {
+function checkBrowser(c: Call, { loopbackOnly, allowsOrigin }: AccessOptions): void {
   const { host, hostname } = new URL(c.req.url);
   const origin = c.req.header("origin");
-  const foreign = origin !== undefined && (!URL.canParse(origin) || new URL(origin).host !== host);
+  const elsewhere = origin !== undefined && (!URL.canParse(origin) || new URL(origin).host !== host);
+  const foreign = elsewhere && !allowsOrigin?.(origin);
   if (!foreign && (!loopbackOnly || isLoopback(hostname))) return;
   const message = "A server with no key answers only at its own address, and not to other sites. Set TIDEMARK_API_KEY.";
   throw new TidemarkError("Forbidden", "forbidden", message);
@@ -28,13 +29,15 @@ function checkBrowser(c: Call, loopbackOnly: boolean): void {
 export interface AccessOptions {
   apiKey: string | undefined;
   loopbackOnly: boolean;
+  /** Whether the configuration lets this other site's pages call the server. */
+  allowsOrigin?: (origin: string) => boolean;
 }
 
 /** Decides who is calling, or refuses the call. */
-export function access({ apiKey, loopbackOnly }: AccessOptions): MiddlewareHandler<Environment> {
+export function access(options: AccessOptions): MiddlewareHandler<Environment> {
   return (c, next) => {
-    if (apiKey) checkKey(c, apiKey);
-    else checkBrowser(c, loopbackOnly);
+    if (options.apiKey) checkKey(c, options.apiKey);
+    else checkBrowser(c, options);
     c.set("principal", LOCAL_USER);
     return next();
   };
