@@ -10,6 +10,8 @@ import { migrate } from "../db/migrate.js";
 import { Signals } from "../db/signals.js";
 import { ConfigurationError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
+import { Replays } from "../events/replays.js";
+import { ThreadLog } from "../events/thread-log.js";
 import { ThreadWatcher } from "../events/watcher.js";
 import { Bundles } from "../executors/coding/bundles.js";
 import { createApi } from "../http/api.js";
@@ -174,6 +176,8 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       ...{ assistants, threads, cancellation, maintenance, log, stopping: stopping.signal },
       states: new ThreadStates(db),
       admission: new Admission(ledger, assistants, cancellation),
+      threadLog: new ThreadLog(db, watcher),
+      replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),
       workspaces: new Workspaces(storage, scratch),
       bundles: new Bundles(provider, [

@@ -9,6 +9,7 @@ import { budgets } from "./migrations/0005-budgets.js";
 import { memory } from "./migrations/0006-memory.js";
 import { crons } from "./migrations/0007-crons.js";
 import { company } from "./migrations/0008-company.js";
+import { streams } from "./migrations/0009-streams.js";
 
 export interface Migration {
   version: number;
@@ -27,6 +28,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 6, name: "memory", additive: false, sql: memory },
   { version: 7, name: "crons", additive: false, sql: crons },
   { version: 8, name: "company", additive: false, sql: company },
+  { version: 9, name: "streams", additive: true, sql: streams },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */

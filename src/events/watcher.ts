@@ -8,14 +8,14 @@ import { threadTopic } from "./event.js";
 const POLL_MS = 250;
 
 export interface Watch {
-  /** Resolves once the thread's log may have grown since the last call, or the signal has aborted. */
-  changed(signal: AbortSignal): Promise<void>;
+  /** Resolves once the thread's log may have grown since the last call, the signal has aborted or the time is up. */
+  changed(signal: AbortSignal, timeoutMs?: number): Promise<void>;
   close(): void;
 }
 
-/** Wakes readers when a thread's log grows. One query for all watched threads covers for lost notifications. */
+/** Wakes readers when a thread's log grows or its head moves. One query for all watched threads covers for lost notifications. */
 export class ThreadWatcher {
-  readonly #watched = new Map<string, { latches: Set<Latch>; lastSeq?: number }>();
+  readonly #watched = new Map<string, { latches: Set<Latch>; mark?: string }>();
   readonly #poll: Loop;
 
   constructor(
@@ -41,7 +41,7 @@ export class ThreadWatcher {
     entry.latches.add(latch);
     const unsubscribe = this.signals.subscribe(threadTopic(threadId), () => latch.raise());
     return {
-      changed: (signal) => latch.wait(signal),
+      changed: (signal, timeoutMs) => latch.wait(signal, timeoutMs),
       close: () => {
         unsubscribe();
         if (entry.latches.delete(latch) && entry.latches.size === 0) this.#watched.delete(threadId);
@@ -52,15 +52,15 @@ export class ThreadWatcher {
   async #check(): Promise<void> {
     const watched = [...this.#watched];
     if (watched.length === 0) return;
-    const rows = await this.db.query<{ thread_id: string; last_seq: number }>(
-      "SELECT thread_id, last_seq FROM tidemark.threads WHERE thread_id = ANY($1::uuid[])",
+    const rows = await this.db.query<{ thread_id: string; last_seq: number; head_id: string | null }>(
+      "SELECT thread_id, last_seq, head_id FROM tidemark.threads WHERE thread_id = ANY($1::uuid[])",
       [watched.map(([threadId]) => threadId)],
     );
-    const current = new Map(rows.map((row) => [row.thread_id, row.last_seq]));
+    const current = new Map(rows.map((row) => [row.thread_id, `${row.last_seq} ${row.head_id}`]));
     for (const [threadId, entry] of watched) {
-      const lastSeq = current.get(threadId) ?? -1;
-      if (lastSeq !== entry.lastSeq) for (const latch of entry.latches) latch.raise();
-      entry.lastSeq = lastSeq;
+      const mark = current.get(threadId) ?? "missing";
+      if (mark !== entry.mark) for (const latch of entry.latches) latch.raise();
+      entry.mark = mark;
     }
   }
 }

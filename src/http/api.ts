@@ -9,6 +9,7 @@ import { toFailure } from "./errors.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
 import { stateRoutes } from "./state-routes.js";
+import { streamRoutes } from "./stream-routes.js";
 import { liveResponse } from "./streaming.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
@@ -58,6 +59,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     .route("/assistants", assistantRoutes(services))
     .route("/threads", threadRoutes(services))
     .route("/threads", stateRoutes(services))
+    .route("/threads", streamRoutes(services))
     .route("/threads/:thread/runs", runRoutes(services))
     .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
     .route("/threads/:thread/checkpoints/:checkpoint/workspace", workspaceRoutes(services))

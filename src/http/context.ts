@@ -3,6 +3,8 @@ import type { Context } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
 import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
+import type { Replays } from "../events/replays.js";
+import type { ThreadLog } from "../events/thread-log.js";
 import type { Bundles } from "../executors/coding/bundles.js";
 import type { Log } from "../lifecycle/log.js";
 import type { Principal } from "../principal.js";
@@ -27,6 +29,8 @@ export interface Services {
   admission: Admission;
   cancellation: Cancellation;
   runs: Runs;
+  threadLog: ThreadLog;
+  replays: Replays;
   workspaces: Workspaces;
   bundles: Bundles;
   branching: Branching;

@@ -5,6 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
 import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import type { Environment } from "./context.js";
+import { routeUpgrades } from "./upgrades.js";
 
 /** How long open requests get to finish at shutdown. Streams that are cut then resume on another replica. */
 const CLOSE_GRACE_MS = 300;
@@ -20,6 +21,7 @@ export async function listen(api: Hono<Environment>, host: string, port: number)
   });
   // Longer than load balancers keep an idle connection, so that they never send a request into a closing one.
   const server = createServer({ keepAliveTimeout: 75_000 }, handle);
+  const upgrades = routeUpgrades(server, handle);
   try {
     await once(server.listen({ host, port, backlog: 4096 }), "listening");
   } catch (error) {
@@ -30,7 +32,11 @@ export async function listen(api: Hono<Environment>, host: string, port: number)
   return {
     url: `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
     close: async () => {
-      const cut = setTimeout(() => server.closeAllConnections(), CLOSE_GRACE_MS);
+      upgrades.close();
+      const cut = setTimeout(() => {
+        server.closeAllConnections();
+        upgrades.cut();
+      }, CLOSE_GRACE_MS);
       await once(server.close(), "close");
       clearTimeout(cut);
     },

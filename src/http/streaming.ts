@@ -1,4 +1,7 @@
+import type { RunError } from "../events/event.js";
+import type { Log } from "../lifecycle/log.js";
 import type { Call } from "./context.js";
+import { toFailure } from "./errors.js";
 
 /** The SDK gives a stream up after three missed beats. */
 const HEARTBEAT_MS = 5000;
@@ -54,4 +57,24 @@ export function liveResponse(c: Call, { headers, heartbeat, chunks, onDisconnect
   });
   const streaming = { "cache-control": "no-store", "x-accel-buffering": "no", "transfer-encoding": "chunked" };
   return new Response(body, { headers: { ...headers, ...streaming } });
+}
+
+export interface EventStream extends Pick<LiveBody, "chunks">, Partial<Pick<LiveBody, "headers" | "onDisconnect">> {
+  /** The last thing to send after a failure. The default is an `error` event. */
+  describe?(failure: RunError): string;
+}
+
+/** Server-sent events. While the database is out of reach the stream only ends, so that the client resumes it. */
+export function eventStream(c: Call, log: Log, { headers, chunks, onDisconnect, describe }: EventStream): Response {
+  return liveResponse(c, {
+    headers: { "content-type": "text/event-stream", ...headers },
+    heartbeat: ": heartbeat\n\n",
+    chunks,
+    onDisconnect: onDisconnect ?? (() => {}),
+    onError: (error) => {
+      const { body } = toFailure(error, log);
+      if (body.error === "DatabaseUnavailable") return undefined;
+      return describe?.(body) ?? `event: error\ndata: ${JSON.stringify(body)}\n\n`;
+    },
+  });
 }

@@ -1,0 +1,36 @@
+import { TidemarkError } from "../../errors.js";
+import type { ThreadRef } from "../../events/thread-log.js";
+import type { JsonObject } from "../../json.js";
+import type { Run } from "../../runs/rows.js";
+import type { Thread } from "../../threads/threads.js";
+import type { Call, Services } from "../context.js";
+import { CommandError, type Outcome } from "./replies.js";
+
+export interface Caller {
+  /** The command's request, or the handshake of its WebSocket. */
+  call: Call;
+  services: Services;
+  thread: ThreadRef;
+}
+
+export type Handler = (caller: Caller, params: JsonObject) => Promise<Outcome>;
+
+export function getThread({ call, services, thread }: Caller): Promise<Thread> {
+  return services.threads.get(call.var.principal, thread.threadId);
+}
+
+export function findThread(caller: Caller): Promise<Thread | undefined> {
+  return getThread(caller).catch((error) => {
+    if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
+    throw error;
+  });
+}
+
+/** The run in progress, or else the newest. */
+export async function currentRun({ services: { runs } }: Caller, thread: Thread): Promise<Run> {
+  const page = { limit: 1, offset: 0 };
+  const [running] = thread.status === "busy" ? await runs.list(thread, { ...page, status: "running" }) : [];
+  const run = running ?? (await runs.list(thread, page))[0];
+  if (!run) throw new CommandError("no_such_run", `Thread ${thread.thread_id} has had no run. Send run.start first.`);
+  return run;
+}

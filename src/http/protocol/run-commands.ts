@@ -1,0 +1,121 @@
+// The commands that make a run.
+import { z } from "zod";
+import { isJsonObject, type JsonObject } from "../../json.js";
+import type { Thread } from "../../threads/threads.js";
+import { check, id, jsonObject } from "../requests.js";
+import { runOptions, toSubmission } from "../run-options.js";
+import { type Caller, currentRun, findThread, getThread, type Handler } from "./caller.js";
+import { namespace } from "./filter.js";
+import { CommandError, type Outcome } from "./replies.js";
+
+/** What a client of the per-run stream gets if it joins such a run and names no modes. */
+const MODES = ["values", "updates", "messages-tuple", "tools", "custom", "tasks"];
+/** How long an answer waits for the run that has just asked its question to store its state. */
+const PAUSE_MS = 60_000;
+
+const answer = z.object({ interrupt_id: z.string().min(1).max(256), response: z.unknown() });
+const answers = z.object({ responses: z.array(answer).min(1).max(1000) });
+const redirection = z.object({
+  update: z.union([jsonObject, z.array(z.unknown())]).optional(),
+  goto: z.union([z.string(), jsonObject, z.array(z.union([z.string(), jsonObject]))]).optional(),
+});
+const injection = z.object({
+  namespace: namespace.default([]),
+  message: z.looseObject({ role: z.enum(["user", "system"]), content: z.string() }),
+});
+
+async function submit({ call, services, thread }: Caller, params: JsonObject): Promise<Outcome> {
+  const options = check(runOptions, { stream_mode: MODES, stream_subgraphs: true, ...params }, "params");
+  const store = await services.admission.prepare(call.var.principal, toSubmission(options, thread.threadId));
+  const [{ run_id }, before] = await services.replays.command(store);
+  return { result: { run_id }, before };
+}
+
+async function pendingAt({ services }: Caller, thread: Thread): Promise<{ ids: string[]; format?: string }> {
+  const { tasks, checkpoint } = await services.states.head(thread);
+  return { ids: tasks.flatMap((task) => task.interrupts.map(({ id }) => String(id))), format: checkpoint?.format };
+}
+
+/** Only `run.start` names an assistant. A copy of a thread has no runs, and still has this. */
+async function assistantOf(caller: Caller, thread: Thread): Promise<unknown> {
+  return thread.metadata.assistant_id ?? (await currentRun(caller, thread)).assistant_id;
+}
+
+/** Input for a paused graph is its answer. For a coding agent, messages are a new turn whatever is pending. */
+async function isAnswer(caller: Caller, { input, config }: JsonObject): Promise<boolean> {
+  const forks = isJsonObject(config) && isJsonObject(config.configurable) && config.configurable.checkpoint_id;
+  const thread = input === undefined || forks ? undefined : await findThread(caller);
+  if (thread?.status !== "interrupted") return false;
+  const { ids, format } = await pendingAt(caller, thread);
+  const keys = isJsonObject(input) ? Object.keys(input) : [];
+  if (ids.length === 0 || (format !== "graph" && keys.includes("messages"))) return false;
+  if (ids.length === 1 || keys.some((key) => ids.includes(key))) return true;
+  const message = `${ids.length} interrupts are pending, and this input names none. Answer them with input.respond.`;
+  throw new CommandError("invalid_argument", message);
+}
+
+export const startRun: Handler = async (caller, { multitaskStrategy, input, ...params }) => {
+  const work = (await isAnswer(caller, { input, ...params })) ? { command: { resume: input } } : { input };
+  return submit(caller, { multitask_strategy: multitaskStrategy, ...params, ...work, if_not_exists: "create" });
+};
+
+/** A client hears of an interrupt just before its run has stored it. */
+async function oncePaused(caller: Caller): Promise<Thread> {
+  const { runs, threadLog } = caller.services;
+  const thread = await getThread(caller);
+  if (thread.status !== "busy") return thread;
+  const run = await currentRun(caller, thread);
+  const { done: askedNothing } = await threadLog.read(run, "input.requested").next();
+  const patience = AbortSignal.timeout(PAUSE_MS);
+  if (!askedNothing) {
+    await runs.ended(run, patience).catch((error) => {
+      if (!patience.aborted) throw error;
+    });
+  }
+  return getThread(caller);
+}
+
+export const respond: Handler = async (caller, params) => {
+  const { config, context, metadata, strict_resume } = params;
+  const given = "responses" in params ? check(answers, params, "params").responses : [check(answer, params, "params")];
+  const thread = await oncePaused(caller);
+  const { ids } = await pendingAt(caller, thread);
+  const unknown = given.find(({ interrupt_id }) => !ids.includes(interrupt_id));
+  // With `strict_resume` it is the run that fails, and in a form from which clients restore what is pending.
+  if (unknown && !strict_resume) {
+    const pending = ids.length > 0 ? `Pending: ${ids.slice(0, 20).join(", ")}.` : "None is.";
+    throw new CommandError("no_such_interrupt", `Interrupt ${unknown.interrupt_id} is not pending. ${pending}`);
+  }
+  const resume = Object.fromEntries(given.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
+  return submit(caller, {
+    ...{ assistant_id: await assistantOf(caller, thread), config, context, metadata },
+    command: { resume, ...check(redirection, params, "params") },
+    // A run that is ahead of this one may answer the same interrupt.
+    strict_resume: strict_resume ?? (thread.status === "busy" || undefined),
+  });
+};
+
+/** A run cannot take input while it works, so the message is a run of its own, queued behind the others. */
+export const inject: Handler = async (caller, params) => {
+  const { namespace: path, message } = check(injection, params, "params");
+  if (path.length > 0) throw new CommandError("not_supported", "Only the root namespace, [], takes a message.");
+  const assistant_id = await assistantOf(caller, await getThread(caller));
+  const { call, services, thread } = caller;
+  const options = check(runOptions, { assistant_id, input: { messages: [message] } }, "params");
+  const { last: before } = await services.threadLog.bounds(thread);
+  const { run_id } = await services.admission.submit(call.var.principal, toSubmission(options, thread.threadId));
+  return { result: { run_id }, before };
+};
+
+export const fork: Handler = async (caller, params) => {
+  const { checkpoint_id } = check(z.object({ checkpoint_id: id }), params, "params");
+  const thread = await getThread(caller);
+  const assistant_id = await assistantOf(caller, thread);
+  const { result, before } = await submit(caller, {
+    assistant_id,
+    checkpoint_id,
+    input: params.input,
+    config: params.config,
+  });
+  return { result: { ...result, thread_id: thread.thread_id }, before };
+};

@@ -1,0 +1,153 @@
+import { randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { WebSocket } from "ws";
+import { z } from "zod";
+import { TidemarkError } from "../../errors.js";
+import { toFailure } from "../errors.js";
+import { check, parseJson } from "../requests.js";
+import type { Caller } from "./caller.js";
+import { type Command, command, execute } from "./commands.js";
+import { filter } from "./filter.js";
+import { CommandError, failure, type Outcome, success } from "./replies.js";
+import { type Subscription, subscribe, subscribedEvents } from "./subscriptions.js";
+
+const MAX_SUBSCRIPTIONS = 100;
+/** Beyond this, nothing more is read from the log or from the client until the client has caught up. */
+const MAX_UNSENT_BYTES = 1024 * 1024;
+const PING_MS = 15_000;
+/** A client that has neither answered a ping nor taken what was sent for this long is dropped. */
+const SILENCE_MS = 60_000;
+/**
+ * A client passes each event to all of its subscriptions that match, even those that it is still making. Those that it
+ * makes together must therefore start together, or one would hear of a run's end before its output.
+ */
+const GATHER_MS = 20;
+
+const unsubscription = z.object({ subscription_id: z.string() });
+const reconnection = z.object({
+  last_event_id: z.string().optional(),
+  subscriptions: z.array(z.string()).max(MAX_SUBSCRIPTIONS).optional(),
+});
+
+/** The thread protocol on one WebSocket. Commands are carried out one at a time, in the order that they came. */
+export class ProtocolSocket {
+  readonly #subscriptions = new Map<string, Subscription>();
+  #sender: { stop: AbortController; stopped: Promise<void> } | undefined;
+  #commands: Promise<void> = Promise.resolve();
+  #waiting = 0;
+  #heardAt = Date.now();
+
+  constructor(
+    private readonly socket: WebSocket,
+    private readonly caller: Caller,
+  ) {}
+
+  start(): void {
+    const { socket } = this;
+    const pings = setInterval(
+      () => (Date.now() - this.#heardAt > SILENCE_MS ? socket.terminate() : socket.ping()),
+      PING_MS,
+    );
+    socket.on("message", (data) => this.#receive(data as Buffer));
+    socket.on("pong", () => this.#heard());
+    // The library has closed the socket with a code that names the fault.
+    socket.on("error", () => {});
+    socket.once("close", () => {
+      clearInterval(pings);
+      this.#sender?.stop.abort();
+    });
+  }
+
+  #heard(): void {
+    this.#heardAt = Date.now();
+  }
+
+  #receive(message: Buffer): void {
+    this.#heard();
+    this.#waiting++;
+    this.socket.pause();
+    this.#commands = this.#commands.then(async () => {
+      await this.#send(await this.#answer(message));
+      this.#startSending();
+      if (--this.#waiting === 0) this.socket.resume();
+    });
+  }
+
+  async #answer(message: Buffer): Promise<object> {
+    let id: number | null = null;
+    try {
+      const asked = parseJson(message, command);
+      id = asked.id;
+      const outcome = await (asked.method.startsWith("subscription.")
+        ? this.#change(asked)
+        : execute(this.caller, asked));
+      return success(id, this.caller.thread.threadId, outcome);
+    } catch (error) {
+      return failure(id, error, this.caller.services.log);
+    }
+  }
+
+  /** Sending stops first, so that no new event reaches a subscription before its reply and its replay. */
+  async #change(asked: Command): Promise<Outcome> {
+    const { services, thread } = this.caller;
+    const { method, params } = asked;
+    this.#sender?.stop.abort();
+    await this.#sender?.stopped;
+    this.#sender = undefined;
+    const { last: before } = await services.threadLog.bounds(thread);
+    if (method === "subscription.subscribe") {
+      if (this.#subscriptions.size >= MAX_SUBSCRIPTIONS) {
+        const message = `A WebSocket holds at most ${MAX_SUBSCRIPTIONS} subscriptions. Unsubscribe from one first.`;
+        throw new TidemarkError("TooManySubscriptions", "too-many", message);
+      }
+      const subscription_id = randomUUID();
+      const wanted = check(filter, params, "params");
+      this.#subscriptions.set(subscription_id, await subscribe(services, thread, wanted, "websocket"));
+      return { result: { subscription_id }, before };
+    }
+    if (method === "subscription.unsubscribe") {
+      const { subscription_id } = check(unsubscription, params, "params");
+      if (this.#subscriptions.delete(subscription_id)) return { result: {}, before };
+      throw new CommandError("no_such_subscription", "This WebSocket has no subscription with that id.");
+    }
+    if (method !== "subscription.reconnect") return execute(this.caller, asked);
+    return { result: { restored: this.#rewind(check(reconnection, params, "params")) }, before };
+  }
+
+  /** Subscriptions end with their socket, so only this one's can be taken back to an event. */
+  #rewind({ last_event_id, subscriptions: ids }: z.infer<typeof reconnection>): boolean {
+    const chosen = (ids ?? [...this.#subscriptions.keys()]).map((id) => this.#subscriptions.get(id));
+    if (chosen.length === 0 || !chosen.every((subscription) => subscription !== undefined)) return false;
+    if (last_event_id === undefined) return true;
+    const [, seq] = /^(?:synth:)?[0-9a-f-]{36}:(\d{1,15})$/.exec(last_event_id) ?? [];
+    if (seq === undefined) return false;
+    for (const subscription of chosen) subscription.place = { after: Number(seq), fromRun: 0 };
+    return true;
+  }
+
+  #startSending(): void {
+    if (this.#sender || this.socket.readyState !== this.socket.OPEN) return;
+    const { services, thread } = this.caller;
+    const stop = new AbortController();
+    const send = async (): Promise<void> => {
+      await sleep(GATHER_MS, undefined, { signal: stop.signal });
+      for await (const events of subscribedEvents(services, thread, [...this.#subscriptions.values()], stop.signal)) {
+        for (const event of events) await this.#send(event);
+      }
+    };
+    const stopped = send().catch((error) => {
+      if (stop.signal.aborted) return;
+      // Clients read such a code as an HTTP status, and reconnect after a 5xx.
+      const { status, body } = toFailure(error, services.log);
+      this.socket.close(4000 + status, body.error);
+    });
+    this.#sender = { stop, stopped };
+  }
+
+  async #send(message: object): Promise<void> {
+    const written = new Promise((resolve) => this.socket.send(JSON.stringify(message), resolve));
+    if (this.socket.bufferedAmount <= MAX_UNSENT_BYTES) return;
+    await written;
+    this.#heard();
+  }
+}

@@ -1,0 +1,47 @@
+// The commands that only read.
+import { z } from "zod";
+import { isJsonObject } from "../../json.js";
+import { check, id, page } from "../requests.js";
+import { type Caller, currentRun, getThread, type Handler } from "./caller.js";
+import { namespace } from "./filter.js";
+import { CommandError, type Outcome } from "./replies.js";
+import { agentTree } from "./tree.js";
+
+const stateQuery = z.object({ namespace: namespace.default([]), keys: z.array(z.string()).optional() });
+const historyQuery = z.object({ namespace: namespace.default([]), limit: page.limit, before: id.optional() });
+const treeQuery = z.object({ run_id: z.string().optional() });
+
+/** The cursor is taken first, so that the result holds at least everything up to it. */
+async function reading({ services, thread }: Caller, read: () => Promise<object>): Promise<Outcome> {
+  const { last: before } = await services.threadLog.bounds(thread);
+  return { result: await read(), before };
+}
+
+export const getState: Handler = (caller, params) =>
+  reading(caller, async () => {
+    const { namespace: path, keys } = check(stateQuery, params, "params");
+    if (path.length > 0) throw new CommandError("no_such_namespace", "No.");
+    const { values, checkpoint } = await caller.services.states.head(await getThread(caller));
+    const chosen = keys && isJsonObject(values) && Object.entries(values).filter(([key]) => keys.includes(key));
+    return {
+      values: chosen ? Object.fromEntries(chosen) : values,
+      checkpoint: checkpoint && { id: checkpoint.checkpointId, ns: "" },
+    };
+  });
+
+export const listCheckpoints: Handler = (caller, params) =>
+  reading(caller, async () => {
+    const query = check(historyQuery, params, "params");
+    const found = await caller.services.states.checkpoints(await getThread(caller), query);
+    return { checkpoints: found.map((row) => ({ id: row.checkpointId, timestamp: row.createdAt, step: 0 })) };
+  });
+
+export const getTree: Handler = (caller, params) =>
+  reading(caller, async () => {
+    const { call, services, thread } = caller;
+    const { run_id } = check(treeQuery, params, "params");
+    const run = await (run_id === undefined
+      ? currentRun(caller, await getThread(caller))
+      : services.runs.get(call.var.principal, thread.threadId, run_id));
+    return { tree: await agentTree(services.threadLog, run) };
+  });

@@ -1,0 +1,115 @@
+import { isRunLifecycle } from "../../events/event.js";
+import type { Replay } from "../../events/replays.js";
+import type { ThreadEntry, ThreadRef } from "../../events/thread-log.js";
+import type { Services } from "../context.js";
+import { type ProtocolEvent, standIn, toProtocol } from "./events.js";
+import { type Filter, loggedChannels, matches, watchesOnly } from "./filter.js";
+import { withdrawals } from "./withdrawal.js";
+
+export interface Subscription {
+  filter: Filter;
+  /** Its `after` moves on as events are sent. */
+  place: Replay;
+}
+
+/**
+ * On a WebSocket an answer to an interrupt arrives before the subscriptions that are made with it. Over HTTP they race,
+ * so there a paused run's output is held back like any other. Its interrupts never are.
+ */
+export async function subscribe(
+  { replays }: Services,
+  thread: ThreadRef,
+  filter: Filter,
+  transport: "sse" | "websocket",
+): Promise<Subscription> {
+  if (filter.since !== undefined) return { filter, place: { after: filter.since, fromRun: 0 } };
+  const place = await replays.plan(thread);
+  const atOnce = place.unlessFollowed?.paused && (transport === "websocket" || watchesOnly(filter));
+  return { filter, place: atOnce ? { ...place, unlessFollowed: undefined } : place };
+}
+
+type RunEntry = Extract<ThreadEntry, { run: unknown }>;
+
+/** Turns the entries of one pass over the log into events. */
+class Translator {
+  /** The run that is in progress, as far as this reader has seen. */
+  #open: string | undefined;
+  #takenOver = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly threadId: string,
+  ) {}
+
+  async events(entry: RunEntry): Promise<ProtocolEvent[]> {
+    const { run } = entry;
+    if (entry.type === "erased") {
+      this.#open = undefined;
+      return [standIn(run, "erased", new Date(), { event: "interrupted", status: "interrupted" })];
+    }
+    if (entry.type === "gap") {
+      this.#open = run.runId;
+      return [standIn(run, `gap:${entry.through}`, entry.at, { event: "running", evicted_through: entry.through })];
+    }
+    const { event } = entry;
+    const wire = toProtocol(event, run);
+    if (!wire) return [];
+    if (isRunLifecycle(event)) {
+      // A queued run was cancelled. Clients would take that for the end of the one in progress.
+      if (event.attempt === 0 && this.#open) return [];
+      this.#open = event.data.status ? undefined : run.runId;
+      this.#takenOver = !event.data.status && event.attempt > 1;
+      return [wire];
+    }
+    this.#open = run.runId;
+    if (!this.#takenOver || event.channel !== "values") return [wire];
+    this.#takenOver = false;
+    return [...(await withdrawals(this.services.threadLog, this.threadId, event)), wire];
+  }
+}
+
+/**
+ * Yields the events that any of one connection's subscriptions is due, each once and in the log's order, until the
+ * signal aborts. Whatever it yields counts as sent.
+ */
+export async function* subscribedEvents(
+  services: Services,
+  thread: ThreadRef,
+  subscriptions: Subscription[],
+  signal: AbortSignal,
+): AsyncGenerator<ProtocolEvent[]> {
+  const { threadLog, replays } = services;
+  const starts = await Promise.all(subscriptions.map(({ place }) => replays.settle(thread, place, signal)));
+  if (signal.aborted || subscriptions.length === 0) return;
+  for (const [index, subscription] of subscriptions.entries()) subscription.place = starts[index] as Replay;
+
+  const after = Math.min(...starts.map((start) => start.after));
+  const channels = subscriptions.flatMap(({ filter }) => loggedChannels(filter));
+  // A takeover shows by its values.
+  if (channels.includes("messages")) channels.push("values");
+  const translator = new Translator(services, thread.threadId);
+  let watched: string | undefined;
+  for await (const entry of threadLog.follow(thread, { after, channels, signal })) {
+    if (entry.type === "current") continue;
+    if (entry.type === "deleted") {
+      for (const { place } of subscriptions) place.after = 0;
+      continue;
+    }
+    const { runId, position } = entry.run;
+    const seq = entry.type === "event" ? entry.event.seq : entry.type === "gap" ? entry.through : undefined;
+    const due = subscriptions.filter(({ place }) => position >= place.fromRun && (seq ?? Infinity) > place.after);
+    if (due.length === 0) continue;
+    const events = await translator.events(entry);
+    const reads = due.some(({ filter }) => !watchesOnly(filter));
+    if (reads && watched !== runId) await replays.watching(runId);
+    if (reads) watched = runId;
+    if (signal.aborted) return;
+    // Noted before the end is sent, so that whatever its reader does next finds the note.
+    if (reads && entry.type === "event" && isRunLifecycle(entry.event) && entry.event.data.status) {
+      await replays.delivered(runId);
+    }
+    for (const { place } of due) place.after = seq ?? place.after;
+    const wanted = events.filter((event) => due.some(({ filter }) => matches(filter, event)));
+    if (wanted.length > 0) yield wanted;
+  }
+}

@@ -1,0 +1,75 @@
+// A WebSocket's handshake goes through the same routes and access checks as any request. A route then accepts it.
+import { type IncomingMessage, type RequestListener, type Server, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { type WebSocket, WebSocketServer } from "ws";
+import { TidemarkError } from "../errors.js";
+import type { Call } from "./context.js";
+
+/** The same as for a request's body. */
+const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
+const GOING_AWAY = 1001;
+
+const handshakes = new WeakMap<IncomingMessage, (opened: (socket: WebSocket) => void) => void>();
+
+export interface Upgrades {
+  /** Asks every client to go elsewhere. */
+  close(): void;
+  /** Ends the connections that are left. */
+  cut(): void;
+}
+
+/** Some clients offer HTTP/2 with every request. The offer is declined by parsing the request again without it. */
+function decline(server: Server, request: IncomingMessage, socket: Socket, head: Buffer): void {
+  const lines = [`${request.method} ${request.url} HTTP/${request.httpVersion}`];
+  for (const [name, values = []] of Object.entries(request.headersDistinct)) {
+    if (name !== "upgrade") lines.push(...values.map((value) => `${name}: ${value}`));
+  }
+  socket.unshift(Buffer.concat([Buffer.from(`${lines.join("\r\n")}\r\n\r\n`, "latin1"), head]));
+  server.emit("connection", socket);
+}
+
+export function routeUpgrades(server: Server, handle: RequestListener): Upgrades {
+  const webSockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES });
+  const sockets = new Set<Socket>();
+  server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const isHandshake = request.method === "GET" && request.headers.upgrade?.toLowerCase() === "websocket";
+    if (!isHandshake) return decline(server, request, socket, head);
+    sockets.add(socket);
+    socket.on("error", () => socket.destroy()).once("close", () => sockets.delete(socket));
+    const response = new ServerResponse(request);
+    response.shouldKeepAlive = false;
+    try {
+      response.assignSocket(socket);
+    } catch {
+      // It was sent behind a request that is still being answered.
+      return void socket.destroy();
+    }
+    response.once("finish", () => socket.destroySoon());
+    handshakes.set(request, (opened) => {
+      response.detachSocket(socket);
+      webSockets.handleUpgrade(request, socket, head, opened);
+    });
+    handle(request, response);
+  });
+  return {
+    close: () => {
+      webSockets.close();
+      for (const client of webSockets.clients) client.close(GOING_AWAY, "The server is shutting down.");
+    },
+    cut: () => {
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+/** Completes the handshake that this request is. */
+export function acceptWebSocket(c: Call, opened: (socket: WebSocket) => void): Response {
+  const accept = handshakes.get(c.env.incoming);
+  if (!accept) {
+    const message = "GET here opens a WebSocket, and this request is no handshake. Use POST for server-sent events.";
+    throw new TidemarkError("InvalidRequest", "malformed", message);
+  }
+  accept(opened);
+  return RESPONSE_ALREADY_SENT;
+}
