@@ -1,7 +1,7 @@
 // The environment for tests: nothing in it leads to the developer's accounts, settings or data.
 
 const PRIVATE =
-  /^(ANTHROPIC_|CLAUDE|OPENAI_|CODEX_|AWS_|GOOGLE_|LANG(SMITH|CHAIN|GRAPH)_|TIDEMARK_|MINIO_|OTEL_|PG|GIT_|XDG_|(GH|GITHUB|GITHUB_READ)_TOKEN$)/;
+  /^(ANTHROPIC_|CLAUDE|OPENAI_|CODEX_|AWS_|GOOGLE_|LANG(SMITH|CHAIN|GRAPH)_|TIDEMARK_|DOCKER_|MINIO_|OTEL_|PG|GIT_|XDG_|(GH|GITHUB|GITHUB_READ)_TOKEN$)/;
 
 /**
  * It has no model key, so a test that forgets its scripted endpoint cannot call a vendor.
@@ -18,6 +18,8 @@ export function isolatedEnvironment(inherited, home) {
   return {
     ...kept,
     HOME: home,
+    // Unset, this would mean the machine's own engine.
+    DOCKER_HOST: `unix://${home}/no-engine.sock`,
     AWS_ACCESS_KEY_ID: "made-up-key",
     AWS_SECRET_ACCESS_KEY: "made-up-secret",
     AWS_EC2_METADATA_DISABLED: "true",

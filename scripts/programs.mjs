@@ -1,7 +1,17 @@
 // Finds the system programs that the project needs, and gets the missing ones from apt or conda-forge.
 // `node scripts/programs.mjs NAME...` does so and prints the folders to add to PATH.
 import { spawnSync } from "node:child_process";
-import { accessSync, constants, existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import {
+  accessSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { delimiter, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
@@ -110,6 +120,28 @@ export function findProgram(name) {
 export function commandPath(name, command) {
   if (!findProgram(name)) ensurePrograms([name]);
   return join(findProgram(name) ?? "", command);
+}
+
+/**
+ * Unpacks Debian's packages without installing them, for a daemon that installing would start, such as Docker's.
+ * @param {string} name
+ * @param {string[]} packages
+ * @returns {string} The folder that stands for `/`.
+ */
+export function unpackedPackages(name, packages) {
+  const folder = join(ROOT, ".tools", name);
+  if (existsSync(folder)) return folder;
+  mkdirSync(join(ROOT, ".tools"), { recursive: true });
+  const staging = mkdtempSync(`${folder}-`);
+  try {
+    if (process.getuid?.() === 0) warnOnFailure(() => run("apt-get", ["-qq", "update"]));
+    const script = 'cd "$1"; shift; apt-get -qq download "$@"; for deb in *.deb; do dpkg -x "$deb" root; done';
+    run("sh", ["-ec", script, "sh", staging, ...packages]);
+    if (!existsSync(folder)) renameSync(join(staging, "root"), folder);
+  } finally {
+    rmSync(staging, { recursive: true, force: true });
+  }
+  return folder;
 }
 
 /**

@@ -6,6 +6,8 @@ export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./
 export { S3CheckpointStore, type S3CheckpointStoreOptions } from "./checkpoints/stores/s3.js";
 export type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoints/stores/store.js";
 export { Workspace, type WorkspaceOptions } from "./checkpoints/workspace.js";
+export type { NetworkConfig, RouteConfig } from "./config/sections/network.js";
+export type { ResourceLimits, SandboxConfig } from "./config/sections/sandbox.js";
 export {
   type AgentConfig,
   type ClaudeAgentConfig,
@@ -14,7 +16,6 @@ export {
   commandAgent,
   defineConfig,
   type RepositoryConfig,
-  type SandboxConfig,
   type TidemarkConfig,
 } from "./config/types.js";
 export {
@@ -25,7 +26,10 @@ export {
   TidemarkError,
 } from "./errors.js";
 export { type ClaudeModel, claude } from "./models/claude.js";
+export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";
 export { type BubblewrapOptions, BubblewrapSandbox } from "./sandbox/bubblewrap.js";
+export { DEFAULT_DOCKERFILE } from "./sandbox/docker/default-image.js";
+export { type DockerOptions, DockerSandbox } from "./sandbox/docker/docker.js";
 export type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./sandbox/provider.js";
 export type { Entry, Snapshot } from "./snapshots/types.js";

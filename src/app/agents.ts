@@ -1,5 +1,3 @@
-import { realpathSync } from "node:fs";
-import { join } from "node:path";
 import type { AgentSettings, Settings } from "../config/schema.js";
 import { claudeHarness } from "../executors/coding/claude.js";
 import { commandHarness } from "../executors/coding/command.js";
@@ -10,9 +8,8 @@ import type { Log } from "../lifecycle/log.js";
 import { DEFAULT_ACCESS } from "../models/access.js";
 import { git } from "../repository/git.js";
 import type { Executor } from "../runs/executor.js";
-import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
-import type { SandboxProvider } from "../sandbox/provider.js";
 import { modelAccessFor } from "./models.js";
+import type { Sandboxes } from "./sandboxes.js";
 
 export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv, access = DEFAULT_ACCESS): Harness {
   return agent.type === "claude" ? claudeHarness(agent, env, access) : commandHarness(agent.command);
@@ -24,23 +21,17 @@ export async function checkAgent({ repository }: AgentSettings, harness: Harness
   if (repository) await git(["version"], { cwd: "/", signal: AbortSignal.timeout(60_000) });
 }
 
-/** `projectDirectory` is hidden along with the data, because configuration and .env files hold secrets. */
-export function defaultSandbox(dataDir: string, projectDirectory: string, alsoHidden: string[] = []): SandboxProvider {
-  const hidden = [dataDir, realpathSync(projectDirectory), process.cwd(), ...alsoHidden];
-  return new BubblewrapSandbox({ directory: join(dataDir, "work", "copies"), hidden });
-}
-
 /** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
 export async function createExecutors(
   { agents, graphs, budget }: Settings,
-  parts: CodingParts,
+  { sandboxes, ...parts }: CodingParts & { sandboxes: Sandboxes },
   { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
 ): Promise<Map<string, Executor>> {
   const executors = new Map<string, Executor>();
   for (const [name, agent] of Object.entries(agents)) {
     const harness = harnessFor(agent, env, modelAccessFor(name, agent, { budget }, { db: parts.storage.db, log }));
     if (works) await checkAgent(agent, harness);
-    executors.set(name, new CodingExecutor(agent, harness, parts));
+    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), parts));
   }
   for (const [name, source] of Object.entries(graphs)) {
     executors.set(name, await GraphExecutor.load(name, source, directory));

@@ -1,8 +1,5 @@
-import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { storeFromUrl } from "../checkpoints/stores/from-url.js";
 import { findConfig, type LoadedConfig, loadConfig } from "../config/load.js";
 import { parseConfig, type Settings } from "../config/schema.js";
@@ -13,10 +10,9 @@ import { messageOf } from "../errors.js";
 import { GraphExecutor } from "../executors/graph/executor.js";
 import { SILENT } from "../lifecycle/log.js";
 import { describeClaude } from "../models/claude-endpoint.js";
-import { Sandbox } from "../sandbox/sandbox.js";
-import { DEFAULT_LIMITS } from "../snapshots/types.js";
-import { checkAgent, defaultSandbox, harnessFor } from "./agents.js";
+import { checkAgent, harnessFor } from "./agents.js";
 import { DEFAULT_DATA_DIR } from "./backend.js";
+import { sandboxFindings } from "./sandbox-diagnosis.js";
 import { checkOptions, type ServerOptions } from "./server.js";
 
 export interface Finding {
@@ -35,23 +31,6 @@ async function examine(
     return { subject, status: "ok", detail: await check() };
   } catch (error) {
     return { subject, status: failure, detail: messageOf(error) };
-  }
-}
-
-/** Starts a real sandbox, and takes a checkpoint in it. */
-async function trySandbox(): Promise<string> {
-  const scratch = await mkdtemp(join(tmpdir(), "tidemark-doctor-"));
-  try {
-    const folder = { exclude: [], limits: DEFAULT_LIMITS };
-    const sandbox = await Sandbox.start(defaultSandbox(scratch, "."), {
-      ...{ volume: randomUUID(), files: [], toolchains: [], folders: { workspace: folder, state: folder } },
-      packs: { put: async () => {}, read: () => Promise.reject(new Error("There is nothing to read.")) },
-      signal: AbortSignal.timeout(60_000),
-    });
-    await sandbox.capture(undefined, true).finally(() => sandbox.stop());
-    return "bubblewrap starts, and a checkpoint can be taken in it";
-  } finally {
-    await rm(scratch, { recursive: true, force: true });
   }
 }
 
@@ -104,7 +83,7 @@ export async function* diagnose(file: string | undefined, options: ServerOptions
   yield examine("Database", () => tryDatabase(options));
   if (!loaded || Object.keys(settings.agents).length > 0) {
     yield examine("Checkpoint store", () => tryStore(options.checkpointStore ?? settings.checkpoints.store));
-    yield examine("Sandbox", trySandbox, options.role === "api" ? "warning" : "problem");
+    yield* sandboxFindings(settings, options.role === "api" ? "warning" : "problem");
     if (process.getuid?.() === 0) {
       yield {
         subject: "User",

@@ -1,6 +1,5 @@
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import pino from "pino";
 import { Assistants } from "../assistants/assistants.js";
 import { isLoopback } from "../config/loopback.js";
@@ -27,13 +26,12 @@ import { Queue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
 import { Worker } from "../runs/worker.js";
 import { Workspaces } from "../runs/workspaces.js";
-import type { SandboxProvider } from "../sandbox/provider.js";
-import { WorkingCopies } from "../sandbox/working-copies.js";
 import { Branching } from "../threads/branching.js";
 import { ThreadStates } from "../threads/states.js";
 import { Threads } from "../threads/threads.js";
-import { createExecutors, defaultSandbox } from "./agents.js";
+import { createExecutors } from "./agents.js";
 import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
+import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_PORT = 7420;
@@ -42,7 +40,7 @@ export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 
 const THREAD_DELETED_TOPIC = "deletions";
 
-export interface ServerOptions extends DataOptions {
+export interface ServerOptions extends DataOptions, SandboxServerOptions {
   host?: string;
   /** The default is 7420, and 0 takes a free port. */
   port?: number;
@@ -58,8 +56,6 @@ export interface ServerOptions extends DataOptions {
   directory?: string;
   /** Where keys and model addresses are read from. The default is `process.env`. */
   env?: NodeJS.ProcessEnv;
-  /** Starts every sandbox, in place of bubblewrap. */
-  sandboxProvider?: SandboxProvider;
   /** A level for JSON logs on standard error, or a logger of your own. The default is `info`. */
   log?: (typeof LOG_LEVELS)[number] | Log;
 }
@@ -122,21 +118,24 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     teardown,
   );
   await migrate(db);
-  const { location } = storage.store;
-  const provider =
-    options.sandboxProvider ??
-    defaultSandbox(folder.path, directory, location.startsWith("file:") ? [fileURLToPath(location)] : []);
-  const records = join(folder.path, "work", "clean");
-  const copies = new WorkingCopies({ provider, directory: records, maxBytes: settings.worker.workingCopyBytes, log });
+  const sandboxes = createSandboxes(settings, options, {
+    folder,
+    directory,
+    location: storage.store.location,
+    env,
+    log,
+  });
+  const { copies, throwaways } = sandboxes;
   const scratch = join(folder.path, "work", "scratch");
   await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
   const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
   const executors = await createExecutors(
     settings,
-    { storage, provider, copies, repository },
+    { storage, sandboxes, copies, repository },
     { env, directory, works, log },
   );
-  if (sandboxed && works) await provider.check();
+  teardown.add(() => copies.stop());
+  await sandboxes.open(works);
   if (sandboxed) await storage.store.open().then(() => binding.bind());
   if (sandboxed) await collector.setDelay(settings.checkpoints.deleteAfterSeconds);
 
@@ -158,12 +157,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
 
   await assistants.register();
   signals.start();
-  const background = [
-    watcher,
-    queue,
-    ...(sandboxed ? [collector] : []),
-    ...(sandboxed && works ? [copies, tidyCopies] : []),
-  ];
+  const background = [watcher, queue, ...(sandboxed ? [collector] : []), ...(sandboxed && works ? [tidyCopies] : [])];
   for (const service of background) {
     teardown.add(() => service.stop());
     await service.start();
@@ -180,9 +174,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),
       workspaces: new Workspaces(storage, scratch),
-      bundles: new Bundles(provider, [
-        ...new Set(Object.values(settings.agents).flatMap((agent) => agent.sandbox.toolchains)),
-      ]),
+      bundles: new Bundles(db, throwaways, settings.agents),
       branching: new Branching(db),
     },
     { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },

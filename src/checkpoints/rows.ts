@@ -6,12 +6,13 @@ import type { Snapshot } from "../snapshots/types.js";
 
 /**
  * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
+ * - `setup`: what an agent's setup command left, before the thread's first turn.
  * - `step`: taken in the middle of a run.
  * - `turn`: a run succeeded with no interrupt pending.
  * - `paused`: a run succeeded and waits for an answer.
  * - `partial`: the last step of a run that failed or was cancelled.
  */
-export type CheckpointKind = "origin" | "step" | "turn" | "paused" | "partial";
+export type CheckpointKind = "origin" | "setup" | "step" | "turn" | "paused" | "partial";
 
 export interface PendingTask {
   id: string;

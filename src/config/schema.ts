@@ -1,5 +1,3 @@
-import { statSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import { ConfigurationError } from "../errors.js";
@@ -7,6 +5,7 @@ import { isJsonObject } from "../json.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
+import { sandbox } from "./sections/sandbox.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
 import type { TidemarkConfig, TokenSource } from "./types.js";
 
@@ -18,23 +17,6 @@ const count = z.int({ error: "must be a whole number, written without quotes or 
 const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
 const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
 const name = z.string().regex(/^\w[\w.-]{0,99}$/, "a name is up to 100 letters, digits, dots, dashes and underscores.");
-
-const toolchain = text
-  .refine(isAbsolute, { error: "must be an absolute path.", abort: true })
-  .transform((path) => resolve(path))
-  .refine((path) => !/^\/($|(proc|dev|sys|workspace|state)(\/|$))/.test(path), "a sandbox cannot be shown this folder.")
-  .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
-
-const sandbox = section({
-  type: choice(["auto", "bubblewrap"]).default("auto"),
-  retainCheckpoints: count.nullable().default(3),
-  maxBytes: count.optional(),
-  maxEntries: count.optional(),
-  maxOutputBytes: count.optional(),
-  exclude: z.array(text).default([]),
-  toolchains: z.array(toolchain).default([]),
-  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, "this is not a variable's name."), text).default({}),
-});
 
 const repository = section({
   url: z.string(),
@@ -136,7 +118,7 @@ const schema = section({
   events: section({ maxCount: count.default(50_000), maxBytes: count.default(64 * 1024 ** 2) }).prefault({}),
 }).superRefine(({ agents, graphs }, context) => {
   for (const [key, { repository, sandbox }] of Object.entries(agents)) {
-    for (const variable of Object.keys(sandbox.env).filter(
+    for (const variable of [...Object.keys(sandbox.env), ...sandbox.passEnv].filter(
       (variable) => repository && [...GIT_TOKENS, repository.tokenVariable].includes(variable),
     )) {
       const message =

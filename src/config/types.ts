@@ -3,25 +3,7 @@ import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
-
-export interface SandboxConfig {
-  /** `auto`, the default, picks the first that works. */
-  type?: "auto" | "bubblewrap";
-  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
-  retainCheckpoints?: number | null;
-  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
-  maxBytes?: number;
-  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
-  maxEntries?: number;
-  /** The most that the harness may print in one turn. The default is 4 MiB for a command and 256 MiB for Claude. */
-  maxOutputBytes?: number;
-  /** Gitignore patterns for what checkpoints leave out. */
-  exclude?: string[];
-  /** Host folders that agents can read. Each one's `bin`, or else the folder itself, goes on the PATH. */
-  toolchains?: string[];
-  /** Variables for the agent. It can read them, so put no secret here. */
-  env?: Record<string, string>;
-}
+import type { SandboxConfig } from "./sections/sandbox.js";
 
 /** Called at each first checkout, for the repository and for each submodule on its host. */
 export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;

@@ -1,5 +1,6 @@
 // The one program that a sandbox provider starts. It talks to the host on standard input and output.
 import { once } from "node:events";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:net";
 import { Duplex } from "node:stream";
 import { messageOf } from "../errors.js";
@@ -41,7 +42,7 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
   switch (request.op) {
     case "start":
       folders = new Folders(request.folders, host, freezer);
-      return;
+      return readFile("/proc/sys/kernel/random/boot_id", "latin1").catch(() => "");
     case "spawn":
       // The program starts first, since the snapshot engine's thread would slow it down.
       setImmediate(() => folders.prepare());

@@ -44,6 +44,7 @@ export interface Exit {
 }
 
 export type HostRequest =
+  /** Returns the kernel's boot id. */
   | { op: "start"; folders: PerFolder<FolderSettings> }
   /** The call's bytes are the program's input and output, and its result an `Exit`. Abandoning it kills the program. */
   | ({ op: "spawn" } & Command)

@@ -64,12 +64,22 @@ function allowEntry(folder: string): void {
   if (mode !== undefined && !(mode & 0o100)) chmodSync(folder, mode | 0o700);
 }
 
+/** When memory runs out, the kernel should end a program of the agent's, and not the guest with the whole sandbox. */
+function makeExpendable({ pid }: ChildProcess): void {
+  try {
+    if (pid) writeFileSync(`/proc/${pid}/oom_score_adj`, "1000");
+  } catch {
+    // It has ended already.
+  }
+}
+
 /** Runs a program with the channel as its input and output. What it leaves in its process group ends with it. */
 export async function runCommand(command: Command, channel: Channel): Promise<Exit> {
   for (const folder of [PATHS.workspace, command.cwd]) allowEntry(folder);
   const { child, stdout, stderr } = command.batch
     ? startBatch(command, await channel.bytes(MAX_BATCH_INPUT_BYTES))
     : startInteractive(command, channel);
+  makeExpendable(child);
   let tail = Buffer.alloc(0);
   stderr.on("data", (chunk: Buffer) => {
     tail = Buffer.concat([tail, chunk]).subarray(-STDERR_TAIL_BYTES);
@@ -89,7 +99,10 @@ export async function runCommand(command: Command, channel: Channel): Promise<Ex
     await Promise.race([Promise.all([drained(stdout), drained(stderr)]), once(channel, "close")]);
     return { code, signal, stderr: tail.toString() };
   } catch (error) {
-    const cause = codeOf(error) === "ENOENT" ? "it is not there. List its folder in sandbox.toolchains" : undefined;
+    const cause =
+      codeOf(error) === "ENOENT"
+        ? "it is not there. List its folder in sandbox.toolchains, or put it in sandbox.image"
+        : undefined;
     throw new TidemarkError(
       "CommandNotStarted",
       "failed",

@@ -105,9 +105,9 @@ export class RunAttempt implements Attempt {
     this.#abort.abort(new Fenced(why));
   }
 
-  async begin(state: NewState): Promise<void> {
+  async begin(state: NewState, kind: "origin" | "setup" = "origin"): Promise<void> {
     await this.#mayGoOn();
-    await this.#commit("origin", state, undefined, async () => {});
+    await this.#commit(kind, state, undefined, async () => {});
     await this.#loadBase();
   }
 
@@ -221,7 +221,7 @@ export class RunAttempt implements Attempt {
     const state = this.#writer.encode({ values, tasks, native } satisfies CheckpointState);
     const checkpoint = { checkpointId, threadId, owner, runId, kind, state, files, parentId: this.#parentId };
     // An origin is where the run starts from, and not yet any of its work.
-    const column = kind === "origin" ? "start_from" : "checkpoint_id";
+    const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
     await this.#writer.write(async (tx, thread) => {
       const place = { attempt: this.number, format: this.#format, eventSeq: eventSeq ?? thread.lastSeq };
       await insertCheckpoint(tx, { ...checkpoint, ...place });

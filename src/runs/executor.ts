@@ -80,8 +80,8 @@ export interface Attempt {
   /** Aborted on cancellation, timeout, handover and takeover. */
   readonly signal: AbortSignal;
 
-  /** On a thread with no checkpoint, commits the state that it begins with, which then is `base`. */
-  begin(state: NewState): Promise<void>;
+  /** Before a thread's first step, commits a state that it begins with, which then is `base`. It has one `origin`. */
+  begin(state: NewState, kind?: "origin" | "setup"): Promise<void>;
   /** Logs an event, as it is now. Waits only when the log is falling behind. */
   emit(event: RunEvent): Promise<void>;
   /** Adds to the run's usage, and sets the other fields. */

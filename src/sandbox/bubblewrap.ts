@@ -1,12 +1,16 @@
 import { execFile, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { accessSync, constants } from "node:fs";
 import { mkdir, readdir, rmdir } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
 import { Duplex, type Writable } from "node:stream";
 import { promisify } from "node:util";
+import type { ResourceLimits } from "../config/sections/sandbox.js";
 import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import { PATHS } from "../guest/protocol.js";
+import { Cgroups } from "./cgroups.js";
 import { hostView, systemFolders } from "./host-view.js";
+import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS } from "./layout.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "./provider.js";
 
 const run = promisify(execFile);
@@ -20,11 +24,6 @@ const GENERATED_FILES = Object.entries({
   "/etc/group": "agent:x:1000:\nnogroup:x:65534:\n",
   "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
 });
-
-const VOLUME_FOLDERS = ["workspace", "state", "cache"] as const;
-
-/** /tmp and the home folder are kept in memory, and each may hold this much. */
-const SCRATCH_BYTES = 2 * 1024 ** 3;
 
 function findProgram(searchPath: string): string | undefined {
   return searchPath
@@ -53,14 +52,26 @@ export interface BubblewrapOptions {
 /** Sandboxes made of Linux namespaces by bubblewrap. Needs no daemon and no privilege. */
 export class BubblewrapSandbox implements SandboxProvider {
   #found: Promise<{ program: string; sizesTmpfs: boolean }> | undefined;
+  readonly #cgroups: Cgroups;
 
-  constructor(private readonly options: BubblewrapOptions) {}
+  constructor(private readonly options: BubblewrapOptions) {
+    const id = createHash("sha256").update(resolve(options.directory)).digest("hex").slice(0, 16);
+    this.#cgroups = new Cgroups(`tidemark-${id}-`);
+  }
 
   async check(): Promise<void> {
     await this.#bwrap();
   }
 
-  async start({ volume, files, toolchains }: SandboxSpec): Promise<GuestProcess> {
+  limitsInForce(asked: ResourceLimits): Promise<ResourceLimits> {
+    return this.#cgroups.inForce(asked);
+  }
+
+  sweep(): Promise<void> {
+    return this.#cgroups.sweep();
+  }
+
+  async start({ volume, files, toolchains, limits = {} }: SandboxSpec): Promise<GuestProcess> {
     const { program, sizesTmpfs } = await this.#bwrap();
     const root = this.#volumePath(volume);
     await mkdir(root, { recursive: true, mode: 0o700 });
@@ -78,18 +89,14 @@ export class BubblewrapSandbox implements SandboxProvider {
     ];
     // The arguments go through a descriptor, because a sandbox can read its first process's command line.
     const inputs = [`${args.join("\0")}\0`, ...GENERATED_FILES.map(([, text]) => text)];
+    const cgroup = await this.#cgroups.create(limits);
     const child = spawn(program, ["--args", "3", "--", process.execPath, PATHS.guest], {
       env: { PATH: view.path },
       stdio: ["pipe", "pipe", "pipe", ...inputs.map(() => "pipe" as const)],
       // Ctrl-C at the server's terminal must start a drain, not end the sandboxes.
       detached: true,
     });
-    for (const [index, text] of inputs.entries()) {
-      (child.stdio[index + 3] as Duplex)
-        .on("error", () => {})
-        .end(text)
-        .resume();
-    }
+    const pipes = inputs.map((_, index) => (child.stdio[index + 3] as Duplex).on("error", () => {}).resume());
     let stderr = "";
     child.stderr?.on("data", (chunk) => {
       stderr = (stderr + chunk).slice(-2000);
@@ -98,12 +105,19 @@ export class BubblewrapSandbox implements SandboxProvider {
     const ended = new Promise<string>((done) => {
       child.on("error", (error) => done(messageOf(error)));
       child.on("close", (code, signal) => done(stderr.trim() || `it exited with ${signal ?? `code ${code}`}`));
-    });
-    const stream = Duplex.from({ readable: child.stdout, writable: child.stdin as Writable });
+    }).finally(cgroup.remove);
+    const stream = Duplex.from({ readable: child.stdout, writable: child.stdin as Writable }).on("error", () => {});
     const kill = (): void => {
       child.kill("SIGKILL");
       child.stdin?.destroy();
     };
+    // bwrap starts nothing until it has its arguments, so every process of the sandbox is born in the group.
+    await cgroup.add(child.pid).catch(async (error) => {
+      kill();
+      await ended;
+      throw new ConfigurationError(`Cannot apply sandbox.limits: ${messageOf(error)}.`);
+    });
+    for (const [index, pipe] of pipes.entries()) pipe.end(inputs[index]);
     return { stream, path: view.path, ended, kill };
   }
 
@@ -123,7 +137,7 @@ export class BubblewrapSandbox implements SandboxProvider {
   }
 
   #volumePath(volume: string): string {
-    if (!/^[\w-]+$/.test(volume)) throw new Error(`${JSON.stringify(volume)} is not a volume name.`);
+    checkVolumeName(volume);
     return resolve(this.options.directory, volume);
   }
 
@@ -133,9 +147,8 @@ export class BubblewrapSandbox implements SandboxProvider {
   }
 
   async #probe(): Promise<{ program: string; sizesTmpfs: boolean }> {
-    const refuse = (why: string): ConfigurationError =>
-      new ConfigurationError(`Coding agents run only in a sandbox, and none works here. ${why}`);
-    if (process.platform !== "linux") throw refuse("It needs Linux: run Tidemark in a Linux virtual machine.");
+    const refuse = (why: string): ConfigurationError => new ConfigurationError(`Cannot use bubblewrap. ${why}`);
+    if (process.platform !== "linux") throw refuse("It needs Linux.");
     const program = findProgram(this.options.searchPath ?? process.env.PATH ?? "");
     if (!program) {
       throw refuse(

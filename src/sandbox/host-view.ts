@@ -4,6 +4,11 @@ import { dirname, join } from "node:path";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
 const SYSTEM_SETTINGS = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/ld.so.conf", "/etc/ld.so.conf.d"];
+/** Where the distributions keep the certificates that they trust. Their neighbours hold private keys. */
+const CERTIFICATES = [
+  ...["/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/ssl/openssl.cnf"],
+  ...["/etc/pki/tls/certs", "/etc/pki/tls/cert.pem", "/etc/pki/ca-trust/extracted", "/etc/ca-certificates/extracted"],
+];
 const SYSTEM_PATH = ["/usr/local/bin", "/usr/bin", "/bin"];
 
 function within(path: string, folder: string): boolean {
@@ -56,6 +61,7 @@ export function hostView(toolchains: readonly string[], hidden: readonly string[
     (shown.some((folder) => within(path, folder)) && !inCovered(path));
   const args = [
     ...systemFolders(),
+    ...CERTIFICATES.flatMap((path) => ["--ro-bind-try", path, path]),
     ...toolchains.filter((folder) => !inCovered(folder)).flatMap(bind),
     ...covered.flatMap((folder) => ["--tmpfs", folder]),
     ...toolchains.filter(inCovered).flatMap(bind),

@@ -1,4 +1,5 @@
 import type { Duplex } from "node:stream";
+import type { ResourceLimits } from "../config/sections/sandbox.js";
 
 /** A file or folder of the host, shown read-only inside the sandbox. */
 export interface Mount {
@@ -16,6 +17,11 @@ export interface SandboxSpec {
   files: readonly Mount[];
   /** Host folders that the operator wants agents to see, at the same paths. */
   toolchains: readonly string[];
+  /** The agent's `sandbox.image`, for a provider that has images. */
+  image?: string | undefined;
+  limits?: ResourceLimits;
+  /** Gives up a slow start, such as one that builds an image. */
+  signal?: AbortSignal;
 }
 
 export interface GuestProcess {
@@ -23,6 +29,8 @@ export interface GuestProcess {
   readonly stream: Duplex;
   /** The PATH that programs in this sandbox should get. */
   readonly path: string;
+  /** Other variables that they need, such as those of an image. The agent's own win over them. */
+  readonly env?: Record<string, string>;
   /** Resolves, with whatever is known of the cause, once no process of the sandbox is left. Never rejects. */
   readonly ended: Promise<string>;
   /** Ends every process of the sandbox at once. May be called more than once. */
@@ -37,7 +45,11 @@ export interface GuestProcess {
  */
 export interface SandboxProvider {
   /** Rejects with a `ConfigurationError` that says how to get a working sandbox, if this machine has none. */
-  check(): Promise<void>;
+  check(needs?: Pick<SandboxSpec, "image">): Promise<void>;
+  /** The limits that a sandbox which asks for these really gets, defaults included. Left out, it gets none. */
+  limitsInForce?(asked: ResourceLimits): Promise<ResourceLimits>;
+  /** Removes the sandboxes that a server which died has left, and no other server's. Called before the first `start`. */
+  sweep?(): Promise<void>;
   start(spec: SandboxSpec): Promise<GuestProcess>;
   listVolumes(): Promise<string[]>;
   /** Follows no link inside the volume. A missing volume is not an error. */

@@ -28,6 +28,7 @@ const guestRequest: z.ZodType<GuestRequest> = z.discriminatedUnion("op", [
   z.object({ op: z.literal("put-pack"), digest }),
   z.object({ op: z.literal("read-pack"), digest, offset: packBytes, length: packBytes }),
 ]);
+const bootId = z.string().max(64);
 const exit = z.object({
   code: z.int().nullable(),
   signal: z.string().max(16).nullable(),
@@ -59,6 +60,8 @@ export interface SandboxedProcess {
 
 /** The host's handle on one guest. Whatever the guest sends is checked here or by whoever receives it. */
 export class Sandbox {
+  /** Changes when the kernel that runs the sandbox is restarted. */
+  boot = "";
   readonly #channels: Channels;
   readonly #services = new Map<number, (connection: Duplex) => void>();
   readonly #transfers = pLimit(PACKS_IN_FLIGHT);
@@ -85,13 +88,10 @@ export class Sandbox {
   }
 
   static async start(provider: SandboxProvider, options: SandboxOptions): Promise<Sandbox> {
-    const { volume, files, toolchains, folders } = options;
-    const sandbox = new Sandbox(
-      await provider.start({ volume, toolchains, files: [...guestFiles(), ...files] }),
-      options,
-    );
+    const { files, folders, packs: _packs, ...spec } = options;
+    const sandbox = new Sandbox(await provider.start({ ...spec, files: [...guestFiles(), ...files] }), options);
     try {
-      await sandbox.#call({ op: "start", folders });
+      sandbox.boot = bootId.parse(await sandbox.#call({ op: "start", folders }));
       return sandbox;
     } catch (error) {
       await sandbox.stop();
@@ -99,9 +99,16 @@ export class Sandbox {
     }
   }
 
-  /** The program gets `env`, a PATH, a home and a locale, and nothing else. */
+  /** The program gets `env`, a PATH, a home, a locale and what its image sets, and nothing else. */
   spawn(command: Command): SandboxedProcess {
-    const env = { PATH: this.guest.path, HOME: PATHS.home, USER: "agent", LANG: "C.UTF-8", ...command.env };
+    const env = {
+      LANG: "C.UTF-8",
+      ...this.guest.env,
+      PATH: this.guest.path,
+      HOME: PATHS.home,
+      USER: "agent",
+      ...command.env,
+    };
     const stdio = this.#channels.open({ op: "spawn", ...command, env } satisfies HostRequest);
     const ended = stdio.result.then((result) => exit.parse(result));
     ended.catch(() => {});

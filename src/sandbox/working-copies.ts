@@ -14,8 +14,18 @@ const cleanCopy = z.object({
   bytes: z.number(),
   usedAt: z.number(),
   boot: z.string(),
+  sandboxBoot: z.string(),
 });
-type CleanCopy = z.infer<typeof cleanCopy>;
+type CopyRecord = z.infer<typeof cleanCopy>;
+type CleanCopy = CopyRecord & Volume;
+
+interface Volume {
+  provider: SandboxProvider;
+  volume: string;
+}
+
+/** What a copy holds when its sandbox has ended well. */
+export type CleanState = Pick<CopyRecord, "checkpointId" | "bytes" | "sandboxBoot">;
 
 /** Even an empty copy takes folders and caches, so the cap also bounds their number. */
 const MIN_COPY_BYTES = 1024 * 1024;
@@ -24,12 +34,13 @@ export interface WorkingCopy {
   readonly volume: string;
   /** The checkpoint whose files it holds. `undefined` when it is new and empty. */
   readonly checkpointId: string | undefined;
+  /** The boot of the kernel that wrote it, which under Docker need not be the server's. */
+  readonly sandboxBoot: string | undefined;
   /** Call once its sandbox has ended. It is kept only if it is exactly the committed checkpoint that is named. */
-  release(clean?: { checkpointId: string; bytes: number }): Promise<void>;
+  release(clean?: CleanState): Promise<void>;
 }
 
 export interface WorkingCopiesOptions {
-  provider: SandboxProvider;
   /** Where the records of clean copies are kept. */
   directory: string;
   maxBytes: number;
@@ -47,41 +58,49 @@ export class WorkingCopies {
   constructor(private readonly options: WorkingCopiesOptions) {}
 
   /** Takes over the clean copies of the last process, and removes whatever else it left. */
-  async start(): Promise<void> {
-    const { directory, provider } = this.options;
+  async start(providers: readonly SandboxProvider[]): Promise<void> {
+    const { directory } = this.options;
     // Copies are not fsynced, so one is only trusted while the kernel that buffered its writes is running.
     this.#boot = await readFile("/proc/sys/kernel/random/boot_id", "utf8").catch(() => randomUUID());
     await mkdir(directory, { recursive: true, mode: 0o700 });
-    const volumes = await provider.listVolumes();
+    const unclaimed = new Map<string, SandboxProvider>();
+    for (const provider of providers)
+      for (const volume of await provider.listVolumes()) unclaimed.set(volume, provider);
     const found: CleanCopy[] = [];
     for (const name of await readdir(directory)) {
       const record = await readFile(join(directory, name), "utf8")
         .then((text) => cleanCopy.parse(JSON.parse(text)))
         .catch(() => undefined);
-      if (record?.boot === this.#boot && record.threadId === name && volumes.includes(record.volume))
-        found.push(record);
+      const provider = record && unclaimed.get(record.volume);
+      if (provider && record.boot === this.#boot && record.threadId === name) found.push({ ...record, provider });
       else await rm(join(directory, name), { force: true, recursive: true });
     }
     for (const record of found.sort((a, b) => a.usedAt - b.usedAt)) this.#clean.set(record.threadId, record);
-    for (const volume of volumes) if (!found.some((record) => record.volume === volume)) this.#remove(volume);
+    for (const { volume } of found) unclaimed.delete(volume);
+    for (const [volume, provider] of unclaimed) this.#remove({ provider, volume });
     await this.#trim();
   }
 
   /** The thread's clean copy, now marked dirty, or a new one. Waits for the thread's last attempt here to let go. */
-  async take(threadId: string, signal: AbortSignal, { fresh }: { fresh: boolean }): Promise<WorkingCopy> {
+  async take(
+    threadId: string,
+    signal: AbortSignal,
+    { provider, fresh }: { provider: SandboxProvider; fresh: boolean },
+  ): Promise<WorkingCopy> {
     for (let held = this.#inUse.get(threadId); held; held = this.#inUse.get(threadId)) await abortable(held, signal);
     const released = deferred<void>();
     this.#inUse.set(threadId, released.promise);
-    if (fresh) await this.#discard(threadId);
+    if (fresh || this.#clean.get(threadId)?.provider !== provider) await this.#discard(threadId);
     const kept = await this.#unmark(threadId);
     const volume = kept?.volume ?? randomUUID();
     return {
       volume,
       checkpointId: kept?.checkpointId,
+      sandboxBoot: kept?.sandboxBoot,
       release: async (clean) => {
         const marked =
-          clean && (await this.#mark({ ...clean, volume, threadId, usedAt: Date.now(), boot: this.#boot }));
-        if (!marked) this.#remove(volume);
+          clean && (await this.#mark({ ...clean, provider, volume, threadId, usedAt: Date.now(), boot: this.#boot }));
+        if (!marked) this.#remove({ provider, volume });
         this.#inUse.delete(threadId);
         released.resolve();
         await this.#trim();
@@ -98,7 +117,7 @@ export class WorkingCopies {
 
   async #discard(threadId: string): Promise<void> {
     const record = await this.#unmark(threadId);
-    if (record) this.#remove(record.volume);
+    if (record) this.#remove(record);
   }
 
   /** Resolves once every copy that was given up is gone. */
@@ -106,10 +125,10 @@ export class WorkingCopies {
     await this.#removals;
   }
 
-  async #mark(record: CleanCopy): Promise<boolean> {
+  async #mark({ provider, ...record }: CleanCopy): Promise<boolean> {
     try {
       await writeFile(join(this.options.directory, record.threadId), JSON.stringify(record));
-      this.#clean.set(record.threadId, record);
+      this.#clean.set(record.threadId, { ...record, provider });
       return true;
     } catch (error) {
       this.options.log.warn({ thread_id: record.threadId }, `Cannot keep the working copy: ${messageOf(error)}`);
@@ -124,9 +143,9 @@ export class WorkingCopies {
     this.#clean.delete(threadId);
     try {
       await rm(join(this.options.directory, threadId));
-      return (await this.options.provider.listVolumes()).includes(record.volume) ? record : undefined;
+      return (await record.provider.listVolumes()).includes(record.volume) ? record : undefined;
     } catch {
-      this.#remove(record.volume);
+      this.#remove(record);
       return undefined;
     }
   }
@@ -143,8 +162,8 @@ export class WorkingCopies {
     await Promise.all(discards);
   }
 
-  #remove(volume: string): void {
-    const { provider, log } = this.options;
+  #remove({ provider, volume }: Volume): void {
+    const { log } = this.options;
     this.#removals = this.#removals
       .then(() => provider.removeVolume(volume))
       .catch((error) => log.warn({ volume }, `Cannot remove a working copy: ${messageOf(error)}`));

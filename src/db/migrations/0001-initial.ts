@@ -113,7 +113,7 @@ CREATE TABLE tidemark.checkpoints (
   parent_id uuid,
   run_id uuid NOT NULL,
   attempt integer NOT NULL,
-  kind text NOT NULL CHECK (kind IN ('origin', 'step', 'turn', 'paused', 'partial')),
+  kind text NOT NULL CHECK (kind IN ('origin', 'setup', 'step', 'turn', 'paused', 'partial')),
   -- Which sort of executor can continue from this state.
   format text NOT NULL,
   state bytea NOT NULL,

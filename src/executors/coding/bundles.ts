@@ -1,13 +1,13 @@
-import { randomUUID } from "node:crypto";
-import type { LeasedCheckpoint } from "../../checkpoints/reading.js";
+import type { Settings } from "../../config/schema.js";
+import type { Queryable } from "../../db/database.js";
 import { TidemarkError } from "../../errors.js";
 import type { Pin } from "../../repository/pin.js";
-import type { SandboxProvider } from "../../sandbox/provider.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
+import { findRun } from "../../runs/rows.js";
+import type { OpenWorkspace } from "../../runs/workspaces.js";
 import { startScript } from "../../sandbox/scripts.js";
+import type { Throwaways } from "../../sandbox/throwaways.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 
-const MAX_AT_ONCE = 4;
 const TIMEOUT_MS = 10 * 60_000;
 const NO_COMMITS = 3;
 const BUNDLE = `cd "$1" && count=$(git rev-list --count HEAD --branches "^$2") || exit 1
@@ -16,34 +16,16 @@ const BUNDLE = `cd "$1" && count=$(git rev-list --count HEAD --branches "^$2") |
 
 /** Packs an agent's commits. That takes git on a `.git` that the agent wrote, so it happens in a throwaway sandbox. */
 export class Bundles {
-  #running = 0;
-
   constructor(
-    private readonly provider: SandboxProvider,
-    private readonly toolchains: readonly string[],
+    private readonly db: Queryable,
+    private readonly throwaways: Throwaways,
+    private readonly agents: Settings["agents"],
   ) {}
 
-  async *create({ snapshots, source }: LeasedCheckpoint, pin: Pin, stop: AbortSignal): AsyncGenerator<Uint8Array> {
-    await this.provider.check();
-    if (this.#running >= MAX_AT_ONCE) {
-      throw new TidemarkError(
-        "TooManyBundles",
-        "too-many",
-        `This replica makes ${MAX_AT_ONCE} bundles at once. Try again shortly.`,
-      );
-    }
-    this.#running++;
-    const volume = randomUUID();
-    const { bytes, entries } = snapshots.workspace;
-    const folder = { exclude: [], limits: { maxBytes: bytes, maxEntries: entries } };
-    let sandbox: Sandbox | undefined;
+  async *create(workspace: OpenWorkspace, pin: Pin, stop: AbortSignal): AsyncGenerator<Uint8Array> {
+    const signal = AbortSignal.any([stop, AbortSignal.timeout(TIMEOUT_MS)]);
+    const { sandbox, close } = await this.throwaways.open(await this.#agentOf(workspace), workspace, { signal });
     try {
-      sandbox = await Sandbox.start(this.provider, {
-        ...{ volume, files: [], toolchains: this.toolchains, folders: { workspace: folder, state: folder } },
-        packs: { ...source, put: () => Promise.reject(new Error("This sandbox stores nothing.")) },
-        signal: AbortSignal.any([stop, AbortSignal.timeout(TIMEOUT_MS)]),
-      });
-      await sandbox.restore(snapshots);
       const { stdio, exit } = startScript(sandbox, BUNDLE, [CHECKOUT_PATH, pin.commit]);
       yield* stdio.iterator({ destroyOnReturn: false });
       const { code, stderr } = await exit;
@@ -57,9 +39,14 @@ export class Bundles {
       if (code !== 0)
         throw new TidemarkError("BundleFailed", "conflict", `git could not bundle this checkout: ${stderr.trim()}`);
     } finally {
-      this.#running--;
-      await sandbox?.stop();
-      await this.provider.removeVolume(volume);
+      await close();
     }
+  }
+
+  /** The agent that did the work. If it or its run is gone, any agent with a repository has git in its sandbox too. */
+  async #agentOf({ info }: OpenWorkspace): Promise<string> {
+    const own = (await findRun(this.db, info.run_id))?.graph_id ?? "";
+    const names = Object.keys(this.agents);
+    return names.includes(own) ? own : (names.find((name) => this.agents[name]?.repository) ?? names[0] ?? own);
   }
 }

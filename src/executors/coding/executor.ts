@@ -7,12 +7,13 @@ import type { AgentSettings } from "../../config/schema.js";
 import type { Transaction } from "../../db/database.js";
 import { CheckpointDamaged } from "../../errors.js";
 import type { FolderSettings, PerFolder } from "../../guest/protocol.js";
-import type { JsonObject } from "../../json.js";
+import { isJsonObject, type JsonObject } from "../../json.js";
 import { checkPin, parseOverride } from "../../repository/pin.js";
 import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
-import type { SandboxProvider } from "../../sandbox/provider.js";
-import { Sandbox } from "../../sandbox/sandbox.js";
-import type { WorkingCopies } from "../../sandbox/working-copies.js";
+import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
+import type { Mount } from "../../sandbox/provider.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { CleanState, WorkingCopies, WorkingCopy } from "../../sandbox/working-copies.js";
 import { DEFAULT_LIMITS } from "../../snapshots/types.js";
 import { admitTurn } from "./approvals/admit.js";
 import { ApprovalGate } from "./approvals/gate.js";
@@ -22,6 +23,7 @@ import type { Harness } from "./harness.js";
 import { parseInput } from "./input.js";
 import { captureOrigin, type RepositoryParts } from "./pinned-repository.js";
 import { type CodingNative, takeTurn } from "./turn.js";
+import { announce, setUpWorkspace } from "./workspace-setup.js";
 
 /** Where the harnesses keep a login, should an agent point one at its workspace. No `exclude` can bring them back. */
 const CREDENTIAL_FILES = ["**/.claude/.credentials.json", "**/.codex/auth.json"];
@@ -31,9 +33,13 @@ const PROGRESS_MS = 500;
 
 export interface CodingParts {
   storage: Storage;
-  provider: SandboxProvider;
   copies: WorkingCopies;
   repository: RepositoryParts;
+}
+
+/** Whether the run asks to be restored from the store, as it would be on another replica. */
+function asksForColdStart({ config: { configurable } }: RunRequest): boolean {
+  return isJsonObject(configurable) && configurable.cold === true;
 }
 
 /** Runs a harness in a sandbox: restores the thread's files, lets it work, and checkpoints what it did. */
@@ -48,6 +54,7 @@ export class CodingExecutor implements Executor {
   constructor(
     private readonly settings: AgentSettings,
     private readonly harness: Harness,
+    private readonly sandboxes: AgentSandboxes,
     private readonly parts: CodingParts,
   ) {
     const { maxBytes = DEFAULT_LIMITS.maxBytes, maxEntries = DEFAULT_LIMITS.maxEntries, exclude } = settings.sandbox;
@@ -71,7 +78,7 @@ export class CodingExecutor implements Executor {
 
   async execute(attempt: Attempt): Promise<Completed> {
     const { owner, runId, number, signal } = attempt;
-    const { storage, provider, copies } = this.parts;
+    const { storage } = this.parts;
     const approvals = await ApprovalGate.open(storage.db, attempt, policyOf(this.settings));
     const harness = await this.harness.prepare();
     const limits = { workspace: this.#folders.workspace.limits, state: this.#folders.state.limits };
@@ -81,14 +88,17 @@ export class CodingExecutor implements Executor {
     const base = attempt.base?.checkpoint;
 
     // With no checkpoint to restore, nothing would clear out a copy that a rolled-back run left.
-    const copy = await copies.take(attempt.threadId, signal, { fresh: !base });
-    let sandbox: Sandbox | undefined;
-    let clean: { checkpointId: string; bytes: number } | undefined;
+    const fresh = !base || asksForColdStart(attempt.request);
+    const { sandbox, copy } = await this.#start(attempt, { files: harness.files, packs }, fresh);
+    let clean: CleanState | undefined;
     try {
-      const { toolchains, env, maxOutputBytes = this.harness.defaultOutputBytes } = this.settings.sandbox;
-      const spec = { volume: copy.volume, files: harness.files, toolchains, folders: this.#folders };
-      sandbox = await Sandbox.start(provider, { ...spec, packs, signal });
-      if (base && copy.checkpointId !== base.checkpointId) await this.#restore(attempt, sandbox, base, packs);
+      const { maxOutputBytes = this.harness.defaultOutputBytes } = this.settings.sandbox;
+      const restored = base !== undefined && copy.checkpointId !== base.checkpointId;
+      if (restored) await this.#restore(attempt, sandbox, base, packs);
+      const env = await this.sandboxes.connect(sandbox, (denial) => {
+        announce(attempt, { type: "network_denied", ...denial }).catch(() => {});
+      });
+      await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
       const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools: {}, maxOutputBytes };
       const { state, alongside } = await takeTurn(parts);
       // Without its caches the copy is still right, and the next capture only reads more.
@@ -96,6 +106,7 @@ export class CodingExecutor implements Executor {
       const { workspace, state: transcript } = state.files.snapshots;
       clean = {
         ...completed,
+        sandboxBoot: sandbox.boot,
         bytes: [workspace, transcript].reduce((sum, { bytes, entries }) => sum + bytes + entries * 2048, 0),
       };
       return completed;
@@ -104,9 +115,27 @@ export class CodingExecutor implements Executor {
       await attempt.settled();
       throw error;
     } finally {
-      await sandbox?.stop();
+      await sandbox.stop();
       await copy.release(clean);
     }
+  }
+
+  /** Starts a sandbox on the thread's working copy, or on a new one. */
+  async #start(
+    attempt: Attempt,
+    given: { files: Mount[]; packs: AttemptPacks },
+    fresh: boolean,
+  ): Promise<{ sandbox: Sandbox; copy: WorkingCopy }> {
+    const { threadId, signal } = attempt;
+    const copy = await this.parts.copies.take(threadId, signal, { provider: await this.sandboxes.provider(), fresh });
+    const sandbox = await this.sandboxes
+      .start({ ...given, volume: copy.volume, folders: this.#folders, signal })
+      .catch((error) => copy.release().then(() => Promise.reject(error)));
+    if ((copy.sandboxBoot ?? sandbox.boot) === sandbox.boot) return { sandbox, copy };
+    // The engine's machine has restarted since, and may have lost writes that it had only buffered.
+    await sandbox.stop();
+    await copy.release();
+    return this.#start(attempt, given, true);
   }
 
   /** Even a turn that needs no restore builds on these packs, and would pass their loss on to its own checkpoint. */
@@ -124,7 +153,7 @@ export class CodingExecutor implements Executor {
     const total = [...snapshots.workspace.packs, ...snapshots.state.packs].reduce((sum, pack) => sum + pack.size, 0);
     const progress = setInterval(() => {
       const payload = { type: "restore", bytes: Math.min(packs.bytesRead, total), total_bytes: total };
-      attempt.emit({ channel: "custom", data: { name: "tidemark", payload } }).catch(() => {});
+      announce(attempt, payload).catch(() => {});
     }, PROGRESS_MS);
     try {
       await sandbox.restore(snapshots);
@@ -145,8 +174,6 @@ export class CodingExecutor implements Executor {
     const { origin, files } = await captureOrigin(repository, asked, this.parts.repository, capture);
     const values: CodingValues = { messages: [], repository: origin.pin };
     await attempt.begin({ values, tasks: [], native: { harness: null, origin } satisfies CodingNative, files });
-    for (const message of origin.notices) {
-      await attempt.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
-    }
+    for (const message of origin.notices) await announce(attempt, { type: "notice", message });
   }
 }

@@ -1,0 +1,101 @@
+import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { Settings } from "../config/schema.js";
+import type { ResourceLimits } from "../config/sections/sandbox.js";
+import type { DataFolder } from "../db/data-folder.js";
+import { TidemarkError } from "../errors.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Resolver } from "../network/addresses.js";
+import { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
+import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
+import { DockerSandbox } from "../sandbox/docker/docker.js";
+import type { SandboxProvider } from "../sandbox/provider.js";
+import { Providers } from "../sandbox/providers.js";
+import { Throwaways } from "../sandbox/throwaways.js";
+import { WorkingCopies } from "../sandbox/working-copies.js";
+
+export interface SandboxServerOptions {
+  /** Starts the sandboxes of every agent whose `sandbox.type` is `auto`, in place of bubblewrap and Docker. */
+  sandboxProvider?: SandboxProvider;
+  /** Looks up the names that agents and webhooks connect to. The default is the system's. */
+  resolver?: Resolver;
+}
+
+export interface SandboxHost {
+  folder: Pick<DataFolder, "path" | "replicaId">;
+  /** The configuration's folder. */
+  directory: string;
+  /** The checkpoint store's URL. */
+  location?: string;
+  env: NodeJS.ProcessEnv;
+  log: Log;
+}
+
+export interface Sandboxes {
+  providers: Providers;
+  /** By the agent's name. */
+  agents: ReadonlyMap<string, AgentSandboxes>;
+  of(agent: string): AgentSandboxes;
+  copies: WorkingCopies;
+  throwaways: Throwaways;
+  /** Chooses each agent's provider, and clears up after the last process. Only a replica that works must have them. */
+  open(works: boolean): Promise<void>;
+}
+
+function builtInProviders({ folder, directory, location, env }: SandboxHost, custom?: SandboxProvider): Providers {
+  // The project's folder is hidden along with the data, because configuration and .env files hold secrets.
+  const store = location?.startsWith("file:") ? [fileURLToPath(location)] : [];
+  const hidden = [folder.path, realpathSync(directory), process.cwd(), ...store];
+  // With the path in it, a copy of a data folder does not sweep the original's containers.
+  const id = createHash("sha256").update(`${folder.replicaId} ${folder.path}`).digest("hex").slice(0, 32);
+  return new Providers({
+    bubblewrap: new BubblewrapSandbox({ directory: join(folder.path, "work", "copies"), hidden }),
+    docker: new DockerSandbox({ id, host: env.DOCKER_HOST }),
+    custom,
+  });
+}
+
+/** The limits that apply to an agent, and a warning about those of its own that do not. */
+export async function limitsOf(agent: AgentSandboxes): Promise<{ inForce: ResourceLimits; warning?: string }> {
+  const { limits } = agent.settings;
+  const inForce = (await (await agent.provider()).limitsInForce?.(limits)) ?? {};
+  const ignored = Object.keys(limits).filter((name) => !(name in inForce));
+  if (ignored.length === 0) return { inForce };
+  const names = ignored.map((name) => `sandbox.limits.${name}`).join(", ");
+  return { inForce, warning: `This host does not let the server apply ${names}. See Limits in docs/sandboxes.md.` };
+}
+
+export function createSandboxes(settings: Settings, options: SandboxServerOptions, host: SandboxHost): Sandboxes {
+  const { folder, env, log } = host;
+  const providers = builtInProviders(host, options.sandboxProvider);
+  const parts = { providers, env, resolver: options.resolver };
+  const agents = new Map(
+    Object.entries(settings.agents).map(([name, { sandbox }]) => [name, new AgentSandboxes(sandbox, parts)]),
+  );
+  const directory = join(folder.path, "work", "clean");
+  const copies = new WorkingCopies({ directory, maxBytes: settings.worker.workingCopyBytes, log });
+  const open = async (works: boolean): Promise<void> => {
+    if (agents.size === 0) return;
+    // Bubblewrap's volumes are in the data folder, so they are cleared up even when no agent uses it any more.
+    const used = new Set([providers.known.bubblewrap]);
+    for (const [name, agent] of agents) {
+      const provider = await agent.provider().catch((error) => (works ? Promise.reject(error) : undefined));
+      if (provider) used.add(provider);
+      if (!works) continue;
+      agent.checkRoutes();
+      const { warning } = await limitsOf(agent);
+      if (warning) log.warn({ agent: name }, warning);
+    }
+    for (const provider of used) await provider.sweep?.();
+    await copies.start([...used]);
+  };
+  const of = (name: string): AgentSandboxes => {
+    const agent = agents.get(name);
+    if (!agent)
+      throw new TidemarkError("AgentNotFound", "not-found", `This server has no coding agent called ${name}.`);
+    return agent;
+  };
+  return { providers, agents, of, copies, throwaways: new Throwaways(of), open };
+}

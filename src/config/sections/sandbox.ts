@@ -1,0 +1,113 @@
+import { statSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
+import { z } from "zod";
+import { choice, section } from "../suggestions.js";
+import { type NetworkConfig, network, variableName } from "./network.js";
+
+/** For all the processes of one sandbox together. */
+export interface ResourceLimits {
+  /** Counts what is in /tmp and the home folder too. Docker's default is 4 GiB. */
+  memoryBytes?: number;
+  /** How many cores' worth of time, such as 0.5. Docker's default is 2. */
+  cpus?: number;
+  /** Counts threads too. Docker's default is 2,048. */
+  processes?: number;
+}
+
+export interface SandboxConfig {
+  /** `auto`, the default, picks bubblewrap and then Docker. With an `image` it means Docker. */
+  type?: "auto" | "bubblewrap" | "docker";
+  /** A Docker image that the engine has, with `sh` and Node 20.19 or later. The default is built on first use. */
+  image?: string;
+  /** Under bubblewrap there are none by default, and they apply only where the host allows. */
+  limits?: ResourceLimits;
+  /** The default is none. */
+  network?: NetworkConfig;
+  /** A shell command that runs once, before a thread's first turn. What it leaves is checkpointed. */
+  setup?: string;
+  /** A shell command that runs whenever the files have been restored, to rebuild what `exclude` leaves out. */
+  afterRestore?: string;
+  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
+  retainCheckpoints?: number | null;
+  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
+  maxBytes?: number;
+  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
+  maxEntries?: number;
+  /** The most that the harness may print in one turn. The default is 4 MiB for a command and 256 MiB for the others. */
+  maxOutputBytes?: number;
+  /** Gitignore patterns for what checkpoints leave out. */
+  exclude?: string[];
+  /** Host folders that agents can read, under bubblewrap. Each one's `bin`, or else the folder itself, goes on the PATH. */
+  toolchains?: string[];
+  /** Variables for the agent. It can read them, so put no secret here. */
+  env?: Record<string, string>;
+  /** The names of the server's own variables that the agent gets too. */
+  passEnv?: string[];
+}
+
+/** The guest and its snapshot workers need this much themselves. */
+const MIN_MEMORY_BYTES = 128 * 1024 ** 2;
+const MIN_PROCESSES = 64;
+/** Linux takes no longer argument than 128 KiB. */
+const MAX_COMMAND_CHARACTERS = 32_000;
+
+/** What the server uses on an agent's behalf, so that the agent need never hold it. */
+const SERVER_SECRETS =
+  /^(TIDEMARK_(API_KEY|DATABASE_URL|CHECKPOINT_STORE)|ANTHROPIC_\w*(KEY|TOKEN)|OPENAI_API_KEY|GITHUB_READ_TOKEN)$/;
+
+const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
+const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
+const command = z
+  .string({ error: 'must be a shell command, such as "npm ci".' })
+  .max(MAX_COMMAND_CHARACTERS)
+  .pipe(text.min(1));
+
+const toolchain = text
+  .refine(isAbsolute, { error: "must be an absolute path.", abort: true })
+  .transform((path) => resolve(path))
+  .refine((path) => !/^\/($|(proc|dev|sys|workspace|state)(\/|$))/.test(path), "a sandbox cannot be shown this folder.")
+  .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
+
+const limits = section({
+  memoryBytes: count.min(MIN_MEMORY_BYTES, `must be at least ${MIN_MEMORY_BYTES}, which is 128 MiB.`).optional(),
+  cpus: z.number({ error: "must be a number of cores, such as 0.5." }).min(0.1).max(1024).optional(),
+  processes: count
+    .min(MIN_PROCESSES, `must be at least ${MIN_PROCESSES}, since threads count too.`)
+    .max(4_000_000)
+    .optional(),
+});
+
+export const sandbox = section({
+  type: choice(["auto", "bubblewrap", "docker"]).default("auto"),
+  image: z
+    .string()
+    .regex(/^(?!.*\.\.)\w[\w.:/@-]{0,499}$/, 'must be an image\'s name, such as "node:24".')
+    .optional(),
+  limits: limits.prefault({}),
+  network: network.prefault({}),
+  setup: command.optional(),
+  afterRestore: command.optional(),
+  retainCheckpoints: count.nullable().default(3),
+  maxBytes: count.optional(),
+  maxEntries: count.optional(),
+  maxOutputBytes: count.optional(),
+  exclude: z.array(text).default([]),
+  toolchains: z.array(toolchain).default([]),
+  env: z.record(variableName, text).default({}),
+  passEnv: z.array(variableName).default([]),
+}).superRefine(({ type, image, toolchains, passEnv, network }, context) => {
+  const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: "custom", path, message });
+  if (image && type === "bubblewrap")
+    refuse(["image"], 'only Docker has images. Set type to "docker", or remove this.');
+  if (toolchains.length > 0 && (image || type === "docker")) {
+    refuse(["toolchains"], "Docker mounts nothing from the host. Put these programs in the image.");
+  }
+  const routeTokens = Object.values(network.routes).map((route) => route.tokenVariable);
+  for (const [index, name] of passEnv.entries()) {
+    if (SERVER_SECRETS.test(name) || routeTokens.includes(name)) {
+      refuse(["passEnv", index], `${name} is a secret of the server's, which must not enter a sandbox.`);
+    }
+  }
+});
+
+export type SandboxSettings = z.output<typeof sandbox>;

@@ -1,0 +1,54 @@
+// What the operator's commands do to a workspace before the agent gets it.
+import type { AttemptPacks } from "../../checkpoints/attempt-packs.js";
+import type { SandboxSettings } from "../../config/sections/sandbox.js";
+import { TidemarkError } from "../../errors.js";
+import { PATHS } from "../../guest/protocol.js";
+import type { JsonObject } from "../../json.js";
+import type { Attempt } from "../../runs/executor.js";
+import { type Preparation, prepare } from "../../sandbox/preparation.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { CodingValues } from "./conversation.js";
+import { CHECKOUT_PATH, checkoutProblem } from "./pinned-repository.js";
+import type { CodingNative } from "./turn.js";
+
+interface Workplace {
+  attempt: Attempt;
+  sandbox: Sandbox;
+  packs: AttemptPacks;
+  env: Record<string, string>;
+  /** Whether the files have just come from the store. */
+  restored: boolean;
+}
+
+/** Logs one of Tidemark's own events, which clients get in the `custom` stream mode. */
+export function announce(attempt: Attempt, payload: JsonObject): Promise<void> {
+  return attempt.emit({ channel: "custom", data: { name: "tidemark", payload } });
+}
+
+/**
+ * Runs `setup` on a thread that has nothing but its first checkout, and commits what it leaves, so that no later
+ * attempt or turn runs it again. On any other thread, runs `afterRestore` if the files were restored.
+ */
+export async function setUpWorkspace(
+  { setup, afterRestore }: SandboxSettings,
+  { attempt, sandbox, packs, env, restored }: Workplace,
+): Promise<void> {
+  const { base } = attempt;
+  const origin = (base?.state.native as CodingNative | undefined)?.origin;
+  const run = async (setting: Preparation, command: string): Promise<void> => {
+    const type = setting === "setup" ? "setup" : "after_restore";
+    await announce(attempt, { type, status: "started" });
+    await prepare(sandbox, setting, { command, cwd: origin ? CHECKOUT_PATH : PATHS.workspace, env });
+    await announce(attempt, { type, status: "finished" });
+  };
+  if (!setup || (base && base.checkpoint.kind !== "origin")) {
+    if (restored && afterRestore) await run("afterRestore", afterRestore);
+    return;
+  }
+  await run("setup", setup);
+  const problem = origin && (await checkoutProblem(sandbox, origin));
+  if (problem) throw new TidemarkError("SetupFailed", "failed", `sandbox.setup left no checkout: ${problem}.`);
+  const files = await packs.accept(await sandbox.capture(base?.checkpoint.snapshots, false));
+  const values: CodingValues = { messages: [], repository: origin?.pin };
+  await attempt.begin({ values, tasks: [], native: { harness: null, origin } satisfies CodingNative, files }, "setup");
+}

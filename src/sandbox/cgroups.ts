@@ -1,0 +1,144 @@
+// Limits for bubblewrap, which has none of its own: each sandbox gets a control group beneath the server's.
+import { randomUUID } from "node:crypto";
+import { access, constants, mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { ResourceLimits } from "../config/sections/sandbox.js";
+import { codeOf } from "../errors.js";
+import { retry } from "../lifecycle/retry.js";
+
+type Limit = keyof ResourceLimits;
+
+const CONTROLLERS: Record<Limit, string> = { memoryBytes: "memory", cpus: "cpu", processes: "pids" };
+const LIMITS = Object.keys(CONTROLLERS) as Limit[];
+const PERIOD_MICROSECONDS = 100_000;
+/** Where the server moves itself under version 2, in which a group that has processes cannot limit its children. */
+const SERVER_GROUP = "tidemark-server";
+
+/** The group beneath which one controller's limits can be set. */
+interface Parent {
+  folder: string;
+  version: 1 | 2;
+}
+
+export interface Cgroup {
+  add(pid: number | undefined): Promise<void>;
+  /** Call once its processes have ended. Never rejects. */
+  remove(): Promise<void>;
+}
+
+/** The first file must be written. A second one is for swap, and is there only if the kernel counts that. */
+function settings(limit: Limit, value: number, version: 1 | 2): [string, string | number][] {
+  const quota = Math.round(value * PERIOD_MICROSECONDS);
+  if (limit === "processes") return [["pids.max", value]];
+  if (limit === "cpus")
+    return [version === 1 ? ["cpu.cfs_quota_us", quota] : ["cpu.max", `${quota} ${PERIOD_MICROSECONDS}`]];
+  if (version === 1) return ["limit_in_bytes", "memsw.limit_in_bytes"].map((name) => [`memory.${name}`, value]);
+  return Object.entries({ "memory.max": value, "memory.swap.max": 0 });
+}
+
+const words = async (path: string): Promise<string[]> => (await readFile(path, "utf8")).split(/\s+/).filter(Boolean);
+
+/** Has a version 2 group hand a controller down. It is only rearranged when the server is alone in it. */
+async function delegate(own: string, controller: string): Promise<string> {
+  const folder = basename(own) === SERVER_GROUP ? dirname(own) : own;
+  const control = join(folder, "cgroup.subtree_control");
+  if ((await words(control)).includes(controller)) return folder;
+  if (!(await words(join(folder, "cgroup.controllers"))).includes(controller)) throw new Error("It is not offered.");
+  if (folder === own) {
+    if ((await words(join(own, "cgroup.procs"))).join() !== String(process.pid)) throw new Error("It is shared.");
+    await mkdir(join(own, SERVER_GROUP), { recursive: true });
+    await writeFile(join(own, SERVER_GROUP, "cgroup.procs"), String(process.pid));
+  }
+  await writeFile(control, `+${controller}`);
+  return folder;
+}
+
+async function removeGroup(folder: string): Promise<void> {
+  await retry(() => rmdir(folder), { when: (error) => codeOf(error) === "EBUSY", forMs: 2000 }).catch(() => {});
+}
+
+export class Cgroups {
+  readonly #parents = new Map<Limit, Promise<Parent | undefined>>();
+  #probing: Promise<unknown> = Promise.resolve();
+
+  /** `prefix` starts the name of each group, and no other server's. */
+  constructor(
+    private readonly prefix: string,
+    private readonly paths = { root: "/sys/fs/cgroup", membership: "/proc/self/cgroup" },
+  ) {}
+
+  /** Those of the limits that this host lets the server set. */
+  async inForce(asked: ResourceLimits): Promise<ResourceLimits> {
+    return Object.fromEntries((await this.#possible(asked)).map(({ limit, value }) => [limit, value]));
+  }
+
+  async create(asked: ResourceLimits): Promise<Cgroup> {
+    const name = this.prefix + randomUUID();
+    const folders = new Set<string>();
+    const remove = async (): Promise<void> => void (await Promise.all([...folders].map(removeGroup)));
+    try {
+      for (const { limit, value, parent } of await this.#possible(asked)) {
+        const folder = join(parent.folder, name);
+        folders.add(folder);
+        await mkdir(folder, { recursive: true });
+        for (const [index, [file, text]] of settings(limit, value, parent.version).entries()) {
+          await writeFile(join(folder, file), String(text)).catch((error) => index > 0 || Promise.reject(error));
+        }
+      }
+    } catch (error) {
+      await remove();
+      throw error;
+    }
+    const add = async (pid: number | undefined): Promise<void> =>
+      void (await Promise.all([...folders].map((folder) => writeFile(join(folder, "cgroup.procs"), String(pid)))));
+    return { add, remove };
+  }
+
+  /** Removes the empty groups that a server which was killed has left. */
+  async sweep(): Promise<void> {
+    for (const limit of LIMITS) {
+      const own = (await this.#ownGroup(CONTROLLERS[limit]).catch(() => undefined))?.folder;
+      if (!own) continue;
+      const folder = basename(own) === SERVER_GROUP ? dirname(own) : own;
+      const names = await readdir(folder).catch(() => []);
+      for (const name of names) if (name.startsWith(this.prefix)) await removeGroup(join(folder, name));
+    }
+  }
+
+  async #possible(asked: ResourceLimits): Promise<{ limit: Limit; value: number; parent: Parent }[]> {
+    const found = [];
+    for (const limit of LIMITS) {
+      const value = asked[limit];
+      const parent = value === undefined ? undefined : await this.#parent(limit);
+      if (value !== undefined && parent) found.push({ limit, value, parent });
+    }
+    return found;
+  }
+
+  /** One at a time, since finding a parent can move the server. */
+  #parent(limit: Limit): Promise<Parent | undefined> {
+    const known = this.#parents.get(limit);
+    if (known) return known;
+    const parent = this.#probing.then(() => this.#findParent(CONTROLLERS[limit])).catch(() => undefined);
+    this.#probing = parent;
+    this.#parents.set(limit, parent);
+    return parent;
+  }
+
+  async #findParent(controller: string): Promise<Parent> {
+    const own = await this.#ownGroup(controller);
+    await access(join(own.folder, "cgroup.procs"), constants.W_OK);
+    return own.version === 1 ? own : { ...own, folder: await delegate(own.folder, controller) };
+  }
+
+  /** Each line is `id:controllers:path`, and that of version 2 names no controllers. */
+  async #ownGroup(controller: string): Promise<Parent> {
+    const { root, membership } = this.paths;
+    const lines = [...(await readFile(membership, "utf8")).matchAll(/^\d+:([^:]*):(.*)$/gm)];
+    const older = lines.find(([, names = ""]) => names.split(",").includes(controller))?.[2];
+    if (older !== undefined) return { folder: join(root, controller, older), version: 1 };
+    const unified = lines.find(([, names]) => names === "")?.[2];
+    if (unified === undefined) throw new Error("There is no such controller.");
+    return { folder: join(root, unified), version: 2 };
+  }
+}

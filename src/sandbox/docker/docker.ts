@@ -1,0 +1,177 @@
+import type Docker from "dockerode";
+import type { ResourceLimits } from "../../config/sections/sandbox.js";
+import { AttemptLost, ConfigurationError, TidemarkError } from "../../errors.js";
+import { PATHS } from "../../guest/protocol.js";
+import { abortable } from "../../lifecycle/latch.js";
+import { retry } from "../../lifecycle/retry.js";
+import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS } from "../layout.js";
+import type { GuestProcess, SandboxProvider, SandboxSpec } from "../provider.js";
+import { createContainer, removeContainer, runContainer } from "./container.js";
+import { dockerClient, engineMessage, statusOf, unlessMissing } from "./engine.js";
+import { Images } from "./images.js";
+
+const SERVER_LABEL = "tidemark.server";
+const VOLUME_LABEL = "tidemark.volume";
+const DEFAULT_LIMITS: Required<ResourceLimits> = { memoryBytes: 4 * 1024 ** 3, cpus: 2, processes: 2048 };
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+const ANSWER_MS = 20_000;
+
+export interface DockerOptions {
+  /**
+   * Labels this provider's containers and volumes, and it touches no others. It must stay the same across restarts,
+   * and no two running servers may share it.
+   */
+  id: string;
+  /** The engine's `unix://` address. The default is `DOCKER_HOST`, and then the usual socket. */
+  host?: string | undefined;
+}
+
+interface Engine {
+  docker: Docker;
+  images: Images;
+  cores: number;
+  /** The limits that its kernel can enforce. */
+  enforces: (keyof ResourceLimits)[];
+}
+
+/** Sandboxes as containers, through the Engine API. The engine may be on another machine, as it is on macOS. */
+export class DockerSandbox implements SandboxProvider {
+  #connecting: Promise<Engine> | undefined;
+  readonly #labels: Record<string, string>;
+
+  constructor(private readonly options: DockerOptions) {
+    this.#labels = { [SERVER_LABEL]: options.id };
+  }
+
+  async check({ image }: Pick<SandboxSpec, "image"> = {}): Promise<void> {
+    const { images } = await this.#engine();
+    if (image) await images.require(image);
+  }
+
+  async limitsInForce(asked: ResourceLimits): Promise<ResourceLimits> {
+    const { cores, enforces } = await this.#engine();
+    const limits = enforces.map((name) => [name, asked[name] ?? DEFAULT_LIMITS[name]] as const);
+    // The engine refuses a share of more cores than it has.
+    return Object.fromEntries(limits.map(([name, value]) => [name, name === "cpus" ? Math.min(value, cores) : value]));
+  }
+
+  async start(spec: SandboxSpec): Promise<GuestProcess> {
+    try {
+      return await this.#start(spec);
+    } catch (error) {
+      spec.signal?.throwIfAborted();
+      if (error instanceof TidemarkError) throw error;
+      throw new AttemptLost(`Docker could not start a sandbox: ${engineMessage(error)}.`);
+    }
+  }
+
+  async listVolumes(): Promise<string[]> {
+    const { docker } = await this.#engine();
+    const { Volumes } = await docker.listVolumes(this.#own());
+    return [...new Set((Volumes ?? []).flatMap(({ Labels }) => Labels[VOLUME_LABEL] ?? []))];
+  }
+
+  async removeVolume(volume: string): Promise<void> {
+    const { docker } = await this.#engine();
+    // A container stays behind when the engine cannot be reached as it ends, and would keep the volume in use.
+    await this.#removeContainers(`${VOLUME_LABEL}=${volume}`);
+    for (const { Source } of this.#mounts(volume)) {
+      await retry(() => docker.getVolume(Source).remove().catch(unlessMissing), {
+        when: (error) => statusOf(error) === 409,
+        forMs: ANSWER_MS,
+      });
+    }
+  }
+
+  sweep(): Promise<void> {
+    return this.#removeContainers();
+  }
+
+  async #start({ volume, files, image: name, limits = {}, signal }: SandboxSpec): Promise<GuestProcess> {
+    const { docker, images } = await this.#engine();
+    const image = await images.withFiles(name, files, signal ?? new AbortController().signal);
+    const { memoryBytes, cpus, processes } = await this.limitsInForce(limits);
+    const scratch = `rw,exec,nosuid,nodev,size=${SCRATCH_BYTES}`;
+    const container = await createContainer(docker, {
+      Image: image.id,
+      Entrypoint: ["node", PATHS.guest],
+      User: "1000:1000",
+      Hostname: "sandbox",
+      Labels: { ...this.#labels, [VOLUME_LABEL]: volume },
+      HostConfig: {
+        Init: true,
+        ReadonlyRootfs: true,
+        CapDrop: ["ALL"],
+        SecurityOpt: ["no-new-privileges"],
+        Mounts: this.#mounts(volume),
+        Tmpfs: { "/tmp": `${scratch},mode=1777`, [PATHS.home]: `${scratch},uid=1000,gid=1000` },
+        ...(memoryBytes && { Memory: memoryBytes, MemorySwap: memoryBytes }),
+        ...(cpus && { NanoCpus: Math.round(cpus * 1e9) }),
+        ...(processes && { PidsLimit: processes }),
+      },
+    });
+    // What cannot be removed now goes with its volume, or in the next sweep.
+    let removal: Promise<void> | undefined;
+    const remove = (): Promise<void> => {
+      removal ??= removeContainer(container).catch(() => {});
+      return removal;
+    };
+    const { stream, ended } = await runContainer(container).catch((error) =>
+      remove().then(() => Promise.reject(error)),
+    );
+    const { PATH: path = DEFAULT_PATH, ...env } = image.env;
+    const kill = (): void => {
+      // Should the engine not answer, the guest still exits when its input closes.
+      void container.kill().catch(() => {});
+      stream.destroy();
+    };
+    return { stream, path, env, kill, ended: ended.then(({ cause }) => remove().then(() => cause)) };
+  }
+
+  /** One volume for each folder, because only recent engines can mount a part of one. */
+  #mounts(volume: string): Docker.MountSettings[] {
+    checkVolumeName(volume);
+    const Labels = { ...this.#labels, [VOLUME_LABEL]: volume };
+    return VOLUME_FOLDERS.map((folder) => ({
+      Type: "volume",
+      Source: `tidemark-${volume}-${folder}`,
+      Target: PATHS[folder],
+      VolumeOptions: { Labels, NoCopy: false, DriverConfig: { Name: "local", Options: {} } },
+    }));
+  }
+
+  #own(...labels: string[]): { filters: { label: string[] } } {
+    return { filters: { label: [`${SERVER_LABEL}=${this.options.id}`, ...labels] } };
+  }
+
+  async #removeContainers(...labels: string[]): Promise<void> {
+    const { docker } = await this.#engine();
+    const found = await docker.listContainers({ all: true, ...this.#own(...labels) });
+    await Promise.all(found.map(({ Id }) => removeContainer(docker.getContainer(Id))));
+  }
+
+  /** A failure is not remembered, since the engine may yet be started. */
+  #engine(): Promise<Engine> {
+    this.#connecting ??= this.#connect().catch((error) => {
+      this.#connecting = undefined;
+      throw error;
+    });
+    return this.#connecting;
+  }
+
+  async #connect(): Promise<Engine> {
+    const { host = process.env.DOCKER_HOST } = this.options;
+    try {
+      const docker = await dockerClient(host);
+      const info = await abortable(docker.info(), AbortSignal.timeout(ANSWER_MS));
+      if (info.OSType !== "linux") throw new Error("it does not run Linux containers");
+      const supported = { memoryBytes: info.MemoryLimit, cpus: info.CpuCfsQuota, processes: info.PidsLimit };
+      const enforces = (["memoryBytes", "cpus", "processes"] as const).filter((name) => supported[name]);
+      return { docker, images: new Images(docker, this.#labels), cores: info.NCPU, enforces };
+    } catch (error) {
+      throw new ConfigurationError(
+        `Cannot use Docker: ${engineMessage(error)}. Start an engine that this user may use, or name one in DOCKER_HOST.`,
+      );
+    }
+  }
+}

@@ -1,0 +1,11 @@
+// What the built-in providers have in common.
+
+/** The folders of `PATHS` that a volume holds. */
+export const VOLUME_FOLDERS = ["workspace", "state", "cache"] as const;
+
+/** /tmp and the home folder are kept in memory, and each may hold this much. */
+export const SCRATCH_BYTES = 2 * 1024 ** 3;
+
+export function checkVolumeName(volume: string): void {
+  if (!/^[\w-]+$/.test(volume)) throw new Error(`${JSON.stringify(volume)} is not a volume name.`);
+}

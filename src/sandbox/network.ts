@@ -1,0 +1,79 @@
+// Gives a sandbox the network that its agent's settings allow, as ports on its own loopback.
+import type { NetworkSettings } from "../config/sections/network.js";
+import type { Resolver } from "../network/addresses.js";
+import { parseHostEntry } from "../network/host-list.js";
+import { type Denial, EgressProxy } from "../network/proxy.js";
+import { Routes } from "../network/routes.js";
+import type { Sandbox } from "./sandbox.js";
+
+const PROXY_PORT = 27_421;
+const ROUTES_PORT = 27_422;
+/** Kept for the model gateway, the two above and the host's tools. */
+const OWN_PORTS = { first: 27_420, last: 27_439 };
+const FIRST_UNPRIVILEGED_PORT = 1024;
+const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
+/** An agent that scans the network must not fill the run's log. */
+const MAX_DENIALS = 100;
+
+export interface NetworkParts {
+  /** Where routes' credentials are read from. */
+  env: NodeJS.ProcessEnv;
+  resolver: Resolver | undefined;
+  /** Called once for each host and port. */
+  onDenied(denial: Denial): void;
+}
+
+function proxyVariables(): Record<string, string> {
+  const url = `http://127.0.0.1:${PROXY_PORT}`;
+  const variables = Object.entries({ http_proxy: url, https_proxy: url, no_proxy: LOOPBACK.join() });
+  const upperCase = variables.map(([name, value]) => [name.toUpperCase(), value]);
+  return { ...Object.fromEntries([...variables, ...upperCase]), NODE_USE_ENV_PROXY: "1" };
+}
+
+/** Programs go straight to their own loopback, so a listed port of the host's is opened there too. */
+function forwardedPorts(allow: readonly string[]): Map<number, string> {
+  const ports = new Map<number, string>();
+  for (const { host, port = 0 } of allow.flatMap((text) => parseHostEntry(text) ?? [])) {
+    const free = port >= FIRST_UNPRIVILEGED_PORT && (port < OWN_PORTS.first || port > OWN_PORTS.last);
+    if (free && LOOPBACK.includes(host)) ports.set(port, host);
+  }
+  return ports;
+}
+
+function firstOfEach(report: (denial: Denial) => void): (denial: Denial) => void {
+  const seen = new Set<string>();
+  return (denial) => {
+    const key = `${denial.host} ${denial.port}`;
+    if (seen.has(key) || seen.size >= MAX_DENIALS) return;
+    seen.add(key);
+    report(denial);
+  };
+}
+
+/** Returns the variables that lead programs to it. Every connection ends with the sandbox. */
+export async function openNetwork(
+  sandbox: Sandbox,
+  { allow, routes }: NetworkSettings,
+  { env, resolver, onDenied }: NetworkParts,
+): Promise<Record<string, string>> {
+  const variables: Record<string, string> = {};
+  const opening: Promise<void>[] = [];
+  if (allow.length > 0) {
+    const proxy = new EgressProxy(allow, firstOfEach(onDenied), resolver);
+    Object.assign(variables, proxyVariables());
+    opening.push(sandbox.listen(PROXY_PORT, (connection) => proxy.accept(connection)));
+    for (const [port, host] of forwardedPorts(allow)) {
+      opening.push(sandbox.listen(port, (connection) => proxy.forward(connection, host, port)));
+    }
+  }
+  if (Object.keys(routes).length > 0) {
+    const server = new Routes(routes, env);
+    for (const name of Object.keys(routes)) {
+      variables[`TIDEMARK_ROUTE_${name.toUpperCase().replaceAll("-", "_")}`] =
+        `http://127.0.0.1:${ROUTES_PORT}/${name}`;
+    }
+    opening.push(sandbox.listen(ROUTES_PORT, (connection) => server.accept(connection)));
+  }
+  await Promise.all(opening);
+  return variables;
+}

@@ -1,0 +1,73 @@
+import { randomUUID } from "node:crypto";
+import type { LeasedCheckpoint } from "../checkpoints/reading.js";
+import { TidemarkError } from "../errors.js";
+import type { FolderSettings } from "../guest/protocol.js";
+import { Teardown } from "../lifecycle/teardown.js";
+import type { Denial } from "../network/proxy.js";
+import type { Snapshot } from "../snapshots/types.js";
+import type { AgentSandboxes } from "./agent-sandboxes.js";
+import { prepare } from "./preparation.js";
+import type { Sandbox } from "./sandbox.js";
+
+const MAX_AT_ONCE = 4;
+
+export interface ThrowawayOptions {
+  /** Ends the sandbox. Calls in progress reject with its reason. */
+  signal: AbortSignal;
+  /** The agent's working directory. With it, the sandbox gets the agent's variables, network and `afterRestore` too. */
+  cwd?: string;
+}
+
+export interface Throwaway {
+  sandbox: Sandbox;
+  /** To pass to each program. */
+  env: Record<string, string>;
+  /** Grows as connections are refused. */
+  denials: readonly Denial[];
+  /** Ends the sandbox and removes its files. It must be called, and may be called again. */
+  close(): Promise<void>;
+}
+
+function roomFor({ bytes, entries }: Snapshot): FolderSettings {
+  return { exclude: [], limits: { maxBytes: bytes, maxEntries: entries } };
+}
+
+/** Sandboxes that hold a checkpoint's files for a while. Nothing that happens in one is kept. */
+export class Throwaways {
+  #open = 0;
+
+  constructor(private readonly sandboxesOf: (agent: string) => AgentSandboxes) {}
+
+  /** Restores the checkpoint in a sandbox of the agent's provider, image, toolchains and limits. */
+  async open(
+    agent: string,
+    { snapshots, source }: Pick<LeasedCheckpoint, "snapshots" | "source">,
+    { signal, cwd }: ThrowawayOptions,
+  ): Promise<Throwaway> {
+    const sandboxes = this.sandboxesOf(agent);
+    const provider = await sandboxes.provider();
+    if (this.#open >= MAX_AT_ONCE) {
+      const message = `This replica opens ${MAX_AT_ONCE} checkpoints in sandboxes at once. Try again shortly.`;
+      throw new TidemarkError("TooManySandboxes", "too-many", message);
+    }
+    const volume = randomUUID();
+    const teardown = new Teardown();
+    this.#open++;
+    teardown.add(() => provider.removeVolume(volume));
+    teardown.add(() => this.#open--);
+    return teardown.unless(async () => {
+      const sandbox = await sandboxes.start({
+        ...{ volume, files: [], signal },
+        folders: { workspace: roomFor(snapshots.workspace), state: roomFor(snapshots.state) },
+        packs: { ...source, put: () => Promise.reject(new Error("This sandbox stores nothing.")) },
+      });
+      teardown.add(() => sandbox.stop());
+      await sandbox.restore(snapshots);
+      const denials: Denial[] = [];
+      const env = cwd === undefined ? {} : await sandboxes.connect(sandbox, (denial) => denials.push(denial));
+      const command = sandboxes.settings.afterRestore;
+      if (cwd !== undefined && command) await prepare(sandbox, "afterRestore", { command, cwd, env });
+      return { sandbox, env, denials, close: () => teardown.run() };
+    });
+  }
+}

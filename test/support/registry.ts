@@ -1,0 +1,62 @@
+import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { cleanEnvironment } from "./environment.js";
+import { folderWith } from "./folder-state.js";
+
+const WHEEL = "greet-1.0-py3-none-any.whl";
+
+function npmPackage(): Buffer {
+  const manifest = JSON.stringify({ name: "greet", version: "1.0.0" });
+  const cwd = folderWith({ "package/package.json": manifest, "package/index.js": 'module.exports = "from npm";' });
+  return execFileSync("tar", ["-cz", "package"], { cwd });
+}
+
+function wheel(): Buffer {
+  const cwd = folderWith({
+    "greet.py": 'TEXT = "from pip"\n',
+    "greet-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n",
+    "greet-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "greet-1.0.dist-info/RECORD": "",
+  });
+  const args = ["-m", "zipfile", "-c", WHEEL, "greet.py", "greet-1.0.dist-info"];
+  execFileSync("python3", args, { cwd, env: cleanEnvironment() });
+  return readFileSync(join(cwd, WHEEL));
+}
+
+/**
+ * An npm and a Python registry on loopback, each with the package `greet`, both at the root and under /private, which
+ * wants the token. /echo returns the request's body, and /moved redirects to its query.
+ */
+export async function startRegistry(token = "") {
+  const tarball = npmPackage();
+  const integrity = `sha512-${createHash("sha512").update(tarball).digest("base64")}`;
+  const requests: IncomingMessage[] = [];
+  const serve = (request: IncomingMessage, response: ServerResponse) => {
+    requests.push(request);
+    const [, folder = "", path, query] = /^(\/private)?([^?]*)\??(.*)/.exec(request.url ?? "") ?? [];
+    const { authorization, host } = request.headers;
+    if (folder && (authorization !== `Bearer ${token}` || path === "/refuse")) {
+      return response.writeHead(401, { "x-seen": `${authorization}` }).end(`Refused ${authorization}`);
+    }
+    const dist = { tarball: `http://${host}${folder}/greet/-/greet-1.0.0.tgz`, integrity };
+    const versions = { "1.0.0": { name: "greet", version: "1.0.0", dist } };
+    if (path === "/greet") return response.end(JSON.stringify({ "dist-tags": { latest: "1.0.0" }, versions }));
+    if (path === "/greet/-/greet-1.0.0.tgz") return response.end(tarball);
+    if (path === `/simple/greet/${WHEEL}`) return response.end(wheel());
+    if (path === "/simple/greet/") {
+      return response.setHeader("content-type", "text/html").end(`<a href="${WHEEL}">${WHEEL}</a>`);
+    }
+    if (path === "/echo") return request.pipe(response);
+    if (path === "/moved") return response.writeHead(302, { location: query }).end();
+    return response.writeHead(404).end();
+  };
+  const server = createServer(serve);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const close = () => void server.close().closeAllConnections();
+  return { port: (server.address() as AddressInfo).port, requests, close };
+}
