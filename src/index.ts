@@ -1,3 +1,4 @@
+export { type EvalOptions, type RecoveryOptions, runEvals, runRecoverySuite } from "./app/evals.js";
 export { openRunCheckpoint, type RunCheckpoint, type RunCheckpointOptions } from "./app/run-checkpoint.js";
 export { createServer, type ServerOptions, type TidemarkServer } from "./app/server.js";
 export { CachedCheckpointStore, type CachedCheckpointStoreOptions } from "./checkpoints/stores/cache.js";
@@ -25,6 +26,17 @@ export {
   ConfigurationError,
   TidemarkError,
 } from "./errors.js";
+export {
+  defineEvals,
+  type EvalCase,
+  type EvalExpectations,
+  type EvalSuite,
+  type EvalTurn,
+  type Scorer,
+} from "./evals/cases.js";
+export { toJUnit } from "./evals/junit.js";
+export type { CaseResult, CheckResult, EvalReport, TrialResult } from "./evals/report.js";
+export type { EvalProgress } from "./evals/runner.js";
 export { type ClaudeModel, claude } from "./models/claude.js";
 export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";

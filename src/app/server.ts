@@ -13,6 +13,7 @@ import { Replays } from "../events/replays.js";
 import { ThreadLog } from "../events/thread-log.js";
 import { ThreadWatcher } from "../events/watcher.js";
 import { Bundles } from "../executors/coding/bundles.js";
+import { CheckCommands } from "../executors/coding/check-commands.js";
 import { createApi } from "../http/api.js";
 import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
@@ -66,9 +67,9 @@ export interface TidemarkServer {
   readonly agents: readonly string[];
   /**
    * Hands each run in progress over after its current step, and then stops. With `drain: false`, now or in a later
-   * call, it does not wait for the steps.
+   * call, it does not wait for the steps. With `keepWorkingCopies: false` it removes those, Docker's volumes included.
    */
-  close(options?: { drain?: boolean }): Promise<void>;
+  close(options?: { drain?: boolean; keepWorkingCopies?: boolean }): Promise<void>;
 }
 
 /** What can be refused without opening anything. */
@@ -134,7 +135,9 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     { storage, sandboxes, copies, repository },
     { env, directory, works, log },
   );
+  let keepCopies = true;
   teardown.add(() => copies.stop());
+  teardown.add(() => keepCopies || copies.keepOnly(async () => new Set()));
   await sandboxes.open(works);
   if (sandboxed) await storage.store.open().then(() => binding.bind());
   if (sandboxed) await collector.setDelay(settings.checkpoints.deleteAfterSeconds);
@@ -175,6 +178,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       runs: new Runs(db, watcher),
       workspaces: new Workspaces(storage, scratch),
       bundles: new Bundles(db, throwaways, settings.agents),
+      commands: new CheckCommands(db, throwaways),
       branching: new Branching(db),
     },
     { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
@@ -193,7 +197,8 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   return {
     url: listener.url,
     agents: [...executors.keys()],
-    close: ({ drain = true } = {}) => {
+    close: ({ drain = true, keepWorkingCopies = true } = {}) => {
+      keepCopies &&= keepWorkingCopies;
       stopping.abort();
       if (!drain) hurry.abort();
       return teardown.run();

@@ -1,15 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { TidemarkError } from "../errors.js";
-import { type ApiClient, ServerUnreachable } from "../http/client.js";
+import { type ApiClient, patiently, ServerUnreachable } from "../http/client.js";
 import type { Frame } from "../http/stream-modes.js";
-import { retry } from "../lifecycle/retry.js";
-
-/** Long enough for a server to be restarted, or its run to be taken over. */
-export const RECONNECT_MS = 120_000;
-
-export function mayPass(error: unknown): boolean {
-  return error instanceof TidemarkError && error.kind === "unavailable";
-}
 
 /** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
 export async function followRun(
@@ -22,7 +14,7 @@ export async function followRun(
   for (;;) {
     const connect = (): Promise<Response> =>
       client.fetch(`${runPath}/stream`, { headers: { "last-event-id": lastEventId } });
-    const { body, headers } = await retry(connect, { when: mayPass, forMs: RECONNECT_MS });
+    const { body, headers } = await patiently(connect);
     if (!body || !headers.get("content-type")?.startsWith("text/event-stream")) {
       throw new ServerUnreachable(client.url, "it did not answer with a stream");
     }

@@ -5,6 +5,7 @@ import { VERSION } from "../version.js";
 import { adoptCommand } from "./adopt.js";
 import { checkpointsCommand } from "./checkpoints.js";
 import { doctorCommand } from "./doctor.js";
+import { evalCommand } from "./eval.js";
 import { gcCommand } from "./gc.js";
 import { initCommand } from "./init.js";
 import { runCommand } from "./run.js";
@@ -31,6 +32,7 @@ const program = new Command("tidemark")
 const commands = [
   serveCommand,
   runCommand,
+  evalCommand,
   initCommand,
   doctorCommand,
   threadsCommand,

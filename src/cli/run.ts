@@ -2,9 +2,8 @@ import { text } from "node:stream/consumers";
 import type { Command } from "commander";
 import { ConfigurationError } from "../errors.js";
 import type { RunError } from "../events/event.js";
-import type { ApiClient } from "../http/client.js";
-import { retry } from "../lifecycle/retry.js";
-import { followRun, mayPass, RECONNECT_MS } from "./follow-run.js";
+import { type ApiClient, patiently } from "../http/client.js";
+import { followRun } from "./follow-run.js";
 import { LiveOutput } from "./live-output.js";
 import { clientFor, urlFlag } from "./options.js";
 import { printJson } from "./terminal.js";
@@ -93,8 +92,7 @@ export async function run(agent: string, prompt: string | undefined, flags: Flag
     () => output.note("Lost the server. The run is safe, and this will go on when the server is back."),
   );
 
-  const get = <T>(address: string): Promise<T> =>
-    retry(() => client.json<T>(address), { when: mayPass, forMs: RECONNECT_MS });
+  const get = <T>(address: string): Promise<T> => patiently(() => client.json<T>(address));
   const ended = await get<WireRun>(path);
   const succeeded = ended.status === "success";
   process.exitCode = succeeded ? 0 : 1;

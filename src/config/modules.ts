@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { ConfigurationError, messageOf } from "../errors.js";
 
@@ -15,4 +16,10 @@ export async function importUserModule(path: string): Promise<Record<string, unk
   } catch (error) {
     throw new ConfigurationError(`Cannot load ${path}: ${messageOf(error)}`, { cause: error });
   }
+}
+
+/** Imports what `"./file.ts:export"` names. Without a name it is the default export. */
+export async function importUserExport(reference: string, directory: string): Promise<unknown> {
+  const [, file = reference, name = "default"] = /^(.*):([\w$]+)$/.exec(reference) ?? [];
+  return (await importUserModule(resolve(directory, file)))[name];
 }

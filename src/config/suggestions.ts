@@ -26,12 +26,22 @@ export function choice<const Values extends readonly string[]>(
   return z.enum(values, { error: ({ input }) => `${JSON.stringify(input)} is not known. ${suggest(input, values)}` });
 }
 
-/** One line for each problem, starting with its path. */
-export function describeIssues({ issues }: z.ZodError, whole: string): string[] {
-  const line = (path: PropertyKey[], message = ""): string => `${z.core.toDotPath(path) || whole}: ${message}`;
+export interface Problem {
+  path: PropertyKey[];
+  message: string;
+}
+
+/** Each unknown key is a problem of its own. */
+export function listIssues({ issues }: z.ZodError): Problem[] {
   return issues.flatMap((issue) => {
-    if (issue.code === "invalid_key") return [line(issue.path, issue.issues[0]?.message)];
-    if (issue.code !== "unrecognized_keys") return [line(issue.path, issue.message)];
-    return issue.keys.map((key, index) => line([...issue.path, key], issue.message.split("\n")[index]));
+    const { path, message } = issue;
+    if (issue.code === "invalid_key") return [{ path, message: issue.issues[0]?.message ?? message }];
+    if (issue.code !== "unrecognized_keys") return [{ path, message }];
+    return issue.keys.map((key, index) => ({ path: [...path, key], message: message.split("\n")[index] ?? "" }));
   });
+}
+
+/** One line for each problem, starting with its path. */
+export function describeIssues(error: z.ZodError, whole: string): string[] {
+  return listIssues(error).map(({ path, message }) => `${z.core.toDotPath(path) || whole}: ${message}`);
 }

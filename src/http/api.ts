@@ -8,28 +8,18 @@ import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
+import { slowJson } from "./slow-json.js";
 import { stateRoutes } from "./state-routes.js";
 import { streamRoutes } from "./stream-routes.js";
-import { liveResponse } from "./streaming.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
 
-/** These can take long, so they answer as `runs/wait` does: 200 at once, newlines, and then the report or `__error__`. */
 function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
   const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
   return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
     const { dry_run, deep } = await readBody(c, options);
-    return liveResponse(c, {
-      headers: { "content-type": "application/json" },
-      heartbeat: "\n",
-      async *chunks() {
-        yield JSON.stringify(
-          await (c.req.param("task") === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)),
-        );
-      },
-      onDisconnect: () => {},
-      onError: (error) => JSON.stringify({ __error__: toFailure(error, log).body }),
-    });
+    const task = c.req.param("task");
+    return slowJson(c, log, () => (task === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)));
   });
 }
 

@@ -1,5 +1,6 @@
-import { fromErrorRecord, messageOf, TidemarkError } from "../errors.js";
+import { CheckpointDamaged, fromErrorRecord, messageOf, TidemarkError } from "../errors.js";
 import type { RunError } from "../events/event.js";
+import { retry } from "../lifecycle/retry.js";
 import { kindOfStatus } from "./errors.js";
 
 export class ServerUnreachable extends TidemarkError {
@@ -11,6 +12,18 @@ export class ServerUnreachable extends TidemarkError {
       `Cannot reach a server at ${url} (${cause}). Start one with \`tidemark serve\`, or pass --url.`,
     );
   }
+}
+
+/** Long enough for a server to be restarted, or its run to be taken over. */
+const RECONNECT_MS = 120_000;
+
+function mayPass(error: unknown): boolean {
+  return error instanceof TidemarkError && error.kind === "unavailable" && !(error instanceof CheckpointDamaged);
+}
+
+/** Repeats a call while its server is away. The call must be safe to repeat. */
+export function patiently<T>(call: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+  return retry(call, { when: mayPass, forMs: RECONNECT_MS, signal });
 }
 
 export interface RequestOptions {
@@ -55,9 +68,17 @@ export class ApiClient {
     throw fromErrorRecord({ name, message, kind: kindOfStatus(response.status) });
   }
 
+  /** The answer as it is, with any `__error__` still in it. */
+  async outcome(path: string, options?: RequestOptions): Promise<unknown> {
+    const response = await this.fetch(path, options);
+    return response.json().catch((error) => {
+      throw options?.signal?.aborted ? error : new ServerUnreachable(this.url, error);
+    });
+  }
+
   async json<T>(path: string, options?: RequestOptions): Promise<T> {
-    const body = (await (await this.fetch(path, options)).json()) as T & { __error__?: RunError };
-    if (!body.__error__) return body;
+    const body = (await this.outcome(path, options)) as T & { __error__?: RunError };
+    if (!body?.__error__) return body;
     throw fromErrorRecord({ name: body.__error__.error, message: body.__error__.message, kind: "failed" });
   }
 }

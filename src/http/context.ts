@@ -6,6 +6,7 @@ import type { VerifyReport } from "../checkpoints/verify.js";
 import type { Replays } from "../events/replays.js";
 import type { ThreadLog } from "../events/thread-log.js";
 import type { Bundles } from "../executors/coding/bundles.js";
+import type { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Log } from "../lifecycle/log.js";
 import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
@@ -33,6 +34,7 @@ export interface Services {
   replays: Replays;
   workspaces: Workspaces;
   bundles: Bundles;
+  commands: CheckCommands;
   branching: Branching;
   maintenance: Maintenance;
   /** Aborted when the server starts to shut down. */

@@ -5,7 +5,8 @@ import type { Locator, OpenWorkspace } from "../runs/workspaces.js";
 import { decodePath } from "../snapshots/url-paths.js";
 import type { Call, Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
-import { flag, readQuery } from "./requests.js";
+import { flag, readBody, readQuery } from "./requests.js";
+import { slowJson } from "./slow-json.js";
 
 /** This much is read and verified before the status is sent. A fault after that can only break the connection. */
 const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
@@ -13,6 +14,14 @@ const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
 const paging = z.object({
   limit: z.coerce.number().int().min(1).max(10_000).default(1000),
   offset: z.coerce.number().int().min(0).default(0),
+});
+
+const execution = z.object({
+  command: z
+    .string()
+    .min(1)
+    .max(32_768)
+    .refine((text) => !text.includes("\0"), "must not hold a NUL character."),
 });
 
 /** Aborts when the response is over, however it ends. */
@@ -53,7 +62,7 @@ function attachment(name: string, type: string): Record<string, string> {
   };
 }
 
-export function workspaceRoutes({ workspaces, bundles, log }: Services): Hono<Environment> {
+export function workspaceRoutes({ workspaces, bundles, commands, log }: Services): Hono<Environment> {
   /** The workspace stays open until the response is over. */
   async function open(c: Call): Promise<OpenWorkspace> {
     const workspace = await workspaces.open(c.var.principal, locate(c));
@@ -120,6 +129,11 @@ export function workspaceRoutes({ workspaces, bundles, log }: Services): Hono<En
       const workspace = await open(c);
       const patch = workspaces.patch(workspace, c.req.query("from"), whenOver(c));
       return download(c, patch, attachment(`${workspace.info.run_id}.patch`, "text/x-diff"));
+    })
+    .post("/exec", async (c) => {
+      const { command } = await readBody(c, execution);
+      const workspace = await open(c);
+      return slowJson(c, log, () => commands.run(workspace, command, whenOver(c)));
     })
     .get("/bundle", async (c) => {
       const workspace = await open(c);

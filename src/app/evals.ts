@@ -1,0 +1,140 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { findConfig, type LoadedConfig, loadConfig } from "../config/load.js";
+import { describeIssues } from "../config/suggestions.js";
+import type { TidemarkConfig } from "../config/types.js";
+import { ConfigurationError } from "../errors.js";
+import type { EvalSuite } from "../evals/cases.js";
+import { evaluate, judgesFor, type Target, toRunnable } from "../evals/evaluate.js";
+import { type LoadedCase, type LoadedSuite, loadSuite } from "../evals/load.js";
+import { type Deployment, recoveryPlan } from "../evals/recovery.js";
+import type { EvalReport } from "../evals/report.js";
+import type { EvalProgress, RunnerOptions } from "../evals/runner.js";
+import { DEFAULT_TIMEOUT_SECONDS, limits } from "../evals/schema.js";
+import { type Selection, selectSessions } from "../evals/sessions.js";
+import { ApiClient } from "../http/client.js";
+import { Teardown } from "../lifecycle/teardown.js";
+import { TemporaryServer } from "./temporary-server.js";
+
+interface CommonOptions {
+  /** A running server. Without it, a temporary one is started. */
+  url?: string;
+  /** That server's key. The default is `TIDEMARK_API_KEY`. */
+  apiKey?: string;
+  /** The temporary server's configuration, or its file. */
+  config?: string | TidemarkConfig;
+  /** Where paths start from in a suite or a configuration that is given as an object. */
+  directory?: string;
+  /** Where keys and model addresses are read from. The default is `process.env`. */
+  env?: NodeJS.ProcessEnv;
+  /** For each case that sets none of its own. */
+  timeoutSeconds?: number;
+  /** Cancels the runs in progress. The report still comes, with the unfinished cases skipped. */
+  signal?: AbortSignal;
+  onProgress?(progress: EvalProgress): void;
+}
+
+/** These win over the suite's own settings. */
+export interface EvalOptions extends CommonOptions, Selection {
+  /** Discards working copies between turns, so that each turn is a restore from the store. */
+  cold?: boolean;
+  concurrency?: number;
+  repeat?: number;
+  minPassRate?: number;
+  /** Runs the one selected session on this existing thread. */
+  threadId?: string;
+}
+
+export interface RecoveryOptions extends CommonOptions {
+  /** A coding agent: one with a model, or a `command` agent that runs `sh`. */
+  agent: string;
+  /** A second replica of the server at `url`. */
+  replicaUrl?: string;
+}
+
+const overrides = z.object(limits).partial();
+
+function overridesIn(options: CommonOptions): z.output<typeof overrides> {
+  const result = overrides.safeParse(options);
+  if (!result.success) throw new ConfigurationError(describeIssues(result.error, "options").join(" "));
+  return Object.fromEntries(Object.entries(result.data).filter(([, value]) => value !== undefined));
+}
+
+async function configFor(options: CommonOptions, suite?: LoadedSuite): Promise<Omit<LoadedConfig, "path">> {
+  const given = options.config ?? suite?.server;
+  const directory = resolve((options.config ? options.directory : suite?.directory) ?? options.directory ?? ".");
+  if (typeof given === "object") return { config: given, directory };
+  const file = given ? resolve(directory, given) : (findConfig(directory) ?? findConfig("."));
+  if (file) return loadConfig(file);
+  throw new ConfigurationError(
+    "There is no configuration here to start a temporary server with. Pass --config, or --url for a running server.",
+  );
+}
+
+async function withDeployment(
+  options: CommonOptions & { replicaUrl?: string },
+  { suite, concurrency }: { suite?: LoadedSuite; concurrency: number },
+  work: (deployment: Deployment & Target) => Promise<EvalReport>,
+): Promise<EvalReport> {
+  const { url, replicaUrl, env = process.env, apiKey = env.TIDEMARK_API_KEY } = options;
+  if (url && options.config)
+    throw new ConfigurationError("Give a running server's URL or a configuration, and not both.");
+  if (replicaUrl && !url) throw new ConfigurationError("--replica-url names a second replica of the server at --url.");
+  if (url) {
+    const other = replicaUrl ? new ApiClient(replicaUrl, apiKey) : undefined;
+    return work({ client: new ApiClient(url, apiKey), apiKey, anotherReplica: async () => other });
+  }
+  const { config, directory } = await configFor(options, suite);
+  const teardown = new Teardown();
+  try {
+    return await work(await TemporaryServer.start(config, { directory, env, concurrency }, teardown));
+  } finally {
+    await teardown.run();
+  }
+}
+
+function watching({ signal, onProgress = () => {} }: CommonOptions): Pick<RunnerOptions, "signal" | "onProgress"> {
+  return { signal: AbortSignal.any(signal ? [signal] : []), onProgress };
+}
+
+function placeOnThreads(sessions: LoadedCase[][], threadId: string | undefined, repeat: number): LoadedCase[][] {
+  if (threadId !== undefined && sessions.length > 1) {
+    throw new ConfigurationError(
+      `One thread takes one session, and ${sessions.length} are selected. Pick one with --name.`,
+    );
+  }
+  const placed = sessions.map((turns) => turns.map((each) => ({ ...each, threadId: threadId ?? turns[0]?.threadId })));
+  const existing = placed.flatMap(([first]) => first?.threadId?.toLowerCase() ?? []);
+  if (existing.length > 0 && repeat > 1)
+    throw new ConfigurationError("Repeats need fresh threads, and not an existing one.");
+  if (new Set(existing).size < existing.length) {
+    throw new ConfigurationError("Two sessions name the same thread. Give their cases one sessionId.");
+  }
+  return placed;
+}
+
+/**
+ * Runs a suite, or the one in a file. A failing case is in the report. A wrong file, an unknown agent or an empty
+ * selection is thrown as a `TidemarkError`, before anything runs.
+ */
+export async function runEvals(source: string | EvalSuite, options: EvalOptions = {}): Promise<EvalReport> {
+  const suite = { ...(await loadSuite(source, options.directory)), ...overridesIn(options) };
+  const { concurrency, repeat } = suite;
+  const selected = placeOnThreads(selectSessions(suite.cases, options), options.threadId, repeat);
+  return withDeployment(options, { suite, concurrency }, (target) => {
+    const judges = judgesFor(suite, selected.flat(), options.env ?? process.env);
+    const sessions = selected.map((turns) =>
+      turns.map((each) => toRunnable(each, suite, target, { cold: options.cold ?? false, judge: judges.get(each) })),
+    );
+    return evaluate({ ...suite, sessions }, target, { concurrency, repeat, ...watching(options) });
+  });
+}
+
+/** Runs the built-in suite, which shows that a coding agent's thread outlives its sandbox and its server. */
+export async function runRecoverySuite(options: RecoveryOptions): Promise<EvalReport> {
+  const { timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = overridesIn(options);
+  const once = { concurrency: 1, repeat: 1 };
+  return withDeployment(options, once, (deployment) =>
+    evaluate(recoveryPlan(options.agent, deployment, timeoutSeconds), deployment, { ...once, ...watching(options) }),
+  );
+}

@@ -1,0 +1,76 @@
+import { randomBytes } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { isPackKey } from "../checkpoints/packs.js";
+import { FileCheckpointStore } from "../checkpoints/stores/file.js";
+import type { TidemarkConfig } from "../config/types.js";
+import type { Deployment } from "../evals/recovery.js";
+import { ApiClient } from "../http/client.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import { createServer, type ServerOptions, type TidemarkServer } from "./server.js";
+
+/** The same agents, with none of the places where the real server keeps its data, and nothing that runs by itself. */
+function isolate(config: TidemarkConfig, concurrency: number): TidemarkConfig {
+  const { checkpoints: _checkpoints, ...kept } = config;
+  return { ...kept, worker: { ...config.worker, concurrency } };
+}
+
+/** A server for one evaluation, on the embedded database in a folder that is removed afterwards. */
+export class TemporaryServer implements Deployment {
+  readonly apiKey: string = randomBytes(24).toString("hex");
+  client!: ApiClient;
+  #server: TidemarkServer | undefined;
+  readonly #store: FileCheckpointStore;
+
+  private constructor(
+    private readonly config: TidemarkConfig,
+    private readonly options: Pick<ServerOptions, "directory" | "env"> & { dataDir: string },
+  ) {
+    this.#store = new FileCheckpointStore({ directory: join(options.dataDir, "checkpoints") });
+  }
+
+  static async start(
+    config: TidemarkConfig,
+    { concurrency, ...options }: Pick<ServerOptions, "directory" | "env"> & { concurrency: number },
+    teardown: Teardown,
+  ): Promise<TemporaryServer> {
+    const dataDir = await mkdtemp(join(tmpdir(), "tidemark-eval-"));
+    teardown.add(() => rm(dataDir, { recursive: true, force: true }));
+    const server = new TemporaryServer(isolate(config, concurrency), { ...options, dataDir });
+    teardown.add(() => server.#store.close());
+    teardown.add(() => server.#stop());
+    await server.#listen();
+    return server;
+  }
+
+  /** Only one process can use the embedded database, so the other replica takes this one's place, with no working copy. */
+  async anotherReplica(): Promise<ApiClient> {
+    await this.#stop();
+    await this.#listen();
+    return this.client;
+  }
+
+  async loseObjectsOf(work: () => Promise<void>): Promise<void> {
+    const before = new Set(await this.#packs());
+    await work();
+    await this.#store.delete((await this.#packs()).filter((key) => !before.has(key)));
+  }
+
+  async #packs(): Promise<string[]> {
+    const keys: string[] = [];
+    for await (const { key } of this.#store.list("")) if (isPackKey(key)) keys.push(key);
+    return keys;
+  }
+
+  async #listen(): Promise<void> {
+    const { apiKey } = this;
+    this.#server = await createServer(this.config, { ...this.options, apiKey, port: 0, log: "error" });
+    this.client = new ApiClient(this.#server.url, apiKey);
+  }
+
+  async #stop(): Promise<void> {
+    await this.#server?.close({ drain: false, keepWorkingCopies: false });
+    this.#server = undefined;
+  }
+}

@@ -1,0 +1,42 @@
+import { isJsonObject, type JsonObject } from "../json.js";
+import type { CaseSettings } from "./schema.js";
+import type { Interrupt } from "./turn.js";
+
+/** Gives out a case's answers to approvals and other interrupts, in order. */
+export class ScriptedAnswers {
+  readonly #always: string | undefined;
+  readonly #decisions: CaseSettings["approvals"]["inTurn"];
+  readonly #others: unknown[];
+
+  constructor(approvals: CaseSettings["approvals"] | undefined, resume: readonly unknown[] = []) {
+    this.#always = approvals?.always;
+    this.#decisions = [...(approvals?.inTurn ?? [])];
+    this.#others = [...resume];
+  }
+
+  get unused(): number {
+    return this.#decisions.length + this.#others.length;
+  }
+
+  /** A `command.resume` that answers them all, or `undefined` if there are none or the script has run out. */
+  for(interrupts: readonly Interrupt[]): JsonObject | undefined {
+    const calls = interrupts.map(({ value }) => {
+      const asked = isJsonObject(value) ? (value.actionRequests ?? value.action_requests) : undefined;
+      return Array.isArray(asked) ? (asked as { name: string }[]) : undefined;
+    });
+    const enough =
+      calls.filter((asked) => !asked).length <= this.#others.length &&
+      (this.#always !== undefined || calls.flatMap((asked) => asked ?? []).length <= this.#decisions.length);
+    if (interrupts.length === 0 || !enough) return undefined;
+    const answers = calls.map((asked) =>
+      asked ? { decisions: asked.map(({ name }) => this.#decide(name)) } : this.#others.shift(),
+    );
+    return Object.fromEntries(interrupts.map(({ id }, index) => [id, answers[index]]));
+  }
+
+  #decide(called: string): JsonObject {
+    const { tool = called, ...decision }: JsonObject = this.#decisions.shift() ?? { type: this.#always };
+    if (tool === called) return decision;
+    throw new Error(`The next scripted approval is for ${tool}, but the agent asked to call ${called}.`);
+  }
+}
