@@ -3,6 +3,7 @@ import type {
   SDKAssistantMessage,
   SDKMessage,
   SDKPartialAssistantMessage,
+  SDKTaskStartedMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
 import type { Block, Conversation } from "./conversation.js";
@@ -22,6 +23,9 @@ export class ClaudeMessages {
   /** The reply whose stream is open. One that was not streamed ends only when something else begins. */
   #streaming: string | undefined;
 
+  /** The kinds of the subagents at work, by the ids of the calls that started them. */
+  readonly #subagents = new Map<string, string>();
+
   constructor(private readonly conversation: Conversation) {}
 
   async take(message: SDKMessage): Promise<void> {
@@ -30,6 +34,13 @@ export class ClaudeMessages {
     else if (message.type === "assistant" && !message.error) await this.#blocks(message);
     else if (message.type === "user") await this.#results(message);
     else if (message.type === "result") await this.conversation.endReply();
+    else if (message.type === "system" && message.subtype === "task_started") await this.#taskStarted(message);
+  }
+
+  async #taskStarted({ tool_use_id, subagent_type }: SDKTaskStartedMessage): Promise<void> {
+    if (!tool_use_id || !subagent_type) return;
+    this.#subagents.set(tool_use_id, subagent_type);
+    await this.conversation.subagent(tool_use_id, subagent_type, "started");
   }
 
   async #piece(event: SDKPartialAssistantMessage["event"]): Promise<void> {
@@ -73,6 +84,9 @@ export class ClaudeMessages {
         typeof content === "string"
           ? content
           : content.map((part) => (part.type === "text" ? part.text : `[${part.type}]`)).join("\n");
+      const subagent = this.#subagents.get(block.tool_use_id);
+      if (subagent)
+        await this.conversation.subagent(block.tool_use_id, subagent, block.is_error ? "failed" : "completed");
       await this.conversation.toolEnded(block.tool_use_id, text, block.is_error ?? false, namespaceOf(message));
     }
   }

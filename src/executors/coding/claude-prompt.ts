@@ -13,6 +13,12 @@ export const CUT_OFF: string = reminder(
     "but may already have had effects outside it. Continue the task.",
 );
 
+export const ANSWERED: string = reminder(
+  "The turn waited for the user's decision on tool calls, and now goes on. Background processes from before are gone. " +
+    "Calls that were put off, a subagent's too, are made next in your name, once each. A subagent that reached such a " +
+    "call stopped there, so see to the rest of its task.",
+);
+
 export function userMessage(...parts: (string | Block)[]): SDKUserMessage {
   const content = parts.map((part): Block => (typeof part === "string" ? { type: "text", text: part } : part));
   return { type: "user", parent_tool_use_id: null, message: { role: "user", content } };

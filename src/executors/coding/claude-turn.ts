@@ -1,21 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type {
+  HookCallbackMatcher,
   HookInput,
+  HookJSONOutput,
   Options,
   query,
   SDKMessage,
   SDKResultMessage,
+  SDKSystemMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
 import { AttemptLost, messageOf, TidemarkError } from "../../errors.js";
 import { abortable, deferred, Latch } from "../../lifecycle/latch.js";
+import type { Intercept } from "../../models/gateway.js";
+import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./claude-approvals.js";
 import { ClaudeMessages } from "./claude-messages.js";
 import { ClaudeProcess } from "./claude-process.js";
-import { CUT_OFF, openingMessage, userMessage } from "./claude-prompt.js";
+import { ANSWERED, CUT_OFF, openingMessage, userMessage } from "./claude-prompt.js";
+import { replyWithCall, wantsReply } from "./claude-replay.js";
+import { failureOf } from "./claude-result.js";
 import type { Turn } from "./harness.js";
 
-export interface ClaudeSession {
+export interface ClaudeSession extends StoppedCalls {
   session_id: string;
   /** Claude Code's running total for the session when it last exited, which is when it writes that down. */
   cost_usd: number;
@@ -28,20 +35,6 @@ const EXIT_WAIT_MS = 10_000;
 /** A hook that times out lets the model go on, so this must outlast any checkpoint. */
 const HOOK_TIMEOUT_SECONDS = 7 * 24 * 3600;
 
-function failure(result: SDKResultMessage): TidemarkError | undefined {
-  if (result.subtype !== "success") {
-    return new TidemarkError(
-      "HarnessFailed",
-      "failed",
-      `Claude Code stopped: ${result.errors.join(" ") || result.subtype}`,
-    );
-  }
-  // An API error arrives with the subtype "success".
-  if (!result.is_error) return undefined;
-  const status = result.api_error_status ? ` with HTTP ${result.api_error_status}` : "";
-  return new TidemarkError("ModelError", "failed", `The model request failed${status}: ${result.result}`);
-}
-
 /** One run of the Claude Code binary, from the prompt or from the last step to the result. */
 export class ClaudeTurn {
   readonly #session: ClaudeSession;
@@ -49,15 +42,28 @@ export class ClaudeTurn {
   readonly #started = deferred<void>();
   readonly #result = deferred<SDKResultMessage>();
   readonly #broken = deferred<never>();
+  readonly #approvals: ClaudeApprovals;
   #process: ClaudeProcess | undefined;
+  #compacting = false;
 
-  constructor(private readonly turn: Turn) {
-    this.#session = (turn.native as ClaudeSession | null) ?? { session_id: randomUUID(), cost_usd: 0 };
+  constructor(
+    private readonly turn: Turn,
+    private readonly options: Options,
+  ) {
+    const { session_id = randomUUID(), cost_usd = 0, ...stopped } = (turn.native ?? {}) as Partial<ClaudeSession>;
+    this.#session = { session_id, cost_usd };
+    this.#approvals = new ClaudeApprovals(turn, stopped);
   }
 
-  async run(start: typeof query, options: Options): Promise<ClaudeSession> {
-    const { attempt } = this.turn;
-    const messages = start({ prompt: this.#input(), options: this.#options(options) });
+  /** Answers in the model's place for as long as calls from before a pause are still to be made. */
+  readonly intercept: Intercept = async (request, forward) => {
+    const call = wantsReply(request) && !this.#compacting ? this.#approvals.takeDue() : undefined;
+    return call ? replyWithCall(this.options.model, call) : forward(request);
+  };
+
+  async run(start: typeof query): Promise<ClaudeSession> {
+    const { attempt, conversation } = this.turn;
+    const messages = start({ prompt: this.#input(), options: this.#options() });
     try {
       const reading = this.#read(messages);
       const result = await abortable(
@@ -65,11 +71,16 @@ export class ClaudeTurn {
         attempt.signal,
       );
       attempt.report({ usage: { cost_usd: Math.max(0, result.total_cost_usd - this.#session.cost_usd) } });
-      const error = failure(result);
-      if (error) throw error;
+      const error = failureOf(result, this.options, this.#approvals.pausing);
+      if (error || result.subtype !== "success") throw error;
+      if (result.structured_output !== undefined) {
+        conversation.values.structured_response = result.structured_output;
+        await conversation.publish();
+      }
       // It writes the end of its transcript as it exits.
       await abortable(Promise.race([this.#process?.ended, sleep(EXIT_WAIT_MS, null, { ref: false })]), attempt.signal);
-      return { ...this.#session, cost_usd: Math.max(result.total_cost_usd, this.#session.cost_usd) };
+      const cost_usd = Math.max(result.total_cost_usd, this.#session.cost_usd);
+      return { ...this.#session, ...this.#approvals.stopped(result.deferred_tool_use?.id), cost_usd };
     } finally {
       this.#started.resolve();
       this.#result.reject(new Error("The turn has ended."));
@@ -77,16 +88,24 @@ export class ClaudeTurn {
     }
   }
 
-  #options(options: Options): Options {
+  #options(): Options {
+    const { options } = this;
     const { attempt, sandbox, native, prompt, maxOutputBytes } = this.turn;
     const continuing = { CLAUDE_CODE_RESUME_INTERRUPTED_TURN: "1", CLAUDE_CODE_RESUME_PROMPT: CUT_OFF };
+    const hooks: HookCallbackMatcher[] = [{ hooks: [(input) => this.#hook(input)], timeout: HOOK_TIMEOUT_SECONDS }];
     return {
       ...options,
       ...(native ? { resume: this.#session.session_id } : { sessionId: this.#session.session_id }),
-      env: { ...options.env, ...(attempt.continuing && continuing) },
+      env: { ...options.env, ...(attempt.continuing ? continuing : { CLAUDE_CODE_RESUME_PROMPT: ANSWERED }) },
+      maxTurns: options.maxTurns && options.maxTurns + this.#approvals.dueCount,
       // Otherwise a message that starts with a slash would be run as one of Claude Code's own commands.
       verbatimPrompts: prompt.trimStart().startsWith("/"),
-      hooks: { PostToolBatch: [{ hooks: [(input) => this.#afterTools(input)], timeout: HOOK_TIMEOUT_SECONDS }] },
+      canUseTool: this.#approvals.canUseTool,
+      hooks: {
+        PreToolUse: hooks,
+        PostToolBatch: hooks,
+        ...(attempt.request.command && { UserPromptSubmit: hooks, PreCompact: hooks, PostCompact: hooks }),
+      },
       spawnClaudeCodeProcess: ({ command, args, env }) => {
         const child = sandbox.spawn({ command, args, cwd: this.turn.cwd, env: env as Record<string, string> });
         this.#process = new ClaudeProcess(child, maxOutputBytes);
@@ -97,18 +116,18 @@ export class ClaudeTurn {
 
   /** Stays open until the result, because hooks are answered on the same stream. */
   async *#input(): AsyncGenerator<SDKUserMessage> {
-    if (!this.turn.attempt.continuing) {
-      yield openingMessage(this.turn);
+    const { continuing, request } = this.turn.attempt;
+    if (!continuing && !this.#approvals.parked) {
+      yield request.command ? userMessage(ANSWERED) : openingMessage(this.turn);
     } else if (await Promise.race([this.#started.promise, sleep(SELF_RESUME_WAIT_MS, true, { ref: false })])) {
-      yield userMessage(CUT_OFF);
+      yield userMessage(continuing ? CUT_OFF : ANSWERED);
     }
     await this.#result.promise.catch(() => {});
   }
 
   /** Rejects, with the cause, if Claude Code ends without a result. */
   async #read(messages: AsyncIterable<SDKMessage>): Promise<never> {
-    const { attempt, conversation } = this.turn;
-    const translator = new ClaudeMessages(conversation);
+    const translator = new ClaudeMessages(this.turn.conversation);
     const iterator = messages[Symbol.asyncIterator]();
     let complaint = "";
     for (;;) {
@@ -117,17 +136,7 @@ export class ClaudeTurn {
       });
       if (!next || next.done) break;
       const message = next.value;
-      if (message.type === "system" && message.subtype === "init") {
-        if (message.session_id !== this.#session.session_id) {
-          throw new TidemarkError(
-            "HarnessFailed",
-            "failed",
-            "Claude Code started another conversation than the thread's.",
-          );
-        }
-        attempt.report({ harness: { name: "claude", version: message.claude_code_version }, model: message.model });
-        this.#started.resolve();
-      }
+      if (message.type === "system" && message.subtype === "init") await this.#begin(message);
       await translator.take(message);
       this.#progress.raise();
       if (message.type === "result") this.#result.resolve(message);
@@ -138,26 +147,58 @@ export class ClaudeTurn {
     throw new TidemarkError("HarnessFailed", "failed", `Claude Code ended without a result. ${said}`);
   }
 
-  /** Claude Code waits for this hook, so its files stand still. Its transcript lags, and has to catch up first. */
-  async #afterTools(input: HookInput): Promise<object> {
-    // A subagent's batch is in the middle of the agent's own tool call.
-    if (input.hook_event_name !== "PostToolBatch" || input.agent_id) return {};
-    const { sandbox, conversation, attempt } = this.turn;
-    const ids = input.tool_calls.map((call) => call.tool_use_id);
+  async #begin({ session_id, claude_code_version, model, mcp_servers }: SDKSystemMessage): Promise<void> {
+    const { attempt, conversation } = this.turn;
+    if (session_id !== this.#session.session_id) {
+      throw new TidemarkError("HarnessFailed", "failed", "Claude Code started another conversation than the thread's.");
+    }
+    attempt.report({ harness: { name: "claude", version: claude_code_version }, model });
+    this.#started.resolve();
+    for (const { name } of mcp_servers.filter(({ status }) => status === "failed" || status === "needs-auth")) {
+      await conversation.notice(`The MCP server ${name} did not connect, so the agent works without its tools.`);
+    }
+  }
+
+  async #hook(input: HookInput): Promise<HookJSONOutput> {
+    this.#started.resolve();
     try {
-      const patience = AbortSignal.timeout(TRANSCRIPT_WAIT_MS);
-      const texts = ids.map((id) => `"tool_use_id":${JSON.stringify(id)}`);
-      const written = await sandbox.awaitText(input.transcript_path, texts, TRANSCRIPT_WAIT_MS);
-      const heard = (): boolean => ids.every((id) => conversation.hasResult(id));
-      while (!heard() && !patience.aborted) await this.#progress.wait(patience);
-      if (!written || !heard()) throw new AttemptLost("Claude Code did not write its tool results to its transcript.");
-      attempt.signal.throwIfAborted();
-      await this.turn.step(this.#session);
-      return {};
+      return await this.#answer(input);
     } catch (error) {
       // Claude Code goes on after a hook that throws, so this one is never answered.
       this.#broken.reject(error);
       return new Promise(() => {});
     }
+  }
+
+  async #answer(input: HookInput): Promise<HookJSONOutput> {
+    const { parked, pausing } = this.#approvals;
+    if (input.hook_event_name === "PreToolUse") {
+      return { hookSpecificOutput: { hookEventName: "PreToolUse", ...(await this.#approvals.beforeTool(input)) } };
+    }
+    // A subagent's batch is in the middle of the agent's own tool call.
+    if (input.agent_id) return {};
+    this.#compacting = input.hook_event_name === "PreCompact";
+    // A parked call is in no batch. This hook comes between its result and the next model request.
+    if (input.hook_event_name === "UserPromptSubmit" && parked) await this.#step(input.transcript_path, [parked]);
+    if (input.hook_event_name !== "PostToolBatch") return {};
+    if (pausing) return { continue: false, stopReason: "A subagent's call waits for the user's approval." };
+    // The structured result ends the turn, and no step holds it.
+    if (input.tool_calls.some((call) => call.tool_name === STRUCTURED_OUTPUT_TOOL)) return {};
+    const ids = input.tool_calls.map((call) => call.tool_use_id);
+    await this.#step(input.transcript_path, ids);
+    return {};
+  }
+
+  /** Claude Code waits for the hook, so its files stand still. Its transcript lags, and has to catch up first. */
+  async #step(transcript: string, callIds: string[]): Promise<void> {
+    const { sandbox, conversation, attempt } = this.turn;
+    const patience = AbortSignal.timeout(TRANSCRIPT_WAIT_MS);
+    const texts = callIds.map((id) => `"tool_use_id":${JSON.stringify(id)}`);
+    const written = await sandbox.awaitText(transcript, texts, TRANSCRIPT_WAIT_MS);
+    const heard = (): boolean => callIds.every((id) => conversation.hasResult(id));
+    while (!heard() && !patience.aborted) await this.#progress.wait(patience);
+    if (!written || !heard()) throw new AttemptLost("Claude Code did not write its tool results to its transcript.");
+    attempt.signal.throwIfAborted();
+    await this.turn.step({ ...this.#session, ...this.#approvals.stopped() });
   }
 }

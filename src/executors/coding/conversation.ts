@@ -158,6 +158,24 @@ export class Conversation {
     this.#answered.add(callId);
   }
 
+  /** Shows a call with the arguments that it runs with, which a person may have edited. */
+  editCall(callId: string, args: unknown): void {
+    const message = this.values.messages.findLast((candidate) => candidate.type === "ai");
+    if (!message) return;
+    message.tool_calls = message.tool_calls.map((call) => (call.id === callId ? { ...call, args } : call));
+  }
+
+  /** Tells the people who watch the run, and not the agent. */
+  notice(message: string): Promise<void> {
+    return this.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+  }
+
+  /** Says that the subagent behind a call has started or ended. */
+  subagent(callId: string, name: string, event: "started" | "completed" | "failed"): Promise<void> {
+    const data = { event, graph_name: name, cause: { type: "toolCall", tool_call_id: callId } };
+    return this.emit({ channel: "lifecycle", namespace: [`tools:${callId}`], data });
+  }
+
   hasResult(callId: string): boolean {
     return this.#answered.has(callId);
   }

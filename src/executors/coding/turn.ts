@@ -98,6 +98,9 @@ export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise
   const interrupt = approvals.interrupt();
   if (interrupt) {
     state.tasks = [{ id: runId, name: "tools", interrupts: [interrupt] }];
+    const node = "__interrupt__";
+    await attempt.emit({ channel: "updates", node, data: { node, values: [interrupt] } });
+    await attempt.emit({ channel: "values", data: { [node]: [interrupt] } });
     await attempt.emit({ channel: "input.requested", data: { interrupt_id: interrupt.id, payload: interrupt.value } });
   }
   return { state, alongside: approvals.takeOutcomes(true) };

@@ -32,6 +32,8 @@ export interface Approvals {
   readonly required: boolean;
   /** The calls that the thread paused at, and whose decisions `check` has not handed out yet. */
   readonly answers: { call: Call; decision: Decision }[];
+  /** Whether a call needs a person. Asking commits to nothing. */
+  isGated(call: Omit<Call, "id">): Promise<boolean>;
   /**
    * Call before every tool call. A decision goes to the first call with the same name and arguments, and to no other.
    * If this rejects, the call must not run. The next `Turn.step` must hold the results of the calls that it allowed.
@@ -106,7 +108,7 @@ export class ApprovalGate implements Approvals {
     const matching = this.decided.filter(({ action, decision }) => isSameCall(call, action, decision));
     const decided = matching.find(({ action }) => action.toolCallId === call.id) ?? matching[0];
     if (decided) return this.#handOut(decided);
-    if (!call.question && !(await this.#isGated(call))) return { type: "run", args: call.args, approved: false };
+    if (!(await this.isGated(call))) return { type: "run", args: call.args, approved: false };
     if (this.#asking.length >= MAX_CALLS) {
       return { type: "skip", message: `Not run: ${MAX_CALLS} other calls wait for approval already.`, failed: true };
     }
@@ -141,9 +143,9 @@ export class ApprovalGate implements Approvals {
     return verdict;
   }
 
-  async #isGated(call: Call): Promise<boolean> {
+  async isGated(call: Omit<Call, "id">): Promise<boolean> {
     try {
-      return await needsApproval(this.policy, call, this.attempt);
+      return call.question || (await needsApproval(this.policy, call, this.attempt));
     } catch (error) {
       const message = `requireApproval failed, so this ${call.name} call needs approval: ${messageOf(error)}`;
       await this.attempt.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });

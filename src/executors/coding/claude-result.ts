@@ -1,0 +1,42 @@
+import type { Options, SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
+import { TidemarkError } from "../../errors.js";
+
+function failed(name: string, message: string): TidemarkError {
+  return new TidemarkError(name, "failed", message);
+}
+
+/** Why the turn failed, if it did. */
+export function failureOf(result: SDKResultMessage, options: Options, pausing: boolean): TidemarkError | undefined {
+  const goOn = "The work so far is kept: send another message to go on, or raise the limit.";
+  if (result.subtype === "error_max_turns") {
+    return failed("TurnLimitReached", `The model has replied ${options.maxTurns} times, which is maxTurns. ${goOn}`);
+  }
+  if (result.subtype === "error_max_budget_usd") {
+    return failed("CostLimitReached", `The run has cost over $${options.maxBudgetUsd}, which is maxBudgetUsd. ${goOn}`);
+  }
+  if (result.subtype === "error_max_structured_output_retries") {
+    return failed(
+      "InvalidStructuredResponse",
+      `The model's result does not fit outputSchema. ${result.errors.join(" ")}`,
+    );
+  }
+  if (result.subtype !== "success") {
+    return failed("HarnessFailed", `Claude Code stopped: ${result.errors.join(" ") || result.subtype}`);
+  }
+  if (result.terminal_reason === "tool_deferred_unavailable") {
+    const tool = result.deferred_tool_use?.name ?? "the tool";
+    return failed("ToolUnavailable", `The agent no longer has ${tool}. Bring it back and answer again, or rewind.`);
+  }
+  // An API error arrives with the subtype "success".
+  if (result.is_error) {
+    const status = result.api_error_status ? ` with HTTP ${result.api_error_status}` : "";
+    return failed("ModelError", `The model request failed${status}: ${result.result}`);
+  }
+  if (options.outputFormat && !pausing && result.structured_output === undefined) {
+    return failed(
+      "InvalidStructuredResponse",
+      "The model ended its turn without the result that outputSchema asks for.",
+    );
+  }
+  return undefined;
+}
