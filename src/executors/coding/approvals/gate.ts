@@ -37,8 +37,9 @@ export interface Approvals {
   /**
    * Call before every tool call. A decision goes to the first call with the same name and arguments, and to no other.
    * If this rejects, the call must not run. The next `Turn.step` must hold the results of the calls that it allowed.
+   * `gated` takes the place of the policy's answer, for a call that is judged by the calls inside it.
    */
-  check(call: Call): Promise<Verdict>;
+  check(call: Call, gated?: boolean): Promise<Verdict>;
 }
 
 type Action = Omit<ActionRequest, "description">;
@@ -104,11 +105,11 @@ export class ApprovalGate implements Approvals {
     return this.#asking.length > 0;
   }
 
-  async check(call: Call): Promise<Verdict> {
+  async check(call: Call, gated?: boolean): Promise<Verdict> {
     const matching = this.decided.filter(({ action, decision }) => isSameCall(call, action, decision));
     const decided = matching.find(({ action }) => action.toolCallId === call.id) ?? matching[0];
     if (decided) return this.#handOut(decided);
-    if (!(await this.isGated(call))) return { type: "run", args: call.args, approved: false };
+    if (!(gated ?? (await this.isGated(call)))) return { type: "run", args: call.args, approved: false };
     if (this.#asking.length >= MAX_CALLS) {
       return { type: "skip", message: `Not run: ${MAX_CALLS} other calls wait for approval already.`, failed: true };
     }
