@@ -7,6 +7,7 @@ export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./
 export { S3CheckpointStore, type S3CheckpointStoreOptions } from "./checkpoints/stores/s3.js";
 export type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoints/stores/store.js";
 export { Workspace, type WorkspaceOptions } from "./checkpoints/workspace.js";
+export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./config/sections/harness.js";
 export type { NetworkConfig, RouteConfig } from "./config/sections/network.js";
 export type { ResourceLimits, SandboxConfig } from "./config/sections/sandbox.js";
 export {
@@ -37,6 +38,8 @@ export {
 export { toJUnit } from "./evals/junit.js";
 export type { CaseResult, CheckResult, EvalReport, TrialResult } from "./evals/report.js";
 export type { EvalProgress } from "./evals/runner.js";
+export type { ApprovalRecord } from "./executors/coding/approvals/inbox.js";
+export type { ActionRequest, ApprovalRequest, Decision } from "./executors/coding/approvals/request.js";
 export { type ClaudeModel, claude } from "./models/claude.js";
 export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";

@@ -31,6 +31,7 @@ import { Branching } from "../threads/branching.js";
 import { ThreadStates } from "../threads/states.js";
 import { Threads } from "../threads/threads.js";
 import { createExecutors } from "./agents.js";
+import { startApprovals } from "./approvals.js";
 import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
@@ -167,12 +168,14 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   }
   teardown.add(() => cancellation.stop());
 
+  const admission = new Admission(ledger, assistants, cancellation);
   const stopping = new AbortController();
   const api = createApi(
     {
       ...{ assistants, threads, cancellation, maintenance, log, stopping: stopping.signal },
       states: new ThreadStates(db),
-      admission: new Admission(ledger, assistants, cancellation),
+      admission,
+      approvals: startApprovals(settings, { ledger, admission, log, teardown }),
       threadLog: new ThreadLog(db, watcher),
       replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),

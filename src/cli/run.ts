@@ -1,21 +1,12 @@
-import { text } from "node:stream/consumers";
-import type { Command } from "commander";
-import { ConfigurationError } from "../errors.js";
+import { type Command, Option } from "commander";
 import type { RunError } from "../events/event.js";
 import { type ApiClient, patiently } from "../http/client.js";
+import { askApproval, describeCall, isApproval } from "./ask-approval.js";
 import { followRun } from "./follow-run.js";
 import { LiveOutput } from "./live-output.js";
 import { clientFor, urlFlag } from "./options.js";
+import { answerRequest, canAsk, firstRequest, type Interrupt, type RunFlags } from "./run-request.js";
 import { printJson } from "./terminal.js";
-
-interface Flags {
-  thread?: string;
-  checkpoint?: string;
-  branch?: string;
-  commit?: string;
-  url?: string;
-  json?: boolean;
-}
 
 interface WireRun {
   run_id: string;
@@ -27,13 +18,10 @@ interface WireRun {
   harness: unknown;
 }
 
-type Values = { messages?: { type: string; content: string | { text?: string }[] }[] } | null;
-
-async function readPrompt(given: string | undefined): Promise<string> {
-  if (given !== undefined && given !== "-") return given;
-  if (process.stdin.isTTY) throw new ConfigurationError("Give a prompt after the agent's name, or on standard input.");
-  return text(process.stdin);
-}
+type Values = {
+  messages?: { type: string; content: string | { text?: string }[] }[];
+  __interrupt__?: Interrupt[];
+} | null;
 
 function replyIn(values: Values): string | null {
   const last = Array.isArray(values?.messages) ? values.messages.at(-1) : undefined;
@@ -41,93 +29,125 @@ function replyIn(values: Values): string | null {
   return typeof last.content === "string" ? last.content : last.content.map((block) => block.text ?? "").join("");
 }
 
-function submit(
-  client: ApiClient,
-  agent: string,
-  content: string,
-  { thread, checkpoint, branch, commit }: Flags,
-): Promise<WireRun> {
-  return client.json(`/threads/${encodeURIComponent(thread ?? crypto.randomUUID())}/runs`, {
-    json: {
-      assistant_id: agent,
-      input: { messages: [{ role: "user", content }] },
-      if_not_exists: thread === undefined ? "create" : "reject",
-      checkpoint_id: checkpoint,
-      metadata: (branch ?? commit) === undefined ? {} : { repository: { branch, commit } },
-      stream_mode: ["messages-tuple", "tools", "custom"],
-    },
-  });
+function commandFor(client: ApiClient, agent: string, threadId: string): string {
+  return `tidemark run ${agent} --thread ${threadId}${client.url === clientFor().url ? "" : ` --url ${client.url}`}`;
 }
 
-function closingLines(client: ApiClient, agent: string, run: WireRun): string[] {
+function howToAnswer(command: string, interrupt: Interrupt): string[] {
+  if (!isApproval(interrupt))
+    return [`Waiting:  interrupt ${interrupt.id}. Answer it through the API, with command.resume.`];
+  const calls = interrupt.value.actionRequests;
+  const accept = calls.some(({ question }) => question) ? '--respond "..."' : "--approve";
+  return [
+    ...calls.map(describeCall),
+    `Answer:   ${command} --interrupt ${interrupt.id} ${accept}`,
+    '          Or --reject "reason". With neither flag, it asks at a terminal.',
+  ];
+}
+
+function closingLines(client: ApiClient, agent: string, run: WireRun, interrupt: Interrupt | undefined): string[] {
   const { status, error, usage, thread_id, run_id, harness } = run;
   const cost = usage.cost_usd ? `, about $${usage.cost_usd.toFixed(4)}` : "";
-  const url = client.url === clientFor().url ? "" : ` --url ${client.url}`;
+  const command = commandFor(client, agent, thread_id);
   return [
     ...(status === "success" ? [] : [error ? `${error.error}: ${error.message}` : "The run was cancelled."]),
     "",
     ...(usage.output_tokens
       ? [`Used:     ${usage.input_tokens} input and ${usage.output_tokens} output tokens${cost}`]
       : []),
-    `Continue: tidemark run ${agent} --thread ${thread_id}${url} "..."`,
-    ...(status === "success" && harness
+    ...(interrupt ? howToAnswer(command, interrupt) : [`Continue: ${command} "..."`]),
+    ...(status === "success" && harness && !interrupt
       ? [`Files:    ${client.url}/threads/${thread_id}/runs/${run_id}/workspace/tree`]
       : []),
   ];
 }
 
-export async function run(agent: string, prompt: string | undefined, flags: Flags): Promise<void> {
-  const client = clientFor(flags.url);
-  const output = new LiveOutput();
-  const { thread_id, run_id } = await submit(client, agent, await readPrompt(prompt), flags);
+/** Shows a run until it ends. Ctrl-C cancels it. */
+async function watch(
+  client: ApiClient,
+  { thread_id, run_id }: WireRun,
+  output: LiveOutput,
+  quiet: boolean,
+): Promise<{ ended: WireRun; values: Values }> {
   const path = `/threads/${thread_id}/runs/${run_id}`;
-  process.once("SIGINT", () => {
+  const cancel = (): void => {
     output.note("Cancelling the run.");
     client.fetch(`${path}/cancel`, { method: "POST" }).catch(() => process.exit(1));
-  });
+  };
+  process.once("SIGINT", cancel);
   await followRun(
     client,
     path,
-    (frame) => flags.json || output.show(frame),
+    (frame) => quiet || output.show(frame),
     () => output.note("Lost the server. The run is safe, and this will go on when the server is back."),
   );
-
+  process.off("SIGINT", cancel);
   const get = <T>(address: string): Promise<T> => patiently(() => client.json<T>(address));
   const ended = await get<WireRun>(path);
-  const succeeded = ended.status === "success";
-  process.exitCode = succeeded ? 0 : 1;
-  const values = succeeded && (flags.json || !output.wroteText) ? await get<Values>(`${path}/join`) : null;
+  return { ended, values: ended.status === "success" ? await get<Values>(`${path}/join`) : null };
+}
+
+function sumUsage(runs: WireRun[]): WireRun["usage"] {
+  const total: Record<string, number> = {};
+  for (const [name, amount] of runs.flatMap(({ usage }) => Object.entries(usage)))
+    total[name] = (total[name] ?? 0) + amount;
+  return total;
+}
+
+export async function run(agent: string, prompt: string | undefined, flags: RunFlags): Promise<void> {
+  const client = clientFor(flags.url);
+  const output = new LiveOutput();
+  const runsPath = `/threads/${encodeURIComponent(flags.thread ?? crypto.randomUUID())}/runs`;
+  const runs: WireRun[] = [];
+  let values: Values = null;
+  let request = await firstRequest(client, prompt, flags);
+  while (request) {
+    const json = { ...request, assistant_id: agent, stream_mode: ["messages-tuple", "tools", "custom"] };
+    const watched = await watch(client, await client.json(runsPath, { json }), output, flags.json ?? false);
+    runs.push(watched.ended);
+    values = watched.values;
+    const interrupt = values?.__interrupt__?.[0];
+    if (!canAsk(flags) || !isApproval(interrupt)) break;
+    output.endLine();
+    const decisions = await askApproval(interrupt);
+    request = decisions && answerRequest(interrupt.id, decisions);
+  }
+  const last = runs.at(-1);
+  if (!last) return output.note("\nThe thread still waits for its answer.");
+
+  const ended = { ...last, usage: sumUsage(runs) };
+  const interrupts = values?.__interrupt__ ?? [];
+  const [interrupt] = interrupts;
+  process.exitCode = ended.status === "success" ? 0 : 1;
   if (flags.json) {
-    const { status, checkpoint_id, error, usage, harness } = ended;
-    return printJson({
-      thread_id,
-      run_id,
-      status,
-      reply: replyIn(values),
-      error,
-      checkpoint_id,
-      usage,
-      harness,
-      values,
-    });
+    const { thread_id, run_id, status, checkpoint_id, error, usage, harness } = ended;
+    const reply = replyIn(values);
+    printJson({ thread_id, run_id, status, reply, interrupts, error, checkpoint_id, usage, harness, values });
+    for (const line of interrupt ? howToAnswer(commandFor(client, agent, thread_id), interrupt) : []) output.note(line);
+    return;
   }
   // A graph that calls no model streams no text.
-  const unstreamed = values && (replyIn(values) ?? JSON.stringify(values));
+  const unstreamed =
+    !output.wroteText && !isApproval(interrupt) && values && (replyIn(values) ?? JSON.stringify(values));
   if (unstreamed) output.write(unstreamed);
   output.endLine();
-  for (const line of closingLines(client, agent, ended)) output.note(line);
+  for (const line of closingLines(client, agent, ended, interrupt)) output.note(line);
 }
 
 export function runCommand(program: Command): void {
   program
     .command("run")
-    .description("send a message to an agent and watch it work")
+    .description("send a message to an agent and watch it work, or answer its approval")
     .argument("<agent>", "an agent's name or an assistant's id")
     .argument("[prompt]", "the message (default: standard input)")
     .option("--thread <id>", "continue this thread")
     .option("--checkpoint <id>", "rewind the thread to this checkpoint first")
     .option("--branch <name>", "start the thread on this branch of the agent's repository")
     .option("--commit <sha>", "start the thread on this commit of it")
+    .addOption(new Option("--approve", "approve the calls that the thread waits at").conflicts(["reject", "respond"]))
+    .addOption(new Option("--reject [reason]", "reject them").conflicts("respond"))
+    .option("--respond <text>", "answer the agent's question")
+    .option("--interrupt <id>", "refuse the answer unless the thread still waits at this interrupt")
     .addOption(urlFlag())
     .option("--json", "print only the result, as JSON")
     .action(run);

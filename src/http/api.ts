@@ -3,6 +3,7 @@ import { z } from "zod";
 import { TidemarkError } from "../errors.js";
 import { VERSION } from "../version.js";
 import { type AccessOptions, access } from "./access.js";
+import { approvalRoutes } from "./approval-routes.js";
 import { assistantRoutes } from "./assistant-routes.js";
 import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
@@ -46,6 +47,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   return api
     .use(access(options))
     .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
+    .route("/approvals", approvalRoutes(services))
     .route("/assistants", assistantRoutes(services))
     .route("/threads", threadRoutes(services))
     .route("/threads", stateRoutes(services))

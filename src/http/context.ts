@@ -5,6 +5,7 @@ import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
 import type { Replays } from "../events/replays.js";
 import type { ThreadLog } from "../events/thread-log.js";
+import type { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
 import type { Bundles } from "../executors/coding/bundles.js";
 import type { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Log } from "../lifecycle/log.js";
@@ -28,6 +29,7 @@ export interface Services {
   threads: Threads;
   states: ThreadStates;
   admission: Admission;
+  approvals: ApprovalInbox;
   cancellation: Cancellation;
   runs: Runs;
   threadLog: ThreadLog;

@@ -16,8 +16,6 @@ const BINARY = "/opt/claude/claude";
 /** On the sandbox's own loopback. It is fixed, so the harness can start while the port opens. */
 const GATEWAY_PORT = 27_420;
 
-export { FIXED_OPTIONS } from "./claude-options.js";
-
 async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-sdk"); binary: string }> {
   const sdk = await loadPeer(SDK, "A claude agent", () => import("@anthropic-ai/claude-agent-sdk"));
   const besideSdk = createRequire(createRequire(import.meta.url).resolve(SDK));

@@ -84,3 +84,8 @@ export async function insertAnswer(
 export async function markExpired(tx: Queryable, runId: string): Promise<void> {
   await tx.query("UPDATE tidemark.approval_answers SET decided_by = NULL WHERE run_id = $1", [runId]);
 }
+
+/** SQL to follow FROM: the threads that wait for an approval. Only a coding thread's checkpoints have snapshots. */
+export const WAITING_THREADS = `tidemark.threads WHERE status IN ('interrupted', 'error') AND EXISTS (
+  SELECT FROM tidemark.checkpoints head WHERE head.thread_id = threads.thread_id AND head.checkpoint_id = head_id
+    AND head.kind = 'paused' AND head.snapshots IS NOT NULL)`;

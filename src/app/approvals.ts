@@ -1,0 +1,35 @@
+import type { Settings } from "../config/schema.js";
+import { expireApprovals } from "../executors/coding/approvals/expiry.js";
+import { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
+import { policyOf } from "../executors/coding/approvals/policy.js";
+import { doubtResults } from "../executors/coding/approvals/rows.js";
+import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import type { Admission } from "../runs/admission.js";
+import type { Ledger } from "../runs/ledger.js";
+
+const EXPIRY_INTERVAL_MS = 1000;
+
+/** Starts what approvals need outside their runs. */
+export function startApprovals(
+  { agents }: Settings,
+  { ledger, admission, log, teardown }: { ledger: Ledger; admission: Admission; log: Log; teardown: Teardown },
+): ApprovalInbox {
+  ledger.onEnd(async (tx, { run_id, request, cancel_action }) => {
+    if (request.command && cancel_action === "rollback") await doubtResults(tx, run_id);
+  });
+  const timeouts = new Map<string, number>();
+  for (const [name, agent] of Object.entries(agents)) {
+    const { approvalTimeoutSeconds } = policyOf(agent);
+    if (approvalTimeoutSeconds !== undefined) timeouts.set(name, approvalTimeoutSeconds);
+  }
+  if (timeouts.size > 0) {
+    const expiry = new Loop("expire approvals", EXPIRY_INTERVAL_MS, log, (signal) =>
+      expireApprovals(ledger.db, admission, timeouts, signal),
+    );
+    teardown.add(() => expiry.stop());
+    expiry.start();
+  }
+  return new ApprovalInbox(ledger.db, timeouts);
+}

@@ -1,0 +1,87 @@
+// What `tidemark run` sends: a message, or the answer to an approval.
+import { text } from "node:stream/consumers";
+import { ConfigurationError, TidemarkError } from "../errors.js";
+import type { Approval, Decision } from "../executors/coding/approvals/request.js";
+import type { ApiClient } from "../http/client.js";
+import { askApproval, isApproval } from "./ask-approval.js";
+
+export interface RunFlags {
+  thread?: string;
+  checkpoint?: string;
+  branch?: string;
+  commit?: string;
+  approve?: boolean;
+  reject?: string | true;
+  respond?: string;
+  interrupt?: string;
+  url?: string;
+  json?: boolean;
+}
+
+export interface Interrupt {
+  id: string;
+  value: unknown;
+}
+
+export function canAsk({ json }: RunFlags): boolean {
+  return !json && Boolean(process.stdin.isTTY && process.stderr.isTTY);
+}
+
+/** Names the interrupt, so that it can answer no other. */
+export function answerRequest(interruptId: string, decisions: Decision[]): object {
+  return { command: { resume: { [interruptId]: { decisions } } } };
+}
+
+function flaggedDecision({ approve, reject, respond }: RunFlags): Decision | undefined {
+  if (approve) return { type: "approve" };
+  if (reject !== undefined) return { type: "reject", message: reject === true ? undefined : reject };
+  return respond === undefined ? undefined : { type: "respond", message: respond };
+}
+
+async function pendingApproval(client: ApiClient, thread: string): Promise<Approval | undefined> {
+  const path = `/threads/${encodeURIComponent(thread)}/state`;
+  const { tasks } = await client.json<{ tasks: { interrupts: Interrupt[] }[] }>(path);
+  return tasks.flatMap((task) => task.interrupts).find(isApproval);
+}
+
+async function readPrompt(given: string | undefined): Promise<string> {
+  if (given !== undefined && given !== "-") return given;
+  if (process.stdin.isTTY) throw new ConfigurationError("Give a prompt after the agent's name, or on standard input.");
+  return text(process.stdin);
+}
+
+/** The fields of the first run. `undefined` if the person was asked about an approval, and left. */
+export async function firstRequest(
+  client: ApiClient,
+  prompt: string | undefined,
+  flags: RunFlags,
+): Promise<object | undefined> {
+  const { thread, checkpoint, branch, commit, interrupt } = flags;
+  const decision = flaggedDecision(flags);
+  if (decision) {
+    if (thread === undefined || (prompt ?? checkpoint ?? branch ?? commit) !== undefined) {
+      throw new ConfigurationError(
+        `--${decision.type} needs --thread, and takes no prompt, checkpoint, branch or commit.`,
+      );
+    }
+    const approval = await pendingApproval(client, thread);
+    if (!approval) throw new TidemarkError("ApprovalNotPending", "conflict", `Thread ${thread} waits for no approval.`);
+    return answerRequest(
+      interrupt ?? approval.id,
+      approval.value.actionRequests.map(() => decision),
+    );
+  }
+  if (interrupt !== undefined) throw new ConfigurationError("--interrupt goes with --approve, --reject or --respond.");
+  const approval =
+    thread && (prompt ?? checkpoint) === undefined && canAsk(flags) && (await pendingApproval(client, thread));
+  if (approval) {
+    const decisions = await askApproval(approval);
+    return decisions && answerRequest(approval.id, decisions);
+  }
+  return {
+    input: { messages: [{ role: "user", content: await readPrompt(prompt) }] },
+    if_not_exists: thread === undefined ? "create" : "reject",
+    checkpoint_id: checkpoint,
+    metadata: (branch ?? commit) === undefined ? {} : { repository: { branch, commit } },
+  };
+}
