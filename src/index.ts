@@ -13,8 +13,10 @@ export type { ResourceLimits, SandboxConfig } from "./config/sections/sandbox.js
 export {
   type AgentConfig,
   type ClaudeAgentConfig,
+  type CodexAgentConfig,
   type CommandAgentConfig,
   claudeAgent,
+  codexAgent,
   commandAgent,
   defineConfig,
   type RepositoryConfig,
@@ -41,6 +43,7 @@ export type { EvalProgress } from "./evals/runner.js";
 export type { ApprovalRecord } from "./executors/coding/approvals/inbox.js";
 export type { ActionRequest, ApprovalRequest, Decision } from "./executors/coding/approvals/request.js";
 export { type ClaudeModel, claude } from "./models/claude.js";
+export type { OpenAIModel } from "./models/openai.js";
 export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";
 export { type BubblewrapOptions, BubblewrapSandbox } from "./sandbox/bubblewrap.js";

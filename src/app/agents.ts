@@ -1,5 +1,6 @@
 import type { AgentSettings, Settings } from "../config/schema.js";
 import { claudeHarness } from "../executors/coding/claude.js";
+import { codexHarness } from "../executors/coding/codex.js";
 import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";
@@ -12,6 +13,7 @@ import { modelAccessFor } from "./models.js";
 import type { Sandboxes } from "./sandboxes.js";
 
 export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv, access = DEFAULT_ACCESS): Harness {
+  if (agent.type === "codex") return codexHarness(agent, env, access);
   return agent.type === "claude" ? claudeHarness(agent, env, access) : commandHarness(agent.command);
 }
 

@@ -10,6 +10,7 @@ import { messageOf } from "../errors.js";
 import { GraphExecutor } from "../executors/graph/executor.js";
 import { SILENT } from "../lifecycle/log.js";
 import { describeClaude } from "../models/claude-endpoint.js";
+import { describeOpenAI } from "../models/openai.js";
 import { checkAgent, harnessFor } from "./agents.js";
 import { DEFAULT_DATA_DIR } from "./backend.js";
 import { sandboxFindings } from "./sandbox-diagnosis.js";
@@ -62,8 +63,10 @@ async function* agentFindings({ agents, graphs }: Settings, directory: string): 
     yield examine(`Agent ${name}`, () =>
       checkAgent(agent, harnessFor(agent, process.env)).then(() => `the ${agent.type} harness is installed`),
     );
-    if (agent.type !== "claude") continue;
-    yield examine(`Model of ${name}`, () => describeClaude(agent.model, process.env), "warning");
+    if (agent.type === "command") continue;
+    const describe = async (): Promise<string> =>
+      agent.type === "codex" ? describeOpenAI(agent.model, process.env) : describeClaude(agent.model, process.env);
+    yield examine(`Model of ${name}`, describe, "warning");
   }
   for (const [name, source] of Object.entries(graphs)) {
     yield examine(`Graph ${name}`, () => GraphExecutor.load(name, source, directory).then(() => "loads"));

@@ -44,11 +44,11 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
   const examples = entries
     .filter(
       ([name, agent]) =>
-        !keyless(name) && (agent.type === "claude" || /^(ba)?sh$/.test(agent.command?.join(" ") ?? "sh")),
+        !keyless(name) && (agent.type !== "command" || /^(ba)?sh$/.test(agent.command?.join(" ") ?? "sh")),
     )
     .map(
       ([name, { type }]) =>
-        `${command} ${name} ${type === "claude" ? '"Start a notes file"' : '"date >> log.txt; cat log.txt"'}`,
+        `${command} ${name} ${type !== "command" ? '"Start a notes file"' : '"date >> log.txt; cat log.txt"'}`,
     );
   return [
     `Tidemark is listening on ${url}\n`,

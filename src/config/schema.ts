@@ -4,6 +4,7 @@ import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
+import { codexOptions } from "./sections/codex.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { sandbox } from "./sections/sandbox.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
@@ -11,7 +12,7 @@ import type { TidemarkConfig, TokenSource } from "./types.js";
 
 const DAY_SECONDS = 24 * 3600;
 const GIT_TOKENS = ["GITHUB_TOKEN", "GITHUB_READ_TOKEN"];
-const AGENT_TYPES = ["claude", "command"];
+const AGENT_TYPES = ["claude", "codex", "command"];
 
 const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
@@ -68,13 +69,15 @@ const claudeAgent = section({
   ...common,
 });
 
+const codexAgent = section({ type: z.literal("codex"), ...codexOptions, ...common });
+
 const commandAgent = section({
   type: z.literal("command"),
   command: z.array(text, { error: 'must be a list, such as ["python3", "agent.py"].' }).min(1).default(["sh"]),
   ...common,
 });
 
-const agent = z.discriminatedUnion("type", [claudeAgent, commandAgent], {
+const agent = z.discriminatedUnion("type", [claudeAgent, codexAgent, commandAgent], {
   error: ({ input }) => {
     if (!isJsonObject(input)) return 'must be an object, such as {"type": "claude"}.';
     const problem = input.type === undefined ? "it is required." : `${JSON.stringify(input.type)} is not known.`;

@@ -2,6 +2,7 @@
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
+import type { CodexOptions } from "./sections/codex.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 import type { SandboxConfig } from "./sections/sandbox.js";
 
@@ -45,6 +46,11 @@ export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions, ModelAcc
   sandbox?: SandboxConfig;
 }
 
+export interface CodexAgentConfig extends AgentOptions, CodexOptions {
+  type: "codex";
+  sandbox?: SandboxConfig;
+}
+
 export interface CommandAgentConfig extends AgentOptions {
   type: "command";
   /** The program and its arguments. It gets the message on standard input. The default is `["sh"]`. */
@@ -52,7 +58,7 @@ export interface CommandAgentConfig extends AgentOptions {
   sandbox?: SandboxConfig;
 }
 
-export type AgentConfig = ClaudeAgentConfig | CommandAgentConfig;
+export type AgentConfig = ClaudeAgentConfig | CodexAgentConfig | CommandAgentConfig;
 
 export interface TidemarkConfig {
   agents?: Record<string, AgentConfig>;
@@ -92,6 +98,10 @@ export function defineConfig(config: TidemarkConfig): TidemarkConfig {
 
 export function claudeAgent(options: Omit<ClaudeAgentConfig, "type"> = {}): ClaudeAgentConfig {
   return { ...options, type: "claude" };
+}
+
+export function codexAgent(options: Omit<CodexAgentConfig, "type"> = {}): CodexAgentConfig {
+  return { ...options, type: "codex" };
 }
 
 export function commandAgent(options: Omit<CommandAgentConfig, "type"> = {}): CommandAgentConfig {

@@ -7,6 +7,7 @@ import {
   Refusal,
   toDeltas,
   uniqueId,
+  withoutReminders,
 } from "./script.js";
 import type { StreamEvent, WireFormat } from "./wire-format.js";
 
@@ -28,7 +29,7 @@ const toolOutput = contentOf(textBlock).default([]);
 type ReplyBlock =
   | { type: "thinking"; thinking: string; signature: string }
   | { type: "text"; text: string }
-  | { type: "tool_use"; id: string; name: string; input: object };
+  | { type: "tool_use"; id: string; name: string; input: object | string };
 
 const ERROR_TYPES: Record<number, string> = {
   401: "authentication_error",
@@ -98,11 +99,6 @@ function readConversation(body: Record<string, unknown>): Conversation {
 function requireAnswers(unanswered: Set<string>): void {
   if (unanswered.size === 0) return;
   throw new Refusal({ status: 400, message: `No tool_result follows the tool_use ${[...unanswered].join(", ")}.` });
-}
-
-function withoutReminders(text: string): string {
-  const rest = text.replace(/<system-reminder>[\s\S]*?<\/system-reminder>/g, "");
-  return rest === text ? text : rest.trim();
 }
 
 function toBody({ model, reasoning, text, toolCalls, usage }: ModelMessage) {

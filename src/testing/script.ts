@@ -10,11 +10,18 @@ export type ScriptedReply = string | ScriptedMessage | { error: ScriptedError };
 export interface ScriptedMessage {
   text?: string;
   reasoning?: string;
-  toolCalls?: { name: string; input: object; id?: string }[];
+  toolCalls?: ScriptedToolCall[];
   /** Estimated from the lengths of the request and the reply when left out. */
   usage?: TokenUsage;
   /** A pause before each streamed delta. */
   chunkDelayMs?: number;
+}
+
+export interface ScriptedToolCall {
+  name: string;
+  /** A string for a tool that takes plain text, such as Codex's `exec` and `apply_patch`. */
+  input: object | string;
+  id?: string;
 }
 
 export interface ScriptedError {
@@ -64,7 +71,7 @@ export interface ModelMessage {
   model: string;
   text: string;
   reasoning: string;
-  toolCalls: { name: string; input: object; id?: string }[];
+  toolCalls: ScriptedToolCall[];
   usage: TokenUsage;
   chunkDelayMs: number;
 }
@@ -81,7 +88,13 @@ const messageSchema = z.strictObject({
   text: z.string().default(""),
   reasoning: z.string().default(""),
   toolCalls: z
-    .array(z.strictObject({ name: z.string().min(1), input: z.looseObject({}), id: z.string().min(1).optional() }))
+    .array(
+      z.strictObject({
+        name: z.string().min(1),
+        input: z.union([z.looseObject({}), z.string()]),
+        id: z.string().min(1).optional(),
+      }),
+    )
     .default([]),
   usage: z.strictObject({ inputTokens: tokens, outputTokens: tokens }).optional(),
   chunkDelayMs: z.number().min(0).max(3_600_000).default(0),
@@ -112,6 +125,11 @@ export function parseOrRefuse<T>(schema: z.ZodType<T>, value: unknown, subject: 
   if (result.success) return result.data;
   const problems = result.error.issues.slice(0, 5).map(({ path, message }) => `${path.join(".") || "it"}: ${message}`);
   throw new Refusal({ status: 400, message: `${subject} is not valid. ${problems.join("; ")}` });
+}
+
+export function withoutReminders(text: string): string {
+  const rest = text.replace(/<system-reminder>[\s\S]*?<\/system-reminder>/g, "");
+  return rest === text ? text : rest.trim();
 }
 
 /** About four characters make a token. */

@@ -4,8 +4,9 @@ import type { AddressInfo } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { ConfigurationError, messageOf } from "../errors.js";
 import { anthropicFormat } from "./anthropic-format.js";
-import { type ModelMessage, Refusal, type Script, type ScriptedRequest, toModelMessage } from "./script.js";
-import type { WireFormat } from "./wire-format.js";
+import { openAIFormat } from "./openai-format.js";
+import { Refusal, type Script, type ScriptedRequest, toModelMessage } from "./script.js";
+import type { StreamEvent, WireFormat } from "./wire-format.js";
 
 export type { Script, ScriptedReply, ScriptedRequest } from "./script.js";
 
@@ -17,7 +18,7 @@ export interface ScriptedModelOptions {
 }
 
 export interface ScriptedModel {
-  /** The value for `ANTHROPIC_BASE_URL`. */
+  /** The value for `ANTHROPIC_BASE_URL` and `OPENAI_BASE_URL`. */
   readonly url: string;
   /** The requests that reached the script, oldest first: the latest 1,000, or as many as fit in 64 MiB. */
   readonly requests: ScriptedRequest[];
@@ -25,7 +26,7 @@ export interface ScriptedModel {
   close(): Promise<void>;
 }
 
-const FORMATS: WireFormat[] = [anthropicFormat];
+const FORMATS: WireFormat[] = [anthropicFormat, openAIFormat];
 const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
 const MAX_RECORDED_REQUESTS = 1000;
 const MAX_RECORDED_BYTES = 64 * 1024 * 1024;
@@ -57,8 +58,9 @@ export async function startScriptedModel(script: Script, options: ScriptedModelO
       const request = { ...format.readConversation(body), path, headers: incoming.headers, body, signal };
       log.add(request, size);
       const message = toModelMessage(await play(request), request);
-      if (body.stream === true) await sendEvents(response, format, message, signal);
-      else sendJson(response, 200, format.toBody(message));
+      if (body.stream === true)
+        await sendEvents(response, [...format.toEvents(message, body)], message.chunkDelayMs, signal);
+      else sendJson(response, 200, format.toBody(message, body));
     } catch (thrown) {
       if (response.headersSent || signal.aborted) return void response.destroy();
       // 400 and not 500, which harnesses retry for minutes.
@@ -152,14 +154,13 @@ function sendJson(response: ServerResponse, status: number, body: object): void 
 
 async function sendEvents(
   response: ServerResponse,
-  format: WireFormat,
-  message: ModelMessage,
+  events: StreamEvent[],
+  chunkDelayMs: number,
   signal: AbortSignal,
 ): Promise<void> {
-  const events = [...format.toEvents(message)];
   response.writeHead(200, { "content-type": "text/event-stream", "cache-control": "no-cache" });
   for (const { data, isDelta } of events) {
-    if (isDelta && message.chunkDelayMs > 0) await delay(message.chunkDelayMs, undefined, { signal });
+    if (isDelta && chunkDelayMs > 0) await delay(chunkDelayMs, undefined, { signal });
     response.write(`event: ${data.type}\ndata: ${JSON.stringify(data)}\n\n`);
   }
   response.end();

@@ -15,7 +15,7 @@ export interface WireFormat {
   fixedRoutes: Record<string, (body: Record<string, unknown>) => object>;
   /** Throws a `Refusal` for a request that the vendor would refuse. */
   readConversation(body: Record<string, unknown>): Conversation;
-  toBody(message: ModelMessage): object;
-  toEvents(message: ModelMessage): Iterable<StreamEvent>;
+  toBody(message: ModelMessage, request: Record<string, unknown>): object;
+  toEvents(message: ModelMessage, request: Record<string, unknown>): Iterable<StreamEvent>;
   toErrorBody(error: ScriptedError): object;
 }

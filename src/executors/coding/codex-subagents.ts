@@ -1,0 +1,55 @@
+import type { JsonObject } from "../../json.js";
+import type { Intercept } from "../../models/gateway.js";
+import type { ModelRequest } from "../../models/upstream.js";
+import type { Call } from "./approvals/request.js";
+import { isCall, isResult, itemsIn, readResult, toCall } from "./codex-items.js";
+import { isComplete, readReply, toResponse } from "./codex-reply.js";
+import type { Conversation } from "./conversation.js";
+
+/** Shows each subagent's tool calls beneath the call that started it. */
+export class CodexSubagents {
+  /** Calls that started a subagent which has not been heard from yet. */
+  readonly #starts: Call[] = [];
+  readonly #namespaces = new Map<string, string[]>();
+  readonly #running = new Set<string>();
+
+  constructor(private readonly conversation: Conversation) {}
+
+  notice(call: Call): void {
+    if (call.name.endsWith("spawn_agent")) this.#starts.push(call);
+  }
+
+  /** `about` is what Codex says of the request. One that is not a subagent's passes untouched. */
+  async relay(about: JsonObject, request: ModelRequest, forward: Parameters<Intercept>[1]): Promise<Response> {
+    if (!about.parent_thread_id || about.request_kind !== "turn") return forward(request);
+    const namespace = this.#namespaceOf(about);
+    for (const item of itemsIn(request.body.input).filter(isResult)) {
+      if (!this.#running.delete(item.call_id as string)) continue;
+      const { id, content, failed } = readResult(item);
+      await this.conversation.toolEnded(id, content, failed, namespace);
+    }
+    const response = await forward(request);
+    if (!response.ok) return response;
+    const reply = await readReply(response);
+    for (const call of isComplete(reply) ? reply.items.filter(isCall).map(toCall) : []) {
+      this.#running.add(call.id);
+      this.notice(call);
+      await this.conversation.toolStarted({ type: "tool_call", ...call }, namespace);
+    }
+    return toResponse(reply, response.headers);
+  }
+
+  /** One that a script or an earlier turn started has no call to stand beneath, and goes by its own id. */
+  #namespaceOf({ thread_id, agent_name }: JsonObject): string[] {
+    const id = String(thread_id).slice(0, 100);
+    let namespace = this.#namespaces.get(id);
+    if (!namespace) {
+      const index = this.#starts.findIndex(
+        ({ args }) => args.task_name === undefined || String(agent_name).endsWith(`/${args.task_name}`),
+      );
+      namespace = [`tools:${index < 0 ? id : this.#starts.splice(index, 1)[0]?.id}`];
+      this.#namespaces.set(id, namespace);
+    }
+    return namespace;
+  }
+}

@@ -1,0 +1,172 @@
+import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { z } from "zod";
+import type { CodexSettings } from "../../config/sections/codex.js";
+import { TidemarkError } from "../../errors.js";
+import { isJsonObject, type JsonObject } from "../../json.js";
+import { abortable, deferred } from "../../lifecycle/latch.js";
+import type { Intercept } from "../../models/gateway.js";
+import { VERSION } from "../../version.js";
+import { CodexApprovals } from "./codex-approvals.js";
+import { codexCommand, SKILLS_FOLDER } from "./codex-config.js";
+import { CodexProcess, harnessFailed } from "./codex-process.js";
+import { CodexRelay } from "./codex-relay.js";
+import type { Reply } from "./codex-reply.js";
+import type { Turn } from "./harness.js";
+import { CUT_OFF, openingNotes, promptText, reminder } from "./prompt-notes.js";
+
+export interface CodexSession {
+  thread_id: string;
+  /** The digest of the instructions that the model was last given. */
+  instructions: string;
+  /** How many times the model has replied in the run that stored this. */
+  replies: number;
+  /** A reply that Codex has not seen, because a call in it waits for a person. */
+  held?: Reply;
+}
+
+const EXIT_WAIT_MS = 10_000;
+const MAX_ERROR_CHARACTERS = 4000;
+/** The gateway sees all that these would tell. */
+const UNWANTED = [
+  "item/started",
+  "item/commandExecution/outputDelta",
+  "item/fileChange/outputDelta",
+  "turn/diff/updated",
+];
+const AFTER_PAUSE = "This turn was paused for the user's approval. Commands that were running then have ended.";
+
+const greeting = z.object({ userAgent: z.string() });
+const opened = z.object({ thread: z.object({ id: z.string().max(100), path: z.string().max(4096) }) });
+
+function textInput(text: string): JsonObject {
+  return { type: "text", text };
+}
+
+/** One run of `codex app-server`: from the prompt, the last step or a decision, to the result or a pause. */
+export class CodexTurn {
+  readonly intercept: Intercept = (request, forward) => this.#relay.intercept(request, forward);
+  readonly #before: CodexSession | null;
+  readonly #session: CodexSession;
+  readonly #approvals: CodexApprovals;
+  readonly #relay: CodexRelay;
+  readonly #completed = deferred<JsonObject>();
+
+  constructor(
+    private readonly turn: Turn,
+    private readonly settings: CodexSettings,
+    private readonly model: string,
+  ) {
+    this.#before = turn.native as CodexSession | null;
+    this.#session = {
+      thread_id: this.#before?.thread_id ?? "",
+      instructions: createHash("sha256")
+        .update(settings.instructions ?? "")
+        .digest("hex"),
+      replies: (turn.attempt.continuing && this.#before?.replies) || 0,
+    };
+    this.#approvals = new CodexApprovals(turn.approvals, settings.requireApproval);
+    this.#relay = new CodexRelay(turn, this.#approvals);
+  }
+
+  async run(): Promise<{ session: CodexSession; answer: string }> {
+    const { attempt, sandbox, maxOutputBytes } = this.turn;
+    const child = sandbox.spawn(codexCommand(this.settings, this.turn));
+    const codex = new CodexProcess(child, maxOutputBytes, (method, params) => this.#hear(method, params));
+    try {
+      const work = Promise.race([this.#relay.stopped.promise, this.#work(codex)]);
+      const held = await abortable(work, attempt.signal);
+      return { session: { ...this.#session, ...(held && { held }) }, answer: this.#relay.answer };
+    } finally {
+      codex.kill();
+    }
+  }
+
+  async #work(codex: CodexProcess): Promise<undefined> {
+    const { reasoningEffort: effort, outputSchema } = this.settings;
+    const path = await this.#open(codex);
+    const threadId = this.#session.thread_id;
+    const held = this.#before?.held;
+    const release = held && (await this.#approvals.release(held));
+    if (release?.settled.length) await codex.call("thread/inject_items", { threadId, items: release.settled });
+    for (const id of release?.refused ?? []) this.#relay.failed.add(id);
+    const thread = {
+      ...{ id: threadId, path, admitReply: () => this.#admitReply(), countReply: () => this.#session.replies++ },
+      step: () => this.turn.step({ ...this.#session }),
+    };
+    this.#relay.follow(thread, held, release?.replay);
+    await codex.call("turn/start", { threadId, input: this.#input(release?.notes), effort, outputSchema });
+
+    const { status, error } = await Promise.race([this.#completed.promise, codex.ended]);
+    if (status !== "completed") throw this.#failure(isJsonObject(error) ? error.message : status);
+    // It writes the end of its transcript as it exits.
+    codex.close();
+    await Promise.race([codex.ended.catch(() => {}), sleep(EXIT_WAIT_MS, null, { ref: false })]);
+  }
+
+  /** Starts or resumes the conversation, and returns the path of its transcript. */
+  async #open(codex: CodexProcess): Promise<string> {
+    const { skills, instructions, trustRepository } = this.settings;
+    const { model } = this;
+    const hello = await codex.call("initialize", {
+      clientInfo: { name: "tidemark", version: VERSION },
+      capabilities: { experimentalApi: true, optOutNotificationMethods: UNWANTED },
+    });
+    codex.notify("initialized");
+    const version = /\/(\S{1,50})/.exec(greeting.safeParse(hello).data?.userAgent ?? "")?.[1] ?? "unknown";
+    this.turn.attempt.report({ harness: { name: "codex", version }, model });
+    if (skills.length > 0) await codex.call("skills/extraRoots/set", { extraRoots: [SKILLS_FOLDER] });
+
+    const options = {
+      ...{ model, modelProvider: "tidemark", cwd: this.turn.cwd, developerInstructions: instructions },
+      // The sandbox is the boundary, so everything inside it is allowed.
+      ...{ approvalPolicy: "never", sandbox: "danger-full-access" },
+      config: { bypass_hook_trust: trustRepository },
+    };
+    const threadId = this.#before?.thread_id;
+    const answer = await (threadId
+      ? codex.call("thread/resume", { ...options, threadId, excludeTurns: true })
+      : codex.call("thread/start", options));
+    const thread = opened.safeParse(answer).data?.thread;
+    if (!thread || (threadId && thread.id !== threadId)) {
+      throw harnessFailed("Codex started another conversation than the thread's.");
+    }
+    this.#session.thread_id = thread.id;
+    return thread.path;
+  }
+
+  #input(decisionNotes: string[] | undefined): JsonObject[] {
+    const { turn } = this;
+    const notes: string[] = [];
+    // Codex puts instructions into a conversation only when it begins.
+    if (this.#before && this.#before.instructions !== this.#session.instructions) {
+      notes.push(reminder(`The operator's instructions are now: ${this.settings.instructions || "(none)"}`));
+    }
+    if (decisionNotes) return [...notes, ...[AFTER_PAUSE, ...decisionNotes].map(reminder)].map(textInput);
+    if (turn.attempt.continuing) return [...notes, CUT_OFF].map(textInput);
+    const images = turn.attachments.flatMap(({ imageType, path }) => (imageType ? { type: "localImage", path } : []));
+    return [...[...notes, ...openingNotes(turn)].map(textInput), ...images, textInput(promptText(turn))];
+  }
+
+  #hear(method: string, { threadId, turn, item }: JsonObject): void {
+    if (threadId !== this.#session.thread_id) return;
+    if (method === "turn/completed" && isJsonObject(turn)) this.#completed.resolve(turn);
+    if (method === "item/completed" && isJsonObject(item) && item.type === "mcpToolCall" && item.status === "failed") {
+      this.#relay.failed.add(String(item.id));
+    }
+  }
+
+  #admitReply(): void {
+    const { maxTurns = Number.POSITIVE_INFINITY } = this.settings;
+    if (this.#session.replies < maxTurns) return;
+    const message = `The model has replied ${maxTurns} time(s) in this run, which is the agent's maxTurns. Send another message to go on.`;
+    throw new TidemarkError("TurnLimitReached", "failed", message);
+  }
+
+  #failure(said: unknown): TidemarkError {
+    const { modelError } = this.#relay;
+    if (!modelError) return harnessFailed(`Codex stopped: ${String(said).slice(0, MAX_ERROR_CHARACTERS)}`);
+    const message = `The model request failed${modelError.slice(0, MAX_ERROR_CHARACTERS)}`;
+    return new TidemarkError("ModelError", "failed", message);
+  }
+}

@@ -1,0 +1,68 @@
+import { createRequire } from "node:module";
+import { basename, dirname, join } from "node:path";
+import { loadPeer } from "../../config/peers.js";
+import type { CodexSettings } from "../../config/sections/codex.js";
+import { ConfigurationError } from "../../errors.js";
+import type { ModelAccess } from "../../models/access.js";
+import { ModelGateway } from "../../models/gateway.js";
+import { openAIEndpoint } from "../../models/openai.js";
+import { openAIUpstream } from "../../models/openai-upstream.js";
+import { CODEX_FOLDER, GATEWAY_PORT, SKILLS_FOLDER } from "./codex-config.js";
+import { compileOutputSchema, type OutputReader } from "./codex-output.js";
+import { CodexTurn } from "./codex-turn.js";
+import type { Harness, Turn } from "./harness.js";
+
+const PACKAGE = "@openai/codex";
+
+/** The host folder with the Linux binary and the programs that it starts. */
+async function locate(): Promise<string> {
+  const resolve = async (): Promise<string> => createRequire(import.meta.url).resolve(`${PACKAGE}/package.json`);
+  const besidePackage = createRequire(await loadPeer(PACKAGE, "A codex agent", resolve));
+  const platform = `linux-${process.arch}`;
+  try {
+    const folder = dirname(besidePackage.resolve(`${PACKAGE}-${platform}/package.json`));
+    return join(folder, "vendor", `${process.arch === "arm64" ? "aarch64" : "x86_64"}-unknown-linux-musl`);
+  } catch {
+    const source = `npm:${PACKAGE}@${besidePackage("./package.json").version}-${platform}`;
+    const command = `npm install --force ${PACKAGE}-${platform}@${source}`;
+    throw new ConfigurationError(`A codex agent needs the Codex binary for Linux. Install it with: ${command}`);
+  }
+}
+
+/** Codex: `codex app-server` runs in the sandbox, and the host follows and steers it at the gateway. */
+export function codexHarness(settings: CodexSettings, env: NodeJS.ProcessEnv, access: ModelAccess): Harness {
+  let loaded: Promise<{ folder: string; readOutput: OutputReader | undefined }> | undefined;
+  const load = (): NonNullable<typeof loaded> => {
+    loaded ??= (async () => ({
+      folder: await locate(),
+      readOutput: settings.outputSchema && (await compileOutputSchema(settings.outputSchema)),
+    }))();
+    return loaded;
+  };
+  return {
+    name: "codex",
+    defaultOutputBytes: 256 * 1024 ** 2,
+    stateEntries: ["sessions"],
+    check: async () => {
+      await load();
+    },
+    prepare: async () => {
+      const upstream = openAIUpstream(openAIEndpoint(settings.model, env));
+      const { folder, readOutput } = await load();
+      const run = async (turn: Turn): Promise<unknown> => {
+        const { attempt, sandbox, conversation } = turn;
+        const codex = new CodexTurn(turn, settings, upstream.model);
+        const gateway = new ModelGateway({ upstream, access, attempt, intercept: codex.intercept });
+        attempt.report({ usage: { input_tokens: 0, output_tokens: 0 } });
+        const { session, answer } = await gateway.during(async () => {
+          await sandbox.listen(GATEWAY_PORT, (connection) => gateway.accept(connection));
+          return codex.run();
+        });
+        if (readOutput && !session.held) conversation.values.structured_response = readOutput(answer);
+        return session;
+      };
+      const skills = settings.skills.map((source) => ({ source, target: `${SKILLS_FOLDER}/${basename(source)}` }));
+      return { files: [{ source: folder, target: CODEX_FOLDER }, ...skills], run };
+    },
+  };
+}

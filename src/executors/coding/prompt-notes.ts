@@ -1,0 +1,28 @@
+// What the model is told beside the user's message, whichever harness it works in.
+import type { Turn } from "./harness.js";
+
+export function reminder(text: string): string {
+  return `<system-reminder>${text}</system-reminder>`;
+}
+
+export const CUT_OFF: string = reminder(
+  "The previous attempt at this turn was cut off. The files and this conversation have been restored to the last " +
+    "completed step, and background processes are gone. Anything begun after that step was undone in the workspace, " +
+    "but may already have had effects outside it. Continue the task.",
+);
+
+export function openingNotes({ attempt, sessionState, attachments, notices }: Turn): string[] {
+  // Escaping the bracket keeps the JSON the same, and keeps its text from closing the reminder.
+  const state = JSON.stringify(sessionState)?.replaceAll("<", "\\u003c");
+  const paths = attachments.map(({ path }) => path).join(", ");
+  return [
+    ...notices.map(reminder),
+    ...(state ? [reminder(`The application's session state is: ${state}`)] : []),
+    ...(paths ? [reminder(`The user attached these files: ${paths}`)] : []),
+    ...(attempt.number > 1 ? [CUT_OFF] : []),
+  ];
+}
+
+export function promptText({ prompt }: Turn): string {
+  return prompt.trim() === "" ? "See the attached files." : prompt;
+}
