@@ -58,7 +58,7 @@ export class CodexApprovals {
         allowed.set(item, item);
       } else {
         results.push(resultFor(item, verdict?.type === "skip" ? verdict.message : NOT_RUN));
-        refused.push(call.id);
+        if (verdict?.type !== "skip" || verdict.failed) refused.push(call.id);
       }
     }
     // Reasoning has to be followed by an item of its own reply, so it stays with the first part of that.

@@ -16,7 +16,11 @@ export async function compileOutputSchema({ $schema, ...schema }: JsonObject): P
     throw new ConfigurationError(`outputSchema is not a valid JSON Schema: ${messageOf(error)}`);
   }
   const refuse = (problem: string): TidemarkError =>
-    new TidemarkError("InvalidStructuredResponse", "failed", `The agent's answer does not fit outputSchema: ${problem}.`);
+    new TidemarkError(
+      "InvalidStructuredResponse",
+      "failed",
+      `The agent's answer does not fit outputSchema: ${problem}.`,
+    );
   return (answer) => {
     let value: unknown;
     try {

@@ -9,6 +9,7 @@ import type { Intercept } from "../../models/gateway.js";
 import { VERSION } from "../../version.js";
 import { CodexApprovals } from "./codex-approvals.js";
 import { codexCommand, SKILLS_FOLDER } from "./codex-config.js";
+import { isCall, toCall } from "./codex-items.js";
 import { CodexProcess, harnessFailed } from "./codex-process.js";
 import { CodexRelay } from "./codex-relay.js";
 import type { Reply } from "./codex-reply.js";
@@ -90,6 +91,9 @@ export class CodexTurn {
     const release = held && (await this.#approvals.release(held));
     if (release?.settled.length) await codex.call("thread/inject_items", { threadId, items: release.settled });
     for (const id of release?.refused ?? []) this.#relay.failed.add(id);
+    for (const { id, args } of release?.replay?.items.filter(isCall).map(toCall) ?? []) {
+      this.turn.conversation.editCall(id, args);
+    }
     const thread = {
       ...{ id: threadId, path, admitReply: () => this.#admitReply(), countReply: () => this.#session.replies++ },
       step: () => this.turn.step({ ...this.#session }),
