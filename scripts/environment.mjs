@@ -27,3 +27,6 @@ export function isolatedEnvironment(inherited, home) {
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
   };
 }
+
+/** Node's flags for a test's processes, which end before optimising the embedded database's code would pay. */
+export const SHORT_LIVED = ["--liftoff-only"];

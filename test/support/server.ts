@@ -4,6 +4,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Client, type Message, type Run, type StreamMode } from "@langchain/langgraph-sdk";
+import { SHORT_LIVED } from "../../scripts/environment.mjs";
 import { copyEmptyDatabase } from "./embedded.js";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
@@ -38,6 +39,7 @@ export function launch({ args = [], env, cwd = temporaryFolder(), wrapper = [] }
   const [command = "", ...rest] = [
     ...wrapper,
     process.execPath,
+    ...SHORT_LIVED,
     ...(faults ? ["--import", PRELOAD] : []),
     MAIN,
     ...args,
