@@ -32,6 +32,7 @@ const PROGRAMS = {
   bubblewrap: { commands: ["bwrap"], apt: ["bubblewrap"], conda: "bubblewrap" },
   git: { commands: ["git"], apt: ["git"], conda: "git" },
   minio: { commands: ["minio"], conda: "minio-server" },
+  mongodb: { commands: ["mongod"], conda: "mongodb" },
   pgbouncer: {
     commands: ["pgbouncer"],
     folders: () => ["/usr/sbin"],

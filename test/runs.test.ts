@@ -222,7 +222,9 @@ describe.each(DATABASES)("on the %s database", (database) => {
       const [gap, ...rest] = await server.frames(run, ["values", "updates", "tasks"]);
       expect(gap).toMatchObject({ event: "gap", data: { through: Number(gap.id) } });
       expect(rest.length).toBeLessThanOrEqual(100);
-      expect(rest.map((frame) => Number(frame.id))).toEqual(rest.map((_, index) => Number(gap.id) + 1 + index));
+      // Each step also logs its checkpoint, which these modes leave out.
+      const ids = [gap, ...rest].map((frame) => Number(frame.id));
+      expect(ids.slice(1).filter((id, index) => ![1, 2].includes(id - ids[index]))).toEqual([]);
       expect(rest.at(-2).data.log).toHaveLength(60);
     });
   });

@@ -4,11 +4,11 @@ import { codexHarness } from "../executors/coding/codex.js";
 import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";
-import { GraphExecutor } from "../executors/graph/executor.js";
 import type { Log } from "../lifecycle/log.js";
 import { DEFAULT_ACCESS } from "../models/access.js";
 import { git } from "../repository/git.js";
 import type { Executor } from "../runs/executor.js";
+import { createGraphExecutor, type GraphOptions } from "./graphs.js";
 import { modelAccessFor } from "./models.js";
 import type { Sandboxes } from "./sandboxes.js";
 
@@ -28,6 +28,7 @@ export async function createExecutors(
   { agents, graphs, budget }: Settings,
   { sandboxes, ...parts }: CodingParts & { sandboxes: Sandboxes },
   { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
+  forGraphs: Pick<GraphOptions, "external" | "store">,
 ): Promise<Map<string, Executor>> {
   const executors = new Map<string, Executor>();
   for (const [name, agent] of Object.entries(agents)) {
@@ -36,7 +37,7 @@ export async function createExecutors(
     executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), parts));
   }
   for (const [name, source] of Object.entries(graphs)) {
-    executors.set(name, await GraphExecutor.load(name, source, directory));
+    executors.set(name, await createGraphExecutor(name, source, { ...forGraphs, db: parts.storage.db, directory }));
   }
   return executors;
 }

@@ -7,12 +7,12 @@ import { DataFolderInUse, openDataFolder } from "../db/data-folder.js";
 import { only } from "../db/database.js";
 import { PostgresDatabase } from "../db/postgres.js";
 import { messageOf } from "../errors.js";
-import { GraphExecutor } from "../executors/graph/executor.js";
 import { SILENT } from "../lifecycle/log.js";
 import { describeClaude } from "../models/claude-endpoint.js";
 import { describeOpenAI } from "../models/openai.js";
 import { checkAgent, harnessFor } from "./agents.js";
 import { DEFAULT_DATA_DIR } from "./backend.js";
+import { openGraph } from "./graphs.js";
 import { sandboxFindings } from "./sandbox-diagnosis.js";
 import { checkOptions, type ServerOptions } from "./server.js";
 
@@ -69,7 +69,7 @@ async function* agentFindings({ agents, graphs }: Settings, directory: string): 
     yield examine(`Model of ${name}`, describe, "warning");
   }
   for (const [name, source] of Object.entries(graphs)) {
-    yield examine(`Graph ${name}`, () => GraphExecutor.load(name, source, directory).then(() => "loads"));
+    yield examine(`Graph ${name}`, () => openGraph(name, source, directory).then(() => "loads"));
   }
 }
 

@@ -25,6 +25,7 @@ import { Cancellation } from "../runs/cancellation.js";
 import { FENCE_TOPIC, Ledger } from "../runs/ledger.js";
 import { Queue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
+import { StateAccess } from "../runs/state-access.js";
 import { Worker } from "../runs/worker.js";
 import { Workspaces } from "../runs/workspaces.js";
 import { Branching } from "../threads/branching.js";
@@ -33,6 +34,7 @@ import { Threads } from "../threads/threads.js";
 import { createExecutors } from "./agents.js";
 import { startApprovals } from "./approvals.js";
 import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
+import { openExternalCheckpointer } from "./graphs.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
@@ -131,10 +133,12 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   const scratch = join(folder.path, "work", "scratch");
   await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
   const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
+  const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
   const executors = await createExecutors(
     settings,
     { storage, sandboxes, copies, repository },
     { env, directory, works, log },
+    { external },
   );
   let keepCopies = true;
   teardown.add(() => copies.stop());
@@ -158,6 +162,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     copies.keepOnly((ids) => threads.existing(ids)),
   );
   signals.subscribe(THREAD_DELETED_TOPIC, () => tidyCopies.wake());
+  signals.subscribe(THREAD_DELETED_TOPIC, () => external?.deletions.wake());
 
   await assistants.register();
   signals.start();
@@ -176,13 +181,14 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       states: new ThreadStates(db),
       admission,
       approvals: startApprovals(settings, { ledger, admission, log, teardown }),
+      stateAccess: new StateAccess(ledger),
       threadLog: new ThreadLog(db, watcher),
       replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),
       workspaces: new Workspaces(storage, scratch),
       bundles: new Bundles(db, throwaways, settings.agents),
       commands: new CheckCommands(db, throwaways),
-      branching: new Branching(db),
+      branching: new Branching(db, { external, onPacksReleased }),
     },
     { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
   );

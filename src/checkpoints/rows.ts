@@ -1,5 +1,5 @@
-import { only, type Queryable } from "../db/database.js";
-import type { DocumentNode } from "../db/documents.js";
+import { only, prepared, type Queryable } from "../db/database.js";
+import type { DocumentNode, DocumentReader } from "../db/documents.js";
 import { fromBytes, toBytes } from "../db/lossless.js";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
 import type { Snapshot } from "../snapshots/types.js";
@@ -13,6 +13,8 @@ import type { Snapshot } from "../snapshots/types.js";
  * - `partial`: the last step of a run that failed or was cancelled.
  */
 export type CheckpointKind = "origin" | "setup" | "step" | "turn" | "paused" | "partial";
+
+export const NO_RUN = "00000000-0000-0000-0000-000000000000";
 
 export interface PendingTask {
   id: string;
@@ -48,6 +50,7 @@ export interface Checkpoint {
   threadId: string;
   owner: string;
   parentId: string | null;
+  /** `NO_RUN` for an update of the state. */
   runId: string;
   kind: CheckpointKind;
   format: string;
@@ -77,10 +80,35 @@ export async function findCheckpoint(
 ): Promise<Checkpoint | undefined> {
   if (!checkpointId) return undefined;
   const rows = await db.query<Row>(
-    `SELECT ${COLUMNS} FROM tidemark.checkpoints WHERE checkpoint_id = $1 AND thread_id = $2`,
+    prepared(`SELECT ${COLUMNS} FROM tidemark.checkpoints WHERE checkpoint_id = $1 AND thread_id = $2`),
     [checkpointId, threadId],
   );
   return rows.map(fromRow)[0];
+}
+
+/** A checkpoint to go on from. */
+export interface Base {
+  checkpoint: Checkpoint;
+  state: CheckpointState;
+  /** The thread's last checkpoint to be stored. When that is another, going on starts a branch. */
+  newestId: string;
+}
+
+const BASE = prepared(`
+  SELECT ${COLUMNS}, (
+    SELECT checkpoint_id FROM tidemark.checkpoints WHERE thread_id = $2 ORDER BY position DESC LIMIT 1
+  ) AS "newestId" FROM tidemark.checkpoints WHERE checkpoint_id = $1 AND thread_id = $2`);
+
+export async function findBase(
+  db: Queryable,
+  documents: DocumentReader,
+  threadId: string,
+  checkpointId: string,
+): Promise<Base | undefined> {
+  const [row] = await db.query<Row & { newestId: string }>(BASE, [checkpointId, threadId]);
+  if (!row) return undefined;
+  const checkpoint = fromRow(row);
+  return { checkpoint, state: await documents.read<CheckpointState>(checkpoint.state), newestId: row.newestId };
 }
 
 export async function findOrigin(db: Queryable, threadId: string): Promise<Checkpoint | undefined> {
@@ -97,7 +125,8 @@ export async function listCheckpoints(
   const rows = await db.query<Row>(
     `SELECT ${COLUMNS} FROM tidemark.checkpoints
      WHERE thread_id = $1 AND (NOT $4 OR removed_at IS NULL)
-       AND ($2::uuid IS NULL OR position < (SELECT position FROM tidemark.checkpoints WHERE checkpoint_id = $2))
+       AND ($2::uuid IS NULL OR position < (
+         SELECT position FROM tidemark.checkpoints WHERE thread_id = $1 AND checkpoint_id = $2))
      ORDER BY position DESC LIMIT $3`,
     [threadId, before ?? null, limit, keptOnly],
   );
@@ -131,8 +160,8 @@ export async function insertCheckpoint(tx: Queryable, checkpoint: NewCheckpoint)
            (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, snapshots, event_seq)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
        ), needed AS (
-         INSERT INTO tidemark.checkpoint_packs (checkpoint_id, pack_id)
-         SELECT $1, pack_id FROM tidemark.packs
+         INSERT INTO tidemark.checkpoint_packs (checkpoint_id, checkpoint_thread_id, pack_id)
+         SELECT $1, $2, pack_id FROM tidemark.packs
          WHERE pack_id = ANY($12::bigint[]) AND owner = $3 AND state = 'live' FOR KEY SHARE
          RETURNING 1
        ) SELECT count(*) FROM needed`,

@@ -7,7 +7,11 @@ export async function importUserModule(path: string): Promise<Record<string, unk
   const { createJiti } = await import("jiti");
   const built = (file: string): string => fileURLToPath(new URL(`../../dist/${file}`, import.meta.url));
   const jiti = createJiti(import.meta.url, {
-    alias: { "tidemark/testing": built("testing/index.js"), tidemark: built("index.js") },
+    alias: {
+      "tidemark/testing": built("testing/index.js"),
+      "tidemark/langgraph": built("langgraph.js"),
+      tidemark: built("index.js"),
+    },
     fsCache: false,
     interopDefault: false,
   });

@@ -5,6 +5,7 @@ import { isJsonObject } from "../json.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
 import { codexOptions } from "./sections/codex.js";
+import { checkpointerSetting, graphSetting } from "./sections/graphs.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { sandbox } from "./sections/sandbox.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
@@ -89,15 +90,12 @@ const store = z.custom<string | CheckpointStore>(
   (value) => typeof value === "string" || (isJsonObject(value) && typeof value.put === "function"),
   "must be a store's URL, or a CheckpointStore.",
 );
-const graph = z.custom<string | object>(
-  (value) => typeof value === "string" || isJsonObject(value),
-  'must be a graph, or where to find one, such as "./graph.ts:graph".',
-);
 
 const schema = section({
   $schema: z.string().optional(),
   agents: z.record(name, agent).default({}),
-  graphs: z.record(name, graph).default({}),
+  graphs: z.record(name, graphSetting).default({}),
+  checkpointer: checkpointerSetting,
   budget: serverBudget,
   checkpoints: section({
     store: store.optional(),

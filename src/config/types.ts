@@ -1,8 +1,10 @@
 // What users write. The schema in schema.ts checks it and fills in the defaults.
+
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
 import type { CodexOptions } from "./sections/codex.js";
+import type { CheckpointerConfig, GraphConfig } from "./sections/graphs.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 import type { SandboxConfig } from "./sections/sandbox.js";
 
@@ -63,7 +65,9 @@ export type AgentConfig = ClaudeAgentConfig | CodexAgentConfig | CommandAgentCon
 export interface TidemarkConfig {
   agents?: Record<string, AgentConfig>;
   /** LangGraph graphs, or where to find them: `"./graph.ts:graph"`. */
-  graphs?: Record<string, string | object>;
+  graphs?: Record<string, GraphConfig>;
+  /** Keeps graphs' checkpoints outside the database. */
+  checkpointer?: CheckpointerConfig;
   budget?: ServerBudgetConfig;
   checkpoints?: {
     /** A store or its URL. `--checkpoint-store` wins over it. */

@@ -33,6 +33,21 @@ export async function withCallbacks<T>(
   return result;
 }
 
+const statementNames = new Map<string, string>();
+
+/**
+ * Marks a statement that runs so often that planning it each time would cost more than running it. Its text must be
+ * one of a fixed few, it must name the columns that it returns, and one plan must suit all its values.
+ */
+export function prepared(text: string): string {
+  if (!statementNames.has(text)) statementNames.set(text, `tidemark_${statementNames.size}`);
+  return text;
+}
+
+export function statementName(text: string): string | undefined {
+  return statementNames.get(text);
+}
+
 /** The database was unreachable or dropped the work. Only the driver's errors become one, never an agent's. */
 export class DatabaseUnavailable extends Error {
   override name = "DatabaseUnavailable";

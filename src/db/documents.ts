@@ -3,19 +3,27 @@
 import { createHash } from "node:crypto";
 import { CheckpointDamaged } from "../errors.js";
 import { isJsonObject } from "../json.js";
-import type { Queryable } from "./database.js";
+import { prepared, type Queryable } from "./database.js";
 import { fromBytes } from "./lossless.js";
 
-/** A part's digest, a literal value, an object's entries, a list's items, or lists to concatenate. */
+/** A value. Each entry of `s` replaces one of its strings, counted in the order of the JSON, with a part. */
+type Literal = { v: unknown; s?: [number, string][] };
+
+/** A part's digest, a literal, an object's entries, a list's items, or lists to concatenate. */
 export type DocumentNode =
-  string | { v: unknown } | { o: [string, DocumentNode][] } | { a: DocumentNode[] } | { c: DocumentNode[] };
+  string | Literal | { o: [string, DocumentNode][] } | { a: DocumentNode[] } | { c: DocumentNode[] };
 
 /** Full groups of a list never change when it grows, so appending rewrites only the tails. */
 const GROUP = 16;
 /** Shorter nodes stay inline, where they cost less than a row would. */
 const INLINE_ITEM = 96;
-const INLINE_BRANCH = 1024;
+const INLINE_BRANCH = 256;
+/** A string this long is a part of its own, so a message's text is stored once in however many shapes it comes. */
+const LONG_TEXT = 256;
 const MAX_SPLIT_DEPTH = 8;
+const MAX_REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
+/** Above this, asking which parts are missing is cheaper than sending them all. */
+const ASK_FIRST_CHARACTERS = 32 * 1024;
 
 function digestOf(text: string | Uint8Array): string {
   return createHash("sha256").update(text).digest("base64url").slice(0, 22);
@@ -26,22 +34,46 @@ export type NewParts = Map<string, string>;
 
 /** Encodes the documents of one thread. Their parts must be saved in the order they were encoded. */
 export class DocumentWriter {
-  readonly #known: Set<string>;
+  readonly #known = new Set<string>();
+  /** The digests of strings and of nodes that it has met, which saves hashing what a step did not change. */
+  readonly #texts = new Map<string, string>();
+  readonly #nodes = new Map<string, string>();
+  #remembered = 0;
 
-  constructor(stored: Iterable<string> = []) {
-    this.#known = new Set(stored);
+  /** Names parts that are already stored, so that they are not given out. */
+  knows(digests: Iterable<string>): void {
+    for (const digest of digests) this.#known.add(digest);
   }
 
   /** Returns the root node as JSON, and adds to `parts` those it has not given out before. */
   encode(document: unknown, parts: NewParts): string {
-    const share = (text: string, inline: number): string => {
-      if (text.length <= inline) return text;
-      const digest = digestOf(text);
-      if (!this.#known.has(digest)) parts.set(digest, text);
+    if (this.#remembered > MAX_REMEMBERED_CHARACTERS) this.#forget();
+    const store = (memory: Map<string, string>, key: string, node: string): string => {
+      const digest = digestOf(node);
+      if (!this.#known.has(digest)) parts.set(digest, node);
       this.#known.add(digest);
-      return `"${digest}"`;
+      const reference = `"${digest}"`;
+      memory.set(key, reference);
+      this.#remembered += key.length;
+      return reference;
     };
-    const literal = (value: unknown): string => share(`{"v":${JSON.stringify(value) ?? "null"}}`, INLINE_ITEM);
+    const share = (node: string, inline: number): string =>
+      node.length <= inline ? node : (this.#nodes.get(node) ?? store(this.#nodes, node, node));
+    const longText = (text: string): string =>
+      this.#texts.get(text) ?? store(this.#texts, text, `{"v":${JSON.stringify(text)}}`);
+    const literal = (value: unknown): string => {
+      if (typeof value === "string" && value.length >= LONG_TEXT) return longText(value);
+      const taken: string[] = [];
+      let strings = 0;
+      const json = JSON.stringify(value, (_, item) => {
+        if (typeof item !== "string" && !(item instanceof String)) return item;
+        strings++;
+        if (item.length < LONG_TEXT) return item;
+        taken.push(`[${strings - 1},${longText(String(item))}]`);
+        return "";
+      });
+      return share(`{"v":${json ?? "null"}${taken.length > 0 ? `,"s":[${taken.join(",")}]` : ""}}`, INLINE_ITEM);
+    };
     const list = (tag: "a" | "c", nodes: string[], tails: string[]): string => {
       const join = (group: string[]): string => `{"${tag}":[${group.join(",")}]}`;
       const groups: string[] = [];
@@ -63,22 +95,55 @@ export class DocumentWriter {
     };
     return node(document, 0);
   }
+
+  #forget(): void {
+    this.#texts.clear();
+    this.#nodes.clear();
+    this.#remembered = 0;
+  }
 }
 
-export async function saveParts(db: Queryable, threadId: string, parts: NewParts): Promise<void> {
-  if (parts.size === 0) return;
-  await db.query(
-    `INSERT INTO tidemark.parts (thread_id, digest, body)
-     SELECT $1, digest, convert_to(body, 'UTF8') FROM unnest($2::text[], $3::text[]) AS part (digest, body)
-     ON CONFLICT DO NOTHING`,
-    [threadId, [...parts.keys()], [...parts.values()]],
+/** For a writer that was not told what is stored: removes from `parts` those that are, if that is worth a query. */
+export async function dropStoredParts(
+  db: Queryable,
+  threadId: string,
+  parts: NewParts,
+  schema = "tidemark",
+): Promise<void> {
+  if ([...parts.values()].reduce((sum, part) => sum + part.length, 0) < ASK_FIRST_CHARACTERS) return;
+  const stored = await db.query<{ digest: string }>(
+    `SELECT digest FROM ${schema}.parts WHERE thread_id = $1 AND digest = ANY($2::text[])`,
+    [threadId, [...parts.keys()]],
   );
+  for (const { digest } of stored) parts.delete(digest);
 }
 
 function children(node: Exclude<DocumentNode, string>): DocumentNode[] {
-  if ("v" in node) return [];
+  if ("v" in node) return node.s?.map(([, digest]) => digest) ?? [];
   if ("o" in node) return node.o.map(([, child]) => child);
   return "a" in node ? node.a : node.c;
+}
+
+function fillIn({ v, s }: Literal, text: (digest: string) => unknown): unknown {
+  if (!s) return v;
+  const digests = new Map(s);
+  let strings = 0;
+  const copy = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(copy);
+    if (isJsonObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copy(item)]));
+    const digest = typeof value === "string" && digests.get(strings++);
+    return digest ? text(digest) : value;
+  };
+  return copy(v);
+}
+
+export interface ReaderOptions {
+  /** Where the table of parts is. */
+  schema?: string;
+  /** Keep the parts of every document read, and not only of the last. */
+  keepAll?: boolean;
+  /** Told of each part that is fetched. */
+  onFetched?(digests: string[]): void;
 }
 
 /** Reads the documents of one thread. It keeps the last one's parts, so reading the next fetches only what is new. */
@@ -88,43 +153,56 @@ export class DocumentReader {
   constructor(
     private readonly db: Queryable,
     private readonly threadId: string,
+    private readonly options: ReaderOptions = {},
   ) {}
 
-  /** The parts of the last document read. */
-  get digests(): Iterable<string> {
-    return this.#parts.keys();
-  }
-
   async read<T>(root: DocumentNode): Promise<T> {
-    const parts = new Map<string, DocumentNode>();
-    for (let level = [root]; level.length > 0; ) {
-      const wanted = level.filter((node): node is string => typeof node === "string" && !parts.has(node));
-      await this.#fetch(wanted.filter((digest) => !this.#parts.has(digest)));
-      level = level.flatMap((node) => {
-        if (typeof node !== "string") return children(node);
-        if (parts.has(node)) return [];
-        const part = this.#parts.get(node);
-        if (!part) throw new CheckpointDamaged(`Part ${node} of thread ${this.threadId} is missing or damaged.`);
-        parts.set(node, part);
-        return [part];
-      });
-    }
-    this.#parts = parts;
+    const parts = await this.partsOf(root);
     const build = (node: DocumentNode): unknown => {
       if (typeof node === "string") return build(parts.get(node) as DocumentNode);
-      if ("v" in node) return node.v;
+      if ("v" in node) return fillIn(node, build);
       if ("o" in node) return Object.fromEntries(node.o.map(([key, child]) => [key, build(child)]));
       return "a" in node ? node.a.map(build) : node.c.flatMap(build);
     };
     return build(root) as T;
   }
 
-  async #fetch(digests: string[]): Promise<void> {
+  /** Every part that a document is made of, by digest. */
+  async partsOf(root: DocumentNode): Promise<ReadonlyMap<string, DocumentNode>> {
+    const kept = this.#parts;
+    const parts = new Map<string, DocumentNode>();
+    for (let pending = [root]; pending.length > 0; ) {
+      const missing = new Set<string>();
+      for (let node = pending.pop(); node !== undefined; node = pending.pop()) {
+        if (typeof node !== "string") {
+          for (const child of children(node)) pending.push(child);
+        } else if (!parts.has(node)) {
+          const part = kept.get(node);
+          if (!part) {
+            missing.add(node);
+            continue;
+          }
+          parts.set(node, part);
+          pending.push(part);
+        }
+      }
+      pending = [...missing];
+      await this.#fetch([...missing], kept);
+    }
+    if (!this.options.keepAll) this.#parts = parts;
+    return parts;
+  }
+
+  async #fetch(digests: string[], into: Map<string, DocumentNode>): Promise<void> {
     if (digests.length === 0) return;
+    const { schema = "tidemark", onFetched } = this.options;
     const rows = await this.db.query<{ digest: string; body: Uint8Array }>(
-      "SELECT digest, body FROM tidemark.parts WHERE thread_id = $1 AND digest = ANY($2::text[])",
+      prepared(`SELECT digest, body FROM ${schema}.parts WHERE thread_id = $1 AND digest = ANY($2::text[])`),
       [this.threadId, digests],
     );
-    for (const { digest, body } of rows) if (digestOf(body) === digest) this.#parts.set(digest, fromBytes(body));
+    for (const { digest, body } of rows) if (digestOf(body) === digest) into.set(digest, fromBytes(body));
+    const lost = digests.find((digest) => !into.has(digest));
+    if (lost) throw new CheckpointDamaged(`Part ${lost} of thread ${this.threadId} is missing or damaged.`);
+    onFetched?.(digests);
   }
 }

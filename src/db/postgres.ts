@@ -2,7 +2,15 @@ import pg from "pg";
 import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
-import { type Database, DatabaseUnavailable, type Queryable, type Transaction, withCallbacks } from "./database.js";
+import {
+  type Database,
+  DatabaseUnavailable,
+  prepared,
+  type Queryable,
+  statementName,
+  type Transaction,
+  withCallbacks,
+} from "./database.js";
 
 const CHANNEL = "tidemark";
 /** A connection that only runs short statements is replaced when one takes this long. */
@@ -36,11 +44,47 @@ function classify(cause: unknown): never {
 const types = new pg.TypeOverrides();
 types.setTypeParser(pg.types.builtins.INT8, Number);
 
-function queryable(target: pg.Pool | pg.PoolClient): Queryable {
+const directConnections = new WeakMap<pg.PoolClient, boolean>();
+
+/**
+ * A prepared statement lives in one server process, and a pooler may use another for each transaction. A pooler gives
+ * itself away by announcing a process id that is not the server's.
+ */
+async function isDirect(client: pg.PoolClient): Promise<boolean> {
+  const { rows } = await client.query<{ pid: number }>("SELECT pg_backend_pid() AS pid");
+  const direct = rows[0]?.pid === (client as { processID?: number }).processID;
+  directConnections.set(client, direct);
+  return direct;
+}
+
+function onClient(client: pg.PoolClient): Queryable {
+  const query = async <Row>(text: string, values: readonly unknown[]): Promise<Row[]> => {
+    const wanted = statementName(text);
+    const name = wanted && (directConnections.get(client) ?? (await isDirect(client))) ? wanted : undefined;
+    return (await client.query({ name, text, values: [...values], types })).rows;
+  };
   return {
-    query: async <Row>(text: string, values: readonly unknown[] = []) =>
-      (await target.query({ text, values: [...values], types }).catch(classify)).rows as Row[],
-    script: async (text) => [await target.query({ text, types }).catch(classify)].flat().flatMap(({ rows }) => rows),
+    query: <Row>(text: string, values: readonly unknown[] = []) => query<Row>(text, values).catch(classify),
+    script: async (text) => [await client.query({ text, types }).catch(classify)].flat().flatMap(({ rows }) => rows),
+  };
+}
+
+/** Runs each call on a connection of its own. */
+export function onPool(pool: pg.Pool): Queryable {
+  const borrow = async <T>(use: (connection: Queryable) => Promise<T>): Promise<T> => {
+    const client = await pool.connect().catch(classify);
+    let failed = true;
+    try {
+      const result = await use(onClient(client));
+      failed = false;
+      return result;
+    } finally {
+      client.release(failed);
+    }
+  };
+  return {
+    query: <Row>(text: string, values?: readonly unknown[]) => borrow((client) => client.query<Row>(text, values)),
+    script: (text) => borrow((client) => client.script(text)),
   };
 }
 
@@ -50,7 +94,7 @@ function settings(url: string): pg.ClientConfig {
   return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, ...keepAlive };
 }
 
-function createPool(config: pg.PoolConfig): pg.Pool {
+export function createPool(config: pg.PoolConfig): pg.Pool {
   // A broken connection also fails the query that uses it, which is where it is handled.
   return new pg.Pool(config).on("error", () => {}).on("connect", (client) => client.on("error", () => {}));
 }
@@ -76,8 +120,8 @@ export class PostgresDatabase implements Database {
   private constructor(private readonly options: PostgresOptions) {
     this.pool = createPool({ ...settings(options.url), max: options.poolSize });
     this.#reservedPool = createPool({ ...settings(options.url), max: 1, query_timeout: SILENT_CONNECTION_MS });
-    this.reserved = queryable(this.#reservedPool);
-    ({ query: this.query, script: this.script } = queryable(this.pool));
+    this.reserved = onPool(this.#reservedPool);
+    ({ query: this.query, script: this.script } = onPool(this.pool));
   }
 
   static async connect(options: PostgresOptions): Promise<PostgresDatabase> {
@@ -102,7 +146,7 @@ export class PostgresDatabase implements Database {
   transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T> {
     return withCallbacks(async (run) => {
       const client = await this.pool.connect().catch(classify);
-      const connection = queryable(client);
+      const connection = onClient(client);
       let broken = false;
       try {
         await connection.script(BEGIN);
@@ -121,7 +165,7 @@ export class PostgresDatabase implements Database {
   }
 
   async notify(payloads: readonly string[]): Promise<void> {
-    await this.query("SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload", [CHANNEL, payloads]);
+    await this.query(prepared("SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload"), [CHANNEL, payloads]);
   }
 
   listen(receive: (payload: string) => void): void {

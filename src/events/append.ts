@@ -1,4 +1,4 @@
-import { only, type Queryable } from "../db/database.js";
+import { only, prepared, type Queryable } from "../db/database.js";
 import type { DocumentWriter, NewParts } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "./event.js";
@@ -39,64 +39,34 @@ export interface Appender {
   attempt: number;
 }
 
-interface Totals {
-  last_seq: number;
+export interface Totals {
   event_count: number;
   event_bytes: number;
 }
 
 /** Follows a `thread` that has taken the events' numbers. With no such row it stores nothing. */
-const STORE_EVENTS = `added AS (
+export const STORE_EVENTS = `added AS (
     INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
     SELECT $1, before + n, $2, $3, channel, convert_to(body, 'UTF8')
     FROM thread, unnest($4::text[], $5::text[]) WITH ORDINALITY AS event (channel, body, n)
     RETURNING seq, octet_length(body) AS size
-  )
-  UPDATE tidemark.runs SET first_seq = coalesce(first_seq, low), last_seq = high,
-    event_count = event_count + count, event_bytes = event_bytes + bytes
-  FROM (SELECT min(seq) AS low, max(seq) AS high, count(*), sum(size) AS bytes FROM added) AS total
-  WHERE run_id = $2 AND count > 0 RETURNING last_seq, event_count, event_bytes`;
+  ), total AS (SELECT min(seq) AS low, max(seq) AS high, count(*), coalesce(sum(size), 0) AS bytes FROM added)`;
 
-function parameters({ threadId, runId, attempt }: Appender, events: EncodedEvent[]): unknown[] {
+/** The assignments that count `total` in a run's row. */
+export const COUNT_EVENTS = `first_seq = coalesce(first_seq, low), last_seq = coalesce(high, runs.last_seq),
+  event_count = event_count + count, event_bytes = event_bytes + bytes`;
+
+/** `$1` to `$5` of a statement that has `STORE_EVENTS`. */
+export function eventParameters({ threadId, runId, attempt }: Appender, events: EncodedEvent[]): unknown[] {
   return [threadId, runId, attempt, events.map((event) => event.channel), events.map((event) => event.body)];
 }
 
-/** One of an attempt's numbered writes, when it holds only events and their parts. */
-export interface EventWrite {
-  number: number;
-  events: EncodedEvent[];
-  parts: NewParts;
-}
-
-/**
- * Checks the fence and stores the write in one statement, where a transaction takes six round trips. Returns the last
- * `seq`, or stores nothing and returns `undefined` when the write is stale, is a repeat, or calls for an eviction.
- */
-export async function appendAtOnce(
-  db: Queryable,
-  appender: Appender,
-  { number, events, parts }: EventWrite,
-  { maxCount, maxBytes }: EventLimits,
-): Promise<number | undefined> {
-  const bytes = events.reduce((sum, event) => sum + Buffer.byteLength(event.body), 0);
-  const [run] = await db.query<Totals>(
-    `WITH thread AS (
-       UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]), active_write = $6
-       WHERE thread_id = $1 AND active_run = $2 AND active_attempt = $3 AND active_write < $6
-         AND (SELECT event_count <= $7::bigint AND event_bytes <= $8 FROM tidemark.runs WHERE run_id = $2)
-       RETURNING last_seq - cardinality($4::text[]) AS before
-     ), parts AS (
-       INSERT INTO tidemark.parts (thread_id, digest, body)
-       SELECT $1, digest, convert_to(body, 'UTF8') FROM thread, unnest($9::text[], $10::text[]) AS part (digest, body)
-       ON CONFLICT DO NOTHING
-     ), ${STORE_EVENTS}`,
-    [
-      ...parameters(appender, events),
-      ...[number, maxCount - events.length, maxBytes - bytes, [...parts.keys()], [...parts.values()]],
-    ],
-  );
-  return run?.last_seq;
-}
+const APPEND = prepared(`
+  WITH thread AS (
+    UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]) WHERE thread_id = $1
+    RETURNING last_seq - cardinality($4::text[]) AS before
+  ), ${STORE_EVENTS}
+  UPDATE tidemark.runs SET ${COUNT_EVENTS} FROM total WHERE run_id = $2 RETURNING last_seq, event_count, event_bytes`);
 
 /** Numbers and stores events, and returns the last `seq`. The thread's lock makes commit order and `seq` order agree. */
 export async function appendEvents(
@@ -105,42 +75,34 @@ export async function appendEvents(
   events: EncodedEvent[],
   limits: EventLimits,
 ): Promise<number> {
-  const run = only(
-    await tx.query<Totals>(
-      `WITH thread AS (
-         UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]) WHERE thread_id = $1
-         RETURNING last_seq - cardinality($4::text[]) AS before
-       ), ${STORE_EVENTS}`,
-      parameters(appender, events),
-    ),
-  );
-  if (run.event_count > limits.maxCount || run.event_bytes > limits.maxBytes) {
-    // Going a tenth below the limit keeps the next append from doing this again.
-    const excess = [
-      run.event_count - Math.ceil(limits.maxCount * 0.9),
-      run.event_bytes - Math.ceil(limits.maxBytes * 0.9),
-    ];
-    await evict(tx, appender.threadId, appender.runId, excess);
-  }
+  const run = only(await tx.query<Totals & { last_seq: number }>(APPEND, eventParameters(appender, events)));
+  if (isOverLimits(run, limits)) await evict(tx, appender, limits);
   return run.last_seq;
 }
 
-/** Deletes the oldest events until both the excess count and the excess bytes are gone, but never the newest. */
-async function evict(tx: Queryable, threadId: string, runId: string, excess: number[]): Promise<void> {
+export function isOverLimits(run: Totals, limits: EventLimits): boolean {
+  return run.event_count > limits.maxCount || run.event_bytes > limits.maxBytes;
+}
+
+/**
+ * Call with the thread locked. Deletes a run's oldest events, but never the newest, until it is a tenth below both
+ * limits, which keeps the next append from doing this again.
+ */
+export async function evict(tx: Queryable, { threadId, runId }: Appender, limits: EventLimits): Promise<void> {
   await tx.query(
     `WITH oldest AS (
-       SELECT seq, row_number() OVER (ORDER BY seq) AS count,
-         sum(octet_length(body)) OVER (ORDER BY seq) - octet_length(body) AS bytes_before
+       SELECT seq, event_count - row_number() OVER (ORDER BY seq) + 1 AS count_from,
+         event_bytes - sum(octet_length(body)) OVER (ORDER BY seq) + octet_length(body) AS bytes_from
        FROM tidemark.events JOIN tidemark.runs USING (thread_id, run_id)
        WHERE thread_id = $1 AND run_id = $2 AND seq >= first_seq AND seq < last_seq
      ), evicted AS (
        DELETE FROM tidemark.events
-       WHERE thread_id = $1 AND seq IN (SELECT seq FROM oldest WHERE count <= $3 OR bytes_before < $4)
+       WHERE thread_id = $1 AND seq IN (SELECT seq FROM oldest WHERE count_from > $3 OR bytes_from > $4)
        RETURNING seq, octet_length(body) AS size
      )
      UPDATE tidemark.runs SET evicted_through = high, event_count = event_count - count, event_bytes = event_bytes - bytes
      FROM (SELECT max(seq) AS high, count(*), sum(size) AS bytes FROM evicted) AS total
      WHERE run_id = $2 AND count > 0`,
-    [threadId, runId, ...excess],
+    [threadId, runId, Math.ceil(limits.maxCount * 0.9), Math.ceil(limits.maxBytes * 0.9)],
   );
 }

@@ -13,6 +13,7 @@ import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
 import type { Cancellation } from "../runs/cancellation.js";
 import type { Runs } from "../runs/runs.js";
+import type { StateAccess } from "../runs/state-access.js";
 import type { Workspaces } from "../runs/workspaces.js";
 import type { Branching } from "../threads/branching.js";
 import type { ThreadStates } from "../threads/states.js";
@@ -28,6 +29,7 @@ export interface Services {
   assistants: Assistants;
   threads: Threads;
   states: ThreadStates;
+  stateAccess: StateAccess;
   admission: Admission;
   approvals: ApprovalInbox;
   cancellation: Cancellation;

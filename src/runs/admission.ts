@@ -34,6 +34,7 @@ function withAssistant(request: RunRequest, { config, context }: Assistant): Run
   return {
     ...request,
     config: { ...config, ...request.config, configurable: { ...configurable[0], ...configurable[1] } },
+    checkpoint_id: request.checkpoint_map?.[""] ?? request.checkpoint_id,
     context: Object.keys(merged).length > 0 ? merged : request.context,
   };
 }
@@ -72,6 +73,9 @@ export class Admission {
       // A rollback may leave the thread with no state, so then only the attempt can tell.
       if (submission.strategy !== "rollback")
         requireSameFormat(assistant.graph_id, executor, await findCheckpoint(tx, threadId, thread.headId));
+      // Refusing an answer after stopping the runs that it replaces would leave the agent in the middle of its turn.
+      const replaces = thread.jobId !== null && submission.strategy !== "enqueue";
+      const stored = replaces ? { ...request, strict_resume: undefined } : request;
       await this.#makeRoom(tx, thread, submission.strategy);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
       const rows = await tx.query<RunRow>(
@@ -84,7 +88,7 @@ export class Admission {
          RETURNING ${RUN_COLUMNS}`,
         [
           ...[randomUUID(), threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
-          ...[toSearchable(submission.metadata), toBytes(request), key, request.checkpoint_id ?? null],
+          ...[toSearchable(submission.metadata), toBytes(stored), key, request.checkpoint_id ?? null],
           ...[submission.afterSeconds, toSearchable(identity)],
         ],
       );

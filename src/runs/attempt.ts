@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
-import { type CheckpointKind, type CheckpointState, findCheckpoint, insertCheckpoint } from "../checkpoints/rows.js";
+import { type CheckpointKind, type CheckpointState, findBase, insertCheckpoint } from "../checkpoints/rows.js";
 import { isTransient, type Transaction } from "../db/database.js";
-import { DocumentReader } from "../db/documents.js";
 import { AttemptLost, CheckpointDamaged, messageOf, TidemarkError, toErrorRecord } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
@@ -10,11 +9,15 @@ import { reach } from "../lifecycle/fault-points.js";
 import { abortable, deferred } from "../lifecycle/latch.js";
 import type { Log } from "../lifecycle/log.js";
 import type { LockedThread } from "../threads/lock.js";
+import { searchableValues } from "../threads/searchable-values.js";
 import { CANCEL_GRACE_MS } from "./cancellation.js";
+import type { ClaimedRun } from "./claim.js";
 import {
   type Attempt,
   type Completed,
   type Durability,
+  type Journal,
+  type NamedState,
   type NewState,
   type RunReport,
   type RunRequest,
@@ -24,7 +27,8 @@ import {
 } from "./executor.js";
 import { Fenced, FencedWriter } from "./fenced-writer.js";
 import type { Ending, Ledger } from "./ledger.js";
-import { findRun, type Run } from "./rows.js";
+import { answeredInterrupts, UnknownInterrupt } from "./resume.js";
+import { findRun } from "./rows.js";
 
 class Cancelled extends Error {}
 class HandedOver extends Error {}
@@ -43,30 +47,37 @@ export class RunAttempt implements Attempt {
   readonly number: number;
   readonly request: RunRequest;
   readonly metadata: JsonObject;
+  readonly inheritedMetadata: JsonObject;
   readonly continuing: boolean;
   base: Attempt["base"];
 
   readonly #abort = new AbortController();
   readonly signal: AbortSignal = this.#abort.signal;
+  readonly #drain = new AbortController();
+  readonly draining: AbortSignal = this.#drain.signal;
+  readonly journal: Journal;
   readonly #writer: FencedWriter;
-  #format = "";
+  readonly #format: string;
   #durability: Durability = "async";
   #parentId: string | null;
   #storing: Promise<void> = Promise.resolve();
-  #draining = false;
+  #paced: Promise<void> = Promise.resolve();
   #stopping: Error | undefined;
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly run: Run,
+    private readonly run: ClaimedRun,
     private readonly log: Log,
   ) {
     ({ owner: this.owner, request: this.request, metadata: this.metadata, attempt: this.number } = run);
     ({ thread_id: this.threadId, run_id: this.runId, assistant_id: this.assistantId } = run);
+    this.inheritedMetadata = run.inherited;
     this.continuing = run.checkpoint_id !== null;
     this.#parentId = run.checkpoint_id ?? run.start_from ?? run.previous_head_id;
-    const appender = { threadId: run.thread_id, runId: run.run_id, attempt: run.attempt };
-    this.#writer = new FencedWriter(ledger, appender, run.report, (error) => this.#abort.abort(error));
+    this.#format = ledger.executors.get(run.graph_id)?.format ?? "";
+    const author = { threadId: run.thread_id, runId: run.run_id, attempt: run.attempt, format: this.#format };
+    this.#writer = new FencedWriter(ledger, author, run.report, this.#abort);
+    this.journal = this.#writer;
     setMaxListeners(0, this.signal);
   }
 
@@ -93,7 +104,7 @@ export class RunAttempt implements Attempt {
 
   /** Hands the run over at its next step. */
   drain(): void {
-    this.#draining = true;
+    this.#drain.abort();
   }
 
   /** Hands the run over now. The step in progress will run again. */
@@ -123,10 +134,10 @@ export class RunAttempt implements Attempt {
   async step(prepare: (onRead: () => void) => Promise<NewState>, options: StepOptions = {}): Promise<void> {
     const { durability = this.#durability, alongside } = options;
     await this.#mayGoOn();
-    const handOver = this.#draining;
+    const handOver = this.draining.aborted;
     if (durability === "exit" && !handOver) return;
     const read = deferred<void>();
-    const cursor = this.#writer.flush();
+    const cursor = this.#writer.write();
     this.#storing = (async () => {
       const state = await prepare(read.resolve);
       await reach("step.before-commit");
@@ -137,12 +148,25 @@ export class RunAttempt implements Attempt {
       await reach("step.committed");
     })().catch((error) => this.#abort.abort(error));
     await (durability === "async" ? Promise.race([Promise.all([read.promise, cursor]), this.#storing]) : this.#storing);
-    if (this.#draining) {
+    if (this.draining.aborted) {
       await this.#storing;
       this.#abort.abort(new HandedOver("It was handed over after a step."));
     }
     if (this.#stopping) await this.#mayGoOn();
     this.signal.throwIfAborted();
+  }
+
+  async pace(): Promise<void> {
+    await this.#paced;
+    this.#paced = this.#writer.stored().then(() => reach("step.committed"));
+    this.#paced.catch(() => {});
+    if (this.#durability === "sync") await this.#paced;
+    this.signal.throwIfAborted();
+  }
+
+  async yield(): Promise<never> {
+    await this.#writer.stored();
+    throw new HandedOver("It was handed over after a step.");
   }
 
   async write(work: Write): Promise<void> {
@@ -154,15 +178,21 @@ export class RunAttempt implements Attempt {
     return abortable(this.#storing, this.signal).catch(() => {});
   }
 
-  async complete(state: NewState, alongside?: Write): Promise<Completed> {
+  async complete(state: NewState | NamedState, alongside?: Write): Promise<Completed> {
+    // The last events then go with the outcome, and not in a write of their own.
+    this.#writer.hold();
     await this.#mayGoOn();
     await reach("outcome.before-commit");
     const paused = state.tasks.length > 0;
-    const checkpointId = await this.#commit(paused ? "paused" : "turn", state, undefined, async (tx, thread) => {
+    const kind = paused ? "paused" : "turn";
+    const finish = async (tx: Transaction, thread: LockedThread): Promise<void> => {
       await alongside?.(tx);
       await this.#end(tx, thread, { status: "success", paused });
       await reach("outcome.in-commit");
-    });
+    };
+    const checkpointId = await ("checkpointId" in state
+      ? this.#writer.conclude(state, kind, finish)
+      : this.#commit(kind, state, undefined, finish));
     await reach("outcome.committed");
     return { checkpointId };
   }
@@ -171,11 +201,12 @@ export class RunAttempt implements Attempt {
     const { graph_id } = this.run;
     const executor = this.ledger.executors.get(graph_id);
     if (!executor) throw new TidemarkError("AgentNotFound", "failed", `This worker has no agent called ${graph_id}.`);
-    this.#format = executor.format;
     this.#durability = this.request.durability ?? executor.durability;
     await this.#loadBase();
     // Clients drop whatever the last attempt sent beyond this state.
     if (this.number > 1) await this.emit({ channel: "values", data: this.base?.state.values ?? {} });
+    const interrupt_ids = this.continuing ? [] : answeredInterrupts(this);
+    if (interrupt_ids.length > 0) await this.emit({ channel: "input.answered", data: { interrupt_ids } });
     const timedOut = new TimedOut(`The run took longer than its agent's timeoutSeconds, ${executor.timeoutSeconds}.`);
     const timer = setTimeout(() => this.#stop(timedOut, TIMEOUT_GRACE_MS), executor.timeoutSeconds * 1000);
     await executor.execute(this).finally(() => clearTimeout(timer));
@@ -183,13 +214,10 @@ export class RunAttempt implements Attempt {
 
   async #loadBase(): Promise<void> {
     if (this.#parentId === null) return;
-    const { db } = this.ledger;
-    const checkpoint = await findCheckpoint(db, this.threadId, this.#parentId);
-    if (!checkpoint) throw new CheckpointDamaged(`Checkpoint ${this.#parentId}, which this run starts from, is gone.`);
-    requireSameFormat(this.run.graph_id, { format: this.#format }, checkpoint);
-    const documents = new DocumentReader(db, this.threadId);
-    this.base = { checkpoint, state: await documents.read<CheckpointState>(checkpoint.state) };
-    this.#writer.knows(documents.digests);
+    const base = await findBase(this.ledger.db, this.journal.documents, this.threadId, this.#parentId);
+    if (!base) throw new CheckpointDamaged(`Checkpoint ${this.#parentId}, which this run starts from, is gone.`);
+    requireSameFormat(this.run.graph_id, { format: this.#format }, base.checkpoint);
+    this.base = base;
   }
 
   /** Waits for the step that is being stored, and throws if the attempt is to stop. */
@@ -220,6 +248,7 @@ export class RunAttempt implements Attempt {
     const checkpointId = randomUUID();
     const state = this.#writer.encode({ values, tasks, native } satisfies CheckpointState);
     const checkpoint = { checkpointId, threadId, owner, runId, kind, state, files, parentId: this.#parentId };
+    const searchable = searchableValues(values);
     // An origin is where the run starts from, and not yet any of its work.
     const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
     await this.#writer.write(async (tx, thread) => {
@@ -227,8 +256,9 @@ export class RunAttempt implements Attempt {
       await insertCheckpoint(tx, { ...checkpoint, ...place });
       await tx.query(
         `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
-         UPDATE tidemark.threads SET head_id = $3, state_updated_at = now() WHERE thread_id = $1`,
-        [threadId, runId, checkpointId],
+         UPDATE tidemark.threads SET head_id = $3, searchable_values = $4::text::jsonb, state_updated_at = now()
+         WHERE thread_id = $1`,
+        [threadId, runId, checkpointId, searchable],
       );
       await andThen(tx, thread);
     });
@@ -251,7 +281,9 @@ export class RunAttempt implements Attempt {
       if (cause instanceof Cancelled) return this.#end(tx, thread, { status: "interrupted" });
       if (cause instanceof TimedOut)
         return this.#end(tx, thread, { status: "timeout", error: { ...error, error: "RunTimeout" } });
-      return this.#end(tx, thread, { status: "error", error });
+      const conflict = cause instanceof TidemarkError && cause.kind === "conflict";
+      const refusal = cause instanceof UnknownInterrupt ? cause.details : conflict ? {} : undefined;
+      return this.#end(tx, thread, { status: "error", error, refusal });
     });
   }
 }

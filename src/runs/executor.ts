@@ -1,12 +1,15 @@
 // The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
 import type { Retention } from "../checkpoints/retention.js";
-import type { Checkpoint, CheckpointState, StoredFiles } from "../checkpoints/rows.js";
+import type { Base, Checkpoint, CheckpointState, StoredFiles } from "../checkpoints/rows.js";
 import type { Transaction } from "../db/database.js";
+import type { DocumentReader } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
 import type { LockedThread } from "../threads/lock.js";
+import type { RowKind } from "./batch.js";
+import type { StateKeeper } from "./state-keeper.js";
 
 export const DURABILITIES = ["async", "sync", "exit"] as const;
 export type Durability = (typeof DURABILITIES)[number];
@@ -26,6 +29,8 @@ export interface RunRequest {
   durability?: Durability;
   interrupt_before?: "*" | string[];
   interrupt_after?: "*" | string[];
+  /** Told when the run has ended. */
+  webhook?: string;
   stream_mode: string[];
   stream_subgraphs: boolean;
 }
@@ -39,6 +44,30 @@ export interface RunReport {
 
 export interface NewState extends CheckpointState {
   files?: StoredFiles;
+}
+
+/** A state whose executor chooses its checkpoint's id. It has no files. */
+export interface NamedState extends CheckpointState {
+  checkpointId: string;
+  parentId: string | null;
+}
+
+/**
+ * For an executor that keeps rows of its own beside the thread's checkpoints. What is added commits in order, and what
+ * is added without an `await` in between commits together.
+ */
+export interface Journal {
+  /** Reads the thread's committed documents. */
+  readonly documents: DocumentReader;
+  /** Returns a document's root as JSON, and adds its parts. */
+  encode(document: unknown): string;
+  add(kind: RowKind, row: object): void;
+  /** Adds a checkpoint, which becomes the thread's head. */
+  mark(state: NamedState): void;
+  /** Nothing more is written until the run's outcome is. */
+  hold(): void;
+  /** Resolves once every row and checkpoint added so far is committed. */
+  stored(): Promise<void>;
 }
 
 export type Write = (tx: Transaction) => Promise<void>;
@@ -73,12 +102,17 @@ export interface Attempt {
   readonly number: number;
   readonly request: RunRequest;
   readonly metadata: JsonObject;
+  /** The assistant's metadata, and over it the thread's. */
+  readonly inheritedMetadata: JsonObject;
   /** The state to start from. `undefined` on a new thread. */
-  readonly base: { checkpoint: Checkpoint; state: CheckpointState } | undefined;
+  readonly base: Base | undefined;
   /** Whether `base` is a step of this very run, so that the input has been taken in already. */
   readonly continuing: boolean;
   /** Aborted on cancellation, timeout, handover and takeover. */
   readonly signal: AbortSignal;
+  /** Aborted when the server wants to hand the run over at its next step. `step` sees to that by itself. */
+  readonly draining: AbortSignal;
+  readonly journal: Journal;
 
   /** Before a thread's first step, commits a state that it begins with, which then is `base`. It has one `origin`. */
   begin(state: NewState, kind?: "origin" | "setup"): Promise<void>;
@@ -91,12 +125,16 @@ export interface Attempt {
    * durability. `prepare` calls `onRead` once going on can no longer change what it returns.
    */
   step(prepare: (onRead: () => void) => Promise<NewState>, options?: StepOptions): Promise<void>;
+  /** In place of `step`, for one that was added to the journal: resolves when the next step may begin. */
+  pace(): Promise<void>;
+  /** Gives the run up between two steps, once the journal is stored, for another attempt to continue. */
+  yield(): Promise<never>;
   /** Commits the executor's own rows behind the fence, after the events emitted so far. `work` may be called again. */
   write(work: Write): Promise<void>;
   /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
   settled(): Promise<void>;
-  /** Commits the last checkpoint together with the run's success. */
-  complete(state: NewState, alongside?: Write): Promise<Completed>;
+  /** Commits the last checkpoint together with the run's success. A named one may be in the thread already. */
+  complete(state: NewState | NamedState, alongside?: Write): Promise<Completed>;
 }
 
 /** Throws unless the executor can go on from the checkpoint. */
@@ -137,6 +175,8 @@ export interface Executor {
   readonly retention: Retention;
   /** Read it through `outlineOf`, which has an answer for executors that give none. */
   readonly outline?: Outline;
+  /** For an executor that knows more of a thread's state than its checkpoints' values, or can change it. */
+  readonly keeper?: StateKeeper;
 
   /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
   validate(request: RunRequest, metadata: JsonObject): void;

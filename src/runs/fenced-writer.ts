@@ -1,11 +1,14 @@
-import { isTransient, type Transaction } from "../db/database.js";
-import { DocumentWriter, type NewParts, saveParts } from "../db/documents.js";
+import type { CheckpointKind } from "../checkpoints/rows.js";
+import { isTransient, type Queryable, type Transaction } from "../db/database.js";
+import { DocumentReader, DocumentWriter } from "../db/documents.js";
 import { toBytes } from "../db/lossless.js";
-import { type Appender, type EncodedEvent, encodeEvent } from "../events/append.js";
-import type { RunEvent } from "../events/event.js";
+import { encodeEvent, evict, isOverLimits } from "../events/append.js";
+import { type RunEvent, threadTopic } from "../events/event.js";
+import { type Deferred, deferred } from "../lifecycle/latch.js";
 import { retry } from "../lifecycle/retry.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import type { RunReport } from "./executor.js";
+import { type Author, Batch, type RowKind } from "./batch.js";
+import type { Journal, NamedState, RunReport } from "./executor.js";
 import type { Ledger } from "./ledger.js";
 import { LEASE_SECONDS } from "./queue.js";
 
@@ -21,107 +24,175 @@ const BUFFER_CHARACTERS = 1024 * 1024;
 type Work = (tx: Transaction, thread: LockedThread) => Promise<void>;
 
 /**
- * All the writes of one attempt, in order. Events that arrive during a write go together in the next. Each write is
- * numbered, so one whose commit was not acknowledged can be sent again and is still applied once.
+ * All the writes of one attempt, in order. What arrives in one turn of the event loop, or during a write, goes together
+ * in the next. Each write is numbered, so one whose commit was not acknowledged can be sent again and is applied once.
  */
-export class FencedWriter {
-  #documents = new DocumentWriter();
-  #parts: NewParts = new Map();
-  #events: EncodedEvent[] = [];
+export class FencedWriter implements Journal {
+  readonly documents: DocumentReader;
+  readonly #encoder = new DocumentWriter();
+  #batch = new Batch();
+  /** Settles when `#batch` has been written. */
+  #written: Deferred<void> = deferred();
+  /** Settles when the last batch that held state has. */
+  #stateWritten: Promise<void> = Promise.resolve();
   #characters = 0;
-  #reportChanged = false;
   #writes = 0;
   #last: Promise<number | undefined> = Promise.resolve(undefined);
-  #queuedFlush: Promise<number> | undefined;
+  #flushing = false;
+  #held = false;
 
+  /** `attempt` is aborted when a write fails, and nothing more is taken once it has been. */
   constructor(
     private readonly ledger: Ledger,
-    private readonly attempt: Appender,
+    private readonly author: Author,
     private report: RunReport,
-    private readonly onFailure: (error: unknown) => void,
-  ) {}
-
-  /** Names parts that are already stored, so that they are not sent again. */
-  knows(digests: Iterable<string>): void {
-    this.#documents = new DocumentWriter(digests);
+    private readonly attempt: AbortController,
+  ) {
+    const onFetched = (digests: string[]): void => this.#encoder.knows(digests);
+    this.documents = new DocumentReader(ledger.db, author.threadId, { keepAll: true, onFetched });
   }
 
-  /** Returns a document's root. Its parts go with the next write. */
   encode(document: unknown): string {
-    return this.#documents.encode(document, this.#parts);
+    return this.#encoder.encode(document, this.#batch.parts);
+  }
+
+  add(kind: RowKind, row: object): void {
+    this.#addingState().add(kind, row);
+  }
+
+  mark(state: NamedState): void {
+    this.#addingState().mark(this.#encoder, state, "step");
+  }
+
+  stored(): Promise<void> {
+    return this.#stateWritten;
   }
 
   async emit(event: RunEvent): Promise<void> {
-    const encoded = encodeEvent(event, { documents: this.#documents, parts: this.#parts });
-    this.#events.push(encoded);
+    const { events, parts } = this.#batch;
+    const encoded = encodeEvent(event, { documents: this.#encoder, parts });
+    events.push(encoded);
     this.#characters += encoded.body.length;
-    const flushed = this.flush();
-    if (this.#events.length >= BUFFER_EVENTS || this.#characters >= BUFFER_CHARACTERS) await flushed;
+    this.#flushSoon();
+    if (events.length >= BUFFER_EVENTS || this.#characters >= BUFFER_CHARACTERS) await this.#written.promise;
   }
 
   addReport({ usage = {}, ...rest }: RunReport): void {
     const total = { ...this.report.usage };
     for (const [name, amount] of Object.entries(usage)) total[name] = (total[name] ?? 0) + amount;
     this.report = { ...this.report, ...rest, usage: total };
-    this.#reportChanged = true;
+    this.#batch.report = toBytes(this.report);
   }
 
-  /** Resolves, with the last `seq` written, once everything emitted so far is committed. */
-  flush(): Promise<number> {
-    this.#queuedFlush ??= this.write();
-    return this.#queuedFlush;
+  hold(): void {
+    this.#held = true;
   }
 
-  /** Commits what is buffered and `work` in one transaction. After a write has failed, all later ones do. */
+  /**
+   * Commits what is buffered and `work` in one transaction, and resolves with the last `seq` written. After a write has
+   * failed, all later ones do.
+   */
   write(work?: Work): Promise<number> {
-    const written = this.#last.then((lastSeq) => {
-      if (!work) this.#queuedFlush = undefined;
-      if (!work && this.#events.length === 0 && lastSeq !== undefined) return lastSeq;
-      const [events, parts] = [this.#events, this.#parts];
-      this.#events = [];
-      this.#parts = new Map();
-      this.#characters = 0;
-      return this.#commit(events, parts, work);
+    return this.#enqueue((lastSeq) => (work || lastSeq === undefined || this.#hasNews ? this.#take(work) : lastSeq));
+  }
+
+  /** Writes a state as the run's outcome, and returns its checkpoint's id. */
+  async conclude(state: NamedState, kind: CheckpointKind, work: Work): Promise<string> {
+    await this.#enqueue(() => {
+      this.#batch.mark(this.#encoder, state, kind);
+      return this.#take(work);
     });
-    this.#last = written;
-    written.catch(this.onFailure);
-    return written;
+    return state.checkpointId;
   }
 
   /** The write that ends or gives up the run. It is made even if an earlier one failed. */
   async writeLast(work: Work): Promise<void> {
-    await this.#last.catch(() => {});
-    await this.#commit([], new Map(), work);
+    const intact = await this.#last.then(
+      () => true,
+      () => false,
+    );
+    // Rows that were held for an outcome make no sense without it.
+    if (intact && !(this.#held && this.#batch.hasState)) await this.write().catch(() => {});
+    await this.#commit(Object.assign(new Batch(), { report: toBytes(this.report) }), work);
   }
 
-  async #commit(events: EncodedEvent[], parts: NewParts, work: Work | undefined): Promise<number> {
-    const { ledger } = this;
-    const { threadId, runId, attempt } = this.attempt;
-    const number = ++this.#writes;
-    const report = this.#reportChanged ? toBytes(this.report) : null;
-    this.#reportChanged = false;
-    const apply = async (tx: Transaction): Promise<number> => {
-      const thread = await lockThread(tx, threadId);
-      if (thread?.activeRun !== runId || thread.activeAttempt !== attempt) throw new Fenced("The run has moved on.");
-      if (thread.activeWrite === number) return thread.lastSeq;
-      await tx.query(
-        `WITH run AS (UPDATE tidemark.runs SET report = $4 WHERE run_id = $3 AND $4::bytea IS NOT NULL)
-         UPDATE tidemark.threads SET active_write = $2 WHERE thread_id = $1`,
-        [threadId, number, runId, report],
-      );
-      await saveParts(tx, threadId, parts);
-      if (events.length > 0) thread.lastSeq = await ledger.append(tx, this.attempt, events);
+  get #hasNews(): boolean {
+    return this.#batch.events.length > 0 || this.#batch.hasState;
+  }
+
+  #addingState(): Batch {
+    this.attempt.signal.throwIfAborted();
+    this.#stateWritten = this.#written.promise;
+    this.#flushSoon();
+    return this.#batch;
+  }
+
+  #flushSoon(): void {
+    if (this.#flushing) return;
+    this.#flushing = true;
+    setImmediate(() =>
+      this.#enqueue((lastSeq) => {
+        this.#flushing = false;
+        return this.#hasNews && !this.#held ? this.#take() : lastSeq;
+      }),
+    );
+  }
+
+  #enqueue<T extends number | undefined>(next: (lastSeq: number | undefined) => T | Promise<T>): Promise<T> {
+    const written = this.#last.then(next);
+    this.#last = written;
+    written.catch((error) => {
+      this.#written.reject(error);
+      this.attempt.abort(error);
+    });
+    return written;
+  }
+
+  #take(work?: Work): Promise<number> {
+    const [batch, written] = [this.#batch, this.#written];
+    this.#batch = new Batch();
+    this.#written = deferred();
+    this.#characters = 0;
+    const committed = this.#commit(batch, work);
+    committed.then(() => written.resolve(), written.reject);
+    return committed;
+  }
+
+  async #commit(batch: Batch, work: Work | undefined): Promise<number> {
+    const { author } = this;
+    const { db, signals, eventLimits } = this.ledger;
+    const write = ++this.#writes;
+    const alone = async (): Promise<number> => {
+      const thread = await batch.store(db, author, { write });
+      if (!thread) return this.#repeated(db, write);
+      if (!isOverLimits(thread, eventLimits)) return thread.lastSeq;
+      await db.transaction(async (tx) => (await lockThread(tx, author.threadId)) && evict(tx, author, eventLimits));
+      return thread.lastSeq;
+    };
+    const withWork = async (tx: Transaction): Promise<number> => {
+      const thread = await batch.store(tx, author, { write });
+      if (!thread) return this.#repeated(tx, write);
+      if (isOverLimits(thread, eventLimits)) await evict(tx, author, eventLimits);
       await work?.(tx, thread);
       return thread.lastSeq;
     };
-    const onlyEvents = !work && !report && events.length > 0;
-    const send = async (): Promise<number> =>
-      (onlyEvents ? await ledger.appendAtOnce(this.attempt, { number, events, parts }) : undefined) ??
-      ledger.db.transaction(apply);
     try {
-      return await retry(send, { when: isTransient, forMs: LEASE_SECONDS * 1000 });
+      const send = work ? (): Promise<number> => db.transaction(withWork) : alone;
+      const lastSeq = await retry(send, { when: isTransient, forMs: LEASE_SECONDS * 1000 });
+      if (batch.events.length > 0) signals.publish(threadTopic(author.threadId));
+      return lastSeq;
     } catch (error) {
       throw isTransient(error) ? new Fenced("The database was out of reach for longer than the lease.") : error;
     }
+  }
+
+  /** A write is refused either because it has been applied already, or because the attempt has lost its run. */
+  async #repeated(db: Queryable, write: number): Promise<number> {
+    const { threadId, runId, attempt } = this.author;
+    const thread = await lockThread(db, threadId);
+    if (thread?.activeRun === runId && thread.activeAttempt === attempt && thread.activeWrite === write) {
+      return thread.lastSeq;
+    }
+    throw new Fenced("The run has moved on.");
   }
 }

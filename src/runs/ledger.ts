@@ -1,18 +1,12 @@
+import { deleteRunGraphRows } from "../checkpoints/graph/upkeep.js";
 import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../checkpoints/retention.js";
 import { findOrigin } from "../checkpoints/rows.js";
 import type { Database, Transaction } from "../db/database.js";
 import { toBytes } from "../db/lossless.js";
 import type { Signals } from "../db/signals.js";
-import {
-  type Appender,
-  appendAtOnce,
-  appendEvents,
-  type EncodedEvent,
-  type EventLimits,
-  type EventWrite,
-  encodeEvent,
-} from "../events/append.js";
+import { type Appender, appendEvents, type EncodedEvent, type EventLimits, encodeEvent } from "../events/append.js";
 import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
+import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { Executor } from "./executor.js";
 import type { Queue } from "./queue.js";
@@ -24,7 +18,13 @@ export const WORK_TOPIC = "work";
 export const FENCE_TOPIC = "fences";
 
 export type Ending =
-  { status: "success"; paused: boolean } | { status: "interrupted" } | { status: "error" | "timeout"; error: RunError };
+  | { status: "success"; paused: boolean }
+  | { status: "interrupted" }
+  | {
+      status: "error" | "timeout";
+      error: RunError /** Why the run was refused before it changed anything. */;
+      refusal?: object;
+    };
 
 /** Called in the transaction that ends a run, with the run as it was before. It must be quick. */
 export type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise<void>;
@@ -42,7 +42,7 @@ export interface LedgerOptions {
 function lastEvent(ending: Ending): RunLifecycle {
   const { status } = ending;
   if ("error" in ending)
-    return { event: "failed", status, error: ending.error.message, error_name: ending.error.error };
+    return { event: "failed", status, error: ending.error.message, error_name: ending.error.error, ...ending.refusal };
   return { event: status === "success" && !ending.paused ? "completed" : "interrupted", status };
 }
 
@@ -52,10 +52,12 @@ export class Ledger {
   readonly signals: Signals;
   readonly queue: Queue;
   readonly executors: ReadonlyMap<string, Executor>;
+  readonly eventLimits: EventLimits;
   readonly #endListeners: EndListener[] = [];
 
   constructor(private readonly options: LedgerOptions) {
     ({ db: this.db, signals: this.signals, queue: this.queue, executors: this.executors } = options);
+    this.eventLimits = options.eventLimits;
   }
 
   /** Every replica must add the same listeners, since any of them may end a run. */
@@ -65,14 +67,7 @@ export class Ledger {
 
   async append(tx: Transaction, appender: Appender, events: EncodedEvent[]): Promise<number> {
     tx.afterCommit(() => this.signals.publish(threadTopic(appender.threadId)));
-    return appendEvents(tx, appender, events, this.options.eventLimits);
-  }
-
-  /** The short way to store a write of events alone. With `undefined`, the caller must take the long one. */
-  async appendAtOnce(appender: Appender, write: EventWrite): Promise<number | undefined> {
-    const lastSeq = await appendAtOnce(this.db, appender, write, this.options.eventLimits);
-    if (lastSeq !== undefined) this.signals.publish(threadTopic(appender.threadId));
-    return lastSeq;
+    return appendEvents(tx, appender, events, this.eventLimits);
   }
 
   /**
@@ -90,7 +85,7 @@ export class Ledger {
       `UPDATE tidemark.threads SET job_id = $2, updated_at = now(),
          active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
          status = coalesce($3, (SELECT 'interrupted' FROM tidemark.checkpoints
-                                WHERE checkpoint_id = head_id AND kind = 'paused'), 'idle')
+                                WHERE thread_id = $1 AND checkpoint_id = head_id AND kind = 'paused'), 'idle')
        WHERE thread_id = $1`,
       [thread.threadId, jobId, next ? "busy" : (atRest ?? null)],
     );
@@ -122,7 +117,7 @@ export class Ledger {
     tx.afterCommit(() => this.options.onPacksReleased(released));
     for (const listener of this.#endListeners) await listener(tx, run, ending);
     if (thread.activeRun === null || thread.activeRun === run.run_id) {
-      await this.schedule(tx, thread, "error" in ending && !rollback ? "error" : undefined);
+      await this.schedule(tx, thread, "error" in ending && !ending.refusal && !rollback ? "error" : undefined);
     }
   }
 
@@ -133,7 +128,10 @@ export class Ledger {
     );
     if (run.checkpoint_id === null) return [];
     if (ending.status !== "success") {
-      await tx.query("UPDATE tidemark.checkpoints SET kind = 'partial' WHERE checkpoint_id = $1", [run.checkpoint_id]);
+      await tx.query("UPDATE tidemark.checkpoints SET kind = 'partial' WHERE thread_id = $1 AND checkpoint_id = $2", [
+        run.thread_id,
+        run.checkpoint_id,
+      ]);
     }
     // A replica that does not know the agent does not know what to keep either.
     const { turns = null, steps = true } = this.executors.get(run.graph_id)?.retention ?? {};
@@ -152,12 +150,10 @@ export class Ledger {
     );
     if (attempt === 0) return [];
     const released = await deleteRunCheckpoints(tx, thread_id, run_id, "all");
+    await deleteRunGraphRows(tx, thread_id, run_id);
     // An origin that had to stay is the earliest state that the thread can have.
     const headId = previous_head_id ?? (await findOrigin(tx, thread_id))?.checkpointId ?? null;
-    await tx.query("UPDATE tidemark.threads SET head_id = $2, state_updated_at = now() WHERE thread_id = $1", [
-      thread_id,
-      headId,
-    ]);
+    await setHead(tx, thread_id, headId);
     return released;
   }
 }

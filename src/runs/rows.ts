@@ -29,6 +29,8 @@ export interface Run {
   attempt: number;
   lost_attempts: number;
   cancel_action: CancelAction | null;
+  /** Why the caller cancelled it, if it said. */
+  cancel_reason: string | null;
   previous_head_id: string | null;
   start_from: string | null;
   /** Its outcome's checkpoint, or else its latest step's. */
@@ -50,8 +52,8 @@ export type RunRow = Omit<Run, "request" | "error" | "report"> & {
 };
 
 export const RUN_COLUMNS = `run_id, thread_id, owner, assistant_id, graph_id, status, multitask_strategy, metadata,
-  request, attempt, lost_attempts, cancel_action, previous_head_id, start_from, checkpoint_id, error, report, last_seq,
-  created_at, updated_at, started_at, ended_at`;
+  request, attempt, lost_attempts, cancel_action, cancel_reason, previous_head_id, start_from, checkpoint_id, error,
+  report, last_seq, created_at, updated_at, started_at, ended_at`;
 
 export const UNFINISHED = "status IN ('pending', 'running')";
 

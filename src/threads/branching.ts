@@ -1,105 +1,140 @@
 import { randomUUID } from "node:crypto";
+import { EXTERNAL_GRAPH_FORMAT, type ExternalStates, GRAPH_FORMAT } from "../checkpoints/graph/formats.js";
+import { copyGraphRows } from "../checkpoints/graph/upkeep.js";
 import type { Checkpoint } from "../checkpoints/rows.js";
 import type { Database, Transaction } from "../db/database.js";
-import { DocumentReader } from "../db/documents.js";
-import { fromBytes, toSearchable } from "../db/lossless.js";
+import { toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
-import { lockOwnThread, requireKeptCheckpoint } from "./threads.js";
+import { setHead } from "./head.js";
+import type { LockedThread } from "./lock.js";
+import { usedParts } from "./parts.js";
+import { pruneHistory } from "./prune-history.js";
+import { getThread, lockOwnThread, requireKeptCheckpoint } from "./threads.js";
 
-/** Makes a checkpoint the thread's state. */
-async function moveHead(tx: Transaction, threadId: string, checkpointId: string): Promise<void> {
-  await tx.query(
-    `UPDATE tidemark.threads SET head_id = $2, updated_at = now(), state_updated_at = now(),
-       status = CASE kind WHEN 'paused' THEN 'interrupted' ELSE 'idle' END
-     FROM tidemark.checkpoints WHERE threads.thread_id = $1 AND checkpoint_id = $2`,
-    [threadId, checkpointId],
-  );
-}
-
-/** Copies a checkpoint and its ancestors, and returns the copy's id. Packs are shared by listing them again. */
-async function copyLineage(tx: Transaction, { threadId, checkpointId }: Checkpoint, forkId: string): Promise<string> {
-  const copyId = randomUUID();
+/**
+ * Copies a checkpoint and its ancestors, and returns the copy's id. Packs are shared by listing them again. A graph's
+ * checkpoints keep their ids and their steps. Others get new ids, and steps are left out.
+ */
+async function copyLineage(tx: Transaction, tip: Checkpoint, isHead: boolean, forkId: string): Promise<string> {
+  const { threadId, checkpointId, format } = tip;
+  const isGraph = format === GRAPH_FORMAT || format === EXTERNAL_GRAPH_FORMAT;
+  const copyId = isGraph ? checkpointId : randomUUID();
   await tx.query(
     `WITH RECURSIVE lineage AS (
-       SELECT * FROM tidemark.checkpoints WHERE checkpoint_id = $1
+       SELECT * FROM tidemark.checkpoints WHERE checkpoint_id = $1 AND thread_id = $4
        UNION ALL
-       SELECT parent.* FROM tidemark.checkpoints parent JOIN lineage ON parent.checkpoint_id = lineage.parent_id
+       SELECT parent.* FROM tidemark.checkpoints parent
+       JOIN lineage ON parent.checkpoint_id = lineage.parent_id AND parent.thread_id = $4
      ), renamed AS MATERIALIZED (
-       SELECT *, CASE checkpoint_id WHEN $1 THEN $3 ELSE gen_random_uuid() END AS copy_id
-       FROM lineage WHERE kind <> 'step' OR checkpoint_id = $1
+       SELECT *, CASE WHEN checkpoint_id = $1 THEN $3 WHEN $5 THEN checkpoint_id ELSE gen_random_uuid() END AS copy_id
+       FROM lineage WHERE $5 OR kind <> 'step' OR checkpoint_id = $1
      ), copies AS (
        INSERT INTO tidemark.checkpoints (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state,
          snapshots, event_seq, created_at, removed_at)
-       SELECT copy_id, $2, owner, lag(copy_id) OVER (ORDER BY position), run_id, attempt, replace(kind, 'step', 'partial'),
+       SELECT copy_id, $2, owner, lag(copy_id) OVER (ORDER BY position), run_id, attempt,
+         CASE WHEN copy_id = $3 AND kind = 'step' THEN 'partial' ELSE kind END,
          format, state, snapshots, 0, created_at, removed_at
        FROM renamed ORDER BY position
      )
-     INSERT INTO tidemark.checkpoint_packs SELECT copy_id, pack_id FROM renamed JOIN tidemark.checkpoint_packs USING (checkpoint_id)`,
-    [checkpointId, forkId, copyId],
+     INSERT INTO tidemark.checkpoint_packs (checkpoint_id, checkpoint_thread_id, pack_id)
+     SELECT copy_id, $2, pack_id FROM renamed JOIN tidemark.checkpoint_packs USING (checkpoint_id)`,
+    [checkpointId, forkId, copyId, threadId, isGraph],
   );
-  await copyParts(tx, threadId, forkId);
+  if (format === GRAPH_FORMAT) await copyGraphRows(tx, tip, isHead, forkId);
+  // Only the parts that the copies use, so that nothing said after the fork's point outlives its source.
+  await tx.query(
+    "INSERT INTO tidemark.parts SELECT $2, digest, body FROM tidemark.parts WHERE thread_id = $1 AND digest = ANY($3::text[])",
+    [threadId, forkId, await usedParts(tx, forkId, threadId)],
+  );
   return copyId;
 }
 
-/** Only the parts that the copied states use, so that nothing said after the fork's point outlives its source. */
-async function copyParts(tx: Transaction, sourceId: string, forkId: string): Promise<void> {
-  const sql = "SELECT state FROM tidemark.checkpoints WHERE thread_id = $1 ORDER BY position DESC";
-  const documents = new DocumentReader(tx, sourceId);
-  const digests = new Set<string>();
-  for (const { state } of await tx.query<{ state: Uint8Array }>(sql, [forkId])) {
-    await documents.read(fromBytes(state));
-    for (const digest of documents.digests) digests.add(digest);
-  }
-  await tx.query(
-    "INSERT INTO tidemark.parts SELECT $2, digest, body FROM tidemark.parts WHERE thread_id = $1 AND digest = ANY($3::text[])",
-    [sourceId, forkId, [...digests]],
-  );
+function requireAtRest({ threadId, jobId }: LockedThread, action: string): void {
+  if (!jobId) return;
+  const message = `Thread ${threadId} has an unfinished run. Cancel it or wait, and then ${action}.`;
+  throw new TidemarkError("ThreadBusy", "conflict", message);
 }
 
-/** Forks and rewinds threads. Neither touches the store. */
-export class Branching {
-  constructor(private readonly db: Database) {}
+export interface BranchingOptions {
+  external?: ExternalStates;
+  /** Told of packs that may have lost their last use. */
+  onPacksReleased?(packIds: number[]): void;
+}
 
-  /**
-   * Starts a new thread from a kept checkpoint, by default the latest, and returns its id. The source's lock keeps
-   * retention and deletion from taking the packs before the copies list them.
-   */
-  fork(principal: Principal, sourceId: string, at: { checkpoint_id?: string; metadata?: JsonObject }): Promise<string> {
-    return this.db.transaction(async (tx) => {
-      const { threadId, headId } = await lockOwnThread(tx, principal, sourceId);
-      const checkpointId = at.checkpoint_id ?? headId;
-      const checkpoint = checkpointId ? await requireKeptCheckpoint(tx, threadId, checkpointId) : undefined;
-      const forkId = randomUUID();
-      await tx.query(
-        `INSERT INTO tidemark.threads (thread_id, owner, metadata)
-         SELECT $2, owner, metadata || $3::text::jsonb FROM tidemark.threads WHERE thread_id = $1`,
-        [
-          threadId,
-          forkId,
-          toSearchable({
-            forked_from: { thread_id: threadId, checkpoint_id: checkpoint?.checkpointId ?? null },
-            ...at.metadata,
-          }),
-        ],
-      );
-      if (checkpoint) await moveHead(tx, forkId, await copyLineage(tx, checkpoint, forkId));
-      return forkId;
-    });
+/** Forks, rewinds and prunes threads. None of that touches the store. */
+export class Branching {
+  constructor(
+    private readonly db: Database,
+    private readonly options: BranchingOptions = {},
+  ) {}
+
+  /** Starts a new thread from a kept checkpoint, by default the latest, and returns its id. */
+  async fork(
+    principal: Principal,
+    sourceId: string,
+    at: { checkpoint_id?: string; metadata?: JsonObject },
+  ): Promise<string> {
+    const forkId = randomUUID();
+    const { external } = this.options;
+    const source = external && (await getThread(this.db, principal, sourceId));
+    const wanted = source && (at.checkpoint_id ?? source.head_id);
+    const tip = source && wanted ? await requireKeptCheckpoint(this.db, source.thread_id, wanted) : undefined;
+    if (external && tip?.format === EXTERNAL_GRAPH_FORMAT) {
+      const { threadId, checkpointId, kind } = tip;
+      const point = { threadId, checkpointId, withPending: kind === "paused" || checkpointId === source?.head_id };
+      const commit = (): Promise<void> =>
+        this.#insertFork(principal, sourceId, forkId, { ...at, checkpoint_id: checkpointId }, true);
+      await external.copy(point, forkId, commit);
+    } else await this.#insertFork(principal, sourceId, forkId, at, false);
+    return forkId;
   }
 
   /** The thread's next run starts from this checkpoint. Later ones stay, for as long as retention keeps them. */
   rewind(principal: Principal, id: string, checkpointId: string): Promise<void> {
     return this.db.transaction(async (tx) => {
-      const { threadId, jobId } = await lockOwnThread(tx, principal, id);
-      if (jobId)
-        throw new TidemarkError(
-          "ThreadBusy",
-          "conflict",
-          `Thread ${threadId} has an unfinished run. Cancel it or wait, and then rewind.`,
-        );
-      await moveHead(tx, threadId, (await requireKeptCheckpoint(tx, threadId, checkpointId)).checkpointId);
+      const thread = await lockOwnThread(tx, principal, id);
+      requireAtRest(thread, "rewind");
+      await setHead(tx, thread.threadId, (await requireKeptCheckpoint(tx, thread.threadId, checkpointId)).checkpointId);
+    });
+  }
+
+  /** Deletes the thread's history, and keeps its state. */
+  async keepLatest(principal: Principal, id: string): Promise<void> {
+    const { threadId, packIds, externalIds } = await this.db.transaction(async (tx) => {
+      const thread = await lockOwnThread(tx, principal, id);
+      requireAtRest(thread, "prune");
+      return { threadId: thread.threadId, ...(await pruneHistory(tx, thread)) };
+    });
+    this.options.onPacksReleased?.(packIds);
+    if (externalIds.length > 0) await this.options.external?.remove(threadId, externalIds);
+  }
+
+  /** The source's lock keeps retention and deletion from taking the packs before the copies list them. */
+  #insertFork(
+    principal: Principal,
+    sourceId: string,
+    forkId: string,
+    at: { checkpoint_id?: string; metadata?: JsonObject },
+    copiedExternally: boolean,
+  ): Promise<void> {
+    return this.db.transaction(async (tx) => {
+      const { threadId, headId } = await lockOwnThread(tx, principal, sourceId);
+      const checkpointId = at.checkpoint_id ?? headId;
+      const tip = checkpointId ? await requireKeptCheckpoint(tx, threadId, checkpointId) : undefined;
+      if (tip?.format === EXTERNAL_GRAPH_FORMAT && !copiedExternally) {
+        const message = `The state of thread ${threadId} is in a checkpointer that this server is not set up to use.`;
+        throw new TidemarkError("AgentMismatch", "conflict", message);
+      }
+      const forked_from = { thread_id: threadId, checkpoint_id: tip?.checkpointId ?? null };
+      await tx.query(
+        `WITH kept AS (DELETE FROM tidemark.external_deletions WHERE thread_id = $2)
+         INSERT INTO tidemark.threads (thread_id, owner, metadata, external_state)
+         SELECT $2, owner, metadata || $3::text::jsonb, $4 FROM tidemark.threads WHERE thread_id = $1`,
+        [threadId, forkId, toSearchable({ forked_from, ...at.metadata }), copiedExternally],
+      );
+      if (tip) await setHead(tx, forkId, await copyLineage(tx, tip, tip.checkpointId === headId, forkId));
     });
   }
 }

@@ -1,4 +1,4 @@
-import type { Queryable } from "../db/database.js";
+import { prepared, type Queryable } from "../db/database.js";
 import { TidemarkError } from "../errors.js";
 
 /** A thread's row, locked until the transaction ends. */
@@ -14,16 +14,15 @@ export interface LockedThread {
   activeReplica: string | null;
 }
 
+export const LOCKED_COLUMNS = `thread_id AS "threadId", owner, head_id AS "headId", last_seq AS "lastSeq",
+  job_id AS "jobId", active_run AS "activeRun", active_attempt AS "activeAttempt", active_write AS "activeWrite",
+  active_replica AS "activeReplica"`;
+
+const LOCK = prepared(`SELECT ${LOCKED_COLUMNS} FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE`);
+
 /** Every change to a thread's runs, events or checkpoints starts here, so they happen one after another. */
 export async function lockThread(tx: Queryable, threadId: string): Promise<LockedThread | undefined> {
-  const [thread] = await tx.query<LockedThread>(
-    `SELECT thread_id AS "threadId", owner, head_id AS "headId", last_seq AS "lastSeq", job_id AS "jobId",
-       active_run AS "activeRun", active_attempt AS "activeAttempt", active_write AS "activeWrite",
-       active_replica AS "activeReplica"
-     FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE`,
-    [threadId],
-  );
-  return thread;
+  return (await tx.query<LockedThread>(LOCK, [threadId]))[0];
 }
 
 export function threadNotFound(threadId: string): TidemarkError {

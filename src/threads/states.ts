@@ -33,20 +33,8 @@ export class ThreadStates {
     return listCheckpoints(this.db, thread_id, { ...page, before });
   }
 
-  /** Newest first. */
-  async history(thread: Thread, page: { limit: number; before?: string }): Promise<ThreadState[]> {
-    const documents = new DocumentReader(this.db, thread.thread_id);
-    const states: ThreadState[] = [];
-    for (const checkpoint of await this.checkpoints(thread, page)) {
-      states.push(await this.#read(checkpoint, documents));
-    }
-    return states;
-  }
-
-  async #read(
-    checkpoint: Checkpoint,
-    documents = new DocumentReader(this.db, checkpoint.threadId),
-  ): Promise<ThreadState> {
+  async #read(checkpoint: Checkpoint): Promise<ThreadState> {
+    const documents = new DocumentReader(this.db, checkpoint.threadId);
     const { values, tasks } = await documents.read<CheckpointState>(checkpoint.state);
     return { checkpoint, values, tasks };
   }

@@ -2,32 +2,47 @@ import { resolve } from "node:path";
 import type { Pregel } from "@langchain/langgraph";
 import { importUserModule } from "../../config/modules.js";
 import { ConfigurationError } from "../../errors.js";
-import { isJsonObject } from "../../json.js";
+import { isJsonObject, type JsonObject } from "../../json.js";
 
 // biome-ignore lint/suspicious/noExplicitAny: a user's graph has its own nodes and channels
 export type Graph = Pregel<any, any>;
+
+/** Why a factory is being asked for its graph. Only a run needs one whose nodes work. */
+export type Access =
+  | { accessContext: "threads.create_run"; executionRuntime: { context: unknown } }
+  | { accessContext: "threads.read" | "threads.update" | "assistants.read"; executionRuntime: null };
+
+export type GraphSource = (config: JsonObject, access: Access) => Promise<Graph>;
 
 async function importExport(reference: string, directory: string): Promise<unknown> {
   const [, file = reference, name = "default"] = /^(.*):([\w$]+)$/.exec(reference) ?? [];
   return (await importUserModule(resolve(directory, file)))[name];
 }
 
-/** Takes a graph, compiled or not, or `"./file.ts:export"`. */
-export async function loadGraph(name: string, source: string | object, directory: string): Promise<Graph> {
-  const found = typeof source === "string" ? await importExport(source, directory) : source;
-  const graph = isJsonObject(found) && typeof found.compile === "function" ? found.compile() : found;
-  if (!isJsonObject(graph) || graph.lg_is_pregel !== true) {
-    throw new ConfigurationError(
-      `graphs.${name}: ${typeof source === "string" ? source : "this"} is not a LangGraph graph.`,
-    );
+/** Takes a value, a promise of one, or `"./file.ts:export"`. */
+export async function resolveExport(source: unknown, directory: string): Promise<unknown> {
+  return typeof source === "string" ? importExport(source, directory) : source;
+}
+
+/** Takes a graph, compiled or not, an agent that has one, or a function that returns any of those. */
+export async function loadGraph(name: string, source: unknown, directory: string): Promise<GraphSource> {
+  const where = typeof source === "string" ? source : "this";
+  const compile = (found: unknown, what: string): Graph => {
+    const compiled = isJsonObject(found) && typeof found.compile === "function" ? found.compile() : found;
+    const graph = [compiled, compiled?.graph].find((candidate) => candidate?.lg_is_pregel === true);
+    if (graph) return graph;
+    throw new ConfigurationError(`graphs.${name}: ${what} is not a LangGraph graph.`);
+  };
+  const found = await resolveExport(source, directory);
+  if (typeof found === "function") {
+    return async (config, access) => compile(await found(config, access), `what ${where} returned`);
   }
-  const channels = Object.entries((graph as unknown as Graph).channels as Record<string, { lc_graph_name: string }>);
-  const delta = channels.find(([, channel]) => channel.lc_graph_name === "DeltaChannel");
-  if (delta) {
-    throw new ConfigurationError(
-      `graphs.${name}: ${delta[0]} is a delta channel, which is not supported. ` +
-        "Use an ordinary one: unchanged messages are stored once anyway.",
-    );
-  }
-  return graph as unknown as Graph;
+  const graph = compile(found, where);
+  return async () => graph;
+}
+
+/** A copy with other settings. `withConfig` would validate the graph again, which adds to lists that the two share. */
+export function copyGraph(graph: Graph, settings: Partial<Pick<Graph, "checkpointer" | "store">>): Graph {
+  const SameKind = graph.constructor as new (fields: object) => Graph;
+  return new SameKind({ ...graph, ...settings, autoValidate: false });
 }

@@ -1,0 +1,77 @@
+import type { BaseStore } from "@langchain/langgraph";
+import { loadPeer } from "../config/peers.js";
+import type { Settings } from "../config/schema.js";
+import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../config/sections/graphs.js";
+import type { Queryable } from "../db/database.js";
+import { ConfigurationError } from "../errors.js";
+import { ExternalCheckpointer, type ExternalSaver } from "../executors/graph/external.js";
+import { type GraphSource, loadGraph, resolveExport } from "../executors/graph/load.js";
+import { openMongo } from "../executors/graph/mongodb.js";
+import { isJsonObject, type JsonObject } from "../json.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import type { Executor } from "../runs/executor.js";
+
+const SAVER_METHODS = ["getTuple", "list", "put", "putWrites", "deleteThread", "getDeltaChannelHistory"];
+
+export interface GraphSurroundings {
+  db: Queryable;
+  env: NodeJS.ProcessEnv;
+  directory: string;
+  log: Log;
+}
+
+async function openSaver(config: CheckpointerConfig, { env, directory }: GraphSurroundings): Promise<ExternalSaver> {
+  if (isMongoConfig(config)) return openMongo(config, env);
+  const found = await resolveExport(config, directory);
+  const saver = typeof found === "function" ? await found() : found;
+  const missing = SAVER_METHODS.find((name) => typeof saver?.[name] !== "function");
+  if (!missing) return { saver };
+  const what = typeof config === "string" ? config : "this";
+  throw new ConfigurationError(`checkpointer: ${what} is not a BaseCheckpointSaver. It has no ${missing}.`);
+}
+
+/** The configured checkpointer, unless graphs are to use the server's own. */
+export async function openExternalCheckpointer(
+  { checkpointer: config }: Settings,
+  surroundings: GraphSurroundings,
+  teardown: Teardown,
+): Promise<ExternalCheckpointer | undefined> {
+  if (!config) return undefined;
+  const external = await openSaver(config, surroundings);
+  teardown.add(async () => external.close?.());
+  const checkpointer = new ExternalCheckpointer(surroundings.db, external, surroundings.log);
+  teardown.add(() => checkpointer.deletions.stop());
+  checkpointer.deletions.start();
+  return checkpointer;
+}
+
+export interface GraphOptions extends Pick<GraphSurroundings, "db" | "directory"> {
+  external?: ExternalCheckpointer;
+  /** An owner's long-term memory, which graphs are given in place of their own store. */
+  store?(owner: string): BaseStore;
+}
+
+export async function openGraph(
+  name: string,
+  config: GraphConfig,
+  directory: string,
+): Promise<{ source: GraphSource; description?: string }> {
+  await loadPeer("@langchain/langgraph", "A graph", () => import("@langchain/langgraph"));
+  const { path, description }: JsonObject =
+    isJsonObject(config) && typeof config.path === "string" ? config : { path: config };
+  const source = await loadGraph(name, path, directory);
+  return { source, description: typeof description === "string" ? description : undefined };
+}
+
+export async function createGraphExecutor(
+  name: string,
+  config: GraphConfig,
+  { db, directory, external, store }: GraphOptions,
+): Promise<Executor> {
+  const { source, description } = await openGraph(name, config, directory);
+  // These import LangGraph, which a server without graphs need not have.
+  const { GraphExecutor } = await import("../executors/graph/executor.js");
+  const { ownCheckpointer } = await import("../executors/graph/checkpointer.js");
+  return new GraphExecutor({ name, source, store, checkpointer: external ?? ownCheckpointer(db) }, description);
+}

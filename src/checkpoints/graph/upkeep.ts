@@ -1,0 +1,80 @@
+// What rolling back, copying and pruning do to a graph's own rows. Each runs with the thread locked.
+import type { Queryable } from "../../db/database.js";
+import type { DocumentNode } from "../../db/documents.js";
+import { fromBytes } from "../../db/lossless.js";
+import type { Checkpoint } from "../rows.js";
+import type { CheckpointBody, WritesBody } from "./rows.js";
+
+/** Call once the run's checkpoints are deleted. If one had to stay, so does all that it may be rebuilt from. */
+export async function deleteRunGraphRows(tx: Queryable, threadId: string, runId: string): Promise<void> {
+  const unneeded = `thread_id = $1 AND run_id = $2
+    AND NOT EXISTS (SELECT FROM tidemark.checkpoints WHERE thread_id = $1 AND run_id = $2)`;
+  await tx.query(
+    `WITH writes AS (DELETE FROM tidemark.graph_writes WHERE ${unneeded})
+     DELETE FROM tidemark.graph_checkpoints WHERE ${unneeded}`,
+    [threadId, runId],
+  );
+}
+
+/**
+ * Call once the fork has its checkpoints. Unless `tip` is the source's head, the work that went on from it stays
+ * behind, apart from what made it pause.
+ */
+export async function copyGraphRows(tx: Queryable, tip: Checkpoint, isHead: boolean, forkId: string): Promise<void> {
+  const notLater = (rootId: string, runId: string): string => `(${rootId} <> $3 OR $4 OR ${runId} = $5::uuid)`;
+  await tx.query(
+    `WITH RECURSIVE lineage AS (
+       SELECT $3::text COLLATE "C" AS id
+       UNION
+       SELECT parent_id FROM lineage, tidemark.graph_checkpoints
+       WHERE thread_id = $1 AND checkpoint_ns = '' AND checkpoint_id = id
+     ), copied AS (
+       INSERT INTO tidemark.graph_checkpoints (thread_id, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body)
+       SELECT $2, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body FROM tidemark.graph_checkpoints
+       WHERE thread_id = $1 AND coalesce(root_id, checkpoint_id) IN (TABLE lineage)
+         AND (root_id IS NULL OR ${notLater("root_id", "run_id")})
+       RETURNING checkpoint_ns, checkpoint_id, root_id
+     )
+     INSERT INTO tidemark.graph_writes (thread_id, run_id, checkpoint_ns, checkpoint_id, body)
+     SELECT $2, run_id, checkpoint_ns, checkpoint_id, body FROM tidemark.graph_writes JOIN copied USING (checkpoint_ns, checkpoint_id)
+     WHERE thread_id = $1 AND ${notLater("coalesce(root_id, checkpoint_id)", "run_id")} ORDER BY position`,
+    [tip.threadId, forkId, tip.checkpointId, isHead, tip.kind === "paused" ? tip.runId : null],
+  );
+}
+
+/**
+ * Call once the thread's other checkpoints are deleted. A delta channel is rebuilt from the writes since its last
+ * snapshot, so where one is in use the ancestors stay. So does a subgraph that keeps its state between calls, whose
+ * namespace has no task id in it.
+ */
+export async function pruneGraphRows(tx: Queryable, threadId: string, keepAncestors: boolean): Promise<void> {
+  await tx.query(
+    `WITH RECURSIVE kept AS (
+       SELECT checkpoint_id::text COLLATE "C" AS id FROM tidemark.checkpoints WHERE thread_id = $1
+       UNION
+       SELECT parent_id FROM kept, tidemark.graph_checkpoints
+       WHERE $2 AND thread_id = $1 AND checkpoint_ns = '' AND checkpoint_id = id AND parent_id IS NOT NULL
+     ), deleted AS (
+       DELETE FROM tidemark.graph_checkpoints
+       WHERE thread_id = $1 AND coalesce(root_id, checkpoint_id) NOT IN (TABLE kept)
+         AND (checkpoint_ns = '' OR checkpoint_ns LIKE '%:%')
+       RETURNING checkpoint_ns, checkpoint_id
+     )
+     DELETE FROM tidemark.graph_writes WHERE thread_id = $1 AND (checkpoint_ns, checkpoint_id) IN (TABLE deleted)`,
+    [threadId, keepAncestors],
+  );
+}
+
+/** The roots of all the documents in a thread's graph rows. */
+export async function graphDocuments(tx: Queryable, threadId: string): Promise<DocumentNode[]> {
+  const rows = await tx.query<{ body: Uint8Array }>(
+    `SELECT body FROM tidemark.graph_checkpoints WHERE thread_id = $1
+     UNION ALL SELECT body FROM tidemark.graph_writes WHERE thread_id = $1`,
+    [threadId],
+  );
+  return rows.flatMap((row) => {
+    const body = fromBytes<CheckpointBody | WritesBody>(row.body);
+    if ("writes" in body) return body.writes.map(([, , value]) => value[1]);
+    return [body.checkpoint, body.metadata[1], ...body.channels.map(([, value]) => value[1])];
+  });
+}

@@ -1,0 +1,22 @@
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
+import { GRAPH_FORMAT } from "../../checkpoints/graph/formats.js";
+import type { Queryable } from "../../db/database.js";
+import type { Journal } from "../../runs/executor.js";
+import { JournalSaver } from "./saver/journal-saver.js";
+
+/** Where a server's graphs keep LangGraph's checkpoints. */
+export interface Checkpointer {
+  readonly format: string;
+  /** A saver for the journal's thread. `onlyShown` promises that nothing will change the values that it reads. */
+  saverFor(journal: Journal, onlyShown: boolean): BaseCheckpointSaver;
+  /** Called before anything is stored for a thread. */
+  adopt(threadId: string, hasState: boolean, signal?: AbortSignal): Promise<void>;
+}
+
+export function ownCheckpointer(db: Queryable): Checkpointer {
+  return {
+    format: GRAPH_FORMAT,
+    saverFor: (journal, onlyShown) => new JournalSaver(db, journal, onlyShown),
+    adopt: async () => {},
+  };
+}

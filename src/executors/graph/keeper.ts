@@ -1,0 +1,106 @@
+import type { BaseStore } from "@langchain/langgraph";
+import { matchesFilter } from "../../checkpoints/metadata-filter.js";
+import { isTransient } from "../../db/database.js";
+import { messageOf, TidemarkError } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import type {
+  HistoryQuery,
+  StateKeeper,
+  StateView,
+  Superstep,
+  ThreadAtHand,
+  Whereabouts,
+} from "../../runs/state-keeper.js";
+import type { Checkpointer } from "./checkpointer.js";
+import { copyGraph, type Graph, type GraphSource } from "./load.js";
+import { carriedOver, nativeFor, toCommand } from "./run-config.js";
+import { toStateView } from "./state-view.js";
+import { ThreadSaver } from "./thread-saver.js";
+
+export interface GraphParts {
+  name: string;
+  source: GraphSource;
+  checkpointer: Checkpointer;
+  /** An owner's long-term memory. */
+  store?(owner: string): BaseStore;
+}
+
+/** Reads and changes a thread's state through its graph. */
+export class GraphKeeper implements StateKeeper {
+  constructor(private readonly parts: GraphParts) {}
+
+  async read(thread: ThreadAtHand, where: Whereabouts, subgraphs: boolean): Promise<StateView | undefined> {
+    const { graph } = await this.#open(thread, "threads.read");
+    const { checkpoint_id, checkpoint_ns = "" } = where;
+    const configurable = { thread_id: thread.threadId, checkpoint_ns, checkpoint_id };
+    const view = toStateView(await graph.getState({ configurable }, { subgraphs }));
+    if (view.created_at === null) return undefined;
+    // LangGraph leaves out a task that was answered and then asked again.
+    const next = thread.head?.checkpoint.kind === "paused" && thread.head.state.tasks.map((task) => task.name);
+    return next && !checkpoint_id && !checkpoint_ns && view.next.length === 0 ? { ...view, next } : view;
+  }
+
+  async history(thread: ThreadAtHand, { checkpoint_ns, limit, before, metadata }: HistoryQuery): Promise<StateView[]> {
+    const { graph, saver } = await this.#open(thread, "threads.read");
+    const thread_id = thread.threadId;
+    const views: StateView[] = [];
+    if (checkpoint_ns) {
+      const options = {
+        limit,
+        filter: metadata,
+        before: before ? { configurable: { checkpoint_id: before } } : undefined,
+      };
+      for await (const snapshot of graph.getStateHistory({ configurable: { thread_id, checkpoint_ns } }, options)) {
+        views.push(toStateView(snapshot));
+      }
+      return views;
+    }
+    for await (const { checkpointId: checkpoint_id } of thread.checkpoints(before)) {
+      const config = { configurable: { thread_id, checkpoint_ns: "", checkpoint_id } };
+      if (metadata && !matchesFilter({ ...(await saver.getTuple(config))?.metadata, thread_id }, metadata)) continue;
+      if (views.push(toStateView(await graph.getState(config))) >= limit) break;
+    }
+    return views;
+  }
+
+  async update(owner: string, thread: ThreadAtHand, where: Whereabouts, supersteps: Superstep[]): Promise<JsonObject> {
+    const { threadId: thread_id, head } = thread;
+    await this.parts.checkpointer.adopt(thread_id, head !== undefined);
+    const { graph, configurable } = await this.#open(thread, "threads.update", this.parts.store?.(owner));
+    const { checkpoint_ns = "" } = where;
+    const rewound = !checkpoint_ns && head && head.checkpoint.checkpointId !== head.newestId;
+    const checkpoint_id = where.checkpoint_id ?? (rewound ? head.checkpoint.checkpointId : undefined);
+    const steps = supersteps.map(({ updates }) => ({
+      updates: updates.map(({ values, command, as_node }) => ({
+        values: command ? toCommand(command) : (values ?? null),
+        asNode: as_node,
+      })),
+    }));
+    try {
+      const config = { configurable: { ...configurable, checkpoint_ns, checkpoint_id } };
+      return (await graph.bulkUpdateState(config, steps)).configurable ?? {};
+    } catch (error) {
+      if (error instanceof TidemarkError || isTransient(error)) throw error;
+      // The graph, or one of its reducers, refused the values.
+      throw new TidemarkError("InvalidUpdate", "invalid", `The state was not updated: ${messageOf(error)}`);
+    }
+  }
+
+  async #open(
+    { threadId, head, journal }: ThreadAtHand,
+    accessContext: "threads.read" | "threads.update",
+    store?: BaseStore,
+  ): Promise<{ graph: Graph; saver: ThreadSaver; configurable: JsonObject }> {
+    const { name, source, checkpointer } = this.parts;
+    const reading = accessContext === "threads.read";
+    const configurable = { ...carriedOver(head), graph_id: name, thread_id: threadId };
+    const graph = await source({ configurable }, { accessContext, executionRuntime: null });
+    const saver = new ThreadSaver({
+      ...{ backend: checkpointer.saverFor(journal, reading), journal, graph, threadId },
+      latestId: reading ? head?.checkpoint.checkpointId : head?.newestId,
+      native: nativeFor(name, graph, configurable),
+      stamp: { graph_id: name },
+    });
+    return { graph: copyGraph(graph, { checkpointer: saver, store: store ?? graph.store }), saver, configurable };
+  }
+}

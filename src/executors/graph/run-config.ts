@@ -1,0 +1,94 @@
+// What a graph is called with.
+import { Command, Send } from "@langchain/langgraph";
+import type { GraphNative } from "../../checkpoints/graph/formats.js";
+import type { Base } from "../../checkpoints/rows.js";
+import { isJsonObject, type JsonObject } from "../../json.js";
+import type { Attempt } from "../../runs/executor.js";
+import { namedInterrupts, pendingInterrupts } from "../../runs/resume.js";
+import type { Graph } from "./load.js";
+
+/** The server decides where a run starts, and LangGraph's own keys are not the caller's to set. */
+const RESERVED = /^(checkpoint_(id|ns|map)$|thread_(id|ts)$|run_id$|__pregel)/;
+/** These describe one request, and do not carry over to the next. */
+const PER_REQUEST = /^(x-|user-agent$|langgraph_auth_)/;
+const SECRET = /key|token|secret|password|auth|^__/i;
+
+function without(entries: JsonObject, pattern: RegExp): JsonObject {
+  return Object.fromEntries(Object.entries(entries).filter(([key]) => !pattern.test(key)));
+}
+
+export function carriedOver(base: Base | undefined): JsonObject {
+  return (base?.state.native as GraphNative | undefined)?.configurable ?? {};
+}
+
+/** A caller's or an assistant's `config`, in LangChain's spelling. */
+export function toRunnableConfig({ configurable, recursion_limit, max_concurrency, run_name, tags }: JsonObject): {
+  configurable: JsonObject;
+} {
+  const options = { recursionLimit: recursion_limit, maxConcurrency: max_concurrency, runName: run_name, tags };
+  return {
+    ...Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined && value !== null)),
+    configurable: without(isJsonObject(configurable) ? configurable : {}, RESERVED),
+  };
+}
+
+export interface RunConfig extends JsonObject {
+  configurable: JsonObject;
+  metadata: JsonObject;
+}
+
+export function configFor(attempt: Attempt, graph_id: string): RunConfig {
+  const { request, threadId: thread_id, runId: run_id, assistantId: assistant_id } = attempt;
+  const config = toRunnableConfig(request.config);
+  const given = isJsonObject(request.config.metadata) ? request.config.metadata : {};
+  const metadata = { ...attempt.inheritedMetadata, ...given, ...attempt.metadata, graph_id, assistant_id };
+  return {
+    ...config,
+    configurable: { ...carriedOver(attempt.base), ...config.configurable, run_id, thread_id, graph_id, assistant_id },
+    // LangGraph ignores the input of a call whose `run_id` here is that of the last checkpoint.
+    metadata: { ...without(metadata, /^run_id$/), run_attempt: attempt.number },
+  };
+}
+
+export function nativeFor(agent: string, graph: Graph, configurable: JsonObject): GraphNative {
+  const channels = Object.values(graph.channels as Record<string, { lc_graph_name: string }>);
+  const replays = channels.some((channel) => channel.lc_graph_name === "DeltaChannel");
+  return { agent, configurable: without(without(configurable, RESERVED), PER_REQUEST), ...(replays && { replays }) };
+}
+
+/** What a history can be filtered by, beside LangGraph's own metadata. */
+export function stampFor({ configurable, metadata }: RunConfig): JsonObject {
+  const plain = Object.entries(without(configurable, SECRET)).filter(([, value]) => typeof value !== "object");
+  const { thread_id: _, ...stamp } = { ...without(Object.fromEntries(plain), PER_REQUEST), ...metadata } as JsonObject;
+  return stamp;
+}
+
+/** Tells LangGraph to start from the base, unless that is the latest checkpoint, where it starts anyway. */
+export function startingPoint({ base, continuing, request }: Attempt): JsonObject {
+  if (!base || continuing) return {};
+  const checkpoint_id = base.checkpoint.checkpointId;
+  const inSubgraph = Object.keys(request.checkpoint_map ?? {}).some((namespace) => namespace !== "");
+  if (inSubgraph) return { checkpoint_id, checkpoint_map: request.checkpoint_map };
+  return checkpoint_id === base.newestId ? {} : { checkpoint_id };
+}
+
+export function toCommand({ resume, update, goto }: JsonObject): Command {
+  const targets = [goto ?? []]
+    .flat()
+    .map((to) => (isJsonObject(to) ? new Send(String(to.node), to.input) : String(to)));
+  return new Command({ resume: resume ?? undefined, update: (update as JsonObject) ?? undefined, goto: targets });
+}
+
+/** `null` tells LangGraph to go on from its checkpoint. */
+export function inputFor(attempt: Attempt): unknown {
+  const { input, command } = attempt.request;
+  if (attempt.continuing) return null;
+  if (!command) return input ?? null;
+  const { resume } = command;
+  const [only, ...others] = pendingInterrupts(attempt);
+  const bare = resume !== undefined && resume !== null && only && !namedInterrupts(resume, [only])?.length;
+  // An earlier attempt may have taken a subgraph past the interrupt, and a bare answer would then go to its next one.
+  // LangGraph also takes a bare `false`, 0 or "" for no answer at all.
+  const byId = bare && others.length === 0 && (attempt.number > 1 || !resume);
+  return toCommand(byId ? { ...command, resume: { [only]: resume } } : command);
+}

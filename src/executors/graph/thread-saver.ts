@@ -1,0 +1,196 @@
+import type { RunnableConfig } from "@langchain/core/runnables";
+import {
+  BaseCheckpointSaver,
+  type ChannelVersions,
+  type Checkpoint,
+  type CheckpointListOptions,
+  type CheckpointMetadata,
+  type CheckpointPendingWrite,
+  type CheckpointTuple,
+  type DeltaChannelHistory,
+  getCheckpointId,
+  type PendingWrite,
+} from "@langchain/langgraph-checkpoint";
+import type { GraphNative } from "../../checkpoints/graph/formats.js";
+import { CheckpointDamaged } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import type { Journal, NamedState } from "../../runs/executor.js";
+import { type Held, HeldWrites, pausesOrAnswers } from "./held-writes.js";
+import type { Graph } from "./load.js";
+import { Summariser } from "./summariser.js";
+
+/** When a run's checkpoints are stored. Without one, each is added to the journal as it comes. */
+export interface Pacing {
+  /** Nothing is stored until the graph has stopped. */
+  atExit: boolean;
+  /** Whether the graph may stop at a checkpoint. `state` is given for the top level's. */
+  mayStop(state: NamedState | undefined): boolean;
+  /** Resolves when the next step may begin. */
+  pace(): Promise<void>;
+}
+
+export interface ThreadSaverOptions {
+  backend: BaseCheckpointSaver;
+  journal: Journal;
+  graph: Graph;
+  threadId: string;
+  /** The top-level checkpoint that counts as the latest. */
+  latestId: string | undefined;
+  native: GraphNative;
+  /** Goes into each new checkpoint's metadata. */
+  stamp: JsonObject;
+  pacing?: Pacing;
+}
+
+function namespaceOf(config: RunnableConfig): string {
+  return config.configurable?.checkpoint_ns ?? "";
+}
+
+/**
+ * The checkpointer that a graph is given on a server. It stores through another, and makes each top-level checkpoint
+ * one of the thread's too. The thread then says which is the latest, whatever a stale worker or a rolled-back run has
+ * left in the other.
+ */
+export class ThreadSaver extends BaseCheckpointSaver {
+  readonly #backend: BaseCheckpointSaver;
+  readonly #summariser: Summariser;
+  readonly #held = new HeldWrites();
+  /** The namespaces that it has written to, and the top-level checkpoints that it has added writes to. */
+  readonly #touched = new Set<string>();
+  readonly #writtenTo = new Set<string>();
+  #tip: { tuple: CheckpointTuple; state: NamedState; stored: boolean } | undefined;
+  #outcomeId: string | undefined;
+
+  constructor(private readonly options: ThreadSaverOptions) {
+    super(options.backend.serde);
+    this.#backend = options.backend;
+    this.#summariser = new Summariser(options.graph, () => this.#caughtUp((held) => !held.pause));
+  }
+
+  async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    const backend = await this.#reader(config);
+    if (namespaceOf(config)) return backend.getTuple(config);
+    const checkpointId = getCheckpointId(config) || (this.#tip?.state.checkpointId ?? this.options.latestId);
+    return checkpointId ? this.#topLevel(checkpointId) : undefined;
+  }
+
+  async *list(config: RunnableConfig, options?: CheckpointListOptions): AsyncGenerator<CheckpointTuple> {
+    yield* (await this.#reader(config)).list(config, options);
+  }
+
+  override async getDeltaChannelHistory(options: {
+    config: RunnableConfig;
+    channels: string[];
+  }): Promise<Record<string, DeltaChannelHistory>> {
+    return (await this.#reader(options.config)).getDeltaChannelHistory(options);
+  }
+
+  override getNextVersion(current: number | undefined): number {
+    return this.#backend.getNextVersion(current);
+  }
+
+  async put(
+    given: RunnableConfig,
+    checkpoint: Checkpoint,
+    own: CheckpointMetadata,
+    newVersions: ChannelVersions,
+  ): Promise<RunnableConfig> {
+    const { journal, stamp, pacing } = this.options;
+    const namespace = namespaceOf(given);
+    const parentId = getCheckpointId(given) || undefined;
+    const [config, parentConfig] = [this.#at(namespace, checkpoint.id), this.#at(namespace, parentId)];
+    const metadata = { ...stamp, ...own };
+    this.#touched.add(namespace);
+    if (!pacing?.atExit) await this.#held.passedBy(namespace);
+    const tuple = { config, checkpoint, metadata, parentConfig: parentId ? parentConfig : undefined };
+    const tip = namespace ? undefined : { tuple, state: await this.#stateOf(tuple), stored: false };
+    this.#tip = tip ?? this.#tip;
+    const store = async (): Promise<void> => {
+      await this.#backend.put(parentConfig, checkpoint, metadata, newVersions);
+      if (!tip) return;
+      tip.stored = true;
+      if (checkpoint.id !== this.#outcomeId) journal.mark(tip.state);
+    };
+    if (pacing?.atExit || pacing?.mayStop(tip?.state)) this.#held.add({ namespace, store });
+    else await this.#held.run(store);
+    const next = tip?.state.tasks.map((task) => task.name);
+    if (!pacing?.atExit && (next?.some((name) => name !== "__start__") ?? true)) await pacing?.pace();
+    return config;
+  }
+
+  async putWrites(given: RunnableConfig, writes: PendingWrite[], taskId: string, taskPath?: string): Promise<void> {
+    const { pacing } = this.options;
+    const [namespace, checkpointId] = [namespaceOf(given), getCheckpointId(given)];
+    this.#touched.add(namespace);
+    if (!namespace) this.#writtenTo.add(checkpointId);
+    const store = (): Promise<void> =>
+      this.#backend.putWrites(this.#at(namespace, checkpointId), writes, taskId, taskPath);
+    const pause = pacing !== undefined && pausesOrAnswers(writes, taskId);
+    if (pause || pacing?.atExit) {
+      const pending = writes.map(([channel, value]): CheckpointPendingWrite => [taskId, channel, value]);
+      return this.#held.add({ namespace, store, pause, checkpointId, writes: pending });
+    }
+    await Promise.all([
+      this.#held.release((held) => !held.pause && held.namespace === namespace),
+      this.#held.run(store),
+    ]);
+  }
+
+  async deleteThread(): Promise<void> {
+    throw new Error("A graph cannot delete its thread. Use the API.");
+  }
+
+  /** Once the graph has stopped: its state, to be committed together with all that was held back. */
+  async outcome(baseId: string | undefined): Promise<NamedState> {
+    const state = await this.#lastState(baseId);
+    this.#outcomeId = state.checkpointId;
+    this.options.journal.hold();
+    await this.#held.release(() => true);
+    return state;
+  }
+
+  /** Adds what was held back to the journal, when there will be no outcome. */
+  release(pauses: "with pauses" | "without pauses"): Promise<void> {
+    return this.#held.release((held) => !held.pause || pauses === "with pauses");
+  }
+
+  async #lastState(baseId: string | undefined): Promise<NamedState> {
+    const tip = this.#tip;
+    const checkpointId = tip?.state.checkpointId ?? baseId;
+    if (!checkpointId) throw new Error("The graph stopped without making a checkpoint.");
+    if (tip && !this.#writtenTo.has(checkpointId)) return tip.state;
+    // Reducers may have changed the graph's own copy of the values since.
+    const tuple =
+      tip && !tip.stored ? tip.tuple : await this.#caughtUp(() => false).then(() => this.#topLevel(checkpointId));
+    return this.#stateOf({ ...tuple, pendingWrites: this.#held.over(tuple.pendingWrites ?? [], checkpointId) });
+  }
+
+  async #stateOf(tuple: CheckpointTuple): Promise<NamedState> {
+    const parentId = tuple.parentConfig?.configurable?.checkpoint_id ?? null;
+    const summary = await this.#summariser.summarise(tuple);
+    return { ...summary, native: this.options.native, checkpointId: tuple.checkpoint.id, parentId };
+  }
+
+  async #topLevel(checkpointId: string): Promise<CheckpointTuple> {
+    const tuple = await this.#backend.getTuple(this.#at("", checkpointId));
+    if (tuple) return tuple;
+    throw new CheckpointDamaged(
+      `The checkpointer has lost checkpoint ${checkpointId} of thread ${this.options.threadId}.`,
+    );
+  }
+
+  async #reader(config: RunnableConfig): Promise<BaseCheckpointSaver> {
+    const namespace = namespaceOf(config);
+    return this.#touched.has(namespace) ? this.#caughtUp((held) => held.namespace === namespace) : this.#backend;
+  }
+
+  async #caughtUp(wanted: (held: Held) => boolean): Promise<BaseCheckpointSaver> {
+    await this.#held.release(wanted);
+    await this.options.journal.stored();
+    return this.#backend;
+  }
+
+  #at(checkpoint_ns: string, checkpoint_id: string | undefined): RunnableConfig {
+    return { configurable: { thread_id: this.options.threadId, checkpoint_ns, checkpoint_id } };
+  }
+}

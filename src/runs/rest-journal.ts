@@ -1,0 +1,48 @@
+import { NO_RUN } from "../checkpoints/rows.js";
+import type { Queryable } from "../db/database.js";
+import { DocumentReader, DocumentWriter, dropStoredParts } from "../db/documents.js";
+import { TidemarkError } from "../errors.js";
+import { Batch, type RowKind } from "./batch.js";
+import type { Journal, NamedState } from "./executor.js";
+
+export function threadBusy(threadId: string): TidemarkError {
+  const message = `Thread ${threadId} has an unfinished run, or has just changed. Wait or cancel, and then try again.`;
+  return new TidemarkError("ThreadBusy", "conflict", message);
+}
+
+/** A journal outside any run. It writes only when asked to, and only to a thread that nothing else has changed. */
+export class RestJournal implements Journal {
+  readonly #encoder = new DocumentWriter();
+  #batch = new Batch();
+
+  constructor(
+    private readonly db: Queryable,
+    private readonly thread: { threadId: string; headId: string | null; format: string },
+    readonly documents: DocumentReader = new DocumentReader(db, thread.threadId, { keepAll: true }),
+  ) {}
+
+  encode(document: unknown): string {
+    return this.#encoder.encode(document, this.#batch.parts);
+  }
+
+  add(kind: RowKind, row: object): void {
+    this.#batch.add(kind, row);
+  }
+
+  mark(state: NamedState): void {
+    this.#batch.mark(this.#encoder, state, state.tasks.length > 0 ? "paused" : "turn");
+  }
+
+  hold(): void {}
+
+  async stored(): Promise<void> {
+    const batch = this.#batch;
+    if (!batch.hasState) return;
+    this.#batch = new Batch();
+    const { threadId, headId, format } = this.thread;
+    await dropStoredParts(this.db, threadId, batch.parts);
+    const after = await batch.store(this.db, { threadId, runId: NO_RUN, attempt: 0, format }, { headId });
+    if (!after) throw threadBusy(threadId);
+    this.thread.headId = after.headId;
+  }
+}

@@ -1,0 +1,21 @@
+import { graphDocuments } from "../checkpoints/graph/upkeep.js";
+import type { Queryable } from "../db/database.js";
+import { type DocumentNode, DocumentReader } from "../db/documents.js";
+import { fromBytes } from "../db/lossless.js";
+
+/** The digests of the parts that a thread's rows use, looked up among those of `holderId`. */
+export async function usedParts(tx: Queryable, threadId: string, holderId = threadId): Promise<string[]> {
+  const states = await tx.query<{ state: Uint8Array }>("SELECT state FROM tidemark.checkpoints WHERE thread_id = $1", [
+    threadId,
+  ]);
+  const events = await tx.query<{ body: Uint8Array }>(
+    `SELECT body FROM tidemark.events WHERE thread_id = $1 AND position('"document":'::bytea IN body) > 0`,
+    [threadId],
+  );
+  const roots = [
+    ...states.map(({ state }) => fromBytes<DocumentNode>(state)),
+    ...events.flatMap(({ body }) => fromBytes<{ document?: DocumentNode }>(body).document ?? []),
+    ...(await graphDocuments(tx, threadId)),
+  ];
+  return [...(await new DocumentReader(tx, holderId).partsOf({ a: roots })).keys()];
+}

@@ -1,0 +1,45 @@
+import { EXTERNAL_GRAPH_FORMAT, type GraphNative } from "../checkpoints/graph/formats.js";
+import { pruneGraphRows } from "../checkpoints/graph/upkeep.js";
+import { findBase } from "../checkpoints/rows.js";
+import type { Queryable } from "../db/database.js";
+import { DocumentReader } from "../db/documents.js";
+import type { LockedThread } from "./lock.js";
+import { usedParts } from "./parts.js";
+
+export interface Pruned {
+  /** Packs that may have lost their last use. */
+  packIds: number[];
+  /** Checkpoints that an external checkpointer no longer needs to keep. */
+  externalIds: string[];
+}
+
+/** Deletes a resting thread's checkpoints but its head, its origin and those that are pinned, and what only they used. */
+export async function pruneHistory(tx: Queryable, { threadId, headId }: LockedThread): Promise<Pruned> {
+  const head = headId ? await findBase(tx, new DocumentReader(tx, threadId), threadId, headId) : undefined;
+  const replays = (head?.state.native as GraphNative | null | undefined)?.replays === true;
+  const deleted = await tx.query<{ checkpoint_id: string; pack_id: number | null }>(
+    `WITH deleted AS (
+       DELETE FROM tidemark.checkpoints
+       WHERE thread_id = $1 AND checkpoint_id IS DISTINCT FROM $2::uuid AND kind <> 'origin' AND NOT pinned
+       RETURNING checkpoint_id
+     ) SELECT checkpoint_id, pack_id FROM deleted LEFT JOIN tidemark.checkpoint_packs USING (checkpoint_id)`,
+    [threadId, headId],
+  );
+  // A copy of the thread finds the origin among the head's ancestors.
+  await tx.query(
+    `UPDATE tidemark.checkpoints SET parent_id = (
+       SELECT checkpoint_id FROM tidemark.checkpoints WHERE thread_id = $1 AND kind = 'origin'
+     ) WHERE thread_id = $1 AND parent_id = ANY($2::uuid[])`,
+    [threadId, deleted.map((row) => row.checkpoint_id)],
+  );
+  await pruneGraphRows(tx, threadId, replays);
+  await tx.query("DELETE FROM tidemark.parts WHERE thread_id = $1 AND digest NOT IN (SELECT unnest($2::text[]))", [
+    threadId,
+    await usedParts(tx, threadId),
+  ]);
+  const external = head?.checkpoint.format === EXTERNAL_GRAPH_FORMAT && !replays;
+  return {
+    packIds: [...new Set(deleted.flatMap((row) => row.pack_id ?? []))],
+    externalIds: external ? deleted.map((row) => row.checkpoint_id) : [],
+  };
+}

@@ -1,0 +1,292 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { killServers, Server, say } from "../support/server.js";
+import { until } from "../support/until.js";
+import { graphs, onThread, threadOf, tracing } from "./fixture.js";
+
+afterAll(killServers);
+
+let server: Server;
+beforeAll(async () => {
+  server = await Server.on("postgres", { graphs, agents: { shell: { type: "command" } } });
+});
+const thread = (graph: string) => threadOf(server.client, graph);
+const texts = ({ messages }: { messages: { content: string }[] }) => messages.map((message) => message.content);
+
+describe("durability", () => {
+  test.each([
+    ["sync", [3, 2, 1, 0, -1]],
+    ["async", [3, 2, 1, 0, -1]],
+    ["exit", [3]],
+  ])("%s stores the steps %j", async (durability, steps) => {
+    const line = await thread("line");
+    expect(await line.wait({ input: {}, durability })).toEqual({ log: ["a", "b", "c"] });
+    expect((await line.history()).map((state) => state.metadata?.step)).toEqual(steps);
+  });
+
+  test("exit keeps a pause inside a subgraph, and the steps before an error", async () => {
+    const nested = await thread("nested");
+    await nested.wait({ input: {}, durability: "exit" });
+    expect(await nested.answer(1, { durability: "exit" })).toMatchObject({ __interrupt__: [{ value: "second?" }] });
+    expect((await nested.answer(2, { durability: "exit" })).log).toEqual(["first=1", "work", "second=2", "last"]);
+
+    const line = await thread("line");
+    const failing = { input: {}, durability: "exit", config: { configurable: { failAt: "c" } } };
+    await expect(line.wait(failing)).rejects.toThrow("c broke");
+    expect(await line.state()).toMatchObject({ values: { log: ["a", "b"] }, tasks: [{ name: "c", error: "c broke" }] });
+    expect((await line.wait({ config: { configurable: { failAt: null } } })).log).toEqual(["a", "b", "c"]);
+  });
+});
+
+describe("interrupts", () => {
+  test("stop before and after the nodes that the run names", async () => {
+    const line = await thread("line");
+    expect(await line.wait({ input: {}, interruptBefore: ["b"] })).toEqual({ log: ["a"] });
+    expect([await line.status(), (await line.state()).next]).toEqual(["interrupted", ["b"]]);
+    expect(await line.wait({ interruptBefore: ["b"], interruptAfter: ["b"] })).toEqual({ log: ["a", "b"] });
+    expect(await line.wait({})).toEqual({ log: ["a", "b", "c"] });
+    expect(await line.status()).toBe("idle");
+  });
+
+  test("follow one another in one node, and take any answer", async () => {
+    const twice = await thread("twice");
+    await twice.wait({ input: {} });
+    expect(await twice.answer(false)).toMatchObject({ __interrupt__: [{ value: "two?" }] });
+    expect((await twice.state()).next).toEqual(["ask"]);
+    expect(await twice.answer({ ok: 1 })).toEqual({ log: [false, { ok: 1 }] });
+  });
+
+  test("in parallel are answered by id, and strict_resume refuses what does not fit", async () => {
+    const fan = await thread("fan");
+    const { config, visited } = tracing();
+    const { __interrupt__ } = await fan.wait({ input: {}, config });
+    const [left, right] = ["left?", "right?"].map((asked) => __interrupt__.find(({ value }) => value === asked).id);
+    const strictly = async (resume: unknown) => {
+      const json = { assistant_id: "fan", command: { resume }, strict_resume: true };
+      return (await server.fetch(`/threads/${fan.id}/runs/wait`, { json })).json();
+    };
+    expect(await strictly("which?")).toMatchObject({ __error__: { error: "UnknownInterruptError" } });
+    expect(await fan.status()).toBe("interrupted");
+    expect(await strictly({ [left]: "L" })).toMatchObject({ __interrupt__: [{ id: right }] });
+    expect((await strictly({ [left]: "again" })).__error__.message).toContain(`Pending: ${right}.`);
+    expect((await strictly({ [right]: "R" })).log).toEqual(["left=L", "quick", "right=R"]);
+    expect(visited()).toEqual(["quick", "left", "right"]);
+  });
+
+  test("are pending again once the run that answered is rolled back", async () => {
+    const nested = await thread("nested");
+    const asked = await nested.wait({ input: {} });
+    const { config, visited } = tracing("work");
+    const run = await nested.start({ command: { resume: "no" }, config, durability: "sync" });
+    await until(() => visited().includes("work"));
+    await server.client.runs.cancel(nested.id, run.run_id, true, "rollback");
+    expect((await nested.state()).tasks[0]?.interrupts).toEqual(asked.__interrupt__);
+    await nested.answer("yes");
+    expect((await nested.answer("too")).log).toEqual(["first=yes", "work", "second=too", "last"]);
+  });
+
+  test("in the functional API do not repeat a finished task", async () => {
+    const functional = await thread("functional");
+    const { trace, visited } = tracing();
+    expect(await functional.wait({ input: { topic: "tides", trace } })).toMatchObject({ __interrupt__: [{}] });
+    expect(await functional.answer("yes")).toEqual({ essay: "on tides", verdict: "yes" });
+    expect(visited()).toEqual(["draft"]);
+  });
+});
+
+describe("time travel", () => {
+  test("replays from an earlier checkpoint, and branches from an edited one", async () => {
+    const line = await thread("line");
+    const { config, visited } = tracing();
+    await line.wait({ input: { topic: "old" }, config });
+    const { checkpoint } = (await line.history()).find((state) => state.next[0] === "b") ?? {};
+    expect(await line.wait({ checkpoint })).toEqual({ topic: "old", log: ["a", "b", "c"] });
+    expect(visited()).toEqual(["a", "b", "c", "b", "c"]);
+
+    const edited = await server.client.threads.updateState(line.id, { checkpoint, values: { topic: "new" } });
+    expect(await line.state()).toMatchObject({ next: ["b"], parent_checkpoint: checkpoint });
+    expect(await line.wait({ checkpointId: edited.configurable?.checkpoint_id })).toEqual({
+      topic: "new",
+      log: ["a", "b", "c"],
+    });
+  });
+
+  test("reaches into a subgraph", async () => {
+    const deep = await thread("deep");
+    const { config, visited } = tracing();
+    await deep.wait({ input: {}, config });
+    const calling = (await deep.history()).find((state) => state.next[0] === "line");
+    const inside = await deep.history({ checkpoint: calling?.tasks[0]?.checkpoint });
+    const { checkpoint } = inside.find((state) => state.next[0] === "c") ?? {};
+    expect(await deep.wait({ checkpoint })).toEqual({ log: ["a", "b", "c"] });
+    expect(visited()).toEqual(["a", "b", "c", "c"]);
+  });
+
+  test("a copy of a paused thread is answered on its own, and outlives its source", async () => {
+    const nested = await thread("nested");
+    await nested.wait({ input: {} });
+    await nested.answer("shared");
+    const copy = await nested.copy();
+    expect([await copy.status(), (await copy.history()).length]).toEqual(["interrupted", 2]);
+    expect((await nested.answer("source")).log).toContain("second=source");
+    await server.client.threads.delete(nested.id);
+    expect((await copy.answer("copy")).log).toEqual(["first=shared", "work", "second=copy", "last"]);
+  });
+
+  test("a copy from the middle of a run takes none of the later work", async () => {
+    const line = await thread("line");
+    const { config, visited } = tracing();
+    await line.wait({ input: {}, config });
+    const { checkpoint_id } = (await line.history())[1]?.checkpoint ?? {};
+    const { thread_id } = await (await server.fetch(`/threads/${line.id}/copy`, { json: { checkpoint_id } })).json();
+    expect(await onThread(server.client, "line", thread_id).wait({})).toEqual({ log: ["a", "b", "c"] });
+    expect(visited()).toEqual(["a", "b", "c", "c"]);
+  });
+});
+
+describe("state", () => {
+  test("of a subgraph is shown and updated by its namespace", async () => {
+    const nested = await thread("nested");
+    await nested.wait({ input: {} });
+    const inside = (await nested.state(true)).tasks[0]?.state;
+    expect(inside).toMatchObject({ next: ["first"], tasks: [{ interrupts: [{ value: "first?" }] }] });
+    const checkpoint = inside?.checkpoint;
+    await server.client.threads.updateState(nested.id, { checkpoint, values: { log: ["skipped"] }, asNode: "work" });
+    const latest = { checkpoint_ns: checkpoint?.checkpoint_ns } as never;
+    expect((await server.client.threads.getState(nested.id, latest)).next).toEqual(["second"]);
+    await nested.wait({});
+    expect((await nested.answer(2)).log).toEqual(["skipped", "second=2", "last"]);
+  });
+
+  test("of a subgraph with a checkpointer of its own lasts from run to run", async () => {
+    const remembering = await thread("remembering");
+    await remembering.wait({ input: {} });
+    expect(await remembering.wait({ input: {} })).toEqual({ calls: 2 });
+  });
+
+  test("has a history that is filtered and paged", async () => {
+    const line = await thread("line");
+    await line.wait({ input: {}, metadata: { round: 1 } });
+    await line.wait({ input: {}, metadata: { round: 2 } });
+    const steps = async (options: object) => (await line.history(options)).map((state) => state.metadata?.step);
+    expect(await steps({ metadata: { round: 1 }, limit: 2 })).toEqual([3, 2]);
+    expect(await steps({ metadata: { source: "input" } })).toEqual([4, -1]);
+    const [newest] = await line.history();
+    expect(await steps({ before: { configurable: newest?.checkpoint }, limit: 2 })).toEqual([7, 6]);
+  });
+
+  test("is not updated while a run is unfinished, by an unknown node, or for a coding agent", async () => {
+    const update = async (id: string, json: object) => {
+      const response = await server.fetch(`/threads/${id}/state`, { json });
+      return [response.status, (await response.json()).error];
+    };
+    const line = await thread("line");
+    expect(await update(line.id, { values: {} })).toEqual([400, "ThreadHasNoGraph"]);
+    const { config, open } = tracing("b");
+    const run = await line.start({ input: {}, config });
+    expect(await update(line.id, { values: {} })).toEqual([409, "ThreadBusy"]);
+    expect((await line.state()).next).not.toEqual([]);
+    open();
+    await server.ended(run);
+    expect(await update(line.id, { values: {}, as_node: "nobody" })).toEqual([422, "InvalidUpdate"]);
+    expect(await update(line.id, { values: {}, checkpoint_id: line.id })).toEqual([404, "CheckpointNotFound"]);
+    expect(await line.history()).toHaveLength(5);
+    const { thread_id } = await server.turn(await server.thread(), "shell", "true");
+    expect(await update(thread_id, { values: {} })).toEqual([409, "StateNotEditable"]);
+  });
+
+  test("takes metadata with PATCH", async () => {
+    const { id } = await thread("line");
+    await server.client.threads.patchState(id, { title: "tides" });
+    expect((await server.client.threads.get(id)).metadata).toEqual({ title: "tides" });
+  });
+});
+
+describe("a delta channel", () => {
+  test.each(["async", "exit"])(
+    "is rebuilt across runs, updates and branches with durability %s",
+    async (durability) => {
+      const delta = await thread("delta");
+      await delta.wait({ input: say("one"), durability });
+      const { checkpoint } = await delta.state();
+      await server.client.threads.updateState(delta.id, { values: say("added") });
+      const trunk = ["one", "seen 1", "added", "two", "seen 4"];
+      expect(texts(await delta.wait({ input: say("two"), durability }))).toEqual(trunk);
+      const end = await delta.state();
+      const branch = ["one", "seen 1", "other", "seen 3"];
+      expect(texts(await delta.wait({ input: say("other"), checkpoint, durability }))).toEqual(branch);
+      expect(texts((await server.client.threads.getState(delta.id, end.checkpoint)).values as never)).toEqual(trunk);
+      expect(texts((await (await delta.copy()).state()).values)).toEqual(branch);
+    },
+  );
+});
+
+test("a factory is given the run's configuration, which the thread's later runs keep", async () => {
+  const { thread_id } = await server.client.threads.create({ metadata: { team: "red" } });
+  const made = onThread(server.client, "made", thread_id);
+  await made.wait({ input: {}, config: { configurable: { node: "mine" } }, interruptBefore: ["mine"] });
+  expect((await made.state()).next).toEqual(["mine"]);
+  const { run_id, assistant_id, values } = await server.ended(await made.start({ context: { tone: "dry" } }));
+  expect(values).toEqual({
+    seen: { thread_id, run_id, assistant_id, graph_id: "made", node: "mine", context: { tone: "dry" }, team: "red" },
+  });
+});
+
+describe("after a crash", () => {
+  const restart = async () => {
+    await server.end("SIGKILL");
+    await server.start();
+  };
+
+  test("finished tasks and subgraph steps do not run again, and an answer is used once", async () => {
+    const [parallel, deep, nested] = await Promise.all([thread("parallel"), thread("deep"), thread("nested")]);
+    const traces = [tracing("right"), tracing("c"), tracing("work")] as const;
+    await nested.wait({ input: {} });
+    const runs = [
+      await parallel.start({ input: {}, config: traces[0].config }),
+      await deep.start({ input: {}, config: traces[1].config, durability: "sync" }),
+      await nested.start({ command: { resume: "once" }, config: traces[2].config, durability: "sync" }),
+    ];
+    await until(() => traces[1].visited().includes("c") && traces[2].visited().includes("work"));
+    await until(async () => (await parallel.state()).next.join() === "right");
+    await restart();
+    for (const { open } of traces) open();
+    expect(await Promise.all(runs.map((run) => server.ended(run)))).toMatchObject([
+      { attempt: 2, values: { log: ["left", "quick", "right"] } },
+      { attempt: 2, values: { log: ["a", "b", "c"] } },
+      { attempt: 2, values: { __interrupt__: [{ value: "second?" }] } },
+    ]);
+    expect(traces.map(({ visited }) => visited().sort())).toEqual([
+      ["left", "quick", "right", "right"],
+      ["a", "b", "c", "c"],
+      ["first", "work", "work"],
+    ]);
+  });
+
+  test.each([
+    ["interrupt_before", "line", { input: {}, interruptBefore: ["b"] }, { log: ["a"] }],
+    ["a second question", "twice", { command: { resume: "one" } }, { __interrupt__: [{ value: "two?" }] }],
+  ])("just before its outcome, a run still stops for %s", async (_, graph, options, values) => {
+    const paused = await thread(graph);
+    if (graph === "twice") await paused.wait({ input: {} });
+    await server.arm("outcome.before-commit", "SIGKILL");
+    const run = await paused.start({ ...options, durability: "sync", afterSeconds: 0.2 });
+    await server.process.exited;
+    await server.start();
+    expect(await server.ended(run)).toMatchObject({ attempt: 2, values });
+    expect(await paused.status()).toBe("interrupted");
+  });
+});
+
+test("a shutdown hands a run over between steps, even one that stores nothing until its exit", async () => {
+  const line = await thread("line");
+  const { config, visited, open } = tracing("b");
+  const run = await line.start({ input: {}, config, durability: "exit" });
+  await until(() => visited().includes("b"));
+  const exited = server.end();
+  await until(async () => (await server.fetch("/ok").catch(() => undefined))?.status !== 200);
+  open();
+  await exited;
+  await server.start();
+  expect(await server.ended(run)).toMatchObject({ attempt: 2, values: { log: ["a", "b", "c"] } });
+  expect(visited()).toEqual(["a", "b", "c"]);
+});

@@ -1,0 +1,109 @@
+import { appendFileSync, existsSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AIMessage } from "@langchain/core/messages";
+import {
+  Annotation,
+  entrypoint,
+  interrupt,
+  type LangGraphRunnableConfig,
+  MessagesDeltaValue,
+  StateGraph,
+  StateSchema,
+  task,
+} from "@langchain/langgraph";
+import { z } from "zod";
+
+const State = Annotation.Root({
+  log: Annotation<unknown[]>({ reducer: (old, added) => old.concat(added), default: () => [] }),
+  topic: Annotation<string>,
+});
+
+/** Notes the node in the file `trace`. The node called `waitAt` then waits for the file `gate`. */
+async function visit(name: string, { configurable = {}, signal }: LangGraphRunnableConfig) {
+  const { trace, gate, waitAt, failAt } = configurable;
+  if (trace) appendFileSync(trace, `${name}\n`);
+  while (waitAt === name && !existsSync(gate)) await sleep(10, null, { signal });
+  if (failAt === name) throw new Error(`${name} broke`);
+}
+
+const step = (name: string) => async (_: unknown, config: LangGraphRunnableConfig) => {
+  await visit(name, config);
+  return { log: [name] };
+};
+
+const asking = (name: string) => async (_: unknown, config: LangGraphRunnableConfig) => {
+  const answer = interrupt(`${name}?`);
+  await visit(name, config);
+  return { log: [`${name}=${answer}`] };
+};
+
+export const line = new StateGraph(State)
+  .addSequence({ a: step("a"), b: step("b"), c: step("c") })
+  .addEdge("__start__", "a")
+  .compile();
+
+const inner = new StateGraph(State)
+  .addSequence({ first: asking("first"), work: step("work"), second: asking("second") })
+  .addEdge("__start__", "first")
+  .compile();
+
+export const nested = new StateGraph(State)
+  .addSequence({ inner, last: step("last") })
+  .addEdge("__start__", "inner")
+  .compile();
+
+const sideBySide = (left: ReturnType<typeof step>, right: ReturnType<typeof step>) =>
+  new StateGraph(State)
+    .addNode({ left, right, quick: step("quick") })
+    .addEdge("__start__", "left")
+    .addEdge("__start__", "right")
+    .addEdge("__start__", "quick")
+    .compile();
+
+export const fan = sideBySide(asking("left"), asking("right"));
+export const parallel = sideBySide(step("left"), step("right"));
+
+export const twice = new StateGraph(State)
+  .addNode("ask", () => ({ log: [interrupt("one?"), interrupt("two?")] }))
+  .addEdge("__start__", "ask")
+  .compile();
+
+export const deep = new StateGraph(State).addNode("line", line).addEdge("__start__", "line").compile();
+
+export const remembering = new StateGraph(new StateSchema({ calls: z.number().optional() }))
+  .addNode(
+    "counter",
+    new StateGraph(new StateSchema({ calls: z.number().optional(), seen: z.number().default(0) }))
+      .addNode("add", ({ seen }) => ({ seen: seen + 1, calls: seen + 1 }))
+      .addEdge("__start__", "add")
+      .compile({ checkpointer: true }),
+  )
+  .addEdge("__start__", "counter")
+  .compile();
+
+export const delta = new StateGraph(new StateSchema({ messages: MessagesDeltaValue }))
+  .addNode("reply", ({ messages }) => ({ messages: [new AIMessage(`seen ${messages.length}`)] }))
+  .addEdge("__start__", "reply")
+  .compile();
+
+const draft = task("draft", async (topic: string, trace: string) => {
+  appendFileSync(trace, "draft\n");
+  return `on ${topic}`;
+});
+
+export const functional = entrypoint("functional", async ({ topic, trace }: { topic: string; trace: string }) => ({
+  essay: await draft(topic, trace),
+  verdict: interrupt("good?"),
+}));
+
+/** A factory, whose graph has a node named by the configuration and shows what it was given. */
+export async function made({ configurable }: LangGraphRunnableConfig) {
+  const name: string = configurable?.node ?? "plain";
+  return new StateGraph(new StateSchema({ seen: z.any() }), z.object({ tone: z.string().optional() }))
+    .addNode(name, (_, config) => {
+      const { thread_id, run_id, graph_id, assistant_id, node } = config.configurable ?? {};
+      const ids = { thread_id, run_id, graph_id, assistant_id };
+      return { seen: { ...ids, node, context: config.context, team: config.metadata?.team } };
+    })
+    .addEdge("__start__", name as never);
+}
