@@ -141,6 +141,7 @@ describe.each(DATABASES)("on the %s database", (database) => {
     test("stream tool calls and their results", async () => {
       const run = await server.turn(await server.thread(), "calls", "go");
       expect((await server.frames(run, ["tools", "messages-tuple"])).slice(1, -1)).toMatchObject([
+        { event: "messages", data: [{ tool_call_chunks: [{ name: "double" }] }, { langgraph_node: "plan" }] },
         { event: "tools", data: { event: "on_tool_start", name: "double" } },
         { event: "tools", data: { event: "on_tool_end", name: "double", output: "4" } },
         { event: "messages", data: [{ type: "tool", id: run.values.messages[2].id, content: "4" }, {}] },
@@ -192,9 +193,9 @@ describe.each(DATABASES)("on the %s database", (database) => {
         /messages\[0\].role: must be "user"/,
       ],
       [{ assistant_id: "shell", input: { ...say("x"), session_state: { a: "x".repeat(70_000) } } }, /^422 .*64 KiB/],
-      [{ assistant_id: "shell", command: { resume: 1 } }, /^422 InvalidInput: A coding agent takes no command/],
+      [{ assistant_id: "shell", command: { resume: 1 } }, /^422 InvalidDecision: command.resume: must be an object/],
       [{ assistant_id: "echo", stream_mode: "value" }, /^422 .*Did you mean "values"/],
-      [{ assistant_id: "echo", webhook: "/hook" }, /^422 InvalidRequest: webhook: this server does not support it/],
+      [{ assistant_id: "echo", webhook: "/hook" }, /^422 InvalidWebhook: webhook: a path is a route of http.app/],
       [{ assistant_id: "echo", after_seconds: -1 }, /^422 InvalidRequest: after_seconds/],
       [{ assistant_id: "echo", checkpoint_id: randomUUID() }, /^404 CheckpointNotFound/],
       [

@@ -35,6 +35,7 @@ import { createExecutors } from "./agents.js";
 import { startApprovals } from "./approvals.js";
 import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
 import { openExternalCheckpointer } from "./graphs.js";
+import { startResources } from "./resources.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
@@ -175,20 +176,22 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
 
   const admission = new Admission(ledger, assistants, cancellation);
   const stopping = new AbortController();
+  const states = new ThreadStates(db);
+  const branching = new Branching(db, { external, onPacksReleased });
+  const parts = { ledger, threads, states, admission, branching, directory, resolver: options.resolver, log };
+  const resources = await startResources(settings, parts, teardown);
   const api = createApi(
     {
       ...{ assistants, threads, cancellation, maintenance, log, stopping: stopping.signal },
-      states: new ThreadStates(db),
-      admission,
       approvals: startApprovals(settings, { ledger, admission, log, teardown }),
       stateAccess: new StateAccess(ledger),
+      ...{ states, admission, branching, ...resources },
       threadLog: new ThreadLog(db, watcher),
       replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),
       workspaces: new Workspaces(storage, scratch),
       bundles: new Bundles(db, throwaways, settings.agents),
       commands: new CheckCommands(db, throwaways),
-      branching: new Branching(db, { external, onPacksReleased }),
     },
     { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
   );

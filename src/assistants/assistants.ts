@@ -1,30 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { v5 as uuidV5 } from "uuid";
-import { type Database, only, type Page } from "../db/database.js";
+import { isManagerId, MANAGER_IDS } from "../config/manager-ids.js";
+import { type Database, only, type Page, type Queryable } from "../db/database.js";
 import { isId } from "../db/ids.js";
-import { escapeText, fromBytes, fromSearchable, toBytes, toSearchable, unescapeText } from "../db/lossless.js";
+import { escapeText, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
-import type { Principal } from "../principal.js";
+import { LOCAL_USER, type Principal } from "../principal.js";
+import {
+  type Assistant,
+  type AssistantContent,
+  type AssistantVersion,
+  COLUMNS,
+  CONTENT_COLUMNS,
+  contentValues,
+  fromRow,
+  type Row,
+} from "./rows.js";
+import { addVersion, listVersions, useVersion } from "./versions.js";
 
-interface Settings {
-  description: string | null;
-  config: JsonObject;
-  context: JsonObject;
-}
+export type { Assistant };
 
-export interface Assistant extends Settings {
-  assistant_id: string;
-  /** The name of the configured agent or graph that it runs. */
-  graph_id: string;
-  name: string;
-  version: number;
-  metadata: JsonObject;
-  created_at: Date;
-  updated_at: Date;
-}
-
-export interface NewAssistant extends Partial<Pick<Assistant, keyof Settings | "assistant_id" | "name" | "metadata">> {
+export interface NewAssistant extends Partial<AssistantContent> {
+  assistant_id?: string;
   graph_id: string;
   if_exists?: "raise" | "do_nothing";
 }
@@ -38,9 +36,6 @@ export interface AssistantFilter {
 
 export const ASSISTANT_ORDERS = ["assistant_id", "graph_id", "name", "created_at", "updated_at"] as const;
 
-type Row = Omit<Assistant, keyof Settings> & { settings: Uint8Array };
-
-const COLUMNS = "assistant_id, graph_id, name, version, metadata, settings, created_at, updated_at";
 /** The owner of each configured agent's own assistant. */
 const EVERYBODY = "";
 const VISIBLE = "(owner = $1 OR (owner = '' AND graph_id = ANY($2::text[])))";
@@ -52,13 +47,34 @@ function defaultId(name: string): string {
   return uuidV5(name, "6ba7b821-9dad-11d1-80b4-00c04fd430c8");
 }
 
-function fromRow({ settings, ...row }: Row): Assistant {
-  return {
-    ...row,
-    ...fromBytes<Settings>(settings),
-    name: unescapeText(row.name),
-    metadata: fromSearchable(row.metadata),
-  };
+const RESERVED_UUIDS = MANAGER_IDS.map(defaultId);
+
+function refuseReserved(...names: (string | undefined)[]): void {
+  const reserved = names.find((name = "") => isManagerId(name) || RESERVED_UUIDS.includes(name.toLowerCase()));
+  if (reserved === undefined) return;
+  throw new TidemarkError("ReservedId", "conflict", `${reserved.trim()} belongs to a built-in manager.`);
+}
+
+/** Stores an assistant with its first version. Returns nothing when the id is taken and `onConflict` changes no row. */
+async function insert(
+  db: Queryable,
+  owner: string,
+  id: string,
+  content: AssistantContent,
+  onConflict = "DO NOTHING",
+): Promise<Assistant | undefined> {
+  const rows = await db.query<Row<Assistant>>(
+    `WITH stored AS (
+       INSERT INTO tidemark.assistants (assistant_id, owner, ${CONTENT_COLUMNS})
+       VALUES ($1, $2, $3, $4, $5::text::jsonb, $6) ON CONFLICT (assistant_id) ${onConflict} RETURNING ${COLUMNS}
+     ), first AS (
+       INSERT INTO tidemark.assistant_versions (assistant_id, version, ${CONTENT_COLUMNS})
+       SELECT assistant_id, version, ${CONTENT_COLUMNS} FROM stored
+       ON CONFLICT (assistant_id, version) DO UPDATE SET settings = excluded.settings
+     ) TABLE stored`,
+    [id, owner, ...contentValues(content)],
+  );
+  return rows.map(fromRow)[0];
 }
 
 export class Assistants {
@@ -68,57 +84,76 @@ export class Assistants {
     private readonly agents: ReadonlyMap<string, { description?: string }>,
   ) {}
 
-  /** Gives each configured agent its assistant. */
+  /** Gives each configured agent its assistant. One that has been updated through the API stays as it is. */
   async register(): Promise<void> {
+    const refresh = `DO UPDATE SET settings = $6, updated_at = now()
+      WHERE assistants.owner = $2 AND assistants.version = 1 AND assistants.settings <> $6`;
     for (const [name, { description = null }] of this.agents) {
-      await this.db.query(
-        `INSERT INTO tidemark.assistants (assistant_id, owner, graph_id, name, metadata, settings)
-         VALUES ($1, $2, $3, $3, '{"created_by": "system"}', $4)
-         ON CONFLICT (assistant_id) DO UPDATE SET settings = $4, updated_at = now()
-         WHERE assistants.owner = $2 AND assistants.settings <> $4`,
-        [defaultId(name), EVERYBODY, name, toBytes({ description, config: {}, context: {} } satisfies Settings)],
-      );
+      const content = { graph_id: name, name, metadata: { created_by: "system" }, description };
+      await insert(this.db, EVERYBODY, defaultId(name), { ...content, config: {}, context: {} }, refresh);
     }
   }
 
   async create(principal: Principal, assistant: NewAssistant): Promise<Assistant> {
     const { assistant_id = randomUUID(), graph_id, name = "Untitled", metadata = {} } = assistant;
     const { description = null, config = {}, context = {} } = assistant;
+    refuseReserved(assistant_id, name, graph_id);
+    if (!isId(assistant_id)) throw new TidemarkError("InvalidRequest", "invalid", "assistant_id: must be a UUID.");
     if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
-    const [row] = await this.db.query<Row>(
-      `INSERT INTO tidemark.assistants (assistant_id, owner, graph_id, name, metadata, settings)
-       VALUES ($1, $2, $3, $4, $5::text::jsonb, $6) ON CONFLICT DO NOTHING RETURNING ${COLUMNS}`,
-      [
-        assistant_id,
-        principal.owner,
-        graph_id,
-        escapeText(name),
-        toSearchable(metadata),
-        toBytes({ description, config, context }),
-      ],
-    );
-    if (row) return fromRow(row);
+    const content = { graph_id, name, metadata, description, config, context };
+    const created = await insert(this.db, principal.owner, assistant_id, content);
+    if (created) return created;
     if (assistant.if_exists === "do_nothing") return this.get(principal, assistant_id);
     throw new TidemarkError("AssistantExists", "conflict", `Assistant ${assistant_id} already exists.`);
   }
 
-  /** Takes an assistant's id or an agent's name. */
-  async get(principal: Principal, idOrName: string): Promise<Assistant> {
-    const id = this.agents.has(idOrName) ? defaultId(idOrName) : idOrName;
-    if (!isId(id)) throw this.#unknown(idOrName);
-    const [row] = await this.db.query<Row>(
-      `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${VISIBLE} AND assistant_id = $3`,
-      [principal.owner, [...this.agents.keys()], id],
+  /** Takes an assistant's id or an agent's name, as do the methods below. */
+  get(principal: Principal, idOrName: string): Promise<Assistant> {
+    return this.#find(this.db, principal, idOrName);
+  }
+
+  /** Makes a new version, which takes effect. `metadata` is merged, and the other fields are replaced. */
+  update(principal: Principal, idOrName: string, changes: Partial<AssistantContent>): Promise<Assistant> {
+    return this.db.transaction(async (tx) => {
+      refuseReserved(changes.name, changes.graph_id);
+      const current = await this.#lock(tx, principal, idOrName);
+      const { graph_id = current.graph_id } = changes;
+      if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
+      if (graph_id !== current.graph_id) refuseIfConfigured(current, "run another graph");
+      const content = { ...current, ...changes, metadata: { ...current.metadata, ...changes.metadata } };
+      return useVersion(tx, current.assistant_id, await addVersion(tx, current.assistant_id, content));
+    });
+  }
+
+  setLatest(principal: Principal, idOrName: string, version: number): Promise<Assistant> {
+    return this.db.transaction(async (tx) =>
+      useVersion(tx, (await this.#lock(tx, principal, idOrName)).assistant_id, version),
     );
-    if (!row) throw this.#unknown(idOrName);
-    return fromRow(row);
+  }
+
+  /** Newest first. */
+  async versions(
+    principal: Principal,
+    idOrName: string,
+    query: Page & { metadata?: JsonObject },
+  ): Promise<AssistantVersion[]> {
+    return listVersions(this.db, (await this.get(principal, idOrName)).assistant_id, query);
+  }
+
+  /** `first` runs once it is known that the assistant may be deleted. Runs that it has started go on. */
+  async delete(principal: Principal, idOrName: string, first?: (id: string) => Promise<void>): Promise<void> {
+    refuseReserved(idOrName);
+    const assistant = await this.get(principal, idOrName);
+    refuseIfConfigured(assistant, "be deleted");
+    await first?.(assistant.assistant_id);
+    await this.db.query("DELETE FROM tidemark.assistants WHERE assistant_id = $1", [assistant.assistant_id]);
   }
 
   async search(
     principal: Principal,
     query: AssistantFilter & Page & { sort_by: (typeof ASSISTANT_ORDERS)[number]; sort_order: "asc" | "desc" },
   ): Promise<Assistant[]> {
-    const rows = await this.db.query<Row>(
+    const rows = await this.db.query<Row<Assistant>>(
       `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${MATCHES}
        ORDER BY ${query.sort_by} ${query.sort_order}, assistant_id LIMIT $6 OFFSET $7`,
       [...this.#filter(principal, query), query.limit, query.offset],
@@ -131,6 +166,25 @@ export class Assistants {
     return only(await this.db.query<{ count: number }>(sql, this.#filter(principal, filter))).count;
   }
 
+  async #find(db: Queryable, { owner }: Principal, idOrName: string, locking = ""): Promise<Assistant> {
+    const id = this.agents.has(idOrName) ? defaultId(idOrName) : idOrName;
+    if (!isId(id)) throw this.#unknown(idOrName);
+    const [row] = await db.query<Row<Assistant>>(
+      `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${VISIBLE} AND assistant_id = $3 ${locking}`,
+      [owner, [...this.agents.keys()], id],
+    );
+    if (!row) throw this.#unknown(idOrName);
+    return fromRow(row);
+  }
+
+  async #lock(tx: Queryable, principal: Principal, idOrName: string): Promise<Assistant> {
+    refuseReserved(idOrName);
+    const assistant = await this.#find(tx, principal, idOrName, "FOR NO KEY UPDATE");
+    // Everybody uses a configured agent's assistant, so only whoever runs the server may change it.
+    if (principal.owner !== LOCAL_USER.owner) refuseIfConfigured(assistant, "be changed");
+    return assistant;
+  }
+
   #filter({ owner }: Principal, { graph_id, name = "", metadata = {} }: AssistantFilter): unknown[] {
     const graph = graph_id === undefined ? null : escapeText(graph_id);
     return [owner, [...this.agents.keys()], graph, escapeText(name), toSearchable(metadata)];
@@ -141,4 +195,10 @@ export class Assistants {
     const message = `There is no assistant or agent ${JSON.stringify(name.slice(0, 100))}. This server has: ${known}.`;
     return new TidemarkError("AssistantNotFound", "not-found", message);
   }
+}
+
+function refuseIfConfigured({ assistant_id, graph_id }: Assistant, what: string): void {
+  if (assistant_id !== defaultId(graph_id)) return;
+  const message = `The assistant of ${graph_id} comes from the configuration, so it cannot ${what}. Create one of your own.`;
+  throw new TidemarkError("AssistantConfigured", "conflict", message);
 }

@@ -1,12 +1,15 @@
 import type { Command } from "commander";
 import type { ServerOptions } from "../app/server.js";
 import type { TidemarkConfig } from "../config/types.js";
+import { isJsonObject } from "../json.js";
 import { deferred } from "../lifecycle/latch.js";
+import { connectDefaultClient } from "./default-client.js";
 import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
 
 export type ServeFlags = DataFlags &
   Pick<ServerOptions, "host" | "port" | "role" | "concurrency" | "allowUnauthenticated"> & {
     logLevel?: Extract<ServerOptions["log"], string>;
+    webhooksAllow?: string;
   };
 
 /** One Ctrl-C can arrive twice, from the terminal and from npm. */
@@ -22,7 +25,12 @@ export function withServeFlags(command: Command): Command {
     .addOption(setting("--concurrency <runs>", "how many runs to work on at once").argParser(wholeNumber(1, 1000)))
     .addOption(setting("--database-listen-url <url>", "a direct connection for notifications, past a pooler"))
     .addOption(setting("--allow-unauthenticated", "listen beyond loopback with no TIDEMARK_API_KEY"))
+    .addOption(setting("--webhooks-allow <hosts>", "private addresses that webhooks may call, with commas between"))
     .addOption(setting("--log-level <level>", "(default: info)").choices(["debug", "info", "warn", "error", "silent"]));
+}
+
+function describeGraph(graph: unknown): string {
+  return isJsonObject(graph) && typeof graph.description === "string" ? graph.description : "a graph";
 }
 
 function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role: ServeFlags["role"]): string {
@@ -37,7 +45,7 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
       name,
       description + (keyless(name) ? " (needs ANTHROPIC_API_KEY)" : ""),
     ]),
-    ...Object.keys(graphs).map((name) => [name, "a graph"]),
+    ...Object.entries(graphs).map(([name, graph]) => [name, describeGraph(graph)]),
   ];
   const width = Math.max(...rows.map(([name = ""]) => name.length));
   const command = `npx tidemark run${url === "http://127.0.0.1:7420" ? "" : ` --url ${url}`}`;
@@ -54,18 +62,26 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
     `Tidemark is listening on ${url}\n`,
     ...rows.map(([name = "", description]) => `  ${name.padEnd(width)}  ${description}`),
     "\nIn another terminal, try:\n",
-    ...(examples.length > 0 ? examples.slice(0, 3) : [`${command} ${rows[0]?.[0]} "Hello"`]).map((line) => `  ${line}`),
+    ...(examples.length > 0
+      ? examples.slice(0, 3)
+      : [`${command} ${rows[0]?.[0]?.replace(/.*\s.*/, '"$&"')} "Hello"`]
+    ).map((line) => `  ${line}`),
     "",
   ].join("\n");
 }
 
-async function serve({ config: file, logLevel, ...flags }: ServeFlags): Promise<void> {
+async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
   const [{ loadConfig }, { createServer }] = await Promise.all([
     import("../config/load.js"),
     import("../app/server.js"),
   ]);
-  const { config, directory } = await loadConfig(file);
-  const server = await createServer(config, { ...flags, directory, log: logLevel });
+  const announce = connectDefaultClient();
+  const { config, directory, notices = [] } = await loadConfig(file);
+  for (const notice of notices) console.error(notice);
+  const allow = [...(config.webhooks?.allow ?? []), ...(webhooksAllow?.match(/[^\s,]+/g) ?? [])];
+  const webhooks = { ...config.webhooks, allow };
+  const server = await createServer({ ...config, webhooks }, { ...flags, directory, log: logLevel });
+  announce(server.url);
 
   const stopped = deferred<void>();
   let firstSignalAt: number | undefined;

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, resolve } from "node:path";
 import { ConfigurationError } from "../errors.js";
 import { readJson } from "./data-files.js";
+import { isLangGraphJson, loadLangGraphJson } from "./langgraph-json.js";
 import { importUserModule } from "./modules.js";
 import { parseConfig } from "./schema.js";
 import type { TidemarkConfig } from "./types.js";
@@ -13,11 +14,15 @@ const NAMES = [
   "tidemark.config.mjs",
   "tidemark.json",
 ];
+const LANGGRAPH = "langgraph.json";
 
+/** A configuration of Tidemark's own wins over a langgraph.json. */
 export function findConfig(directory: string): string | undefined {
-  const found = NAMES.filter((name) => existsSync(resolve(directory, name)));
+  const exists = (name: string): boolean => existsSync(resolve(directory, name));
+  const found = NAMES.filter(exists);
   if (found.length > 1) throw new ConfigurationError(`Found ${found.join(" and ")}. Choose one with --config.`);
-  return found[0] && resolve(directory, found[0]);
+  const name = found[0] ?? [LANGGRAPH].find(exists);
+  return name && resolve(directory, name);
 }
 
 export interface LoadedConfig {
@@ -25,6 +30,16 @@ export interface LoadedConfig {
   path: string;
   /** Where the paths in it start from. */
   directory: string;
+  /** What the user should know of settings that have no effect. */
+  notices?: string[];
+}
+
+async function loadOwn(path: string): Promise<Pick<LoadedConfig, "config" | "notices">> {
+  const config = /\.[cm]?[jt]s$/.test(path) ? (await importUserModule(path)).default : (await readJson(path)).value;
+  if (config === undefined) throw new ConfigurationError(`${path} must end with: export default defineConfig({ ... })`);
+  const shadows = existsSync(resolve(dirname(path), LANGGRAPH));
+  const notices = shadows ? [`${LANGGRAPH} is not read, since ${basename(path)} is the configuration.`] : [];
+  return { config: config as TidemarkConfig, notices };
 }
 
 /** Loads and checks `file`, or the configuration in the current folder. */
@@ -32,12 +47,11 @@ export async function loadConfig(file?: string): Promise<LoadedConfig> {
   const path = file === undefined ? findConfig(".") : resolve(file);
   if (!path) {
     const message =
-      "There is no tidemark.config.ts or tidemark.json here. Create one with `tidemark init`, or pass --config.";
+      "There is no tidemark.config.ts, tidemark.json or langgraph.json here. Create one with `tidemark init`, or pass --config.";
     throw new ConfigurationError(message);
   }
   if (!existsSync(path)) throw new ConfigurationError(`There is no configuration file at ${path}.`);
-  const config = /\.[cm]?[jt]s$/.test(path) ? (await importUserModule(path)).default : (await readJson(path)).value;
-  if (config === undefined) throw new ConfigurationError(`${path} must end with: export default defineConfig({ ... })`);
-  parseConfig(config as TidemarkConfig, path);
-  return { config: config as TidemarkConfig, path, directory: dirname(path) };
+  const { config, notices } = await (isLangGraphJson(path) ? loadLangGraphJson(path) : loadOwn(path));
+  parseConfig(config, path);
+  return { config, path, directory: dirname(path), notices };
 }

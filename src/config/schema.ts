@@ -6,8 +6,11 @@ import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
 import { codexOptions } from "./sections/codex.js";
 import { checkpointerSetting, graphSetting } from "./sections/graphs.js";
+import { http } from "./sections/http.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { sandbox } from "./sections/sandbox.js";
+import { threads } from "./sections/threads.js";
+import { webhooks } from "./sections/webhooks.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
 import type { TidemarkConfig, TokenSource } from "./types.js";
 
@@ -90,12 +93,17 @@ const store = z.custom<string | CheckpointStore>(
   (value) => typeof value === "string" || (isJsonObject(value) && typeof value.put === "function"),
   "must be a store's URL, or a CheckpointStore.",
 );
+// LangGraph projects have graphs with names such as "ReAct Agent".
+const graphName = z.string().regex(/^[^\p{C}/]{1,100}$/u, "a name is up to 100 printable characters, with no slash.");
 
 const schema = section({
   $schema: z.string().optional(),
   agents: z.record(name, agent).default({}),
-  graphs: z.record(name, graphSetting).default({}),
+  graphs: z.record(graphName, graphSetting).default({}),
   checkpointer: checkpointerSetting,
+  http,
+  threads,
+  webhooks,
   budget: serverBudget,
   checkpoints: section({
     store: store.optional(),

@@ -5,8 +5,11 @@ import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
 import type { CodexOptions } from "./sections/codex.js";
 import type { CheckpointerConfig, GraphConfig } from "./sections/graphs.js";
+import type { HttpConfig } from "./sections/http.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 import type { SandboxConfig } from "./sections/sandbox.js";
+import type { ThreadsConfig } from "./sections/threads.js";
+import type { WebhooksConfig } from "./sections/webhooks.js";
 
 /** Called at each first checkout, for the repository and for each submodule on its host. */
 export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;
@@ -69,6 +72,9 @@ export interface TidemarkConfig {
   /** Keeps graphs' checkpoints outside the database. */
   checkpointer?: CheckpointerConfig;
   budget?: ServerBudgetConfig;
+  http?: HttpConfig;
+  threads?: ThreadsConfig;
+  webhooks?: WebhooksConfig;
   checkpoints?: {
     /** A store or its URL. `--checkpoint-store` wins over it. */
     store?: string | CheckpointStore;

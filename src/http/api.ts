@@ -9,8 +9,10 @@ import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
+import { crossOrigin, customRoutes, originTest, routePath } from "./settings.js";
 import { slowJson } from "./slow-json.js";
 import { stateRoutes } from "./state-routes.js";
+import { statelessRoutes } from "./stateless-routes.js";
 import { streamRoutes } from "./stream-routes.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
@@ -26,7 +28,7 @@ function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
 
 /** The HTTP API. A replica that is only a worker answers `/ok` and nothing else. */
 export function createApi(services: Services, options: AccessOptions & { workerOnly: boolean }): Hono<Environment> {
-  const api = new Hono<Environment>();
+  const api = new Hono<Environment>({ getPath: routePath(services.http) });
   api.onError((error, c) => {
     const { status, body } = toFailure(error, services.log);
     return c.json(body, status);
@@ -37,6 +39,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
       : `There is no ${c.req.method} ${c.req.path.slice(0, 200)}.`;
     return c.json({ error: "RouteNotFound", message }, 404);
   });
+  api.use(crossOrigin(services.http));
   api.get("/ok", (c) => {
     if (services.stopping.aborted)
       throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
@@ -45,10 +48,12 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   if (options.workerOnly) return api;
 
   return api
-    .use(access(options))
+    .use(access({ ...options, allowsOrigin: originTest(services.http) }))
+    .route("/", customRoutes(services.http, services.app))
     .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
     .route("/approvals", approvalRoutes(services))
     .route("/assistants", assistantRoutes(services))
+    .route("/runs", statelessRoutes(services))
     .route("/threads", threadRoutes(services))
     .route("/threads", stateRoutes(services))
     .route("/threads", streamRoutes(services))

@@ -1,8 +1,9 @@
 import type { HttpBindings } from "@hono/node-server";
-import type { Context } from "hono";
+import type { Context, Hono } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
 import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
+import type { HttpSettings } from "../config/sections/http.js";
 import type { Replays } from "../events/replays.js";
 import type { ThreadLog } from "../events/thread-log.js";
 import type { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
@@ -12,10 +13,14 @@ import type { Log } from "../lifecycle/log.js";
 import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
 import type { Cancellation } from "../runs/cancellation.js";
+import type { Executor } from "../runs/executor.js";
 import type { Runs } from "../runs/runs.js";
 import type { StateAccess } from "../runs/state-access.js";
+import type { StatelessRuns } from "../runs/stateless.js";
+import type { Webhooks } from "../runs/webhooks/webhooks.js";
 import type { Workspaces } from "../runs/workspaces.js";
 import type { Branching } from "../threads/branching.js";
+import type { Pruning } from "../threads/pruning.js";
 import type { ThreadStates } from "../threads/states.js";
 import type { Threads } from "../threads/threads.js";
 
@@ -26,6 +31,13 @@ export interface Maintenance {
 
 /** Everything that the routes call. */
 export interface Services {
+  http: HttpSettings;
+  /** The user's own routes. */
+  app: Hono | undefined;
+  executors: ReadonlyMap<string, Executor>;
+  stateless: StatelessRuns;
+  webhooks: Webhooks;
+  pruning: Pruning;
   assistants: Assistants;
   threads: Threads;
   states: ThreadStates;

@@ -25,8 +25,6 @@ export const page = {
 };
 /** A boolean in a query string. */
 export const flag = z.stringbool().default(false);
-/** An option of the Agent Server API that must not be dropped in silence. */
-export const unsupported = z.never({ error: "this server does not support it." }).optional();
 
 export function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T {
   const result = schema.safeParse(value);

@@ -59,6 +59,7 @@ export function toSubmission(options: RunOptions, threadId: string): Submission 
       checkpoint_map: checkpoint?.checkpoint_map ?? config.configurable?.checkpoint_map ?? undefined,
       durability: options.durability ?? (options.checkpoint_during === false ? "exit" : undefined),
       strict_resume: options.strict_resume,
+      webhook: options.webhook || undefined,
     },
     metadata: options.metadata,
     strategy: options.multitask_strategy,

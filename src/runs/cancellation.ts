@@ -4,13 +4,20 @@ import type { ThreadWatcher } from "../events/watcher.js";
 import type { Log } from "../lifecycle/log.js";
 import type { Principal } from "../principal.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import { lockOwnThread } from "../threads/threads.js";
+import { getThread, lockOwnThread } from "../threads/threads.js";
 import { FENCE_TOPIC, type Ledger } from "./ledger.js";
-import { type CancelAction, findRun, getRun, isFinished, type Run } from "./rows.js";
+import { type CancelAction, findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
 import { untilEnded } from "./waiting.js";
 
 /** How long a run's owner has to finish storing its last step and end the run, before that is done without it. */
 export const CANCEL_GRACE_MS = 3000;
+
+/** Which of a principal's unfinished runs are meant. All that is given must hold. */
+export interface RunSelection {
+  thread_id?: string;
+  run_ids?: string[];
+  status?: "pending" | "running" | "all";
+}
 
 export class Cancellation {
   readonly #enforcing = new Set<Promise<void>>();
@@ -27,14 +34,43 @@ export class Cancellation {
     threadId: string,
     runId: string,
     action: CancelAction,
+    reason?: "taken",
   ): Promise<{ ended: Promise<void> }> {
     return this.ledger.db.transaction(async (tx) => {
       const thread = await lockOwnThread(tx, principal, threadId);
       const run = await getRun(tx, principal, threadId, runId);
+      if (reason && !isFinished(run)) {
+        const sql = "UPDATE tidemark.runs SET cancel_reason = $2 WHERE run_id = $1";
+        await tx.query(sql, [run.run_id, `${reason}: its input went to another run`]);
+      }
       if (!isFinished(run)) return this.request(tx, thread, run, action);
       if (run.status === "interrupted" && action === "interrupt") return { ended: Promise.resolve() };
       throw new TidemarkError("RunFinished", "conflict", `Run ${runId} has already ended, with status ${run.status}.`);
     });
+  }
+
+  /** Runs that have ended meanwhile are left as they are. An unknown id cancels nothing. */
+  async cancelMany(principal: Principal, selection: RunSelection, action: CancelAction): Promise<void> {
+    const { db } = this.ledger;
+    const { thread_id = null, run_ids = null, status = "all" } = selection;
+    if (thread_id) await getThread(db, principal, thread_id);
+    // Newest first, so that cancelling a run does not start one that waits behind it.
+    const runs = await db.query<Pick<Run, "thread_id" | "run_id" | "status">>(
+      `SELECT thread_id, run_id, status FROM tidemark.runs
+       WHERE owner = $1 AND ($2::uuid IS NULL OR thread_id = $2)
+         AND (run_id = ANY($3::uuid[]) OR ($3 IS NULL AND ${UNFINISHED}))
+       ORDER BY position DESC`,
+      [principal.owner, thread_id, run_ids],
+    );
+    const unknown = run_ids?.find((id) => !runs.some((run) => run.run_id === id.toLowerCase()));
+    if (unknown) throw new TidemarkError("RunNotFound", "not-found", `There is no run ${unknown}. None was cancelled.`);
+    for (const { thread_id, run_id } of runs.filter((run) => status === "all" || run.status === status)) {
+      await db.transaction(async (tx) => {
+        const thread = await lockThread(tx, thread_id);
+        const run = await findRun(tx, run_id);
+        if (thread && run && !isFinished(run)) await this.request(tx, thread, run, action);
+      });
+    }
   }
 
   async request(

@@ -1,18 +1,25 @@
-import type { Page, Queryable } from "../db/database.js";
+import type { Database, Page, Queryable } from "../db/database.js";
+import { isId } from "../db/ids.js";
 import { sharingReads } from "../db/shared-reads.js";
+import { TidemarkError } from "../errors.js";
 import { followRun, type LogEntry } from "../events/follow.js";
 import type { ThreadWatcher } from "../events/watcher.js";
 import type { Principal } from "../principal.js";
-import type { Thread } from "../threads/threads.js";
-import { findRun, getRun, listRuns, type Run, type RunStatus } from "./rows.js";
+import { lockOwnThread, type Thread } from "../threads/threads.js";
+import { findRun, getRun, isFinished, listRuns, type Run, type RunStatus, selectRuns } from "./rows.js";
 import { untilEnded } from "./waiting.js";
+
+/** The state that an ended run answers with. One that stored nothing gives what it began with, never a later run's. */
+export function outcomeCheckpoint({ checkpoint_id, start_from, previous_head_id }: Run): string | null {
+  return checkpoint_id ?? start_from ?? previous_head_id;
+}
 
 /** Reads runs, from any replica. A `Run` or `Thread` argument is one that the caller has been allowed to see. */
 export class Runs {
   readonly #shared: Queryable;
 
   constructor(
-    private readonly db: Queryable,
+    private readonly db: Database,
     private readonly watcher: ThreadWatcher,
   ) {
     this.#shared = sharingReads(db);
@@ -20,6 +27,38 @@ export class Runs {
 
   get(principal: Principal, threadId: string, runId: string): Promise<Run> {
     return getRun(this.db, principal, threadId, runId);
+  }
+
+  /** For a caller that does not know the thread, as with a stateless run. */
+  async find({ owner }: Principal, runId: string): Promise<Run> {
+    const run = isId(runId) ? await findRun(this.db, runId) : undefined;
+    if (run?.owner === owner) return run;
+    throw new TidemarkError("RunNotFound", "not-found", `There is no run ${JSON.stringify(runId.slice(0, 100))}.`);
+  }
+
+  /** The newest run of each thread that has one, by the thread's id. */
+  async latest(threads: Thread[]): Promise<Map<string, Run>> {
+    if (threads.length === 0) return new Map();
+    const where = `run_id = ANY(ARRAY(
+      SELECT (SELECT run_id FROM tidemark.runs WHERE thread_id = id ORDER BY position DESC LIMIT 1)
+      FROM unnest($1::uuid[]) AS id))`;
+    const runs = await selectRuns(this.db, where, [threads.map((thread) => thread.thread_id)]);
+    return new Map(runs.map((run) => [run.thread_id, run]));
+  }
+
+  /** Deletes an ended run's record and its events. The thread's state and history stay. */
+  delete(principal: Principal, threadId: string, runId: string): Promise<void> {
+    return this.db.transaction(async (tx) => {
+      await lockOwnThread(tx, principal, threadId);
+      if (!isFinished(await getRun(tx, principal, threadId, runId))) {
+        throw new TidemarkError("RunUnfinished", "conflict", `Run ${runId} has not ended. Cancel it first.`);
+      }
+      await tx.query(
+        `WITH run AS (DELETE FROM tidemark.runs WHERE run_id = $2 RETURNING first_seq)
+         DELETE FROM tidemark.events WHERE thread_id = $1 AND run_id = $2 AND seq >= (SELECT first_seq FROM run)`,
+        [threadId, runId],
+      );
+    });
   }
 
   list(thread: Thread, query: Page & { status?: RunStatus }): Promise<Run[]> {

@@ -1,22 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { threadPackIds } from "../checkpoints/retention.js";
 import { type Checkpoint, findCheckpoint, removedError } from "../checkpoints/rows.js";
-import { type Database, only, type Page, type Queryable } from "../db/database.js";
+import type { PruneStrategy } from "../config/sections/threads.js";
+import { type Database, only, type Queryable, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { fromSearchable, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
 import { type LockedThread, lockThread, threadNotFound } from "./lock.js";
+import { countStatement, searchStatement, type ThreadFilter, type ThreadSearch, type ThreadStatus } from "./search.js";
 
-export const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
-export const THREAD_ORDERS = ["thread_id", "status", "created_at", "updated_at", "state_updated_at"] as const;
+/** What becomes of a thread that has not changed for this long. */
+export interface ThreadTtl {
+  minutes: number;
+  strategy: PruneStrategy;
+}
 
 export interface Thread {
   thread_id: string;
-  status: (typeof THREAD_STATUSES)[number];
+  status: ThreadStatus;
   metadata: JsonObject;
   head_id: string | null;
+  ttl: ThreadTtl | null;
   created_at: Date;
   updated_at: Date;
   state_updated_at: Date;
@@ -25,22 +31,21 @@ export interface Thread {
 export interface NewThread {
   thread_id?: string;
   metadata?: JsonObject;
+  ttl?: ThreadTtl;
   if_exists?: "raise" | "do_nothing";
 }
 
-export interface ThreadFilter {
-  ids?: string[];
-  status?: Thread["status"];
-  metadata?: JsonObject;
+export interface Lifetime {
+  /** The default is the configuration's, and `null` keeps the thread. */
+  ttl?: ThreadTtl | null;
+  /** It is for one stateless run, and is gone for callers once that has ended. */
+  temporary?: boolean;
 }
 
-const COLUMNS = "thread_id, status, metadata, head_id, created_at, updated_at, state_updated_at";
-const MATCHES = `owner = $1 AND ($2::uuid[] IS NULL OR thread_id = ANY($2)) AND ($3::text IS NULL OR status = $3)
-  AND metadata @> $4::text::jsonb`;
-
-function filterValues({ owner }: Principal, { ids, status, metadata = {} }: ThreadFilter): unknown[] {
-  return [owner, ids ?? null, status ?? null, toSearchable(metadata)];
-}
+const COLUMNS = "thread_id, status, metadata, head_id, ttl, created_at, updated_at, state_updated_at";
+const OWN = "owner = $1 AND thread_id = $2 AND (NOT temporary OR status = 'busy')";
+/** Long enough for the run's readers to finish, and to reconnect. */
+const TEMPORARY_TTL: ThreadTtl = { minutes: 2, strategy: "delete" };
 
 function fromRow(row: Thread): Thread {
   return { ...row, metadata: fromSearchable(row.metadata) };
@@ -60,12 +65,7 @@ async function oneThread(
 }
 
 export function getThread(db: Queryable, principal: Principal, threadId: string): Promise<Thread> {
-  return oneThread(
-    db,
-    principal,
-    threadId,
-    `SELECT ${COLUMNS} FROM tidemark.threads WHERE owner = $1 AND thread_id = $2`,
-  );
+  return oneThread(db, principal, threadId, `SELECT ${COLUMNS} FROM tidemark.threads WHERE ${OWN}`);
 }
 
 /** Returns nothing when the id is taken. */
@@ -74,11 +74,13 @@ export async function insertThread(
   { owner }: Principal,
   threadId: string,
   metadata: JsonObject = {},
+  { temporary = false, ttl = temporary ? TEMPORARY_TTL : undefined }: Lifetime = {},
 ): Promise<Thread | undefined> {
   const rows = await db.query<Thread>(
-    `INSERT INTO tidemark.threads (thread_id, owner, metadata) VALUES ($1, $2, $3::text::jsonb)
+    `INSERT INTO tidemark.threads (thread_id, owner, metadata, temporary, ttl)
+     VALUES ($1, $2, $3::text::jsonb, $4, ${ttl === undefined ? "DEFAULT" : "$5::text::jsonb"})
      ON CONFLICT DO NOTHING RETURNING ${COLUMNS}`,
-    [threadId, owner, toSearchable(metadata)],
+    [threadId, owner, toSearchable(metadata), temporary, ...(ttl === undefined ? [] : [ttl && JSON.stringify(ttl)])],
   );
   return rows.map(fromRow)[0];
 }
@@ -121,61 +123,63 @@ export class Threads {
     private readonly onDeleted: (threadId: string, packIds: number[]) => void,
   ) {}
 
-  async create(principal: Principal, { thread_id = randomUUID(), metadata, if_exists }: NewThread): Promise<Thread> {
-    const thread = await insertThread(this.db, principal, thread_id, metadata);
-    if (thread) return thread;
-    if (if_exists === "do_nothing") return this.get(principal, thread_id);
-    throw new TidemarkError("ThreadExists", "conflict", `Thread ${thread_id} already exists.`);
+  /** `fill` gives a new thread its first state. If it fails, there is no thread. */
+  async create(
+    principal: Principal,
+    wanted: NewThread,
+    fill?: (threadId: string) => Promise<unknown>,
+  ): Promise<Thread> {
+    const { thread_id = randomUUID(), metadata, ttl, if_exists } = wanted;
+    const thread = await insertThread(this.db, principal, thread_id, metadata, { ttl });
+    if (!thread && if_exists === "do_nothing") return this.get(principal, thread_id);
+    if (!thread) throw new TidemarkError("ThreadExists", "conflict", `Thread ${thread_id} already exists.`);
+    if (!fill) return thread;
+    await fill(thread.thread_id).catch(async (error) => {
+      await this.delete(principal, thread_id);
+      throw error;
+    });
+    return this.get(principal, thread_id);
   }
 
   get(principal: Principal, threadId: string): Promise<Thread> {
     return getThread(this.db, principal, threadId);
   }
 
-  /** Merges `metadata` into the thread's. */
-  update(principal: Principal, threadId: string, metadata: JsonObject): Promise<Thread> {
+  /** Merges `metadata` into the thread's. A `ttl` of `null` takes the thread's away. */
+  update(principal: Principal, threadId: string, metadata: JsonObject, ttl?: ThreadTtl | null): Promise<Thread> {
     const sql = `UPDATE tidemark.threads SET metadata = metadata || $3::text::jsonb, updated_at = now()
-      WHERE owner = $1 AND thread_id = $2 RETURNING ${COLUMNS}`;
-    return oneThread(this.db, principal, threadId, sql, toSearchable(metadata));
+        ${ttl === undefined ? "" : ", ttl = $4::text::jsonb, ttl_check_at = now()"}
+      WHERE ${OWN} RETURNING ${COLUMNS}`;
+    const lifetime = ttl === undefined ? [] : [ttl && JSON.stringify(ttl)];
+    return oneThread(this.db, principal, threadId, sql, toSearchable(metadata), ...lifetime);
   }
 
-  async search(
-    principal: Principal,
-    query: ThreadFilter & Page & { sort_by: (typeof THREAD_ORDERS)[number]; sort_order: "asc" | "desc" },
-  ): Promise<Thread[]> {
-    const rows = await this.db.query<Thread>(
-      `SELECT ${COLUMNS} FROM tidemark.threads WHERE ${MATCHES}
-       ORDER BY ${query.sort_by} ${query.sort_order}, thread_id LIMIT $5 OFFSET $6`,
-      [...filterValues(principal, query), query.limit, query.offset],
-    );
-    return rows.map(fromRow);
+  async search(principal: Principal, query: ThreadSearch): Promise<Thread[]> {
+    return (await this.db.query<Thread>(...searchStatement(principal, COLUMNS, query))).map(fromRow);
   }
 
   async count(principal: Principal, filter: ThreadFilter): Promise<number> {
-    const sql = `SELECT count(*) FROM tidemark.threads WHERE ${MATCHES}`;
-    return only(await this.db.query<{ count: number }>(sql, filterValues(principal, filter))).count;
+    return only(await this.db.query<{ count: number }>(...countStatement(principal, filter))).count;
   }
 
   /** Deletes a thread with its runs, events and checkpoints. A run in progress loses its fence and is stopped. */
   delete(principal: Principal, id: string): Promise<void> {
-    return this.db.transaction(async (tx) => {
-      const { threadId } = await lockOwnThread(tx, principal, id);
-      const pinned = await tx.query<{ checkpoint_id: string }>(
-        "SELECT checkpoint_id FROM tidemark.checkpoints WHERE thread_id = $1 AND pinned LIMIT 10",
-        [threadId],
-      );
-      if (pinned.length > 0) {
-        const ids = pinned.map((row) => row.checkpoint_id).join(", ");
-        throw new TidemarkError(
-          "CheckpointPinned",
-          "conflict",
-          `Thread ${threadId} has pinned checkpoints. Unpin them first: ${ids}.`,
-        );
-      }
-      const packIds = await threadPackIds(tx, threadId);
-      await tx.query("DELETE FROM tidemark.threads WHERE thread_id = $1", [threadId]);
-      tx.afterCommit(() => this.onDeleted(threadId, packIds));
-    });
+    return this.db.transaction(async (tx) => this.deleteLocked(tx, await lockOwnThread(tx, principal, id)));
+  }
+
+  async deleteLocked(tx: Transaction, { threadId }: LockedThread): Promise<void> {
+    const pinned = await tx.query<{ checkpoint_id: string }>(
+      "SELECT checkpoint_id FROM tidemark.checkpoints WHERE thread_id = $1 AND pinned LIMIT 10",
+      [threadId],
+    );
+    if (pinned.length > 0) {
+      const ids = pinned.map((row) => row.checkpoint_id).join(", ");
+      const message = `Thread ${threadId} has pinned checkpoints. Unpin them first: ${ids}.`;
+      throw new TidemarkError("CheckpointPinned", "conflict", message);
+    }
+    const packIds = await threadPackIds(tx, threadId);
+    await tx.query("DELETE FROM tidemark.threads WHERE thread_id = $1", [threadId]);
+    tx.afterCommit(() => this.onDeleted(threadId, packIds));
   }
 
   /** A pinned checkpoint is exempt from retention. Once unpinned, it counts again when the thread's next run ends. */
@@ -183,7 +187,8 @@ export class Threads {
     return this.db.transaction(async (tx) => {
       await lockOwnThread(tx, principal, threadId);
       const checkpoint = await requireKeptCheckpoint(tx, threadId, checkpointId);
-      await tx.query("UPDATE tidemark.checkpoints SET pinned = $2 WHERE checkpoint_id = $1", [
+      await tx.query("UPDATE tidemark.checkpoints SET pinned = $3 WHERE thread_id = $1 AND checkpoint_id = $2", [
+        checkpoint.threadId,
         checkpoint.checkpointId,
         pinned,
       ]);

@@ -1,0 +1,17 @@
+import { Annotation, interrupt, StateGraph } from "@langchain/langgraph";
+
+export const limit = Number(process.env.REFUND_LIMIT);
+
+const State = Annotation.Root({
+  amount: Annotation<number>,
+  approved: Annotation<boolean>,
+  outcome: Annotation<string>,
+});
+
+// There is no checkpointer here: the server supplies one.
+export const graph = new StateGraph(State)
+  .addNode("review", ({ amount }) => ({ approved: amount <= limit || interrupt(`Refund ${amount}?`) === "yes" }))
+  .addNode("pay", ({ amount, approved }) => ({ outcome: approved ? `paid ${amount}` : "declined" }))
+  .addEdge("__start__", "review")
+  .addEdge("review", "pay")
+  .compile();

@@ -1,0 +1,53 @@
+// Wires what surrounds runs and threads: stateless runs, webhooks, pruning and the user's own routes.
+import type { Hono } from "hono";
+import { importUserExport } from "../config/modules.js";
+import type { Settings } from "../config/schema.js";
+import { ConfigurationError } from "../errors.js";
+import type { Services } from "../http/context.js";
+import { runToWire } from "../http/run-wire.js";
+import { isJsonObject } from "../json.js";
+import { Loop } from "../lifecycle/loop.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import { AddressRules, type Resolver } from "../network/addresses.js";
+import type { Ledger } from "../runs/ledger.js";
+import { StatelessRuns } from "../runs/stateless.js";
+import { Destinations } from "../runs/webhooks/destinations.js";
+import { Webhooks } from "../runs/webhooks/webhooks.js";
+import { Pruning } from "../threads/pruning.js";
+
+interface Parts extends Pick<Services, "threads" | "states" | "branching" | "admission" | "log"> {
+  ledger: Ledger;
+  directory: string;
+  resolver: Resolver | undefined;
+}
+
+type Resources = Pick<Services, "executors" | "stateless" | "webhooks" | "pruning" | "http" | "app">;
+
+async function loadApp(source: string | object, directory: string): Promise<Hono> {
+  const app = await (typeof source === "string" ? importUserExport(source, directory) : source);
+  if (isJsonObject(app) && Array.isArray(app.routes) && typeof app.fetch === "function") return app as unknown as Hono;
+  throw new ConfigurationError(`http.app: ${typeof source === "string" ? source : "this"} is not a Hono app.`);
+}
+
+/** Call it before anything can end a run. */
+export async function startResources(settings: Settings, parts: Parts, teardown: Teardown): Promise<Resources> {
+  const { ledger, states, log } = parts;
+  const { db, executors } = ledger;
+  const { http } = settings;
+  const app = http.app === undefined ? undefined : await loadApp(http.app, parts.directory);
+
+  const destinations = new Destinations(new AddressRules(settings.webhooks.allow, parts.resolver), app);
+  const webhooks = new Webhooks({ db, states, destinations, settings: settings.webhooks, describe: runToWire, log });
+  ledger.onEnd((tx, run) => webhooks.record(tx, run));
+
+  const { default_ttl, strategy, sweep_interval_minutes } = settings.threads.ttl;
+  const pruning = new Pruning(db, parts.threads, parts.branching);
+  await pruning.setDefault(default_ttl === undefined ? null : { minutes: default_ttl, strategy });
+  const sweep = new Loop("expire threads", sweep_interval_minutes * 60_000, log, (signal) => pruning.sweep(signal));
+
+  for (const service of [webhooks, sweep]) {
+    teardown.add(() => service.stop());
+    service.start();
+  }
+  return { executors, stateless: new StatelessRuns(db, parts.admission), webhooks, pruning, http, app };
+}

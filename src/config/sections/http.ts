@@ -1,0 +1,83 @@
+import { z } from "zod";
+import { isJsonObject } from "../../json.js";
+import { section } from "../suggestions.js";
+
+/** The keys are those of `http` in langgraph.json. */
+export interface HttpConfig {
+  /** A Hono app with routes and middleware of your own, or where to find it: `"./app.ts:app"`. */
+  app?: string | object;
+  /** Which other sites' pages may call the server. The default is none. */
+  cors?: {
+    /** Such as `"https://app.example.com"`, or `"*"` for all. */
+    allow_origins?: string[];
+    /** It must match the whole origin. */
+    allow_origin_regex?: string;
+    allow_methods?: string[];
+    allow_headers?: string[];
+    allow_credentials?: boolean;
+    expose_headers?: string[];
+    max_age?: number;
+  };
+  /** Which headers reach a run's `config.configurable`. `*` matches any text. The default is `x-*` and `user-agent`. */
+  configurable_headers?: { includes?: string[]; excludes?: string[] };
+  /** The routes also answer beneath this path. */
+  mount_prefix?: string;
+  disable_assistants?: boolean;
+  disable_threads?: boolean;
+  disable_runs?: boolean;
+  disable_store?: boolean;
+  disable_meta?: boolean;
+}
+
+function isPattern(source: string): boolean {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
+  }
+}
+
+const names = z.array(z.string().regex(/^[\w*.-]+$/, "this is not the name of a header or a method."));
+const off = z.boolean().default(false);
+const origin = z
+  .string()
+  .refine((text) => text === "*" || /^[a-z][\w+.-]*:\/\/[^/*\s]+\/?$/i.test(text), {
+    error: 'must be "*" or an origin, such as "https://app.example.com". Patterns go in allow_origin_regex.',
+  })
+  .transform((text) => text.toLowerCase().replace(/\/$/, ""));
+
+export const httpSection = section({
+  app: z
+    .custom<string | object>(
+      (value) => typeof value === "string" || isJsonObject(value),
+      'must be a Hono app, or where to find one, such as "./app.ts:app".',
+    )
+    .optional(),
+  cors: section({
+    allow_origins: z.array(origin).optional(),
+    allow_origin_regex: z.string().refine(isPattern, "this is not a regular expression.").optional(),
+    allow_methods: names.optional(),
+    allow_headers: names.optional(),
+    allow_credentials: z.boolean().optional(),
+    expose_headers: names.optional(),
+    max_age: z.int().min(0).optional(),
+  }).optional(),
+  configurable_headers: section({
+    includes: names.default(["x-*", "user-agent"]),
+    excludes: names.default([]),
+  }).prefault({}),
+  mount_prefix: z
+    .string()
+    .regex(/^(\/[\w.~-]+)*\/?$/, 'must be a path, such as "/api".')
+    .transform((path) => path.replace(/\/$/, ""))
+    .default(""),
+  disable_assistants: off,
+  disable_threads: off,
+  disable_runs: off,
+  disable_store: off,
+  disable_meta: off,
+});
+
+export const http = httpSection.prefault({});
+
+export type HttpSettings = z.output<typeof http>;

@@ -1,0 +1,23 @@
+import { z } from "zod";
+import { HOST_ENTRY_ADVICE, parseHostEntry } from "../../network/host-list.js";
+import { section } from "../suggestions.js";
+
+export interface WebhooksConfig {
+  /** With `false`, a run that names a webhook is refused. */
+  enabled?: boolean;
+  /** Addresses that may be called though they are not public, such as `"10.0.0.5:8080"` or `"localhost:3000"`. */
+  allow?: string[];
+  /** The pause before each further try. The default is `[1, 5, 30, 120, 600, 1800, 3600]`. */
+  retrySeconds?: number[];
+  /** How long one try may take. The default is 10. */
+  timeoutSeconds?: number;
+}
+
+export const webhooks = section({
+  enabled: z.boolean().default(true),
+  allow: z.array(z.string().refine(parseHostEntry, HOST_ENTRY_ADVICE)).default([]),
+  retrySeconds: z.array(z.number().min(0).max(86_400)).max(100).default([1, 5, 30, 120, 600, 1800, 3600]),
+  timeoutSeconds: z.number().positive().max(300).default(10),
+}).prefault({});
+
+export type WebhookSettings = z.output<typeof webhooks>;

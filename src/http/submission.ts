@@ -1,0 +1,41 @@
+import type { HttpSettings } from "../config/sections/http.js";
+import { TidemarkError } from "../errors.js";
+import type { JsonObject } from "../json.js";
+import type { Submission } from "../runs/admission.js";
+import type { Call, Services } from "./context.js";
+import { type RunOptions, toSubmission } from "./run-options.js";
+
+const MAX_IDEMPOTENCY_KEY = 255;
+/** A run's configuration is stored and shown, so no setting lets a header through that may hold a credential. */
+const SECRET_NAME = /key|token|secret|passw|auth(?!or\b)|credential|cookie|jwt|signature|assertion|oidc|^x-tenant-id$/;
+const SECRET_VALUE = /^(bearer|basic) /i;
+
+function matchesAny(patterns: string[], name: string): boolean {
+  const source = (pattern: string): string => pattern.replaceAll(".", "\\.").replaceAll("*", ".*");
+  return patterns.some((pattern) => new RegExp(`^${source(pattern)}$`, "i").test(name));
+}
+
+function configurableHeaders(c: Call, { includes, excludes }: HttpSettings["configurable_headers"]): JsonObject {
+  const wanted = Object.entries(c.req.header()).filter(
+    ([name]) => matchesAny(includes, name) && !matchesAny(excludes, name),
+  );
+  return Object.fromEntries(wanted.filter(([name, value]) => !SECRET_NAME.test(name) && !SECRET_VALUE.test(value)));
+}
+
+/** The submission for a run that this request asks for, with what its headers add. It refuses a bad webhook. */
+export async function submissionOf(
+  c: Call,
+  { http, webhooks }: Services,
+  options: RunOptions,
+  threadId: string,
+): Promise<Submission> {
+  if (options.webhook) await webhooks.check(options.webhook);
+  const configurable = { ...options.config.configurable, ...configurableHeaders(c, http.configurable_headers) };
+  return toSubmission({ ...options, config: { ...options.config, configurable } }, threadId);
+}
+
+export function idempotencyKeyOf(c: Call): string | undefined {
+  const key = c.req.header("idempotency-key") || undefined;
+  if (!key || key.length <= MAX_IDEMPOTENCY_KEY) return key;
+  throw new TidemarkError("InvalidRequest", "invalid", `Idempotency-Key is over ${MAX_IDEMPOTENCY_KEY} characters.`);
+}

@@ -1,0 +1,42 @@
+import { randomUUID } from "node:crypto";
+import { v5 as uuidV5 } from "uuid";
+import type { Database, Transaction } from "../db/database.js";
+import type { Principal } from "../principal.js";
+import { insertThread } from "../threads/threads.js";
+import type { Admission, Submission } from "./admission.js";
+import type { Run } from "./rows.js";
+
+const KEYED_THREADS = "3f0e7c52-5f0b-4a53-9a0c-6d1b8f6f2f4e";
+
+export interface StatelessSubmission extends Omit<Submission, "threadId"> {
+  /** Whether its thread stays once it has ended. */
+  keep: boolean;
+}
+
+/** A stateless run is a run like any other, on a thread that is made for it. */
+export class StatelessRuns {
+  constructor(
+    private readonly db: Database,
+    private readonly admission: Admission,
+  ) {}
+
+  /** Accepts all of them, or none. */
+  async submit(principal: Principal, submissions: StatelessSubmission[]): Promise<Run[]> {
+    const writes: ((tx: Transaction) => Promise<Run>)[] = [];
+    for (const [index, { keep, ...submission }] of submissions.entries()) {
+      // Keys belong to a thread, so a repeated one has to lead to the same thread.
+      const key = submission.idempotencyKey;
+      const threadId = key ? uuidV5(JSON.stringify([principal.owner, key, index]), KEYED_THREADS) : randomUUID();
+      const store = await this.admission.prepare(principal, { ...submission, threadId, createThread: false });
+      writes.push(async (tx) => {
+        await insertThread(tx, principal, threadId, submission.metadata, { temporary: !keep });
+        return store(tx);
+      });
+    }
+    return this.db.transaction(async (tx) => {
+      const runs: Run[] = [];
+      for (const write of writes) runs.push(await write(tx));
+      return runs;
+    });
+  }
+}

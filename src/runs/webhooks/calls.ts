@@ -1,0 +1,48 @@
+// The rows of the webhook calls that are owed.
+import type { Queryable } from "../../db/database.js";
+import { fromBytes, toBytes } from "../../db/lossless.js";
+import type { Run } from "../rows.js";
+
+export interface CallContent {
+  address: string;
+  /** The state whose values are sent. */
+  checkpointId: string | null;
+  payload: object;
+}
+
+export interface Call extends CallContent {
+  run_id: string;
+  thread_id: string;
+  /** Counts the one in progress. It also tells this taking of the call from a later one. */
+  tries: number;
+}
+
+export async function addCall(tx: Queryable, { run_id, thread_id, owner }: Run, content: CallContent): Promise<void> {
+  const sql = "INSERT INTO tidemark.webhook_calls (run_id, thread_id, owner, content) VALUES ($1, $2, $3, $4)";
+  await tx.query(sql, [run_id, thread_id, owner, toBytes(content)]);
+}
+
+/** Those that are not settled within `leaseSeconds` come due again, for any replica. */
+export async function takeCalls(db: Queryable, count: number, leaseSeconds: number): Promise<Call[]> {
+  const rows = await db.query<Omit<Call, keyof CallContent> & { content: Uint8Array }>(
+    `UPDATE tidemark.webhook_calls SET tries = tries + 1, due_at = now() + make_interval(secs => $2)
+     WHERE run_id = ANY(ARRAY(
+       SELECT run_id FROM tidemark.webhook_calls WHERE due_at <= now() ORDER BY due_at LIMIT $1 FOR UPDATE SKIP LOCKED))
+     RETURNING run_id, thread_id, tries, content`,
+    [count, leaseSeconds],
+  );
+  return rows.map(({ content, ...row }) => ({ ...row, ...fromBytes<CallContent>(content) }));
+}
+
+/** `tries` is how many now count against the limit. */
+export async function postponeCall(db: Queryable, call: Call, seconds: number, tries = call.tries): Promise<void> {
+  await db.query(
+    `UPDATE tidemark.webhook_calls SET due_at = now() + make_interval(secs => $3), tries = $4
+     WHERE run_id = $1 AND tries = $2`,
+    [call.run_id, call.tries, seconds, tries],
+  );
+}
+
+export async function removeCall(db: Queryable, { run_id }: Call): Promise<void> {
+  await db.query("DELETE FROM tidemark.webhook_calls WHERE run_id = $1", [run_id]);
+}

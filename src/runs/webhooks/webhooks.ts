@@ -1,0 +1,142 @@
+import { setMaxListeners } from "node:events";
+import type { WebhookSettings } from "../../config/sections/webhooks.js";
+import type { Database, Transaction } from "../../db/database.js";
+import { messageOf, TidemarkError } from "../../errors.js";
+import type { Log } from "../../lifecycle/log.js";
+import { Loop } from "../../lifecycle/loop.js";
+import type { ThreadStates } from "../../threads/states.js";
+import { VERSION } from "../../version.js";
+import { findRun, type Run } from "../rows.js";
+import { outcomeCheckpoint } from "../runs.js";
+import { addCall, type Call, postponeCall, removeCall, takeCalls } from "./calls.js";
+import type { Destinations } from "./destinations.js";
+
+const CONCURRENCY = 16;
+const POLL_MS = 1000;
+/** How much longer than a try's time limit another replica waits before it takes the call. */
+const LEASE_MARGIN_SECONDS = 5;
+
+export interface WebhookParts {
+  db: Database;
+  states: ThreadStates;
+  destinations: Destinations;
+  settings: WebhookSettings;
+  /** How the API shows a run. */
+  describe(run: Run): object;
+  log: Log;
+}
+
+interface Failure {
+  reason: string;
+  /** Trying again would give the same. */
+  final: boolean;
+}
+
+/** Tells a run's webhook that it has ended: at least once, unless every try fails. */
+export class Webhooks {
+  readonly #loop: Loop;
+  readonly #sending = new Set<Promise<void>>();
+
+  constructor(private readonly parts: WebhookParts) {
+    this.#loop = new Loop("webhooks", POLL_MS, parts.log, (signal) => this.#takeDue(signal));
+  }
+
+  /** Refuses an address before its run is accepted. */
+  async check(address: string): Promise<void> {
+    if (this.parts.settings.enabled) return this.parts.destinations.check(address);
+    throw new TidemarkError("InvalidWebhook", "invalid", "webhook: they are turned off on this server.");
+  }
+
+  /** For `Ledger.onEnd`, so that the call is owed exactly if the run's end commits. */
+  async record(tx: Transaction, run: Run): Promise<void> {
+    const address = run.request.webhook;
+    if (!address || !this.parts.settings.enabled) return;
+    const ended = await findRun(tx, run.run_id);
+    const payload = {
+      ...this.parts.describe(ended ?? run),
+      status: ended?.status ?? "rollback",
+      error: ended?.error?.message,
+      run_started_at: run.started_at,
+      run_ended_at: ended?.ended_at ?? new Date(),
+    };
+    await addCall(tx, run, { address, payload, checkpointId: ended ? outcomeCheckpoint(ended) : null });
+    tx.afterCommit(() => this.#loop.wake());
+  }
+
+  start(): void {
+    this.#loop.start();
+  }
+
+  /** Calls in progress are cut off, and left for the next replica. */
+  async stop(): Promise<void> {
+    await this.#loop.stop();
+    await Promise.all(this.#sending);
+  }
+
+  /** It does not wait for the calls, so a slow receiver holds up no other. */
+  async #takeDue(stopping: AbortSignal): Promise<void> {
+    const { db, settings, log } = this.parts;
+    const free = CONCURRENCY - this.#sending.size;
+    if (free === 0) return;
+    setMaxListeners(CONCURRENCY + 1, stopping);
+    for (const call of await takeCalls(db, free, settings.timeoutSeconds + LEASE_MARGIN_SECONDS)) {
+      const sending = this.#settle(call, stopping)
+        .catch((error) => log.warn({ run_id: call.run_id }, `A webhook will be called again: ${messageOf(error)}`))
+        .finally(() => {
+          this.#sending.delete(sending);
+          this.#loop.wake();
+        });
+      this.#sending.add(sending);
+    }
+  }
+
+  async #settle(call: Call, stopping: AbortSignal): Promise<void> {
+    const { db, settings, log } = this.parts;
+    const { run_id, tries } = call;
+    const exhausted = tries > settings.retrySeconds.length + 1;
+    const failure = exhausted ? { reason: "The last try was cut off.", final: true } : await this.#try(call, stopping);
+    if (!failure) return removeCall(db, call);
+    if (stopping.aborted && !failure.final) return postponeCall(db, call, 0, tries - 1);
+    const pause = failure.final ? undefined : settings.retrySeconds[tries - 1];
+    // The address stays out of the log, since its path or query often is the receiver's secret.
+    log.warn({ run_id, tries }, `A webhook ${pause === undefined ? "was given up" : "failed"}. ${failure.reason}`);
+    return pause === undefined ? removeCall(db, call) : postponeCall(db, call, pause);
+  }
+
+  async #try(call: Call, stopping: AbortSignal): Promise<Failure | undefined> {
+    const { destinations, settings } = this.parts;
+    const cutOff = new AbortController();
+    const abort = (): void => cutOff.abort();
+    const timer = setTimeout(abort, settings.timeoutSeconds * 1000);
+    stopping.addEventListener("abort", abort);
+    try {
+      stopping.throwIfAborted();
+      const body = JSON.stringify({ ...call.payload, values: await this.#values(call), webhook_sent_at: new Date() });
+      const headers = {
+        "content-type": "application/json",
+        "user-agent": `tidemark/${VERSION}`,
+        "webhook-id": call.run_id,
+      };
+      const status = await destinations.post(call.address, { headers, body, signal: cutOff.signal });
+      if (status >= 200 && status < 300) return undefined;
+      return { reason: `It answered ${status}.`, final: status < 500 && status !== 408 && status !== 429 };
+    } catch (error) {
+      const reason = cutOff.signal.aborted ? `It gave no answer in ${settings.timeoutSeconds} s.` : messageOf(error);
+      return { reason, final: error instanceof TidemarkError && ["forbidden", "invalid"].includes(error.kind) };
+    } finally {
+      clearTimeout(timer);
+      stopping.removeEventListener("abort", abort);
+    }
+  }
+
+  /** There are none once the thread has been deleted. */
+  async #values(call: Call): Promise<unknown> {
+    if (!call.checkpointId) return undefined;
+    try {
+      return (await this.parts.states.at(call, call.checkpointId)).values;
+    } catch (error) {
+      if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
+      throw error;
+    }
+  }
+}
