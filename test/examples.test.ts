@@ -15,6 +15,12 @@ test("library", async () => {
   expect(await example("library")).toBe("made in a sandbox\n");
 });
 
+test("nightly-routine", async () => {
+  expect(await example("nightly-routine")).toMatch(
+    /^nightly runs next at .*\nProposed: Make sum add \(backlog\)\nStatus note: .*\ndiff --git .*a \+ b;\n\nThe task is done\.\n$/s,
+  );
+});
+
 test("fix-a-test, on two replicas", async () => {
   const output = await example("fix-a-test", { TIDEMARK_DATABASE_URL: await createDatabase() });
   expect(output).toMatch(

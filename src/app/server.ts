@@ -37,6 +37,7 @@ import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from 
 import { openExternalCheckpointer } from "./graphs.js";
 import { startResources } from "./resources.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
+import { standingWork } from "./standing-work.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_PORT = 7420;
@@ -165,7 +166,22 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   signals.subscribe(THREAD_DELETED_TOPIC, () => tidyCopies.wake());
   signals.subscribe(THREAD_DELETED_TOPIC, () => external?.deletions.wake());
 
+  const admission = new Admission(ledger, assistants, cancellation);
+  const workspaces = new Workspaces(storage, scratch);
+  const standing = standingWork(settings, {
+    ledger,
+    executors,
+    assistants,
+    admission,
+    cancellation,
+    workspaces,
+    maintenance,
+    env,
+    log,
+  });
+
   await assistants.register();
+  await standing.declare();
   signals.start();
   const background = [watcher, queue, ...(sandboxed ? [collector] : []), ...(sandboxed && works ? [tidyCopies] : [])];
   for (const service of background) {
@@ -174,7 +190,6 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   }
   teardown.add(() => cancellation.stop());
 
-  const admission = new Admission(ledger, assistants, cancellation);
   const stopping = new AbortController();
   const states = new ThreadStates(db);
   const branching = new Branching(db, { external, onPacksReleased });
@@ -186,10 +201,10 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
       approvals: startApprovals(settings, { ledger, admission, log, teardown }),
       stateAccess: new StateAccess(ledger),
       ...{ states, admission, branching, ...resources },
+      ...{ workspaces, ...standing.services },
       threadLog: new ThreadLog(db, watcher),
       replays: new Replays(db, watcher, log),
       runs: new Runs(db, watcher),
-      workspaces: new Workspaces(storage, scratch),
       bundles: new Bundles(db, throwaways, settings.agents),
       commands: new CheckCommands(db, throwaways),
     },
@@ -205,6 +220,8 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, log });
     teardown.add(() => worker.stop(hurry.signal));
     await worker.start();
+    teardown.add(() => standing.scheduler.stop());
+    standing.scheduler.start();
   }
   return {
     url: listener.url,

@@ -8,6 +8,7 @@ import { doctorCommand } from "./doctor.js";
 import { evalCommand } from "./eval.js";
 import { gcCommand } from "./gc.js";
 import { initCommand } from "./init.js";
+import { routinesCommand } from "./routines.js";
 import { runCommand } from "./run.js";
 import { serveCommand } from "./serve.js";
 import { printable } from "./terminal.js";
@@ -37,6 +38,7 @@ const commands = [
   doctorCommand,
   threadsCommand,
   checkpointsCommand,
+  routinesCommand,
   gcCommand,
   verifyCommand,
   adoptCommand,

@@ -2,9 +2,11 @@ import { z } from "zod";
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
+import { isManagerId } from "./manager-ids.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
 import { claudeOptions } from "./sections/claude.js";
 import { codexOptions } from "./sections/codex.js";
+import { company } from "./sections/company.js";
 import { checkpointerSetting, graphSetting } from "./sections/graphs.js";
 import { http } from "./sections/http.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
@@ -21,7 +23,12 @@ const AGENT_TYPES = ["claude", "codex", "command"];
 const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
 const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
-const name = z.string().regex(/^\w[\w.-]{0,99}$/, "a name is up to 100 letters, digits, dots, dashes and underscores.");
+const RESERVED = "this name is reserved for a built-in manager. Choose another.";
+const isFree = (value: string): boolean => !isManagerId(value);
+const name = z
+  .string()
+  .regex(/^\w[\w.-]{0,99}$/, "a name is up to 100 letters, digits, dots, dashes and underscores.")
+  .refine(isFree, RESERVED);
 
 const repository = section({
   url: z.string(),
@@ -94,7 +101,10 @@ const store = z.custom<string | CheckpointStore>(
   "must be a store's URL, or a CheckpointStore.",
 );
 // LangGraph projects have graphs with names such as "ReAct Agent".
-const graphName = z.string().regex(/^[^\p{C}/]{1,100}$/u, "a name is up to 100 printable characters, with no slash.");
+const graphName = z
+  .string()
+  .regex(/^[^\p{C}/]{1,100}$/u, "a name is up to 100 printable characters, with no slash.")
+  .refine(isFree, RESERVED);
 
 const schema = section({
   $schema: z.string().optional(),
@@ -105,6 +115,7 @@ const schema = section({
   threads,
   webhooks,
   budget: serverBudget,
+  company,
   checkpoints: section({
     store: store.optional(),
     cacheBytes: count.optional(),

@@ -4,6 +4,7 @@ import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
 import type { ClaudeOptions } from "./sections/claude.js";
 import type { CodexOptions } from "./sections/codex.js";
+import type { CompanyConfig } from "./sections/company.js";
 import type { CheckpointerConfig, GraphConfig } from "./sections/graphs.js";
 import type { HttpConfig } from "./sections/http.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
@@ -75,6 +76,8 @@ export interface TidemarkConfig {
   http?: HttpConfig;
   threads?: ThreadsConfig;
   webhooks?: WebhooksConfig;
+  /** Products, tasks, routines and the two built-in managers. Off by default. */
+  company?: CompanyConfig | boolean;
   checkpoints?: {
     /** A store or its URL. `--checkpoint-store` wins over it. */
     store?: string | CheckpointStore;

@@ -5,8 +5,11 @@ import { VERSION } from "../version.js";
 import { type AccessOptions, access } from "./access.js";
 import { approvalRoutes } from "./approval-routes.js";
 import { assistantRoutes } from "./assistant-routes.js";
+import { companyRoutes } from "./company-routes.js";
 import type { Environment, Services } from "./context.js";
+import { cronRoutes } from "./cron-routes.js";
 import { toFailure } from "./errors.js";
+import { operationsRoutes } from "./operations-routes.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
 import { crossOrigin, customRoutes, originTest, routePath } from "./settings.js";
@@ -50,7 +53,10 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   return api
     .use(access({ ...options, allowsOrigin: originTest(services.http) }))
     .route("/", customRoutes(services.http, services.app))
-    .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: false } }))
+    .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: true } }))
+    .route("/", cronRoutes(services))
+    .route("/company", companyRoutes(services))
+    .route("/operations", operationsRoutes(services))
     .route("/approvals", approvalRoutes(services))
     .route("/assistants", assistantRoutes(services))
     .route("/runs", statelessRoutes(services))

@@ -3,6 +3,7 @@ import type { Context, Hono } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
 import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
+import type { Company } from "../company/company.js";
 import type { HttpSettings } from "../config/sections/http.js";
 import type { Replays } from "../events/replays.js";
 import type { ThreadLog } from "../events/thread-log.js";
@@ -10,9 +11,11 @@ import type { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
 import type { Bundles } from "../executors/coding/bundles.js";
 import type { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Log } from "../lifecycle/log.js";
+import type { Operations } from "../operations/operations.js";
 import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
 import type { Cancellation } from "../runs/cancellation.js";
+import type { Crons } from "../runs/crons/crons.js";
 import type { Executor } from "../runs/executor.js";
 import type { Runs } from "../runs/runs.js";
 import type { StateAccess } from "../runs/state-access.js";
@@ -53,6 +56,10 @@ export interface Services {
   commands: CheckCommands;
   branching: Branching;
   maintenance: Maintenance;
+  crons: Crons;
+  operations: Operations;
+  /** Absent when it is off. */
+  company?: Company;
   /** Aborted when the server starts to shut down. */
   stopping: AbortSignal;
   log: Log;

@@ -38,7 +38,7 @@ function afterwards(c: Call, cleanUp: () => void): void {
   else over.addEventListener("abort", cleanUp);
 }
 
-function locate(c: Call): Locator {
+function inAddress(c: Call): Locator {
   const { thread = "", run = "", checkpoint } = c.req.param();
   if (checkpoint) return { threadId: thread, checkpointId: checkpoint };
   return { threadId: thread, runId: run, ...readQuery(c, z.object({ partial: flag })) };
@@ -62,10 +62,13 @@ function attachment(name: string, type: string): Record<string, string> {
   };
 }
 
-export function workspaceRoutes({ workspaces, bundles, commands, log }: Services): Hono<Environment> {
+export function workspaceRoutes(
+  { workspaces, bundles, commands, log }: Services,
+  locate: (c: Call) => Locator | Promise<Locator> = inAddress,
+): Hono<Environment> {
   /** The workspace stays open until the response is over. */
   async function open(c: Call): Promise<OpenWorkspace> {
-    const workspace = await workspaces.open(c.var.principal, locate(c));
+    const workspace = await workspaces.open(c.var.principal, await locate(c));
     afterwards(c, workspace.close);
     return workspace;
   }
@@ -103,7 +106,7 @@ export function workspaceRoutes({ workspaces, bundles, commands, log }: Services
   }
 
   return new Hono<Environment>()
-    .get("/", async (c) => c.json(await workspaces.describe(c.var.principal, locate(c))))
+    .get("/", async (c) => c.json(await workspaces.describe(c.var.principal, await locate(c))))
     .get("/tree", async (c) => {
       const path = pathParameter(c, "path") ?? "";
       const page = { ...readQuery(c, paging), after: pathParameter(c, "after") };

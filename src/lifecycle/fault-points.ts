@@ -11,6 +11,8 @@ export type FaultPoint =
   | "outcome.before-commit"
   | "outcome.in-commit"
   | "outcome.committed"
+  | "tick.in-commit"
+  | "tool.committed"
   | "collect.locked"
   | "collect.condemned"
   | "collect.deleted";

@@ -1,0 +1,84 @@
+import type { Assistants } from "../assistants/assistants.js";
+import { actorFor } from "../company/actor.js";
+import type { Company } from "../company/company.js";
+import { Declarations } from "../company/declarations.js";
+import { ExecutorLookup } from "../company/executors.js";
+import { ManagerExecutor } from "../company/managers/executor.js";
+import { createManagers } from "../company/managers/managers.js";
+import { Products } from "../company/products.js";
+import { Routines } from "../company/routines.js";
+import { settleTask, TaskWork } from "../company/task-work.js";
+import { Tasks } from "../company/tasks.js";
+import type { Settings } from "../config/schema.js";
+import type { Maintenance, Services } from "../http/context.js";
+import { readPayload } from "../http/cron-routes.js";
+import type { Log } from "../lifecycle/log.js";
+import { ClaudeClient } from "../models/claude-client.js";
+import { Operations } from "../operations/operations.js";
+import { LOCAL_USER } from "../principal.js";
+import type { Admission } from "../runs/admission.js";
+import type { Cancellation } from "../runs/cancellation.js";
+import { Crons } from "../runs/crons/crons.js";
+import { Launcher } from "../runs/crons/launcher.js";
+import { Scheduler } from "../runs/crons/scheduler.js";
+import type { Executor } from "../runs/executor.js";
+import type { Ledger } from "../runs/ledger.js";
+import type { Workspaces } from "../runs/workspaces.js";
+import { ThreadStates } from "../threads/states.js";
+import { modelAccessFor } from "./models.js";
+
+interface Parts {
+  ledger: Ledger;
+  /** The managers are added to it. */
+  executors: Map<string, Executor>;
+  assistants: Assistants;
+  admission: Admission;
+  cancellation: Cancellation;
+  workspaces: Workspaces;
+  maintenance: Maintenance;
+  env: NodeJS.ProcessEnv;
+  log: Log;
+}
+
+export interface StandingWork {
+  services: Pick<Services, "crons" | "operations" | "company">;
+  scheduler: Scheduler;
+  /** Applies the configuration's products and routines. Call it once the assistants are registered. */
+  declare(): Promise<void>;
+}
+
+/** Crons, the figures of `/operations`, and Company if it is on. */
+export function standingWork(settings: Settings, parts: Parts): StandingWork {
+  const { ledger, executors, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
+  const { db } = ledger;
+  const launcher = new Launcher(admission, readPayload);
+  const crons = new Crons(db, assistants, launcher);
+  const operations = new Operations(db);
+  const scheduler = new Scheduler({ db, crons, routines: settings.company.enabled, log });
+  const codingAgents = new Set(Object.keys(settings.agents));
+  // Also with Company off, since a task's run may outlast a restart that turns it off.
+  ledger.onEnd(async (tx, run, ending) => {
+    if (!executors.has(run.graph_id) || codingAgents.has(run.graph_id)) await settleTask(tx, run, ending);
+  });
+  if (!settings.company.enabled) return { services: { crons, operations }, scheduler, declare: async () => {} };
+
+  const lookup = new ExecutorLookup(assistants, codingAgents);
+  const products = new Products(db, lookup);
+  const company: Company = {
+    products,
+    tasks: new Tasks(db, cancellation),
+    work: new TaskWork(db, products, lookup, launcher),
+    routines: new Routines(db, crons, lookup),
+    actorFor: (principal) => actorFor(db, principal),
+  };
+  const { model, maxSteps, timeoutSeconds, budget } = settings.company;
+  const client = new ClaudeClient(model, env, log);
+  const reach = { db, operations, crons, launcher, cancellation, workspaces, collect: maintenance.collect };
+  for (const manager of createManagers(company, { ...reach, states: new ThreadStates(db) })) {
+    const access = modelAccessFor(manager.id, { budget }, settings, { db, log });
+    executors.set(manager.id, new ManagerExecutor(manager, { db, client, access, maxSteps, timeoutSeconds }));
+  }
+  const declarations = new Declarations(db, company.actorFor(LOCAL_USER), products, company.routines);
+  const declare = (): Promise<void> => declarations.apply(settings.company.products);
+  return { services: { crons, operations, company }, scheduler, declare };
+}

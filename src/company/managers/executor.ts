@@ -1,0 +1,68 @@
+import type { Retention } from "../../checkpoints/retention.js";
+import type { Queryable } from "../../db/database.js";
+import { TidemarkError } from "../../errors.js";
+import type { Message } from "../../executors/coding/conversation.js";
+import { parseInput } from "../../executors/coding/input.js";
+import type { ModelAccess } from "../../models/access.js";
+import type { ClaudeClient } from "../../models/claude-client.js";
+import { findUnattended } from "../../runs/crons/unattended.js";
+import type { Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
+import { type Manager, systemPrompt } from "./managers.js";
+import { Toolbox } from "./toolbox.js";
+import { ManagerTurn } from "./turn.js";
+
+const MAX_PROMPT_CHARACTERS = 100_000;
+
+export interface ManagerParts {
+  db: Queryable;
+  client: ClaudeClient;
+  access: ModelAccess;
+  maxSteps: number;
+  timeoutSeconds: number;
+}
+
+function readMessages(request: RunRequest): Message[] {
+  const refuse = (problem: string): TidemarkError => new TidemarkError("InvalidInput", "invalid", problem);
+  if (request.command) throw refuse("A manager takes no command. Send input.messages.");
+  const { messages, prompt, attachments, sessionState } = parseInput(request);
+  if (attachments.length > 0 || sessionState) throw refuse("A manager takes text, and no files or session_state.");
+  if (prompt.length > MAX_PROMPT_CHARACTERS) {
+    throw refuse(`input.messages: the text is over a manager's limit of ${MAX_PROMPT_CHARACTERS} characters.`);
+  }
+  return messages;
+}
+
+/** Runs a built-in manager on the server itself, with no sandbox: its tools are the server's own operations. */
+export class ManagerExecutor implements Executor {
+  readonly format = "manager";
+  readonly description: string;
+  readonly durability: Durability = "sync";
+  readonly timeoutSeconds: number;
+  readonly retention: Retention = { turns: null, steps: true };
+
+  constructor(
+    private readonly manager: Manager,
+    private readonly parts: ManagerParts,
+  ) {
+    this.description = manager.description;
+    this.timeoutSeconds = parts.timeoutSeconds;
+  }
+
+  validate(request: RunRequest): void {
+    readMessages(request);
+  }
+
+  async execute(attempt: Attempt): Promise<Completed> {
+    const { manager } = this;
+    const { db, client, access, maxSteps } = this.parts;
+    client.check();
+    const unattended = await findUnattended(db, attempt.runId);
+    const turn = new ManagerTurn({
+      ...{ attempt, client, maxSteps },
+      toolbox: new Toolbox(db, manager.id, manager.tools, attempt, unattended),
+      account: access.account(attempt),
+      system: systemPrompt(manager, unattended),
+    });
+    return turn.run(readMessages(attempt.request));
+  }
+}

@@ -1,0 +1,38 @@
+import { z } from "zod";
+import type { Queryable } from "../db/database.js";
+import type { Principal } from "../principal.js";
+import { type QueueHealth, queueHealth } from "./queue-health.js";
+import { type Cost, costOf, countOutcomes, type FailedRun, failedRuns, type Window } from "./run-outcomes.js";
+import { type StorageUse, storageUse } from "./storage-use.js";
+
+export const reportOptions = {
+  hours: z.coerce.number().int().min(1).max(2160).default(24).describe("How far back runs and cost are counted."),
+  limit: z.coerce.number().int().min(1).max(200).default(20).describe("How many failed runs to list."),
+};
+
+export interface OperationsReport {
+  hours: number;
+  queue: QueueHealth;
+  /** The runs that ended within `hours`, by status. */
+  runs: Record<string, number>;
+  failed_runs: FailedRun[];
+  storage: StorageUse;
+  cost: Cost;
+}
+
+/** How the server is doing, for people and for the OS Manager. It only reads. */
+export class Operations {
+  constructor(private readonly db: Queryable) {}
+
+  async report(principal: Principal, { limit, ...window }: Window & { limit: number }): Promise<OperationsReport> {
+    const { db } = this;
+    return {
+      hours: window.hours,
+      queue: await queueHealth(db, principal),
+      runs: await countOutcomes(db, principal, window),
+      failed_runs: await failedRuns(db, principal, window, limit),
+      storage: await storageUse(db, principal),
+      cost: await costOf(db, principal, window),
+    };
+  }
+}

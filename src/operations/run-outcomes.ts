@@ -1,0 +1,85 @@
+import type { Queryable } from "../db/database.js";
+import { fromBytes } from "../db/lossless.js";
+import type { RunError } from "../events/event.js";
+import type { Principal } from "../principal.js";
+import { PRODUCT_OF_RUN } from "../runs/crons/unattended.js";
+
+const MAX_MESSAGE_CHARACTERS = 500;
+
+export interface Window {
+  hours: number;
+  /** Leaves out the runs of every other product. */
+  productId?: string | null;
+}
+
+export interface FailedRun extends RunError {
+  thread_id: string;
+  run_id: string;
+  agent: string;
+  product_id: string | null;
+  status: "error" | "timeout";
+  ended_at: Date;
+}
+
+/** The sum of each figure that runs reported, such as `input_tokens`. */
+type Usage = Record<string, number>;
+
+export interface Cost {
+  usage: Usage;
+  by_agent: { agent: string; model: string | null; usage: Usage }[];
+}
+
+const ENDED = `owner = $1 AND ended_at > now() - make_interval(hours => $2)
+  AND ($3::text IS NULL OR coalesce(${PRODUCT_OF_RUN}, $3) = $3)`;
+
+function windowValues({ owner }: Principal, { hours, productId = null }: Window): unknown[] {
+  return [owner, hours, productId];
+}
+
+export async function countOutcomes(db: Queryable, principal: Principal, window: Window): Promise<Usage> {
+  const rows = await db.query<{ status: string; count: number }>(
+    `SELECT status, count(*) FROM tidemark.runs WHERE ${ENDED} GROUP BY 1`,
+    windowValues(principal, window),
+  );
+  const counts = Object.fromEntries(rows.map(({ status, count }) => [status, count]));
+  return { success: 0, error: 0, timeout: 0, interrupted: 0, ...counts };
+}
+
+/** Newest first. */
+export async function failedRuns(
+  db: Queryable,
+  principal: Principal,
+  window: Window,
+  limit: number,
+): Promise<FailedRun[]> {
+  const rows = await db.query<Omit<FailedRun, keyof RunError> & { error: Uint8Array }>(
+    `SELECT thread_id, run_id, graph_id AS agent, ${PRODUCT_OF_RUN} AS product_id, status, ended_at, error
+     FROM tidemark.runs WHERE ${ENDED} AND status IN ('error', 'timeout') ORDER BY ended_at DESC LIMIT $4`,
+    [...windowValues(principal, window), limit],
+  );
+  return rows.map((row) => {
+    const { error, message } = fromBytes<RunError>(row.error);
+    return { ...row, error, message: message.slice(0, MAX_MESSAGE_CHARACTERS) };
+  });
+}
+
+export async function costOf(db: Queryable, principal: Principal, window: Window): Promise<Cost> {
+  const rows = await db.query<{ agent: string; model: string | null; figure: string; amount: number }>(
+    `SELECT graph_id AS agent, reported ->> 'model' AS model, key AS figure, sum(value::numeric)::float8 AS amount
+     FROM (SELECT graph_id, convert_from(report, 'UTF8')::json AS reported FROM tidemark.runs
+           WHERE ${ENDED} AND report IS NOT NULL) ended, json_each_text(reported -> 'usage')
+     GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`,
+    windowValues(principal, window),
+  );
+  const cost: Cost = { usage: {}, by_agent: [] };
+  for (const { agent, model, figure, amount } of rows) {
+    let group = cost.by_agent.at(-1);
+    if (group?.agent !== agent || group.model !== model) {
+      group = { agent, model, usage: {} };
+      cost.by_agent.push(group);
+    }
+    group.usage[figure] = amount;
+    cost.usage[figure] = (cost.usage[figure] ?? 0) + amount;
+  }
+  return cost;
+}
