@@ -34,6 +34,7 @@ export interface DataOptions {
 }
 
 export interface Backend {
+  dataDir: string;
   db: Database;
   storage: Storage;
   binding: StoreBinding;
@@ -62,6 +63,11 @@ async function connect(options: DataOptions, dataDir: string, log: Log): Promise
   return openEmbedded(join(dataDir, "database"), log);
 }
 
+/** For any store but the default. A copy of the data folder takes that one along, and would share any other. */
+export function bindingOf(db: Database, store: CheckpointStore, dataDir: string): StoreBinding {
+  return new StoreBinding(db, store, db.embedded ? dataDir : "");
+}
+
 /** Opens the database, and builds the store without touching it. `folder` is locked, if one is needed. */
 export async function openBackend(
   options: DataOptions,
@@ -85,8 +91,7 @@ export async function openBackend(
   const store = cache ? new CachedCheckpointStore(plain, cache) : plain;
 
   const storage = { db, store, retryMs: retrySeconds * 1000 };
-  // A copy of the data folder takes the default store along, and would share any other.
-  const binding = new StoreBinding(db, store, db.embedded && chosen ? dataDir : "");
+  const binding = chosen ? bindingOf(db, store, dataDir) : new StoreBinding(db, store);
   const collector = new Collector({ storage, binding, log, sweepIntervalSeconds });
   const maintenance: Maintenance = {
     collect: (dryRun) => collector.sweep({ dryRun }),
@@ -95,7 +100,7 @@ export async function openBackend(
       warning: await binding.check().then(() => undefined, messageOf),
     }),
   };
-  return { db, storage, binding, collector, maintenance };
+  return { dataDir, db, storage, binding, collector, maintenance };
 }
 
 /** For commands that look after a server's data without being that server. It creates and migrates nothing. */

@@ -75,6 +75,26 @@ export class StoreBinding {
     await this.store.delete(markers.filter((marker) => marker !== key));
   }
 
+  async isBound(): Promise<boolean> {
+    return (await this.#identity()).storeLocation !== null;
+  }
+
+  /** Claims an empty store for a move, with a marker that no server accepts. A move that was cut off can claim it again. */
+  async reserve(): Promise<void> {
+    const { installation } = await this.#identity();
+    const key = `${MARKER_PREFIX}${installation}.moving`;
+    const markers = await this.#markers();
+    if (markers.length > 0 ? markers.some((marker) => !marker.includes(installation)) : await this.#holdsPacks()) {
+      throw new ConfigurationError(`The store at ${this.store.location} holds another database's checkpoints. Give an empty store, or a prefix of its own.`);
+    }
+    if (markers.length === 0) await this.#putMarker(key);
+  }
+
+  /** Takes this database's marker off the store, so that no server goes on writing there. */
+  async release(): Promise<void> {
+    await this.store.delete([await this.#markerKey(await this.#identity())]);
+  }
+
   async #holdsPacks(): Promise<boolean> {
     for await (const { key } of this.store.list(PACK_PREFIX)) if (isPackKey(key)) return true;
     return false;
@@ -102,9 +122,13 @@ export class StoreBinding {
   }
 
   async #mark(db: Queryable, key: string): Promise<void> {
+    await this.#putMarker(key);
+    await db.query("UPDATE tidemark.installation SET store_location = $1", [this.store.location]);
+  }
+
+  async #putMarker(key: string): Promise<void> {
     const body = toBytes({ format: 1, marker: key });
     await this.store.put(key, body, await sha256(body));
-    await db.query("UPDATE tidemark.installation SET store_location = $1", [this.store.location]);
   }
 
   #foreign({ installation }: Identity, markers: string[]): ConfigurationError {

@@ -8,6 +8,7 @@ import { doctorCommand } from "./doctor.js";
 import { evalCommand } from "./eval.js";
 import { gcCommand } from "./gc.js";
 import { initCommand } from "./init.js";
+import { moveCommand } from "./move.js";
 import { routinesCommand } from "./routines.js";
 import { runCommand } from "./run.js";
 import { serveCommand } from "./serve.js";
@@ -42,6 +43,7 @@ const commands = [
   gcCommand,
   verifyCommand,
   adoptCommand,
+  moveCommand,
 ];
 for (const add of commands) add(program);
 

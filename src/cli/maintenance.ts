@@ -12,7 +12,7 @@ export type MaintenanceFlags = DataFlags & { url?: string; json?: boolean };
 /** Opens the database and the store that `serve` would with these flags. */
 export async function withBackend<T>(
   { config: file, ...flags }: DataFlags,
-  work: (backend: Backend) => Promise<T>,
+  work: (backend: Backend, teardown: Teardown) => Promise<T>,
 ): Promise<T> {
   const [{ findConfig, loadConfig }, { parseConfig }, { openExisting }] = await Promise.all([
     import("../config/load.js"),
@@ -22,7 +22,7 @@ export async function withBackend<T>(
   const { checkpoints } = parseConfig(file || findConfig(".") ? (await loadConfig(file)).config : {});
   const teardown = new Teardown();
   try {
-    return await work(await openExisting(flags, checkpoints, SILENT, teardown));
+    return await work(await openExisting(flags, checkpoints, SILENT, teardown), teardown);
   } finally {
     await teardown.run();
   }
