@@ -25,24 +25,37 @@ async function openEmptyDatabase(url: string, teardown: Teardown): Promise<Datab
   const db = await PostgresDatabase.connect({ url, poolSize: 2, log: SILENT });
   teardown.add(() => db.close());
   await migrate(db);
-  if (await hasBeenUsed(db)) throw new ConfigurationError("A server has used the database at --to-database. Give an empty one.");
+  if (await hasBeenUsed(db))
+    throw new ConfigurationError("A server has used the database at --to-database. Give an empty one.");
   return db;
 }
 
 async function requireNoWork(db: Database): Promise<void> {
   // Only this process has the embedded database open, so whatever it shows as running is not.
-  if (db.embedded || (await db.query("SELECT 1 FROM tidemark.threads WHERE active_run IS NOT NULL LIMIT 1")).length === 0) return;
+  if (
+    db.embedded ||
+    (await db.query("SELECT 1 FROM tidemark.threads WHERE active_run IS NOT NULL LIMIT 1")).length === 0
+  )
+    return;
   throw new ConfigurationError("Runs are in progress. Stop every server with SIGTERM first, or pass --copy-only.");
 }
 
 /** Copies a server's data to another database, store or both, and binds the result. Nothing is deleted. */
-export async function moveData({ db, storage, binding, dataDir }: Backend, to: Destination, teardown: Teardown): Promise<Moved> {
+export async function moveData(
+  { db, storage, binding, dataDir }: Backend,
+  to: Destination,
+  teardown: Teardown,
+): Promise<Moved> {
   if (to.toDatabase && !db.embedded) {
-    throw new ConfigurationError("--to-database moves the embedded database. Move a PostgreSQL with pg_dump, and then run `tidemark adopt`.");
+    throw new ConfigurationError(
+      "--to-database moves the embedded database. Move a PostgreSQL with pg_dump, and then run `tidemark adopt`.",
+    );
   }
   const hasStore = await binding.isBound();
   if (hasStore && !to.toStore) {
-    throw new ConfigurationError("The checkpoints need a store that every replica can reach. Add --to-store, which may be the same URL.");
+    throw new ConfigurationError(
+      "The checkpoints need a store that every replica can reach. Add --to-store, which may be the same URL.",
+    );
   }
   if (!to.copyOnly) await requireNoWork(db);
   const target = to.toDatabase ? await openEmptyDatabase(to.toDatabase, teardown) : undefined;

@@ -85,7 +85,9 @@ export class StoreBinding {
     const key = `${MARKER_PREFIX}${installation}.moving`;
     const markers = await this.#markers();
     if (markers.length > 0 ? markers.some((marker) => !marker.includes(installation)) : await this.#holdsPacks()) {
-      throw new ConfigurationError(`The store at ${this.store.location} holds another database's checkpoints. Give an empty store, or a prefix of its own.`);
+      throw new ConfigurationError(
+        `The store at ${this.store.location} holds another database's checkpoints. Give an empty store, or a prefix of its own.`,
+      );
     }
     if (markers.length === 0) await this.#putMarker(key);
   }

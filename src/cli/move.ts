@@ -28,6 +28,8 @@ export function moveCommand(program: Command): void {
   withDataFlags(program.command("move").description("copy a stopped server's data to PostgreSQL, or to another store"))
     .option("--to-database <url>", "an empty PostgreSQL, to replace the embedded database")
     .option("--to-store <url>", "an empty store: file:///folder, postgres://... or s3://bucket/prefix")
-    .addOption(new Option("--copy-only", "only copy objects, which is safe beside running servers").conflicts("toDatabase"))
+    .addOption(
+      new Option("--copy-only", "only copy objects, which is safe beside running servers").conflicts("toDatabase"),
+    )
     .action(move);
 }

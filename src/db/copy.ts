@@ -32,7 +32,9 @@ async function tablesOf(db: Queryable): Promise<Table[]> {
 
 /** The places of a table's rows, in groups of bounded size. */
 async function* batchesOf(from: Queryable, { name }: Table): AsyncGenerator<string[]> {
-  await from.query(`DECLARE listing CURSOR FOR SELECT ctid::text AS place, octet_length(t::text) AS bytes FROM ${name} t`);
+  await from.query(
+    `DECLARE listing CURSOR FOR SELECT ctid::text AS place, octet_length(t::text) AS bytes FROM ${name} t`,
+  );
   for (;;) {
     const rows = await from.query<{ place: string; bytes: number }>(`FETCH ${ROWS_LISTED} FROM listing`);
     if (rows.length === 0) break;
@@ -53,7 +55,10 @@ async function copyTable(from: Queryable, to: Queryable, table: Table): Promise<
   let count = 0;
   for await (const places of batchesOf(from, table)) {
     // A row's text form holds every type exactly, which JSON does not.
-    const rows = await from.query<{ row: string }>(`SELECT t::text AS row FROM ${name} t WHERE ctid = ANY($1::text[]::tid[])`, [places]);
+    const rows = await from.query<{ row: string }>(
+      `SELECT t::text AS row FROM ${name} t WHERE ctid = ANY($1::text[]::tid[])`,
+      [places],
+    );
     await to.query(
       `INSERT INTO ${name} (${columns}) OVERRIDING SYSTEM VALUE SELECT ${columns} FROM unnest($1::text[]::${name}[])`,
       [rows.map(({ row }) => row)],

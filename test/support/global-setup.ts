@@ -2,6 +2,7 @@ import { ensurePrograms, pathWith, TEST_PROGRAMS } from "../../scripts/programs.
 import { cleanEnvironment } from "./environment.js";
 import { startMinio } from "./minio.js";
 import { startPostgres } from "./postgres.js";
+import { joinBuild } from "./quick-start.js";
 
 /** Starts the shared servers. Vitest's workers inherit the environment that this leaves in the process. */
 export default async function setup(): Promise<() => Promise<void>> {
@@ -13,7 +14,8 @@ export default async function setup(): Promise<() => Promise<void>> {
   for (const name of Object.keys(process.env)) delete process.env[name];
   Object.assign(process.env, environment);
 
-  const [postgres, minio] = await Promise.all([startPostgres(), startMinio()]);
+  const [postgres, minio, joined] = await Promise.all([startPostgres(), startMinio(), joinBuild()]);
+  process.env.TEST_JOINED_MAIN = joined;
   process.env.TEST_POSTGRES_URL = postgres.url;
   process.env.TEST_MINIO_ENDPOINT = minio.endpoint;
   // Their data is thrown away, so a clean shutdown would only cost time.

@@ -12,6 +12,7 @@ import { createDatabase } from "./postgres.js";
 import { until } from "./until.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const JOINED_MAIN = process.env.TEST_JOINED_MAIN ?? MAIN;
 export const GRAPHS = fileURLToPath(new URL("./graphs.ts", import.meta.url));
 const PRELOAD = new URL("./fault-preload.mjs", import.meta.url).href;
 
@@ -32,16 +33,21 @@ export interface Launch {
   cwd?: string;
   /** A command that runs the rest of the command line. */
   wrapper?: string[];
+  /** `MAIN`, when a configuration must share classes with the server. */
+  main?: string;
 }
 
 /** Starts the built command line. */
-export function launch({ args = [], env, cwd = temporaryFolder(), wrapper = [] }: Launch, faults = false) {
+export function launch(
+  { args = [], env, cwd = temporaryFolder(), wrapper = [], main = JOINED_MAIN }: Launch,
+  faults = false,
+) {
   const [command = "", ...rest] = [
     ...wrapper,
     process.execPath,
     ...SHORT_LIVED,
     ...(faults ? ["--import", PRELOAD] : []),
-    MAIN,
+    main,
     ...args,
   ];
   const child = spawn(command, rest, {
