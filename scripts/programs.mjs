@@ -41,7 +41,7 @@ const PROGRAMS = {
   },
   pgvector: { commands: ["postgres", "initdb"], alongside: "../share/extension/vector.control", conda: "pgvector" },
   postgres: {
-    commands: ["postgres", "initdb"],
+    commands: ["postgres", "initdb", "pg_dump", "pg_restore"],
     folders: debianPostgresFolders,
     apt: ["postgresql"],
     service: "postgresql",

@@ -7,7 +7,15 @@ import { build, type Plugin } from "esbuild";
 import { ROOT } from "../../scripts/commands.mjs";
 
 /** These find files beside themselves, or are loaded only on use. */
-const LEFT_APART = ["@electric-sql/*", "@foxglove/*", "@toondepauw/*", "jiti", "dockerode", "pg-native"];
+const LEFT_APART = [
+  "@electric-sql/*",
+  "@foxglove/*",
+  "@toondepauw/*",
+  "jiti",
+  "jsonc-parser",
+  "dockerode",
+  "pg-native",
+];
 
 const keepOwnPlace: Plugin = {
   name: "keep-own-place",
