@@ -47,7 +47,7 @@ export class MessageChunker {
     if (event === "message-finish") {
       const described = Object.keys(responseMetadata ?? {}).length > 0;
       if (!usage && !described) return undefined;
-      return { content: "", usage_metadata: usage, response_metadata: responseMetadata };
+      return { content: "", usage_metadata: usage, response_metadata: responseMetadata ?? {} };
     }
     const piece = delta?.fields ?? delta ?? content ?? {};
     if (CALLS.has(piece.type ?? "")) return this.#call(index, piece, piece.type === "tool-call-delta");

@@ -102,14 +102,19 @@ export class Replays {
   }
 
   /** Stores a run for a command. `before` is the last `seq` that is none of its doing. */
-  command<Run extends { run_id: string }>(store: (tx: Transaction) => Promise<Run>): Promise<[Run, before: number]> {
+  command<Run extends { run_id: string }>(
+    store: (tx: Transaction) => Promise<Run>,
+    awaited: boolean,
+  ): Promise<[Run, before: number]> {
     return this.db.transaction(async (tx) => {
       const run = await store(tx);
       const rows = await tx.query<{ before: number }>(
-        `WITH noted AS (INSERT INTO tidemark.awaited_runs (run_id, commanded) VALUES ($1, true) ON CONFLICT DO NOTHING)
+        `WITH noted AS (
+           INSERT INTO tidemark.awaited_runs (run_id, commanded) SELECT $1::uuid, true WHERE $2 ON CONFLICT DO NOTHING
+         )
          SELECT coalesce(first_seq - 1, threads.last_seq) AS before
          FROM tidemark.runs JOIN tidemark.threads USING (thread_id) WHERE run_id = $1`,
-        [run.run_id],
+        [run.run_id, awaited],
       );
       return [run, only(rows).before];
     });

@@ -18,7 +18,7 @@ export interface Cursor {
   frames: number;
 }
 
-export const START: Cursor = { seq: 0, frames: 0 };
+const START: Cursor = { seq: 0, frames: 0 };
 
 export function formatCursor({ seq, frames }: Cursor): string {
   return frames > 0 ? `${seq}.${String(frames).padStart(4, "0")}` : String(seq);
@@ -34,7 +34,7 @@ export function readCursor(lastEventId: string, last: number, of: "run" | "threa
 }
 
 /** With no id the stream has only what happens from now on, which always includes how the run ended. */
-export function parseCursor(lastEventId: string | undefined, run: Run): Cursor {
+function parseCursor(lastEventId: string | undefined, run: Run): Cursor {
   const last = run.last_seq ?? 0;
   return lastEventId ? readCursor(lastEventId, last, "run") : { seq: isFinished(run) ? last - 1 : last, frames: 0 };
 }
@@ -59,7 +59,7 @@ export function formatGap(runId: string, through: number, cursor: Cursor): strin
 }
 
 /** A run's server-sent events after `cursor`, until it ends. */
-export async function* runStream(
+async function* runStream(
   runs: Runs,
   run: Run,
   modes: StreamModes,

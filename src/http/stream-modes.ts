@@ -100,8 +100,8 @@ export class StreamModes {
     if (event.only === "thread") return [];
     // A node's own model and tool calls are logged beneath it, and belong to the graph that it is in.
     const path = node && (channel === "messages" || channel === "tools") ? namespace.slice(0, -1) : namespace;
-    if (path.length > 0 && !this.subgraphs && channel !== "lifecycle") return [];
-    const frames = [...this.#plain(event), ...(this.#messages?.frames(event) ?? [])];
+    const hidden = path.length > 0 && !this.subgraphs && channel !== "lifecycle";
+    const frames = [...(hidden ? [] : this.#plain(event)), ...(this.#messages?.frames(event, hidden) ?? [])];
     if (this.namespaces.length > 0 && !this.namespaces.some((wanted) => inNamespace(wanted, path, channel))) return [];
     return frames.map(({ event: name, data }) => {
       // Clients know the cumulative mode's events by their whole names.

@@ -6,7 +6,6 @@ import type { Run } from "../runs/rows.js";
 import type { Thread } from "../threads/threads.js";
 import type { Services } from "./context.js";
 import { type Cursor, format, formatFrames, formatGap } from "./run-stream.js";
-import { stateToWire } from "./state-routes.js";
 import { type Frame, STREAM_MODES, StreamModes } from "./stream-modes.js";
 
 export const THREAD_MODES = ["run_modes", "lifecycle", "state_update"] as const;
@@ -69,8 +68,8 @@ class Follower {
   async #state(checkpointId: string): Promise<Frame[]> {
     const { thread } = this.following;
     this.#headId = checkpointId;
-    const state = await this.services.states.at(thread, checkpointId).catch(unlessGone);
-    return state ? [{ event: "state_update", data: stateToWire(thread.thread_id, state) }] : [];
+    const state = await this.services.stateAccess.get(thread, { checkpoint_id: checkpointId }).catch(unlessGone);
+    return state ? [{ event: "state_update", data: state }] : [];
   }
 
   async #modesOf(runId: string): Promise<StreamModes | undefined> {

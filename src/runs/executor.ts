@@ -33,6 +33,8 @@ export interface RunRequest {
   webhook?: string;
   stream_mode: string[];
   stream_subgraphs: boolean;
+  /** Set for a run that the thread protocol started, whose models reply in content blocks. */
+  content_blocks?: boolean;
 }
 
 /** What a run used. It adds up over the run's attempts. */

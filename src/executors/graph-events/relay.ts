@@ -4,7 +4,7 @@ import { isJsonObject, type JsonObject } from "../../json.js";
 import type { Attempt } from "../../runs/executor.js";
 import type { Graph } from "../graph/load.js";
 import { toPlain } from "../graph/plain.js";
-import { ASIDE, type Marked, METADATA, ORIGINAL, streamGraph } from "./source.js";
+import { ASIDE, type Marked, METADATA, ORIGINAL, streamGraph, usesContentBlocks } from "./source.js";
 import { SubgraphTracker } from "./subgraphs.js";
 
 /** Turns the events of one run of a graph into the log's. */
@@ -52,8 +52,10 @@ class Relay {
     const tool_name = data.tool_name ?? this.#toolNames.get(data.tool_call_id);
     this.#toolNames.set(data.tool_call_id, tool_name);
     const result = isJsonObject(data.output) && data.output.type === "tool" ? data.output : undefined;
+    // Only under version 3 does the namespace end with the node that made the call.
+    const node = usesContentBlocks(this.attempt.request) ? namespace.at(-1)?.split(":")[0] : undefined;
     return {
-      ...{ channel: "tools", namespace, node: namespace.at(-1)?.split(":")[0] },
+      ...{ channel: "tools", namespace, node: node },
       data: { ...data, tool_name, ...(result && { output: result.content }) },
     };
   }
@@ -78,7 +80,7 @@ function plainMetadata(metadata: JsonObject | undefined): JsonObject | undefined
 /** Runs a graph to its end and logs all that it streams. Throws what the graph throws. */
 export async function relayGraph(attempt: Attempt, graph: Graph, input: unknown, config: object): Promise<void> {
   const relay = new Relay(attempt);
-  for await (const event of await streamGraph(graph, input, config, attempt.request.stream_mode)) {
+  for await (const event of await streamGraph(graph, input, config, attempt.request)) {
     for (const logged of relay.translate(event)) await attempt.emit(logged);
   }
 }

@@ -1,9 +1,12 @@
 // The commands that make a run.
 import { z } from "zod";
+import type { Transaction } from "../../db/database.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
+import type { Run } from "../../runs/rows.js";
 import type { Thread } from "../../threads/threads.js";
 import { check, id, jsonObject } from "../requests.js";
-import { runOptions, toSubmission } from "../run-options.js";
+import { runOptions } from "../run-options.js";
+import { submissionOf } from "../submission.js";
 import { type Caller, currentRun, findThread, getThread, type Handler } from "./caller.js";
 import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";
@@ -24,10 +27,21 @@ const injection = z.object({
   message: z.looseObject({ role: z.enum(["user", "system"]), content: z.string() }),
 });
 
-async function submit({ call, services, thread }: Caller, params: JsonObject): Promise<Outcome> {
+async function prepare(
+  { call, services, thread }: Caller,
+  params: JsonObject,
+): Promise<(tx: Transaction) => Promise<Run>> {
   const options = check(runOptions, { stream_mode: MODES, stream_subgraphs: true, ...params }, "params");
-  const store = await services.admission.prepare(call.var.principal, toSubmission(options, thread.threadId));
-  const [{ run_id }, before] = await services.replays.command(store);
+  const { request, ...submission } = await submissionOf(call, services, options, thread.threadId);
+  return services.admission.prepare(call.var.principal, {
+    ...submission,
+    request: { ...request, content_blocks: true },
+  });
+}
+
+/** `awaited` says that the caller will read this run's output from a subscription. */
+async function submit(caller: Caller, params: JsonObject, awaited = true): Promise<Outcome> {
+  const [{ run_id }, before] = await caller.services.replays.command(await prepare(caller, params), awaited);
   return { result: { run_id }, before };
 }
 
@@ -100,11 +114,7 @@ export const inject: Handler = async (caller, params) => {
   const { namespace: path, message } = check(injection, params, "params");
   if (path.length > 0) throw new CommandError("not_supported", "Only the root namespace, [], takes a message.");
   const assistant_id = await assistantOf(caller, await getThread(caller));
-  const { call, services, thread } = caller;
-  const options = check(runOptions, { assistant_id, input: { messages: [message] } }, "params");
-  const { last: before } = await services.threadLog.bounds(thread);
-  const { run_id } = await services.admission.submit(call.var.principal, toSubmission(options, thread.threadId));
-  return { result: { run_id }, before };
+  return submit(caller, { assistant_id, input: { messages: [message] } }, false);
 };
 
 export const fork: Handler = async (caller, params) => {

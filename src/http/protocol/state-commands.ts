@@ -20,20 +20,26 @@ async function reading({ services, thread }: Caller, read: () => Promise<object>
 export const getState: Handler = (caller, params) =>
   reading(caller, async () => {
     const { namespace: path, keys } = check(stateQuery, params, "params");
-    if (path.length > 0) throw new CommandError("no_such_namespace", "No.");
-    const { values, checkpoint } = await caller.services.states.head(await getThread(caller));
+    const ns = path.join("|");
+    const { values, checkpoint } = await caller.services.stateAccess.get(await getThread(caller), {
+      checkpoint_ns: ns,
+    });
+    const id = checkpoint?.checkpoint_id;
+    if (ns && !id) throw new CommandError("no_such_namespace", `The thread has no state in ${ns.slice(0, 200)}.`);
     const chosen = keys && isJsonObject(values) && Object.entries(values).filter(([key]) => keys.includes(key));
-    return {
-      values: chosen ? Object.fromEntries(chosen) : values,
-      checkpoint: checkpoint && { id: checkpoint.checkpointId, ns: "" },
-    };
+    return { values: chosen ? Object.fromEntries(chosen) : values, checkpoint: id ? { id, ns } : undefined };
   });
 
 export const listCheckpoints: Handler = (caller, params) =>
   reading(caller, async () => {
-    const query = check(historyQuery, params, "params");
-    const found = await caller.services.states.checkpoints(await getThread(caller), query);
-    return { checkpoints: found.map((row) => ({ id: row.checkpointId, timestamp: row.createdAt, step: 0 })) };
+    const { namespace: path, ...query } = check(historyQuery, params, "params");
+    const thread = await getThread(caller);
+    const states = await caller.services.stateAccess.history(thread, { ...query, checkpoint_ns: path.join("|") });
+    // A coding agent's checkpoints have no step numbers.
+    const checkpoints = states.map(({ checkpoint, created_at, metadata }) => {
+      return { id: checkpoint?.checkpoint_id, timestamp: created_at, step: metadata.step ?? 0, metadata };
+    });
+    return { checkpoints };
   });
 
 export const getTree: Handler = (caller, params) =>

@@ -1,10 +1,10 @@
 import { isRunLifecycle } from "../../events/event.js";
 import type { Replay } from "../../events/replays.js";
-import type { ThreadEntry, ThreadRef } from "../../events/thread-log.js";
+import type { ThreadRef } from "../../events/thread-log.js";
 import type { Services } from "../context.js";
-import { type ProtocolEvent, standIn, toProtocol } from "./events.js";
+import type { ProtocolEvent } from "./events.js";
 import { type Filter, loggedChannels, matches, watchesOnly } from "./filter.js";
-import { withdrawals } from "./withdrawal.js";
+import { Translator } from "./translator.js";
 
 export interface Subscription {
   filter: Filter;
@@ -28,46 +28,6 @@ export async function subscribe(
   return { filter, place: atOnce ? { ...place, unlessFollowed: undefined } : place };
 }
 
-type RunEntry = Extract<ThreadEntry, { run: unknown }>;
-
-/** Turns the entries of one pass over the log into events. */
-class Translator {
-  /** The run that is in progress, as far as this reader has seen. */
-  #open: string | undefined;
-  #takenOver = false;
-
-  constructor(
-    private readonly services: Services,
-    private readonly threadId: string,
-  ) {}
-
-  async events(entry: RunEntry): Promise<ProtocolEvent[]> {
-    const { run } = entry;
-    if (entry.type === "erased") {
-      this.#open = undefined;
-      return [standIn(run, "erased", new Date(), { event: "interrupted", status: "interrupted" })];
-    }
-    if (entry.type === "gap") {
-      this.#open = run.runId;
-      return [standIn(run, `gap:${entry.through}`, entry.at, { event: "running", evicted_through: entry.through })];
-    }
-    const { event } = entry;
-    const wire = toProtocol(event, run);
-    if (!wire) return [];
-    if (isRunLifecycle(event)) {
-      // A queued run was cancelled. Clients would take that for the end of the one in progress.
-      if (event.attempt === 0 && this.#open) return [];
-      this.#open = event.data.status ? undefined : run.runId;
-      this.#takenOver = !event.data.status && event.attempt > 1;
-      return [wire];
-    }
-    this.#open = run.runId;
-    if (!this.#takenOver || event.channel !== "values") return [wire];
-    this.#takenOver = false;
-    return [...(await withdrawals(this.services.threadLog, this.threadId, event)), wire];
-  }
-}
-
 /**
  * Yields the events that any of one connection's subscriptions is due, each once and in the log's order, until the
  * signal aborts. Whatever it yields counts as sent.
@@ -85,9 +45,9 @@ export async function* subscribedEvents(
 
   const after = Math.min(...starts.map((start) => start.after));
   const channels = subscriptions.flatMap(({ filter }) => loggedChannels(filter));
-  // A takeover shows by its values.
-  if (channels.includes("messages")) channels.push("values");
-  const translator = new Translator(services, thread.threadId);
+  // The translator needs the state to make sense of these.
+  if (channels.includes("messages") || channels.includes("tools")) channels.push("values");
+  const translator = new Translator(threadLog, thread.threadId);
   let watched: string | undefined;
   for await (const entry of threadLog.follow(thread, { after, channels, signal })) {
     if (entry.type === "current") continue;
