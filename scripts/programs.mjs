@@ -24,7 +24,7 @@ import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
  * @property {() => string[]} [folders] Where packages put it outside PATH.
  * @property {string[]} [apt] Debian and Ubuntu packages.
  * @property {string} [service] The system service that those packages enable.
- * @property {string} [conda] The conda-forge package.
+ * @property {string} [conda] The conda-forge packages, with spaces between.
  */
 
 /** @satisfies {Record<string, Program>} */
@@ -39,7 +39,11 @@ const PROGRAMS = {
     apt: ["pgbouncer"],
     service: "pgbouncer",
   },
-  pgvector: { commands: ["postgres", "initdb"], alongside: "../share/extension/vector.control", conda: "pgvector" },
+  pgvector: {
+    commands: ["postgres", "initdb"],
+    alongside: "../share/extension/vector.control",
+    conda: "postgresql pgvector",
+  },
   postgres: {
     commands: ["postgres", "initdb", "pg_dump", "pg_restore"],
     folders: debianPostgresFolders,
@@ -186,7 +190,7 @@ function condaPrefix(name) {
 /** @param {ProgramName} name */
 function condaArguments(name) {
   const channel = ["--override-channels", "-c", "conda-forge"];
-  return ["create", "-q", "-y", "-p", condaPrefix(name), ...channel, programOf(name).conda ?? name];
+  return ["create", "-q", "-y", "-p", condaPrefix(name), ...channel, ...(programOf(name).conda ?? name).split(" ")];
 }
 
 /** @param {ProgramName[]} names */

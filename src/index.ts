@@ -9,6 +9,8 @@ export type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./
 export { Workspace, type WorkspaceOptions } from "./checkpoints/workspace.js";
 export type { CompanyConfig, ProductConfig, RoutineConfig } from "./config/sections/company.js";
 export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./config/sections/harness.js";
+export type { EmbedFunction, StoreConfig } from "./config/sections/memory.js";
+export type { BudgetConfig, GatewayConfig } from "./config/sections/models.js";
 export type { NetworkConfig, RouteConfig } from "./config/sections/network.js";
 export type { ResourceLimits, SandboxConfig } from "./config/sections/sandbox.js";
 export {
@@ -43,7 +45,7 @@ export type { CaseResult, CheckResult, EvalReport, TrialResult } from "./evals/r
 export type { EvalProgress } from "./evals/runner.js";
 export type { ApprovalRecord } from "./executors/coding/approvals/inbox.js";
 export type { ActionRequest, ApprovalRequest, Decision } from "./executors/coding/approvals/request.js";
-export { type ClaudeModel, claude } from "./models/claude.js";
+export { type ClaudeModel, type ClaudeProvider, claude } from "./models/claude.js";
 export type { OpenAIModel } from "./models/openai.js";
 export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";

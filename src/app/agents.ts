@@ -5,10 +5,12 @@ import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";
 import type { Log } from "../lifecycle/log.js";
+import type { Memory } from "../memory/memory.js";
 import { DEFAULT_ACCESS } from "../models/access.js";
 import { git } from "../repository/git.js";
 import type { Executor } from "../runs/executor.js";
 import { createGraphExecutor, type GraphOptions } from "./graphs.js";
+import { memoryToolsFor } from "./memory.js";
 import { modelAccessFor } from "./models.js";
 import type { Sandboxes } from "./sandboxes.js";
 
@@ -25,8 +27,8 @@ export async function checkAgent({ repository }: AgentSettings, harness: Harness
 
 /** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
 export async function createExecutors(
-  { agents, graphs, budget }: Settings,
-  { sandboxes, ...parts }: CodingParts & { sandboxes: Sandboxes },
+  { agents, graphs, budget, store }: Settings,
+  { sandboxes, memory, ...parts }: CodingParts & { sandboxes: Sandboxes; memory: Memory },
   { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
   forGraphs: Pick<GraphOptions, "external" | "store">,
 ): Promise<Map<string, Executor>> {
@@ -34,7 +36,8 @@ export async function createExecutors(
   for (const [name, agent] of Object.entries(agents)) {
     const harness = harnessFor(agent, env, modelAccessFor(name, agent, { budget }, { db: parts.storage.db, log }));
     if (works) await checkAgent(agent, harness);
-    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), parts));
+    const hostTools = works ? await memoryToolsFor(agent, store, { memory, log }) : undefined;
+    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), { ...parts, hostTools }));
   }
   for (const [name, source] of Object.entries(graphs)) {
     executors.set(name, await createGraphExecutor(name, source, { ...forGraphs, db: parts.storage.db, directory }));

@@ -19,6 +19,7 @@ import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
 import { Teardown } from "../lifecycle/teardown.js";
+import { graphStores } from "../memory/graph-store.js";
 import { Mirrors } from "../repository/mirrors.js";
 import { Admission } from "../runs/admission.js";
 import { Cancellation } from "../runs/cancellation.js";
@@ -35,6 +36,7 @@ import { createExecutors } from "./agents.js";
 import { startApprovals } from "./approvals.js";
 import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
 import { openExternalCheckpointer } from "./graphs.js";
+import { openMemory } from "./memory.js";
 import { startResources } from "./resources.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 import { standingWork } from "./standing-work.js";
@@ -136,11 +138,12 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
   const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
   const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
+  const memory = await openMemory(settings.store, { db, log, env, directory, teardown });
   const executors = await createExecutors(
     settings,
-    { storage, sandboxes, copies, repository },
+    { storage, sandboxes, copies, repository, memory },
     { env, directory, works, log },
-    { external },
+    { external, store: Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined },
   );
   let keepCopies = true;
   teardown.add(() => copies.stop());
@@ -197,7 +200,7 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   const resources = await startResources(settings, parts, teardown);
   const api = createApi(
     {
-      ...{ assistants, threads, cancellation, maintenance, log, stopping: stopping.signal },
+      ...{ assistants, threads, cancellation, maintenance, memory, log, stopping: stopping.signal },
       approvals: startApprovals(settings, { ledger, admission, log, teardown }),
       stateAccess: new StateAccess(ledger),
       ...{ states, admission, branching, ...resources },

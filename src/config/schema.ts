@@ -9,6 +9,7 @@ import { codexOptions } from "./sections/codex.js";
 import { company } from "./sections/company.js";
 import { checkpointerSetting, graphSetting } from "./sections/graphs.js";
 import { http } from "./sections/http.js";
+import { agentMemory, memoryStore } from "./sections/memory.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { sandbox } from "./sections/sandbox.js";
 import { threads } from "./sections/threads.js";
@@ -76,11 +77,12 @@ const claudeAgent = section({
   type: z.literal("claude"),
   model: claudeModel.prefault({}),
   ...modelAccess,
+  memory: agentMemory,
   ...claudeOptions,
   ...common,
 });
 
-const codexAgent = section({ type: z.literal("codex"), ...codexOptions, ...common });
+const codexAgent = section({ type: z.literal("codex"), ...codexOptions, memory: agentMemory, ...common });
 
 const commandAgent = section({
   type: z.literal("command"),
@@ -116,6 +118,7 @@ const schema = section({
   webhooks,
   budget: serverBudget,
   company,
+  store: memoryStore,
   checkpoints: section({
     store: store.optional(),
     cacheBytes: count.optional(),

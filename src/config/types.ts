@@ -7,6 +7,7 @@ import type { CodexOptions } from "./sections/codex.js";
 import type { CompanyConfig } from "./sections/company.js";
 import type { CheckpointerConfig, GraphConfig } from "./sections/graphs.js";
 import type { HttpConfig } from "./sections/http.js";
+import type { AgentMemoryConfig, StoreConfig, StoreLike } from "./sections/memory.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 import type { SandboxConfig } from "./sections/sandbox.js";
 import type { ThreadsConfig } from "./sections/threads.js";
@@ -46,13 +47,13 @@ export interface AgentOptions {
   timeoutSeconds?: number;
 }
 
-export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions, ModelAccessConfig {
+export interface ClaudeAgentConfig extends AgentOptions, ClaudeOptions, ModelAccessConfig, AgentMemoryConfig {
   type: "claude";
   model?: ClaudeModel;
   sandbox?: SandboxConfig;
 }
 
-export interface CodexAgentConfig extends AgentOptions, CodexOptions {
+export interface CodexAgentConfig extends AgentOptions, CodexOptions, AgentMemoryConfig {
   type: "codex";
   sandbox?: SandboxConfig;
 }
@@ -78,6 +79,8 @@ export interface TidemarkConfig {
   webhooks?: WebhooksConfig;
   /** Products, tasks, routines and the two built-in managers. Off by default. */
   company?: CompanyConfig | boolean;
+  /** Long-term memory: the built-in store's settings, or a `BaseStore` in its place. */
+  store?: StoreConfig | StoreLike;
   checkpoints?: {
     /** A store or its URL. `--checkpoint-store` wins over it. */
     store?: string | CheckpointStore;

@@ -3,6 +3,7 @@ import { open, readdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { PGlite, type Transaction as PGliteTransaction } from "@electric-sql/pglite";
 import { NodeFS } from "@electric-sql/pglite/nodefs";
+import { vector } from "@electric-sql/pglite-pgvector";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
 import { type Database, type Queryable, withCallbacks } from "./database.js";
@@ -66,7 +67,7 @@ export async function openEmbedded(directory: string, log: Log): Promise<Databas
   if (!existsSync(directory)) await create(directory);
   const startParams = PGlite.defaultStartParams.filter((parameter) => parameter !== "-F");
   startParams.push("-c", "fsync=on", "-c", "wal_sync_method=fsync");
-  const pglite = await PGlite.create({ fs: new SyncingFS(directory), startParams });
+  const pglite = await PGlite.create({ fs: new SyncingFS(directory), startParams, extensions: { vector } });
 
   // PGlite has no background processes. Without this its log and its dead rows would grow for ever.
   let passes = 0;

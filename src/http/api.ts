@@ -16,6 +16,7 @@ import { crossOrigin, customRoutes, originTest, routePath } from "./settings.js"
 import { slowJson } from "./slow-json.js";
 import { stateRoutes } from "./state-routes.js";
 import { statelessRoutes } from "./stateless-routes.js";
+import { storeRoutes } from "./store-routes.js";
 import { streamRoutes } from "./stream-routes.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
@@ -66,5 +67,6 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     .route("/threads/:thread/runs", runRoutes(services))
     .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
     .route("/threads/:thread/checkpoints/:checkpoint/workspace", workspaceRoutes(services))
+    .route("/store", storeRoutes(services))
     .route("/storage", storageRoutes(services));
 }

@@ -11,6 +11,7 @@ import type { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
 import type { Bundles } from "../executors/coding/bundles.js";
 import type { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Log } from "../lifecycle/log.js";
+import type { Memory } from "../memory/memory.js";
 import type { Operations } from "../operations/operations.js";
 import type { Principal } from "../principal.js";
 import type { Admission } from "../runs/admission.js";
@@ -55,6 +56,7 @@ export interface Services {
   bundles: Bundles;
   commands: CheckCommands;
   branching: Branching;
+  memory: Memory;
   maintenance: Maintenance;
   crons: Crons;
   operations: Operations;

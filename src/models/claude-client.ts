@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Anthropic, APIError } from "@anthropic-ai/sdk";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
@@ -13,6 +14,7 @@ import type { TokenCounts } from "./token-meter.js";
 
 const DEFAULT_MAX_TOKENS = 16_000;
 const TIMEOUT_MS = 10 * 60_000;
+const PASSING_ERRORS = ["overloaded_error", "rate_limit_error", "api_error"];
 
 /** A Messages request without what the model setting supplies. Newer models refuse a forced `tool_choice`. */
 export type ClaudeRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "model" | "max_tokens" | "stream"> & {
@@ -40,13 +42,17 @@ export interface ClaudeReply {
   model: string;
 }
 
-function toReply(message: Anthropic.Message, model: string): ClaudeReply {
-  const usage = {
-    input_tokens: message.usage?.input_tokens ?? 0,
-    output_tokens: message.usage?.output_tokens ?? 0,
-    cache_read_input_tokens: message.usage?.cache_read_input_tokens ?? 0,
-    cache_creation_input_tokens: message.usage?.cache_creation_input_tokens ?? 0,
+function usageOf({ usage }: Anthropic.Message): TokenCounts {
+  return {
+    input_tokens: usage?.input_tokens ?? 0,
+    output_tokens: usage?.output_tokens ?? 0,
+    cache_read_input_tokens: usage?.cache_read_input_tokens ?? 0,
+    cache_creation_input_tokens: usage?.cache_creation_input_tokens ?? 0,
   };
+}
+
+function toReply(message: Anthropic.Message, model: string): ClaudeReply {
+  const usage = usageOf(message);
   const calls = message.content.filter((block) => block.type === "tool_use");
   return {
     ...{ message, usage, model },
@@ -95,22 +101,41 @@ export class ClaudeClient {
     try {
       const reply = toReply(await withSampling(body, this.log, (sent) => this.#send(sdk, sent, options)), model);
       account?.add(reply.usage);
-      await account?.settle();
       return reply;
     } catch (error) {
       signal?.throwIfAborted();
       throw toModelError(error, endpoint);
+    } finally {
+      await account?.settle();
     }
   }
 
-  async #send(sdk: ClaudeSdk, sent: JsonObject, { signal, onEvent }: CallOptions): Promise<Anthropic.Message> {
+  async #send(sdk: ClaudeSdk, sent: JsonObject, { signal, onEvent, account }: CallOptions): Promise<Anthropic.Message> {
     const body = sent as unknown as Anthropic.MessageCreateParamsNonStreaming;
     const { provider = "anthropic", maxRetries = DEFAULT_RETRIES } = this.setting;
     const options = { signal, maxRetries, timeout: TIMEOUT_MS, headers: versionHeader(provider, sent) };
     if (!onEvent) return sdk.messages.create(body, options);
-    return sdk.messages
-      .stream(body, options)
-      .on("streamEvent", (event) => onEvent(event))
-      .finalMessage();
+    // The SDK tries again only before a stream begins. An overload can also come right after its opening event.
+    for (let retries = 0; ; retries++) {
+      let opening: Anthropic.RawMessageStartEvent | undefined;
+      let begun = false;
+      const stream = sdk.messages.stream(body, options).on("streamEvent", (event) => {
+        if (event.type === "message_start") {
+          opening = structuredClone(event);
+          return;
+        }
+        if (opening && !begun) onEvent(opening);
+        begun = true;
+        onEvent(event);
+      });
+      try {
+        return await stream.finalMessage();
+      } catch (error) {
+        if (opening) account?.add(usageOf(opening.message));
+        const { status, type } = error as APIError;
+        if (begun || status || retries >= maxRetries || !PASSING_ERRORS.includes(type ?? "")) throw error;
+      }
+      await sleep(Math.min(500 * 2 ** retries, 8000), undefined, { signal });
+    }
   }
 }

@@ -1,5 +1,5 @@
 import type { IncomingMessage } from "node:http";
-import { isJsonObject } from "../json.js";
+import { deeperThan, isJsonObject } from "../json.js";
 import type { GatewayRules } from "./access.js";
 import type { ModelRequest, Upstream } from "./upstream.js";
 
@@ -29,11 +29,6 @@ export function checkHead({ method, url = "", headers }: IncomingMessage, upstre
   const bytes = Number(headers["content-length"]);
   if (bytes > MAX_REQUEST_BYTES) throw new GatewayRefusal(413, "The request is over the gateway's limit of 32 MiB.");
   return bytes;
-}
-
-function deeperThan(value: unknown, depth: number): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth === 0 || Object.values(value).some((inner) => deeperThan(inner, depth - 1));
 }
 
 export function parseRequest({ url = "", headers }: IncomingMessage, text: string, upstream: Upstream): ModelRequest {

@@ -52,7 +52,7 @@ export const toolNames = z
   .max(1000);
 
 /** Picks the schema by the value, so that an error speaks of the form that was meant and not of every form. */
-function either<T>(pick: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
+export function either<T>(pick: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
   return z.unknown().transform((value, context) => {
     const result = pick(value).safeParse(value);
     for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });

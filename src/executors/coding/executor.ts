@@ -8,6 +8,7 @@ import type { Transaction } from "../../db/database.js";
 import { CheckpointDamaged } from "../../errors.js";
 import type { FolderSettings, PerFolder } from "../../guest/protocol.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
+import type { Principal } from "../../principal.js";
 import { checkPin, parseOverride } from "../../repository/pin.js";
 import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
 import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
@@ -31,7 +32,11 @@ const CREDENTIAL_FILES = ["**/.claude/.credentials.json", "**/.codex/auth.json"]
 const GIT_CONTENTS = "!**/.git/**";
 const PROGRESS_MS = 500;
 
+/** Opens MCP servers on a sandbox's loopback, and returns their URLs by name. */
+export type HostTools = (principal: Principal, sandbox: Sandbox) => Promise<Record<string, string>>;
+
 export interface CodingParts {
+  hostTools?: HostTools;
   storage: Storage;
   copies: WorkingCopies;
   repository: RepositoryParts;
@@ -99,7 +104,8 @@ export class CodingExecutor implements Executor {
         announce(attempt, { type: "network_denied", ...denial }).catch(() => {});
       });
       await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
-      const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools: {}, maxOutputBytes };
+      const hostTools = (await this.parts.hostTools?.({ owner }, sandbox)) ?? {};
+      const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools, maxOutputBytes };
       const { state, alongside } = await takeTurn(parts);
       // Without its caches the copy is still right, and the next capture only reads more.
       const [completed] = await Promise.all([attempt.complete(state, alongside), sandbox.saveCaches().catch(() => {})]);

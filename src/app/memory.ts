@@ -1,0 +1,70 @@
+import { importUserExport } from "../config/modules.js";
+import { DEFAULT_SCOPE, isStore, type StoreSettings } from "../config/sections/memory.js";
+import type { Database } from "../db/database.js";
+import { ConfigurationError } from "../errors.js";
+import type { HostTools } from "../executors/coding/executor.js";
+import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import { type MemoryScope, memoryTools } from "../memory/agent-tools.js";
+import type { MemoryBackend } from "../memory/backend.js";
+import { CustomMemory } from "../memory/custom-memory.js";
+import { loadEmbedder } from "../memory/embedders.js";
+import { Memory } from "../memory/memory.js";
+import { SqlMemory } from "../memory/sql-memory.js";
+import { VectorIndex } from "../memory/vector-index.js";
+
+/** On the sandbox's own loopback. */
+const TOOLS_PORT = 27_423;
+const DEFAULT_SWEEP_MINUTES = 5;
+
+interface MemoryParts {
+  db: Database;
+  log: Log;
+  env: NodeJS.ProcessEnv;
+  directory: string;
+  teardown: Teardown;
+}
+
+async function openBackend(settings: StoreSettings, parts: MemoryParts): Promise<MemoryBackend> {
+  const { db, log, directory, teardown } = parts;
+  if (isStore(settings)) {
+    await settings.start?.();
+    teardown.add(() => settings.stop?.());
+    return new CustomMemory(settings);
+  }
+  const { path, index, ttl = {} } = settings;
+  if (path) {
+    const exported = await importUserExport(path, directory);
+    const store = typeof exported === "function" ? await exported() : exported;
+    if (!isStore(store)) throw new ConfigurationError(`store.path: ${path} is not a BaseStore.`);
+    return openBackend(store, parts);
+  }
+  const vectors =
+    index && (await VectorIndex.open(db, { ...index, embedder: await loadEmbedder(index.embed, index.dims, parts) }));
+  const backend = new SqlMemory(db, ttl, vectors);
+  const intervalMs = (ttl.sweep_interval_minutes ?? DEFAULT_SWEEP_MINUTES) * 60_000;
+  const sweep = new Loop("sweep expired memory", intervalMs, log, (signal) => backend.sweep(signal));
+  teardown.add(() => sweep.stop());
+  sweep.start();
+  return backend;
+}
+
+export async function openMemory(settings: StoreSettings | undefined, parts: MemoryParts): Promise<Memory> {
+  return new Memory(await openBackend(settings ?? {}, parts));
+}
+
+/** The memory tools of one agent, if it has them. A `command` agent has no way to call tools. */
+export async function memoryToolsFor(
+  agent: { type: string; memory?: MemoryScope | null },
+  store: StoreSettings | undefined,
+  { memory, log }: { memory: Memory; log: Log },
+): Promise<HostTools | undefined> {
+  const { memory: scope = store && DEFAULT_SCOPE } = agent;
+  if (!scope || agent.type === "command") return undefined;
+  const toolsOf = await memoryTools(memory, scope, log);
+  return async (principal, sandbox) => {
+    await sandbox.listen(TOOLS_PORT, toolsOf(principal));
+    return { memory: `http://127.0.0.1:${TOOLS_PORT}/mcp` };
+  };
+}

@@ -1,0 +1,173 @@
+import type { TtlConfig } from "../config/sections/memory.js";
+import { type Database, only } from "../db/database.js";
+import { escapeText, fromSearchable, toSearchable, unescapeText } from "../db/lossless.js";
+import type { JsonObject } from "../json.js";
+import type { Address, Item, MemoryBackend, NamespaceQuery, Read, Search, Write } from "./backend.js";
+import { type Bind, filterConditions } from "./filter.js";
+import type { VectorIndex } from "./vector-index.js";
+
+interface Row {
+  item_id: number;
+  namespace: string;
+  key: string;
+  value: JsonObject;
+  expires_at: Date | null;
+  created_at: Date;
+  updated_at: Date;
+  score?: number | null;
+}
+
+const COLUMNS = "item_id, namespace, key, value, expires_at, created_at, updated_at";
+/** An item is gone the moment it expires. The sweep only frees its space. */
+const LIVE = "(expires_at IS NULL OR expires_at > now())";
+const SWEEP_BATCH = 1000;
+const MAX_QUERY_WORDS = 16;
+
+const UPSERT = `
+  INSERT INTO tidemark.memory_items AS item (owner, namespace, key, value, ttl, expires_at)
+  SELECT $1, $2, $3, $4::text::jsonb, ttl, now() + ttl FROM (SELECT $5::float8 * interval '1 minute' AS ttl) given
+  ON CONFLICT (owner, namespace, key) DO UPDATE SET
+    value = excluded.value, ttl = excluded.ttl, expires_at = excluded.expires_at, updated_at = now(),
+    created_at = CASE WHEN item.expires_at <= now() THEN now() ELSE item.created_at END
+  RETURNING item_id`;
+
+function toPath(labels: readonly string[]): string {
+  return labels.map((label) => `${escapeText(label)}.`).join("");
+}
+
+function toLabels(path: string): string[] {
+  return path.split(".").slice(0, -1).map(unescapeText);
+}
+
+function keysOf(owner: string, { namespace, key }: Address): string[] {
+  return [owner, toPath(namespace), escapeText(key)];
+}
+
+function toItem({ namespace, key, value, created_at, updated_at, score }: Row): Item {
+  return {
+    ...{ namespace: toLabels(namespace), key: unescapeText(key), value: fromSearchable(value) },
+    ...{ createdAt: created_at, updatedAt: updated_at },
+    ...(typeof score === "number" && { score }),
+  };
+}
+
+function parameters(): { values: unknown[]; bind: Bind } {
+  const values: unknown[] = [];
+  return { values, bind: (value) => `$${values.push(value)}` };
+}
+
+/** A prefix is a range of the index, since `/` is the character after the dot. */
+function within(owner: string, prefix: readonly string[], bind: Bind): string[] {
+  const path = toPath(prefix);
+  const range = path ? [`namespace >= ${bind(path)}`, `namespace < ${bind(`${path.slice(0, -1)}/`)}`] : [];
+  return [`owner = ${bind(owner)}`, LIVE, ...range];
+}
+
+/** How many of the query's words an item holds. */
+function wordsFound(query: string, bind: Bind): string[] {
+  const words = [...new Set(query.match(/[\p{L}\p{N}]{2,50}/gu))].slice(0, MAX_QUERY_WORDS);
+  const found = words.map((word) => `(strpos(lower(key || value::text), lower(${bind(word)})) > 0)::int`);
+  return found.length > 0 ? [`${found.join(" + ")} DESC`] : [];
+}
+
+/** Long-term memory in the server's own database. */
+export class SqlMemory implements MemoryBackend {
+  constructor(
+    private readonly db: Database,
+    private readonly ttl: TtlConfig,
+    private readonly index?: VectorIndex,
+  ) {}
+
+  async get(owner: string, read: Read): Promise<Item | null> {
+    const rows = await this.db.query<Row>(
+      `SELECT ${COLUMNS} FROM tidemark.memory_items WHERE owner = $1 AND namespace = $2 AND key = $3 AND ${LIVE}`,
+      keysOf(owner, read),
+    );
+    await this.#refresh(rows, read.refreshTtl);
+    return rows.map(toItem)[0] ?? null;
+  }
+
+  async put(owner: string, { value, index, ttl = this.ttl.default_ttl ?? null, ...address }: Write): Promise<void> {
+    const vectors = (index !== false && (await this.index?.embedItem(value, index))) || [];
+    await this.db.transaction(async (tx) => {
+      // The upsert locks the row, so the vectors that stay are always those of the value that stays.
+      const { item_id } = only(await tx.query<Row>(UPSERT, [...keysOf(owner, address), toSearchable(value), ttl]));
+      await tx.query("DELETE FROM tidemark.memory_vectors WHERE item_id = $1", [item_id]);
+      if (vectors.length === 0) return;
+      await tx.query(
+        `INSERT INTO tidemark.memory_vectors
+         SELECT $1, position, vector::real[] FROM unnest($2::text[]) WITH ORDINALITY AS given(vector, position)`,
+        [item_id, vectors],
+      );
+    });
+  }
+
+  async delete(owner: string, address: Address): Promise<void> {
+    await this.db.query(
+      "DELETE FROM tidemark.memory_items WHERE owner = $1 AND namespace = $2 AND key = $3",
+      keysOf(owner, address),
+    );
+  }
+
+  async search(owner: string, { prefix, filter = {}, query = "", limit, offset, refreshTtl }: Search): Promise<Item[]> {
+    const { values, bind } = parameters();
+    const conditions = [...within(owner, prefix, bind), ...filterConditions(filter, bind)];
+    const score = query && this.index?.score(bind(await this.index.embedQuery(query)));
+    const ranking = score ? ["score DESC NULLS LAST"] : wordsFound(query, bind);
+    const rows = await this.db.query<Row>(
+      `SELECT ${COLUMNS}, score FROM tidemark.memory_items item, LATERAL (${score || "SELECT NULL AS score"}) best
+       WHERE ${conditions.join(" AND ")}
+       ORDER BY ${[...ranking, "updated_at DESC", "item_id DESC"].join(", ")} LIMIT ${bind(limit)} OFFSET ${bind(offset)}`,
+      values,
+    );
+    await this.#refresh(rows, refreshTtl);
+    return rows.map(toItem);
+  }
+
+  async namespaces(owner: string, query: NamespaceQuery): Promise<string[][]> {
+    const { prefix = [], suffix = [], maxDepth, limit, offset } = query;
+    const { values, bind } = parameters();
+    const fixed = prefix.includes("*") ? prefix.slice(0, prefix.indexOf("*")) : prefix;
+    const matches = (label: string, position: string): string[] =>
+      label === "*" ? [] : [`labels[${position}] = ${bind(escapeText(label))}`];
+    const conditions = [
+      `cardinality(labels) >= ${Math.max(prefix.length, suffix.length)}`,
+      ...prefix.flatMap((label, at) => matches(label, `${at + 1}`)),
+      ...suffix.flatMap((label, at) => matches(label, `cardinality(labels) - ${suffix.length - at - 1}`)),
+    ];
+    const rows = await this.db.query<{ labels: string[] }>(
+      `WITH used AS (
+         SELECT DISTINCT namespace FROM tidemark.memory_items WHERE ${within(owner, fixed, bind).join(" AND ")}
+       )
+       SELECT DISTINCT labels[1:coalesce(${bind(maxDepth ?? null)}::int, cardinality(labels))] AS labels
+       FROM used, string_to_array(rtrim(namespace, '.'), '.') AS labels
+       WHERE ${conditions.join(" AND ")} ORDER BY 1 LIMIT ${bind(limit)} OFFSET ${bind(offset)}`,
+      values,
+    );
+    return rows.map(({ labels }) => labels.map(unescapeText));
+  }
+
+  /** Deletes what has expired. Any number of replicas may do so at once. */
+  async sweep(signal: AbortSignal): Promise<void> {
+    for (let deleted = SWEEP_BATCH; deleted === SWEEP_BATCH && !signal.aborted; ) {
+      const rows = await this.db.query(
+        `DELETE FROM tidemark.memory_items WHERE item_id = ANY (ARRAY(
+           SELECT item_id FROM tidemark.memory_items WHERE expires_at <= now() LIMIT ${SWEEP_BATCH} FOR UPDATE SKIP LOCKED
+         )) RETURNING 1`,
+      );
+      deleted = rows.length;
+    }
+  }
+
+  async #refresh(rows: Row[], asked = this.ttl.refresh_on_read ?? true): Promise<void> {
+    const ids = rows.filter((row) => row.expires_at).map((row) => row.item_id);
+    if (!asked || ids.length === 0) return;
+    // Whoever holds a row's lock is renewing or deleting it already, and waiting could deadlock two searches.
+    await this.db.query(
+      `UPDATE tidemark.memory_items SET expires_at = now() + ttl WHERE item_id = ANY (ARRAY(
+         SELECT item_id FROM tidemark.memory_items WHERE item_id = ANY ($1::bigint[]) FOR UPDATE SKIP LOCKED
+       ))`,
+      [ids],
+    );
+  }
+}

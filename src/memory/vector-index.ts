@@ -1,0 +1,101 @@
+import type { EmbeddingsLike } from "../config/sections/memory.js";
+import { type Database, isTransient, type Queryable } from "../db/database.js";
+import { ConfigurationError, messageOf, TidemarkError } from "../errors.js";
+import type { JsonObject } from "../json.js";
+import { abortable } from "../lifecycle/latch.js";
+import { rootCause } from "../models/fetch-model.js";
+import { EMBEDDING_TIMEOUT_MS } from "./embedders.js";
+import { textsOf } from "./fields.js";
+
+const MAX_TEXTS = 256;
+
+export interface IndexParts {
+  dims: number;
+  fields: readonly string[];
+  embedder: EmbeddingsLike;
+}
+
+/** The quoted name of the schema that holds pgvector, which some hosts keep off the search path. */
+async function extensionSchema(db: Queryable): Promise<string | undefined> {
+  const [found] = await db.query<{ schema: string }>(
+    "SELECT extnamespace::regnamespace::text AS schema FROM pg_extension WHERE extname = 'vector'",
+  );
+  return found?.schema;
+}
+
+async function installExtension(db: Database): Promise<string> {
+  try {
+    return await db.transaction(async (tx) => {
+      await tx.query("SELECT pg_advisory_xact_lock(hashtext('tidemark pgvector'))");
+      await tx.query("CREATE EXTENSION IF NOT EXISTS vector");
+      return (await extensionSchema(tx)) as string;
+    });
+  } catch (error) {
+    if (isTransient(error)) throw error;
+    throw new ConfigurationError(
+      `store.index needs the PostgreSQL extension pgvector: ${messageOf(error)}. Install it on the database's server ` +
+        'and run "CREATE EXTENSION vector" as an administrator, or remove store.index.',
+    );
+  }
+}
+
+function failed(problem: string): TidemarkError {
+  return new TidemarkError("EmbeddingFailed", "unavailable", `store.index.embed ${problem}`);
+}
+
+/** Embeds items and queries with the user's function, and compares them with pgvector. Vectors leave it as SQL arrays. */
+export class VectorIndex {
+  private constructor(
+    private readonly parts: IndexParts,
+    private readonly schema: string,
+  ) {}
+
+  static async open(db: Database, parts: IndexParts): Promise<VectorIndex> {
+    return new VectorIndex(parts, (await extensionSchema(db)) ?? (await installExtension(db)));
+  }
+
+  async embedItem(value: JsonObject, fields = this.parts.fields): Promise<string[]> {
+    const texts = textsOf(value, fields);
+    if (texts.length > MAX_TEXTS) {
+      const message = `The item has ${texts.length} texts to embed, over the limit of ${MAX_TEXTS}. Split it up.`;
+      throw new TidemarkError("InvalidRequest", "invalid", message);
+    }
+    if (texts.length === 0) return [];
+    const vectors = await this.#call(() => this.parts.embedder.embedDocuments(texts));
+    if (!Array.isArray(vectors) || vectors.length !== texts.length)
+      throw failed("must return one vector for each text.");
+    return vectors.map((vector) => this.#toArray(vector));
+  }
+
+  async embedQuery(query: string): Promise<string> {
+    return this.#toArray(await this.#call(() => this.parts.embedder.embedQuery(query)));
+  }
+
+  /**
+   * SQL for the best similarity among the vectors of `item`. It compares every one, because an approximate index loses
+   * matches behind a filter, and each search is filtered by its owner. A vector of zeros scores 0, not NaN.
+   */
+  score(query: string): string {
+    const vector = `${this.schema}.vector`;
+    const distance = `embedding::${vector} OPERATOR(${this.schema}.<=>) (SELECT ${query}::text::real[]::${vector})`;
+    return `SELECT max(1 - coalesce(nullif(${distance}, 'NaN'), 1)) AS score FROM tidemark.memory_vectors vectors
+      WHERE vectors.item_id = item.item_id AND cardinality(embedding) = ${this.parts.dims}`;
+  }
+
+  async #call<T>(embed: () => Promise<T>): Promise<T> {
+    try {
+      return await abortable(Promise.resolve().then(embed), AbortSignal.timeout(EMBEDDING_TIMEOUT_MS));
+    } catch (error) {
+      throw failed(`failed: ${rootCause(error)}`);
+    }
+  }
+
+  #toArray(vector: ArrayLike<number> | undefined): string {
+    const numbers = Array.from(vector ?? [], Math.fround);
+    if (numbers.length !== this.parts.dims) {
+      throw failed(`returned a vector of ${numbers.length} numbers, and store.index.dims is ${this.parts.dims}.`);
+    }
+    if (!numbers.every(Number.isFinite)) throw failed("returned a vector with something other than finite numbers.");
+    return `{${numbers.join(",")}}`;
+  }
+}
