@@ -81,7 +81,9 @@ const builtIn = section({
 
 export type StoreSettings = z.output<typeof builtIn> | StoreLike;
 
-export const memoryStore = either<StoreSettings>((value) => (isStore(value) ? z.custom() : builtIn)).optional();
+export const memoryStore = either<StoreSettings>((value) =>
+  isStore(value) ? z.custom<StoreLike>() : builtIn,
+).optional();
 
 const scope = section({
   namespace: z
