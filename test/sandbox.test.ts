@@ -1,11 +1,14 @@
 import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { BubblewrapSandbox } from "../src/index.js";
+import { Client } from "@langchain/langgraph-sdk";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { BubblewrapSandbox, createServer } from "../src/index.js";
 import { sandboxConformance } from "../src/testing/index.js";
+import { cleanEnvironment } from "./support/environment.js";
 import { folderWith } from "./support/folder-state.js";
 import { temporaryFolder } from "./support/folders.js";
-import { killServers, Server, say } from "./support/server.js";
+import { PRESSURE, SMALL_LIMITS } from "./support/limits.js";
+import { killServers, Server, say, sharedStorage, tidemark, writeConfig } from "./support/server.js";
 
 afterAll(killServers);
 
@@ -18,6 +21,7 @@ describe("bubblewrap", () => {
 describe("a command agent", () => {
   const tools = folderWith({ "bin/greet": "#!/bin/sh\necho hello from the toolchain\n", "project/.env": "secret" });
   const outside = folderWith({ "secret.txt": "of the host" });
+  const small = { type: "command", sandbox: { limits: SMALL_LIMITS } };
   let server: Server;
   beforeAll(async () => {
     chmodSync(join(tools, "bin/greet"), 0o755);
@@ -27,7 +31,7 @@ describe("a command agent", () => {
       exclude: ["*.log", "!keep.log"],
       maxOutputBytes: 100_000,
     };
-    const agents = { shell: { type: "command", sandbox }, missing: { type: "command", command: ["no-such-program"] } };
+    const agents = { small, shell: { type: "command", sandbox }, missing: { type: "command", command: ["no-such-program"] } };
     server = await Server.on("postgres", { agents, worker: { maxAttempts: 2 } }, { cwd: join(tools, "project") });
   });
   const run = async (script: string, agent = "shell") => server.turn(await server.thread(), agent, script);
@@ -41,6 +45,17 @@ describe("a command agent", () => {
   test("sees the listed toolchains, Node and its own variables, and not the server's folder inside one", async () => {
     const script = `greet; node -p 1+1; echo $GREETING; pwd; ls -A ${tools}/project; touch ${tools}/x 2>&1 | grep -c Read-only`;
     expect((await run(script)).reply).toBe("hello from the toolchain\n2\nhi\n/workspace\n1\n");
+  });
+
+  test("is held to each limit that doctor says applies, and the server warns of the others", async () => {
+    const { stdout } = await tidemark(["doctor", "--config", writeConfig({ agents: { small } })]);
+    const [finding = ""] = /^\w+ +Limits: .*/m.exec(stdout) ?? [];
+    const applied = { memoryBytes: "256 MiB of memory", cpus: "0.5 of the cores", processes: "64 processes" };
+    for (const name of ["memoryBytes", "cpus", "processes"] as const) {
+      if (finding.includes(applied[name])) expect((await run(PRESSURE[name], "small")).reply, name).toBe("held\n");
+      else for (const text of [finding, server.process.output.stderr]) expect(text).toContain(`sandbox.limits.${name}`);
+    }
+    expect((await run(`${PRESSURE.memoryBytes}; ${PRESSURE.processes}`)).reply).toBe("free\nfree\n");
   });
 
   test("cannot reach the server that runs it", async () => {
@@ -118,6 +133,22 @@ describe("a command agent", () => {
     rmSync(join(server.dataDir, "work/copies"), { recursive: true, force: true });
     expect((await server.turn(thread_id, "shell", "cat a")).reply).toBe("kept\n");
   });
+});
+
+test("an operator's own provider serves the agents that name no type", async () => {
+  const sandboxProvider = new BubblewrapSandbox({ directory: temporaryFolder() });
+  const { databaseUrl, storeUrl: checkpointStore } = await sharedStorage();
+  const { url, close } = await createServer(
+    { agents: { auto: { type: "command" }, named: { type: "command", sandbox: { type: "bubblewrap" } } } },
+    {
+      ...{ databaseUrl, checkpointStore, sandboxProvider },
+      ...{ dataDir: temporaryFolder(), env: cleanEnvironment(), port: 0, log: "silent" },
+    },
+  );
+  onTestFinished(() => close());
+  const { threads, runs } = new Client({ apiUrl: url, apiKey: null });
+  for (const agent of ["named", "auto"]) await runs.wait((await threads.create()).thread_id, agent, { input: say("true") });
+  expect(await sandboxProvider.listVolumes()).toHaveLength(1);
 });
 
 test("a machine whose bubblewrap does not work is refused, with what it said and what to do", async () => {

@@ -66,6 +66,7 @@ const CASES: Record<string, (bench: Bench) => Promise<void>> = {
     const sandbox = await bench.start();
     assert.notEqual(await sh(sandbox, "id -u"), "0");
     assert.match(await sh(sandbox, "grep CapEff /proc/self/status"), /\s0+$/);
+    assert.match(await sh(sandbox, "grep NoNewPrivs /proc/self/status"), /\s1$/);
   },
   "has no network interface but loopback": async (bench) => {
     const script = "node -p 'Object.keys(os.networkInterfaces()).join()'";

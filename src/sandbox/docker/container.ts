@@ -2,9 +2,7 @@ import type { Socket } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
 import { retry } from "../../lifecycle/retry.js";
-import { engineMessage, statusOf, unlessMissing } from "./engine.js";
-
-const REMOVAL_MS = 30_000;
+import { ANSWER_MS, answer, engineMessage, statusOf, unlessMissing } from "./engine.js";
 
 export interface Ending {
   /** `undefined` when the engine could not say. */
@@ -56,19 +54,19 @@ export async function runContainer(container: Docker.Container): Promise<Running
   });
   const end = async (): Promise<Ending> => {
     await detached;
-    await container.wait();
-    const { ExitCode: code, OOMKilled } = (await container.inspect()).State;
+    await answer(container.wait());
+    const { ExitCode: code, OOMKilled } = (await answer(container.inspect())).State;
     const killed = OOMKilled && code === 137 ? "it ran out of memory. Raise sandbox.limits.memoryBytes" : undefined;
     return { code, cause: killed ?? (stderr.trim() || `it exited with code ${code}`) };
   };
   const ended = end().catch((error) => ({ code: undefined, cause: `Docker said: ${engineMessage(error)}` }));
-  return { stream: Duplex.from({ readable: stdout, writable: socket }), ended };
+  return { stream: Duplex.from({ readable: stdout, writable: socket }).on("error", () => {}), ended };
 }
 
 /** Kills it if need be, and resolves once it is gone, whoever removed it. */
 export async function removeContainer(container: Docker.Container): Promise<void> {
-  await retry(() => container.remove({ force: true, v: true }).catch(unlessMissing), {
+  await retry(() => answer(container.remove({ force: true, v: true })).catch(unlessMissing), {
     when: (error) => statusOf(error) === 409,
-    forMs: REMOVAL_MS,
+    forMs: ANSWER_MS,
   });
 }

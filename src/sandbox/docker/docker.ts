@@ -7,14 +7,15 @@ import { retry } from "../../lifecycle/retry.js";
 import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS } from "../layout.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "../provider.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
-import { dockerClient, engineMessage, statusOf, unlessMissing } from "./engine.js";
+import { ANSWER_MS, answer, dockerClient, engineMessage, statusOf, unlessMissing } from "./engine.js";
 import { Images } from "./images.js";
 
 const SERVER_LABEL = "tidemark.server";
 const VOLUME_LABEL = "tidemark.volume";
 const DEFAULT_LIMITS: Required<ResourceLimits> = { memoryBytes: 4 * 1024 ** 3, cpus: 2, processes: 2048 };
+/** A volume can hold hundreds of thousands of files. */
+const REMOVAL_MS = 5 * 60_000;
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const ANSWER_MS = 20_000;
 
 export interface DockerOptions {
   /**
@@ -56,10 +57,13 @@ export class DockerSandbox implements SandboxProvider {
   }
 
   async start(spec: SandboxSpec): Promise<GuestProcess> {
+    const { signal = new AbortController().signal } = spec;
+    const starting = this.#start({ ...spec, signal });
     try {
-      return await this.#start(spec);
+      return await abortable(starting, signal);
     } catch (error) {
-      spec.signal?.throwIfAborted();
+      starting.then((late) => late.kill()).catch(() => {});
+      signal.throwIfAborted();
       if (error instanceof TidemarkError) throw error;
       throw new AttemptLost(`Docker could not start a sandbox: ${engineMessage(error)}.`);
     }
@@ -67,7 +71,7 @@ export class DockerSandbox implements SandboxProvider {
 
   async listVolumes(): Promise<string[]> {
     const { docker } = await this.#engine();
-    const { Volumes } = await docker.listVolumes(this.#own());
+    const { Volumes } = await answer(docker.listVolumes(this.#own()));
     return [...new Set((Volumes ?? []).flatMap(({ Labels }) => Labels[VOLUME_LABEL] ?? []))];
   }
 
@@ -76,7 +80,7 @@ export class DockerSandbox implements SandboxProvider {
     // A container stays behind when the engine cannot be reached as it ends, and would keep the volume in use.
     await this.#removeContainers(`${VOLUME_LABEL}=${volume}`);
     for (const { Source } of this.#mounts(volume)) {
-      await retry(() => docker.getVolume(Source).remove().catch(unlessMissing), {
+      await retry(() => answer(docker.getVolume(Source).remove(), REMOVAL_MS).catch(unlessMissing), {
         when: (error) => statusOf(error) === 409,
         forMs: ANSWER_MS,
       });
@@ -87,10 +91,11 @@ export class DockerSandbox implements SandboxProvider {
     return this.#removeContainers();
   }
 
-  async #start({ volume, files, image: name, limits = {}, signal }: SandboxSpec): Promise<GuestProcess> {
+  async #start({ volume, files, image: name, limits = {}, signal }: SandboxSpec & { signal: AbortSignal }): Promise<GuestProcess> {
     const { docker, images } = await this.#engine();
-    const image = await images.withFiles(name, files, signal ?? new AbortController().signal);
+    const image = await images.withFiles(name, files, signal);
     const { memoryBytes, cpus, processes } = await this.limitsInForce(limits);
+    signal.throwIfAborted();
     const scratch = `rw,exec,nosuid,nodev,size=${SCRATCH_BYTES}`;
     const container = await createContainer(docker, {
       Image: image.id,
@@ -111,11 +116,7 @@ export class DockerSandbox implements SandboxProvider {
       },
     });
     // What cannot be removed now goes with its volume, or in the next sweep.
-    let removal: Promise<void> | undefined;
-    const remove = (): Promise<void> => {
-      removal ??= removeContainer(container).catch(() => {});
-      return removal;
-    };
+    const remove = (): Promise<void> => removeContainer(container).catch(() => {});
     const { stream, ended } = await runContainer(container).catch((error) =>
       remove().then(() => Promise.reject(error)),
     );
@@ -146,7 +147,7 @@ export class DockerSandbox implements SandboxProvider {
 
   async #removeContainers(...labels: string[]): Promise<void> {
     const { docker } = await this.#engine();
-    const found = await docker.listContainers({ all: true, ...this.#own(...labels) });
+    const found = await answer(docker.listContainers({ all: true, ...this.#own(...labels) }));
     await Promise.all(found.map(({ Id }) => removeContainer(docker.getContainer(Id))));
   }
 
@@ -163,7 +164,7 @@ export class DockerSandbox implements SandboxProvider {
     const { host = process.env.DOCKER_HOST } = this.options;
     try {
       const docker = await dockerClient(host);
-      const info = await abortable(docker.info(), AbortSignal.timeout(ANSWER_MS));
+      const info = await answer(docker.info());
       if (info.OSType !== "linux") throw new Error("it does not run Linux containers");
       const supported = { memoryBytes: info.MemoryLimit, cpus: info.CpuCfsQuota, processes: info.PidsLimit };
       const enforces = (["memoryBytes", "cpus", "processes"] as const).filter((name) => supported[name]);

@@ -1,7 +1,9 @@
 import type Docker from "dockerode";
 import { codeOf, messageOf } from "../../errors.js";
+import { deferred } from "../../lifecycle/latch.js";
 
 const UNIX = "unix://";
+export const ANSWER_MS = 30_000;
 
 /** Loads the client, which takes long enough that a server without Docker should not. It connects to nothing yet. */
 export async function dockerClient(host: string | undefined): Promise<Docker> {
@@ -12,6 +14,13 @@ export async function dockerClient(host: string | undefined): Promise<Docker> {
   }
   if (host === process.env.DOCKER_HOST) return new Client();
   throw new Error("only a unix:// address can be passed in. Set any other in the process's own DOCKER_HOST");
+}
+
+/** Keeps an engine that hangs from holding up a run or a shutdown for good. */
+export async function answer<T>(call: Promise<T>, limitMs = ANSWER_MS): Promise<T> {
+  const late = deferred<never>();
+  const timer = setTimeout(() => late.reject(new Error(`it did not answer in ${limitMs / 1000} s`)), limitMs);
+  return Promise.race([call, late.promise]).finally(() => clearTimeout(timer));
 }
 
 export function statusOf(error: unknown): number | undefined {

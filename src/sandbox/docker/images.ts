@@ -110,7 +110,7 @@ export class Images {
       const { stream, ended } = await runContainer(container).catch((error) => {
         throw unfit(`Docker said: ${engineMessage(error)}`);
       });
-      stream.on("error", () => {}).resume();
+      stream.resume();
       const { code, cause } = await abortable(ended, abortSignal);
       if (code !== 0) throw code === undefined ? new Error(cause) : unfit(cause);
       await container.putArchive(Readable.from(tarOfFiles(files), { objectMode: false }), { path: "/", abortSignal });
