@@ -140,6 +140,14 @@ describe("network.allow", () => {
     expect(lookedUp).not.toContain("other.test");
   });
 
+  test("refuses requests beyond its limit", async () => {
+    const flood = `const body = "POST http://registry.test:${registry.port}/echo HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n";
+      let answers = "";
+      const socket = net.connect(27421, "127.0.0.1").on("data", (chunk) => (answers += chunk));
+      socket.on("end", () => console.log(answers.match(/ 200 OK/g).length, /429.*128 requests/s.test(answers))).write(body.repeat(200));`;
+    expect((await run("open", `node -e '${flood}'`)).lines).toEqual(["128 true"]);
+  });
+
   test("serves Claude's tools, while Claude itself still reaches the gateway", async () => {
     const done = await server.turn(await server.thread(), "claude", "Fetch.");
     expect(done.values.messages?.find(({ type }) => type === "tool")?.content).toMatch(/^404\n403 other.test/);
@@ -170,7 +178,7 @@ describe("a route", () => {
       "400 This path leads out of the route my-registry.",
       "404 The routes are: my-registry, basic, keyed, broken.",
       "http://127.0.0.1:27422/my-registry/private/greet",
-      "502 The route failed: it has no credential, or got no answer.",
+      "502 The route failed: its token function gave no credential.",
       "401 Refused Basic [credential]",
       "401",
     ]);

@@ -1,4 +1,4 @@
-import { chmodSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@langchain/langgraph-sdk";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -31,7 +31,11 @@ describe("a command agent", () => {
       exclude: ["*.log", "!keep.log"],
       maxOutputBytes: 100_000,
     };
-    const agents = { small, shell: { type: "command", sandbox }, missing: { type: "command", command: ["no-such-program"] } };
+    const agents = {
+      small,
+      shell: { type: "command", sandbox },
+      missing: { type: "command", command: ["no-such-program"] },
+    };
     server = await Server.on("postgres", { agents, worker: { maxAttempts: 2 } }, { cwd: join(tools, "project") });
   });
   const run = async (script: string, agent = "shell") => server.turn(await server.thread(), agent, script);
@@ -50,12 +54,16 @@ describe("a command agent", () => {
   test("is held to each limit that doctor says applies, and the server warns of the others", async () => {
     const { stdout } = await tidemark(["doctor", "--config", writeConfig({ agents: { small } })]);
     const [finding = ""] = /^\w+ +Limits: .*/m.exec(stdout) ?? [];
-    const applied = { memoryBytes: "256 MiB of memory", cpus: "0.5 of the cores", processes: "64 processes" };
-    for (const name of ["memoryBytes", "cpus", "processes"] as const) {
-      if (finding.includes(applied[name])) expect((await run(PRESSURE[name], "small")).reply, name).toBe("held\n");
-      else for (const text of [finding, server.process.output.stderr]) expect(text).toContain(`sandbox.limits.${name}`);
+    const applied = { memoryBytes: "512 MiB of memory", cpus: "0.5 of the cores", processes: "64 processes" };
+    const names = ["memoryBytes", "cpus", "processes"] as const;
+    const inForce = names.filter((name) => finding.includes(applied[name]));
+    if (process.getuid?.() === 0 && existsSync("/sys/fs/cgroup/pids/cgroup.procs")) expect(inForce).toEqual(names);
+    const script = ["echo start", ...inForce.map((name) => PRESSURE[name])].join("; ");
+    expect((await run(script, "small")).reply).toBe(`start\n${"held\n".repeat(inForce.length)}`);
+    for (const name of names.filter((name) => !inForce.includes(name))) {
+      for (const text of [finding, server.process.output.stderr]) expect(text).toContain(`sandbox.limits.${name}`);
     }
-    expect((await run(`${PRESSURE.memoryBytes}; ${PRESSURE.processes}`)).reply).toBe("free\nfree\n");
+    expect((await run(PRESSURE.processes)).reply).toBe("free\n");
   });
 
   test("cannot reach the server that runs it", async () => {
@@ -147,7 +155,8 @@ test("an operator's own provider serves the agents that name no type", async () 
   );
   onTestFinished(() => close());
   const { threads, runs } = new Client({ apiUrl: url, apiKey: null });
-  for (const agent of ["named", "auto"]) await runs.wait((await threads.create()).thread_id, agent, { input: say("true") });
+  for (const agent of ["named", "auto"])
+    await runs.wait((await threads.create()).thread_id, agent, { input: say("true") });
   expect(await sandboxProvider.listVolumes()).toHaveLength(1);
 });
 

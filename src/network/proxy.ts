@@ -7,7 +7,7 @@ import pLimit from "p-limit";
 import { messageOf, TidemarkError } from "../errors.js";
 import { AddressRefused, AddressRules, type CheckedHost, type Resolver, systemResolver } from "./addresses.js";
 import { canonicalHost, HostList } from "./host-list.js";
-import { endToEnd, limitConnecting, passOn, refuse, splice } from "./relay.js";
+import { endToEnd, limitConnecting, passOn, RequestLimit, refuse, splice, statusFor } from "./relay.js";
 
 export interface Denial {
   host: string;
@@ -20,11 +20,6 @@ export interface Denial {
 /** A look-up takes one of the four threads that the server's file operations need too. */
 const lookups = pLimit(2);
 
-function statusFor(error: unknown): number {
-  if (!(error instanceof TidemarkError)) return 502;
-  return error.kind === "forbidden" ? 403 : error.kind === "malformed" ? 400 : 502;
-}
-
 function malformed(): TidemarkError {
   const message = "This proxy takes CONNECT host:port, or a request for a whole http:// URL.";
   return new TidemarkError("BadProxyRequest", "malformed", message);
@@ -35,6 +30,7 @@ export class EgressProxy {
   readonly #allowed: HostList;
   readonly #rules: AddressRules;
   readonly #server = createServer();
+  readonly #limit = new RequestLimit();
 
   constructor(
     allow: readonly string[],
@@ -46,7 +42,9 @@ export class EgressProxy {
     const inTurn = pLimit(1);
     this.#rules = new AddressRules(allow, (name) => inTurn(() => lookups(resolver, name)));
     this.#server.on("request", (request, response) => {
-      this.#request(request, response).catch((error) => refuse(response, statusFor(error), messageOf(error)));
+      this.#limit
+        .run(() => this.#request(request, response))
+        .catch((error) => refuse(response, statusFor(error), messageOf(error)));
     });
     this.#server.on("connect", (request: IncomingMessage, connection: Duplex, head: Buffer) => {
       this.#tunnel(request.url ?? "", connection, head).catch((error) => {
@@ -84,16 +82,19 @@ export class EgressProxy {
     const checked = await this.#check(url.hostname, Number(url.port || 80));
     // The Host header comes from the URL that was checked, and a pooled connection would skip the check's addresses.
     const options = { ...checked, headers: endToEnd(request.headers), agent: false };
-    const answer = await passOn(request, response, url, options);
+    const answer = await passOn(request, url, options);
     const { "transfer-encoding": _framing, ...headers } = endToEnd(answer.headers);
     response.writeHead(answer.statusCode ?? 502, headers).flushHeaders();
     await pipeline(answer, response);
   }
 
-  async #connect(host: string, port: number): Promise<Socket> {
-    const socket = connect({ ...(await this.#check(host, port)), allowHalfOpen: true, noDelay: true, keepAlive: true });
-    await once(limitConnecting(socket), "connect");
-    return socket;
+  #connect(host: string, port: number): Promise<Socket> {
+    return this.#limit.run(async () => {
+      const checked = await this.#check(host, port);
+      const socket = connect({ ...checked, allowHalfOpen: true, noDelay: true, keepAlive: true });
+      await once(limitConnecting(socket), "connect");
+      return socket;
+    });
   }
 
   /** A name that is not listed is never looked up, since a look-up could itself carry data out. */

@@ -2,8 +2,8 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Serv
 import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type { RouteSettings } from "../config/sections/network.js";
-import { ConfigurationError, codeOf } from "../errors.js";
-import { endToEnd, passOn, refuse } from "./relay.js";
+import { ConfigurationError, messageOf } from "../errors.js";
+import { endToEnd, passOn, RequestLimit, refuse, statusFor } from "./relay.js";
 
 const MAX_ERROR_CHARACTERS = 64 * 1024;
 /** Some servers read these as a way up, though a URL parser does not. An escaped slash alone is in npm's scoped names. */
@@ -14,7 +14,9 @@ const OVERRIDES = /^x-(http-method(-override)?|method-override|original-url|rewr
 /** Throws when the route's variable is not set, so that it can be checked at start-up. */
 export function tokenSource(name: string, route: RouteSettings, env: NodeJS.ProcessEnv): () => Promise<string> {
   const { token, tokenVariable = "" } = route;
-  if (token) return async () => token();
+  // The function's own error could hold the token, and this one is shown to the agent.
+  const failure = (): Promise<never> => Promise.reject(new Error("its token function gave no credential."));
+  if (token) return async () => (await (async () => token())().catch(failure)) || failure();
   const value = env[tokenVariable]?.trim();
   if (!value)
     throw new ConfigurationError(`The route ${name} needs a credential. Set ${tokenVariable} for the server.`);
@@ -59,11 +61,11 @@ async function errorText(answer: IncomingMessage, secrets: string[]): Promise<st
 
 /** Serves a sandbox's named routes. The operator chose their URLs, so the address rules do not apply to them. */
 export class Routes {
+  readonly #limit = new RequestLimit();
   readonly #server = createServer((request, response) => {
-    this.#serve(request, response).catch((error) => {
-      // The message of a token function's error could hold the token.
-      refuse(response, 502, `The route failed: ${codeOf(error) ?? "it has no credential, or got no answer"}.`);
-    });
+    this.#limit
+      .run(() => this.#serve(request, response))
+      .catch((error) => refuse(response, statusFor(error), `The route failed: ${messageOf(error)}`));
   });
 
   constructor(
@@ -90,7 +92,7 @@ export class Routes {
     const { name: header, scheme, secret } = credential(route, token);
     const given = Object.entries(endToEnd(request.headers)).filter(([key]) => !OVERRIDES.test(key));
     const headers = { ...Object.fromEntries(given), [header]: scheme + secret };
-    const answer = await passOn(request, response, target, { headers });
+    const answer = await passOn(request, target, { headers });
 
     const status = answer.statusCode ?? 502;
     const kept: IncomingHttpHeaders = endToEnd(answer.headers);

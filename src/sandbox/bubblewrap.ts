@@ -10,7 +10,7 @@ import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import { PATHS } from "../guest/protocol.js";
 import { Cgroups } from "./cgroups.js";
 import { hostView, systemFolders } from "./host-view.js";
-import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS } from "./layout.js";
+import { checkVolumeName, OUT_OF_MEMORY, SCRATCH_BYTES, VOLUME_FOLDERS } from "./layout.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "./provider.js";
 
 const run = promisify(execFile);
@@ -104,7 +104,10 @@ export class BubblewrapSandbox implements SandboxProvider {
     // The sandbox's first process holds these pipes, and the kernel ends all the others when it goes.
     const ended = new Promise<string>((done) => {
       child.on("error", (error) => done(messageOf(error)));
-      child.on("close", (code, signal) => done(stderr.trim() || `it exited with ${signal ?? `code ${code}`}`));
+      child.on("close", async (code, signal) => {
+        const starved = (code === 137 || signal === "SIGKILL") && (await cgroup.ranOutOfMemory());
+        done(starved ? OUT_OF_MEMORY : stderr.trim() || `it exited with ${signal ?? `code ${code}`}`);
+      });
     }).finally(cgroup.remove);
     const stream = Duplex.from({ readable: child.stdout, writable: child.stdin as Writable }).on("error", () => {});
     const kill = (): void => {

@@ -10,6 +10,8 @@ type Limit = keyof ResourceLimits;
 
 const CONTROLLERS: Record<Limit, string> = { memoryBytes: "memory", cpus: "cpu", processes: "pids" };
 const LIMITS = Object.keys(CONTROLLERS) as Limit[];
+/** Under version 1, and under version 2. */
+const MEMORY_EVENTS = ["memory.oom_control", "memory.events"];
 const PERIOD_MICROSECONDS = 100_000;
 /** Where the server moves itself under version 2, in which a group that has processes cannot limit its children. */
 const SERVER_GROUP = "tidemark-server";
@@ -22,6 +24,8 @@ interface Parent {
 
 export interface Cgroup {
   add(pid: number | undefined): Promise<void>;
+  /** Whether the kernel has killed one of its processes for want of memory. Never rejects. */
+  ranOutOfMemory(): Promise<boolean>;
   /** Call once its processes have ended. Never rejects. */
   remove(): Promise<void>;
 }
@@ -91,7 +95,12 @@ export class Cgroups {
     }
     const add = async (pid: number | undefined): Promise<void> =>
       void (await Promise.all([...folders].map((folder) => writeFile(join(folder, "cgroup.procs"), String(pid)))));
-    return { add, remove };
+    const ranOutOfMemory = async (): Promise<boolean> => {
+      const files = [...folders].flatMap((folder) => MEMORY_EVENTS.map((file) => join(folder, file)));
+      const texts = await Promise.all(files.map((file) => readFile(file, "utf8").catch(() => "")));
+      return texts.some((text) => /^oom_kill [1-9]/m.test(text));
+    };
+    return { add, ranOutOfMemory, remove };
   }
 
   /** Removes the empty groups that a server which was killed has left. */

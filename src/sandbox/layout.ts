@@ -6,6 +6,9 @@ export const VOLUME_FOLDERS = ["workspace", "state", "cache"] as const;
 /** /tmp and the home folder are kept in memory, and each may hold this much. */
 export const SCRATCH_BYTES = 2 * 1024 ** 3;
 
+/** Why a sandbox ended, when the kernel killed its guest. */
+export const OUT_OF_MEMORY = "it ran out of memory. Raise sandbox.limits.memoryBytes";
+
 export function checkVolumeName(volume: string): void {
   if (!/^[\w-]+$/.test(volume)) throw new Error(`${JSON.stringify(volume)} is not a volume name.`);
 }

@@ -45,8 +45,8 @@ export interface SandboxConfig {
   passEnv?: string[];
 }
 
-/** The guest and its snapshot workers need this much themselves. */
-const MIN_MEMORY_BYTES = 128 * 1024 ** 2;
+/** The guest alone takes about 300 MiB to capture or restore a large file. */
+const MIN_MEMORY_BYTES = 512 * 1024 ** 2;
 const MIN_PROCESSES = 64;
 /** Linux takes no longer argument than 128 KiB. */
 const MAX_COMMAND_CHARACTERS = 32_000;
@@ -69,7 +69,7 @@ const toolchain = text
   .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
 
 const limits = section({
-  memoryBytes: count.min(MIN_MEMORY_BYTES, `must be at least ${MIN_MEMORY_BYTES}, which is 128 MiB.`).optional(),
+  memoryBytes: count.min(MIN_MEMORY_BYTES, `must be at least ${MIN_MEMORY_BYTES}, which is 512 MiB.`).optional(),
   cpus: z.number({ error: "must be a number of cores, such as 0.5." }).min(0.1).max(1024).optional(),
   processes: count
     .min(MIN_PROCESSES, `must be at least ${MIN_PROCESSES}, since threads count too.`)

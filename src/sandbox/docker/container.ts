@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
 import { retry } from "../../lifecycle/retry.js";
+import { OUT_OF_MEMORY } from "../layout.js";
 import { ANSWER_MS, answer, engineMessage, statusOf, unlessMissing } from "./engine.js";
 
 export interface Ending {
@@ -56,7 +57,7 @@ export async function runContainer(container: Docker.Container): Promise<Running
     await detached;
     await answer(container.wait());
     const { ExitCode: code, OOMKilled } = (await answer(container.inspect())).State;
-    const killed = OOMKilled && code === 137 ? "it ran out of memory. Raise sandbox.limits.memoryBytes" : undefined;
+    const killed = OOMKilled && code === 137 ? OUT_OF_MEMORY : undefined;
     return { code, cause: killed ?? (stderr.trim() || `it exited with code ${code}`) };
   };
   const ended = end().catch((error) => ({ code: undefined, cause: `Docker said: ${engineMessage(error)}` }));

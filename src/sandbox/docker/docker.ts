@@ -91,7 +91,13 @@ export class DockerSandbox implements SandboxProvider {
     return this.#removeContainers();
   }
 
-  async #start({ volume, files, image: name, limits = {}, signal }: SandboxSpec & { signal: AbortSignal }): Promise<GuestProcess> {
+  async #start({
+    volume,
+    files,
+    image: name,
+    limits = {},
+    signal,
+  }: SandboxSpec & { signal: AbortSignal }): Promise<GuestProcess> {
     const { docker, images } = await this.#engine();
     const image = await images.withFiles(name, files, signal);
     const { memoryBytes, cpus, processes } = await this.limitsInForce(limits);
