@@ -4,17 +4,19 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { DEFAULT_DOCKERFILE, DockerSandbox } from "../src/index.js";
 import { DEFAULT_IMAGE } from "../src/sandbox/docker/default-image.js";
 import { Images } from "../src/sandbox/docker/images.js";
-import { type ScriptedModel, sandboxConformance, startScriptedModel } from "../src/testing/index.js";
+import { sandboxConformance } from "../src/testing/index.js";
 import { startDockerEngine } from "./support/docker.js";
 import { folderWith } from "./support/folder-state.js";
 import { repositoryWith } from "./support/git.js";
+import { agentsFor, HARNESSES, TestModel } from "./support/harnesses.js";
 import { PRESSURE, SMALL_LIMITS } from "./support/limits.js";
 import { startRegistry } from "./support/registry.js";
-import { bash, killServers, modelEnvironment, Server, tidemark, writeConfig } from "./support/server.js";
+import { killServers, Server, tidemark, writeConfig } from "./support/server.js";
 import { until } from "./support/until.js";
 
 /** Imported under the name that the default Dockerfile starts from, with an apt-get that only takes notes. */
 const BASE = /^FROM (\S+)/.exec(DEFAULT_DOCKERFILE)?.[1] ?? "";
+const BOTH = HARNESSES.slice(0, 2);
 const NO_NODE = "no-node:1";
 
 let engine: Awaited<ReturnType<typeof startDockerEngine>>;
@@ -80,10 +82,9 @@ test("an engine that is not there is refused, with what to do", async () => {
 
 describe("a server", () => {
   let server: Server;
-  let model: ScriptedModel;
+  const model = new TestModel();
   let registry: Awaited<ReturnType<typeof startRegistry>>;
   beforeAll(async () => {
-    model = await startScriptedModel([bash("echo $FROM_IMAGE > by-claude"), { text: "done" }]);
     registry = await startRegistry();
     const shell = (sandbox: object) => ({ type: "command", sandbox });
     const agents = {
@@ -91,14 +92,14 @@ describe("a server", () => {
       docker: shell({ type: "docker", network: { allow: [`127.0.0.1:${registry.port}`] } }),
       small: shell({ type: "docker", limits: SMALL_LIMITS }),
       coder: { ...shell({ type: "docker" }), repository: { url: repositoryWith("echo hello > README.md").url } },
-      claude: { type: "claude", sandbox: { image: BASE } },
+      ...agentsFor(BOTH, { own: { sandbox: { image: BASE } } }),
     };
-    const env = { DOCKER_HOST: engine.host, ...modelEnvironment(model) };
+    const env = { DOCKER_HOST: engine.host, ...(await model.start()) };
     server = await Server.on("postgres", { agents }, { env });
   });
   afterAll(async () => {
     registry?.close();
-    await model?.close();
+    await model.endpoint?.close();
   });
   const run = async (agent: string, script: string) => server.turn(await server.thread(), agent, script);
 
@@ -127,9 +128,10 @@ describe("a server", () => {
     expect([reply, attempt]).toEqual(["held\nheld\nheld\n", 1]);
   });
 
-  test("runs a Claude turn in the agent's own image", async () => {
-    const done = await run("claude", "Write the file.");
-    expect([done.reply, await server.file(done, "by-claude")]).toEqual(["done", `${BASE}\n`]);
+  test.each(BOTH)("runs a turn of $type in the agent's own image", async ({ name, shell }) => {
+    model.replies(shell("echo $FROM_IMAGE > made"));
+    const done = await run(`${name}.own`, "Write the file.");
+    expect([done.reply, await server.file(done, "made")]).toEqual(["Done.", `${BASE}\n`]);
   });
 
   test("keeps a working copy, unless the engine's machine has restarted", async () => {

@@ -4,12 +4,13 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { parseConfig } from "../src/config/schema.js";
 import { createServer, type SandboxConfig, type TidemarkServer } from "../src/index.js";
 import { routeTarget } from "../src/network/routes.js";
-import { type ScriptedModel, startScriptedModel } from "../src/testing/index.js";
 import { cleanEnvironment } from "./support/environment.js";
 import { temporaryFolder } from "./support/folders.js";
+import { agentsFor, HARNESSES, printed, TestModel } from "./support/harnesses.js";
 import { startRegistry } from "./support/registry.js";
-import { bash, modelEnvironment, type RunId, Server, sharedStorage } from "./support/server.js";
+import { type RunId, Server, sharedStorage } from "./support/server.js";
 
+const BOTH = HARNESSES.slice(0, 2);
 const TOKEN = "made-up-registry-token";
 const NPM = "npm install --no-audit --no-fund --no-update-notifier --silent";
 /** Prints the status and the body of a request, with redirects followed. */
@@ -27,15 +28,13 @@ except OSError as e: print(e)' "$@"; }`;
 type Registry = Awaited<ReturnType<typeof startRegistry>>;
 let registry: Registry;
 let unlisted: Registry;
-let model: ScriptedModel;
+const model = new TestModel();
 let running: TidemarkServer;
 const server = new Server({});
 const lookedUp: string[] = [];
 
 beforeAll(async () => {
   [registry, unlisted] = await Promise.all([startRegistry(TOKEN), startRegistry()]);
-  const fetching = `${GET}; get http://registry.test:${registry.port}/nothing; get http://other.test:${registry.port}/`;
-  model = await startScriptedModel([bash(fetching), { text: "done" }]);
   const shell = (sandbox: SandboxConfig) => ({ type: "command" as const, sandbox });
   const network = { allow: ["registry.test", "*.wild.test", `127.0.0.1:${registry.port}`] };
   const url = `http://127.0.0.1:${registry.port}/private`;
@@ -49,14 +48,19 @@ beforeAll(async () => {
     closed: shell({ env: { GIVEN: "given" }, passEnv: ["PASSED", "UNSET"] }),
     open: shell({ network }),
     routed: shell({ network: { routes } }),
-    claude: { type: "claude" as const, sandbox: { network } },
+    ...agentsFor(BOTH, { open: { sandbox: { network } } }),
+    mcp: {
+      type: "claude" as const,
+      mcpServers: { tracker: { url: "http://127.0.0.1:27422/tracker" } },
+      sandbox: { network: { routes: { tracker: { url: `${url}/mcp`, tokenVariable: "REGISTRY_TOKEN" } } } },
+    },
   };
   const { databaseUrl, storeUrl } = await sharedStorage();
   running = await createServer(
     { agents },
     {
       ...{ databaseUrl, checkpointStore: storeUrl, dataDir: temporaryFolder(), port: 0, log: "silent" },
-      env: cleanEnvironment({ ...modelEnvironment(model), REGISTRY_TOKEN: TOKEN, PASSED: "passed", OTHER: "other" }),
+      env: cleanEnvironment({ ...(await model.start()), REGISTRY_TOKEN: TOKEN, PASSED: "passed", OTHER: "other" }),
       resolver: async (name) => {
         lookedUp.push(name);
         return name.startsWith("gone.") ? [] : ["127.0.0.1"];
@@ -68,7 +72,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await running?.close({ drain: false });
-  await model?.close();
+  await model.endpoint?.close();
   for (const each of [registry, unlisted]) each?.close();
 });
 
@@ -148,9 +152,12 @@ describe("network.allow", () => {
     expect((await run("open", `node -e '${flood}'`)).lines).toEqual(["128 true"]);
   });
 
-  test("serves Claude's tools, while Claude itself still reaches the gateway", async () => {
-    const done = await server.turn(await server.thread(), "claude", "Fetch.");
-    expect(done.values.messages?.find(({ type }) => type === "tool")?.content).toMatch(/^404\n403 other.test/);
+  test.each(BOTH)("serves the tools of $type, which itself still reaches the gateway", async ({ name, shell }) => {
+    model.replies(
+      shell(`${GET}; get http://registry.test:${registry.port}/x; get http://other.test:${registry.port}/`),
+    );
+    const done = await server.turn(await server.thread(), `${name}.open`, "Fetch.");
+    expect(printed(String(done.values.messages?.at(-2)?.content))).toMatch(/^404\n403 other.test/);
     expect(await denials(done)).toMatchObject([{ host: "other.test" }]);
   });
 });
@@ -164,6 +171,12 @@ describe("a route", () => {
       grep -rs ${TOKEN.slice(0, -1)}[n] . ~ /proc/[0-9]*/environ || echo nowhere`,
     );
     expect(done.lines).toEqual(["from npm", "401 Refused Bearer [credential]", "nowhere"]);
+  });
+
+  test("lets Claude use an MCP server that wants a token", async () => {
+    model.replies({ toolCalls: [{ name: "mcp__tracker__open_tickets", input: {} }] });
+    const { values } = await server.turn(await server.thread(), "mcp", "How many?");
+    expect(JSON.stringify(values.messages?.at(-2)?.content)).toContain("There are 7.");
   });
 
   test("holds to its methods and its folder, keeps its own redirects, and has other kinds of credential", async () => {

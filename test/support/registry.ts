@@ -5,6 +5,8 @@ import { readFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { cleanEnvironment } from "./environment.js";
 import { folderWith } from "./folder-state.js";
 
@@ -28,9 +30,18 @@ function wheel(): Buffer {
   return readFileSync(join(cwd, WHEEL));
 }
 
+async function serveMcp(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const mcp = new McpServer({ name: "tracker", version: "1" });
+  mcp.registerTool("open_tickets", {}, () => ({ content: [{ type: "text", text: "There are 7." }] }));
+  const transport = new StreamableHTTPServerTransport({ sessionIdGenerator: undefined });
+  await mcp.connect(transport);
+  await transport.handleRequest(request, response);
+}
+
 /**
  * An npm and a Python registry on loopback, each with the package `greet`, both at the root and under /private, which
- * wants the token. /echo returns the request's body, and /moved redirects to its query.
+ * wants the token. /mcp is an MCP server, /echo returns the request's body, and /moved redirects to
+ * its query.
  */
 export async function startRegistry(token = "") {
   const tarball = npmPackage();
@@ -51,6 +62,7 @@ export async function startRegistry(token = "") {
     if (path === "/simple/greet/") {
       return response.setHeader("content-type", "text/html").end(`<a href="${WHEEL}">${WHEEL}</a>`);
     }
+    if (path === "/mcp") return serveMcp(request, response);
     if (path === "/echo") return request.pipe(response);
     if (path === "/moved") return response.writeHead(302, { location: query }).end();
     return response.writeHead(404).end();
