@@ -1,52 +1,23 @@
-import { rm } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import pino from "pino";
-import { Assistants } from "../assistants/assistants.js";
 import { isLoopback } from "../config/loopback.js";
 import { parseConfig, type Settings } from "../config/schema.js";
 import type { TidemarkConfig } from "../config/types.js";
-import { migrate } from "../db/migrate.js";
-import { Signals } from "../db/signals.js";
 import { ConfigurationError } from "../errors.js";
-import { threadTopic } from "../events/event.js";
-import { Replays } from "../events/replays.js";
-import { ThreadLog } from "../events/thread-log.js";
-import { ThreadWatcher } from "../events/watcher.js";
-import { Bundles } from "../executors/coding/bundles.js";
-import { CheckCommands } from "../executors/coding/check-commands.js";
 import { createApi } from "../http/api.js";
 import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
-import { Loop } from "../lifecycle/loop.js";
 import { Teardown } from "../lifecycle/teardown.js";
-import { graphStores } from "../memory/graph-store.js";
-import { Mirrors } from "../repository/mirrors.js";
-import { Admission } from "../runs/admission.js";
-import { Cancellation } from "../runs/cancellation.js";
-import { FENCE_TOPIC, Ledger } from "../runs/ledger.js";
-import { Queue } from "../runs/queue.js";
-import { Runs } from "../runs/runs.js";
-import { StateAccess } from "../runs/state-access.js";
 import { Worker } from "../runs/worker.js";
-import { Workspaces } from "../runs/workspaces.js";
-import { Branching } from "../threads/branching.js";
-import { ThreadStates } from "../threads/states.js";
-import { Threads } from "../threads/threads.js";
-import { createExecutors } from "./agents.js";
-import { startApprovals } from "./approvals.js";
-import { type DataOptions, lockDataFolder, openBackend, refuseLocalStore } from "./backend.js";
-import { openExternalCheckpointer } from "./graphs.js";
-import { openMemory } from "./memory.js";
-import { startResources } from "./resources.js";
-import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
-import { standingWork } from "./standing-work.js";
+import { type DataOptions, refuseLocalStore } from "./backend.js";
+import { openRuntime } from "./runtime.js";
+import type { SandboxServerOptions } from "./sandboxes.js";
+import { startServices } from "./services.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_PORT = 7420;
 export const ROLES = ["all", "api", "worker"] as const;
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
-
-const THREAD_DELETED_TOPIC = "deletions";
 
 export interface ServerOptions extends DataOptions, SandboxServerOptions {
   host?: string;
@@ -115,104 +86,19 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
   const log = typeof logging === "string" ? pino({ level: logging, base: null }, pino.destination(2)) : logging;
   const directory = resolve(options.directory ?? ".");
   const works = role !== "api";
-  const sandboxed = Object.keys(settings.agents).length > 0;
 
-  const folder = await lockDataFolder(options, teardown);
-  const { db, storage, binding, collector, maintenance } = await openBackend(
-    options,
-    settings.checkpoints,
-    folder,
-    log,
-    teardown,
-  );
-  await migrate(db);
-  const sandboxes = createSandboxes(settings, options, {
-    folder,
-    directory,
-    location: storage.store.location,
-    env,
-    log,
-  });
-  const { copies, throwaways } = sandboxes;
-  const scratch = join(folder.path, "work", "scratch");
-  await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
-  const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
-  const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
-  const memory = await openMemory(settings.store, { db, log, env, directory, teardown });
-  const executors = await createExecutors(
-    settings,
-    { storage, sandboxes, copies, repository, memory },
-    { env, directory, works, log },
-    { external, store: Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined },
-  );
-  let keepCopies = true;
-  teardown.add(() => copies.stop());
-  teardown.add(() => keepCopies || copies.keepOnly(async () => new Set()));
-  await sandboxes.open(works);
-  if (sandboxed) await storage.store.open().then(() => binding.bind());
-  if (sandboxed) await collector.setDelay(settings.checkpoints.deleteAfterSeconds);
-
-  const signals = new Signals(db);
-  const watcher = new ThreadWatcher(db, signals, log);
-  const queue = new Queue(db, log);
-  const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
-  const ledger = new Ledger({ db, signals, queue, executors, eventLimits: settings.events, onPacksReleased });
-  const assistants = new Assistants(db, executors);
-  const cancellation = new Cancellation(ledger, watcher, log);
-  const threads = new Threads(db, (threadId, packIds) => {
-    onPacksReleased(packIds);
-    for (const topic of [threadTopic(threadId), FENCE_TOPIC, THREAD_DELETED_TOPIC]) signals.publish(topic);
-  });
-  const tidyCopies = new Loop("tidy working copies", 60_000, log, () =>
-    copies.keepOnly((ids) => threads.existing(ids)),
-  );
-  signals.subscribe(THREAD_DELETED_TOPIC, () => tidyCopies.wake());
-  signals.subscribe(THREAD_DELETED_TOPIC, () => external?.deletions.wake());
-
-  const admission = new Admission(ledger, assistants, cancellation);
-  const workspaces = new Workspaces(storage, scratch);
-  const standing = standingWork(settings, {
-    ledger,
-    executors,
-    assistants,
-    admission,
-    cancellation,
-    workspaces,
-    maintenance,
-    env,
-    log,
-  });
-
-  await assistants.register();
-  await standing.declare();
-  signals.start();
-  const background = [watcher, queue, ...(sandboxed ? [collector] : []), ...(sandboxed && works ? [tidyCopies] : [])];
-  for (const service of background) {
-    teardown.add(() => service.stop());
-    await service.start();
-  }
-  teardown.add(() => cancellation.stop());
-
+  const runtime = await openRuntime(settings, options, { env, directory, works, log, teardown });
+  const { folder } = runtime;
   const stopping = new AbortController();
-  const states = new ThreadStates(db);
-  const branching = new Branching(db, { external, onPacksReleased });
-  const parts = { ledger, threads, states, admission, branching, directory, resolver: options.resolver, log };
-  const resources = await startResources(settings, parts, teardown);
-  const api = createApi(
-    {
-      ...{ assistants, threads, cancellation, maintenance, memory, log, stopping: stopping.signal },
-      approvals: startApprovals(settings, { ledger, admission, log, teardown }),
-      stateAccess: new StateAccess(ledger),
-      ...{ states, admission, branching, ...resources },
-      ...{ workspaces, ...standing.services },
-      threadLog: new ThreadLog(db, watcher),
-      replays: new Replays(db, watcher, log),
-      runs: new Runs(db, watcher),
-      bundles: new Bundles(db, throwaways, settings.agents),
-      commands: new CheckCommands(db, throwaways),
-    },
-    { apiKey: options.apiKey ?? env.TIDEMARK_API_KEY, loopbackOnly: isLoopback(host), workerOnly: role === "worker" },
-  );
+  const { services, ledger, scheduler } = await startServices(settings, runtime, {
+    resolver: options.resolver,
+    stopping: stopping.signal,
+  });
+  const api = createApi(services, {
+    apiKey: options.apiKey ?? env.TIDEMARK_API_KEY,
+    loopbackOnly: isLoopback(host),
+    workerOnly: role === "worker",
+  });
   const listener = await listen(api, host, port);
   teardown.add(() => listener.close());
   folder.announce(listener.url);
@@ -223,14 +109,14 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, log });
     teardown.add(() => worker.stop(hurry.signal));
     await worker.start();
-    teardown.add(() => standing.scheduler.stop());
-    standing.scheduler.start();
+    teardown.add(() => scheduler.stop());
+    scheduler.start();
   }
   return {
     url: listener.url,
-    agents: [...executors.keys()],
+    agents: [...runtime.executors.keys()],
     close: ({ drain = true, keepWorkingCopies = true } = {}) => {
-      keepCopies &&= keepWorkingCopies;
+      if (!keepWorkingCopies) runtime.discardCopiesAtStop();
       stopping.abort();
       if (!drain) hurry.abort();
       return teardown.run();

@@ -4,6 +4,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { isPackKey } from "../checkpoints/packs.js";
 import { FileCheckpointStore } from "../checkpoints/stores/file.js";
+import { parseConfig } from "../config/schema.js";
+import type { ProductConfig } from "../config/sections/company.js";
+import { isStore } from "../config/sections/memory.js";
 import type { TidemarkConfig } from "../config/types.js";
 import type { Deployment } from "../evals/recovery.js";
 import { ApiClient } from "../http/client.js";
@@ -12,8 +15,17 @@ import { createServer, type ServerOptions, type TidemarkServer } from "./server.
 
 /** The same agents, with none of the places where the real server keeps its data, and nothing that runs by itself. */
 function isolate(config: TidemarkConfig, concurrency: number): TidemarkConfig {
-  const { checkpoints: _checkpoints, ...kept } = config;
-  return { ...kept, worker: { ...config.worker, concurrency } };
+  const { checkpoints: _checkpoints, checkpointer: _checkpointer, store, company, ...kept } = config;
+  const onDemand = (product: ProductConfig): ProductConfig => ({
+    ...product,
+    routines: product.routines?.map((routine) => ({ ...routine, cron: null, timezone: null })),
+  });
+  return {
+    ...kept,
+    store: isStore(store) ? undefined : store,
+    company: typeof company === "object" ? { ...company, products: company.products?.map(onDemand) } : company,
+    worker: { ...config.worker, concurrency },
+  };
 }
 
 /** A server for one evaluation, on the embedded database in a folder that is removed afterwards. */
@@ -35,6 +47,7 @@ export class TemporaryServer implements Deployment {
     { concurrency, ...options }: Pick<ServerOptions, "directory" | "env"> & { concurrency: number },
     teardown: Teardown,
   ): Promise<TemporaryServer> {
+    parseConfig(config);
     const dataDir = await mkdtemp(join(tmpdir(), "tidemark-eval-"));
     teardown.add(() => rm(dataDir, { recursive: true, force: true }));
     const server = new TemporaryServer(isolate(config, concurrency), { ...options, dataDir });

@@ -5,15 +5,13 @@ import { isJsonObject } from "../json.js";
 import { deferred } from "../lifecycle/latch.js";
 import { connectDefaultClient } from "./default-client.js";
 import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
+import { onStopSignals } from "./signals.js";
 
 export type ServeFlags = DataFlags &
   Pick<ServerOptions, "host" | "port" | "role" | "concurrency" | "allowUnauthenticated"> & {
     logLevel?: Extract<ServerOptions["log"], string>;
     webhooksAllow?: string;
   };
-
-/** One Ctrl-C can arrive twice, from the terminal and from npm. */
-const REPEAT_SIGNAL_MS = 1000;
 
 export function withServeFlags(command: Command): Command {
   return withDataFlags(command)
@@ -84,14 +82,14 @@ async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeF
   announce(server.url);
 
   const stopped = deferred<void>();
-  let firstSignalAt: number | undefined;
-  const stop = (): void => {
-    if (firstSignalAt === undefined)
+  const close = (drain: boolean): void => void server.close({ drain }).then(stopped.resolve, stopped.reject);
+  onStopSignals(
+    () => {
       console.error("Stopping once the steps in progress are stored. Signal again to stop at once.");
-    firstSignalAt ??= performance.now();
-    server.close({ drain: performance.now() - firstSignalAt < REPEAT_SIGNAL_MS }).then(stopped.resolve, stopped.reject);
-  };
-  process.on("SIGINT", stop).on("SIGTERM", stop);
+      close(true);
+    },
+    () => close(false),
+  );
   // A graph runs in this process, and a promise that it forgets must not end everybody's runs.
   process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
   console.log(banner(config, server.url, flags.role));

@@ -1,0 +1,92 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import type { Settings } from "../config/schema.js";
+import type { DataFolder } from "../db/data-folder.js";
+import { migrate } from "../db/migrate.js";
+import type { Log } from "../lifecycle/log.js";
+import type { Teardown } from "../lifecycle/teardown.js";
+import { graphStores } from "../memory/graph-store.js";
+import { Mirrors } from "../repository/mirrors.js";
+import type { Executor } from "../runs/executor.js";
+import { createExecutors } from "./agents.js";
+import type { Backend } from "./backend.js";
+import { type DataOptions, lockDataFolder, openBackend } from "./backend.js";
+import { openExternalCheckpointer } from "./graphs.js";
+import { openMemory } from "./memory.js";
+import type { Sandboxes } from "./sandboxes.js";
+import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
+
+export interface Host {
+  env: NodeJS.ProcessEnv;
+  /** Where the configuration's paths start from. */
+  directory: string;
+  /** Whether this replica works on runs. */
+  works: boolean;
+  log: Log;
+  teardown: Teardown;
+}
+
+/** What a server's agents run on. */
+export interface Runtime extends Host, Backend {
+  folder: DataFolder;
+  /** A folder of this process's own, emptied at start-up. */
+  scratch: string;
+  sandboxed: boolean;
+  sandboxes: Sandboxes;
+  memory: Awaited<ReturnType<typeof openMemory>>;
+  external: Awaited<ReturnType<typeof openExternalCheckpointer>>;
+  executors: Map<string, Executor>;
+  discardCopiesAtStop(): void;
+}
+
+/** Opens and checks the database, the stores, the sandboxes and the agents. It starts no work. */
+export async function openRuntime(
+  settings: Settings,
+  options: DataOptions & SandboxServerOptions,
+  host: Host,
+): Promise<Runtime> {
+  const { env, directory, works, log, teardown } = host;
+  const folder = await lockDataFolder(options, teardown);
+  const backend = await openBackend(options, settings.checkpoints, folder, log, teardown);
+  const { db, storage, binding, collector } = backend;
+  await migrate(db);
+
+  const sandboxes = createSandboxes(settings, options, { ...host, folder, location: storage.store.location });
+  const { copies } = sandboxes;
+  const scratch = join(folder.path, "work", "scratch");
+  await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
+  const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
+  const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
+  const memory = await openMemory(settings.store, { ...host, db });
+  const store = Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined;
+  const executors = await createExecutors(settings, { storage, sandboxes, copies, repository, memory }, host, {
+    external,
+    store,
+  });
+
+  let keepCopies = true;
+  teardown.add(() => copies.stop());
+  teardown.add(() => keepCopies || copies.keepOnly(async () => new Set()));
+  await sandboxes.open(works);
+  const sandboxed = Object.keys(settings.agents).length > 0;
+  if (sandboxed) {
+    await storage.store.open();
+    await binding.bind();
+    await collector.setDelay(settings.checkpoints.deleteAfterSeconds);
+  }
+  const discardCopiesAtStop = (): void => {
+    keepCopies = false;
+  };
+  return {
+    ...host,
+    ...backend,
+    folder,
+    scratch,
+    sandboxed,
+    sandboxes,
+    memory,
+    external,
+    executors,
+    discardCopiesAtStop,
+  };
+}

@@ -1,0 +1,119 @@
+import { Assistants } from "../assistants/assistants.js";
+import type { Settings } from "../config/schema.js";
+import { Signals } from "../db/signals.js";
+import { threadTopic } from "../events/event.js";
+import { Replays } from "../events/replays.js";
+import { ThreadLog } from "../events/thread-log.js";
+import { ThreadWatcher } from "../events/watcher.js";
+import { Bundles } from "../executors/coding/bundles.js";
+import { CheckCommands } from "../executors/coding/check-commands.js";
+import type { Services } from "../http/context.js";
+import { Loop } from "../lifecycle/loop.js";
+import type { Resolver } from "../network/addresses.js";
+import { Admission } from "../runs/admission.js";
+import { Cancellation } from "../runs/cancellation.js";
+import { FENCE_TOPIC, Ledger } from "../runs/ledger.js";
+import { Queue } from "../runs/queue.js";
+import { Runs } from "../runs/runs.js";
+import { StateAccess } from "../runs/state-access.js";
+import { Workspaces } from "../runs/workspaces.js";
+import { Branching } from "../threads/branching.js";
+import { ThreadStates } from "../threads/states.js";
+import { Threads } from "../threads/threads.js";
+import { startApprovals } from "./approvals.js";
+import { startResources } from "./resources.js";
+import type { Runtime } from "./runtime.js";
+import { standingWork } from "./standing-work.js";
+
+const THREAD_DELETED_TOPIC = "deletions";
+
+export interface StartedServices {
+  services: Services;
+  ledger: Ledger;
+  /** Fires crons. Only a replica that works starts it. */
+  scheduler: ReturnType<typeof standingWork>["scheduler"];
+}
+
+/** Threads, with whatever has to follow their deletion on every replica. */
+function openThreads(
+  { db, collector, sandboxes, external, log }: Runtime,
+  signals: Signals,
+): { threads: Threads; tidyCopies: Loop } {
+  const threads = new Threads(db, (threadId, packIds) => {
+    collector.consider(packIds);
+    for (const topic of [threadTopic(threadId), FENCE_TOPIC, THREAD_DELETED_TOPIC]) signals.publish(topic);
+  });
+  const tidyCopies = new Loop("tidy working copies", 60_000, log, () =>
+    sandboxes.copies.keepOnly((ids) => threads.existing(ids)),
+  );
+  signals.subscribe(THREAD_DELETED_TOPIC, () => {
+    tidyCopies.wake();
+    external?.deletions.wake();
+  });
+  return { threads, tidyCopies };
+}
+
+/** Builds everything that the routes call, and starts its background loops. */
+export async function startServices(
+  settings: Settings,
+  runtime: Runtime,
+  { resolver, stopping }: { resolver: Resolver | undefined; stopping: AbortSignal },
+): Promise<StartedServices> {
+  const { db, storage, collector, maintenance, memory, external, executors, sandboxed, works, log, teardown } = runtime;
+  const signals = new Signals(db);
+  const watcher = new ThreadWatcher(db, signals, log);
+  const queue = new Queue(db, log);
+  const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
+  const ledger = new Ledger({ db, signals, queue, executors, eventLimits: settings.events, onPacksReleased });
+  const assistants = new Assistants(db, executors);
+  const cancellation = new Cancellation(ledger, watcher, log);
+  const admission = new Admission(ledger, assistants, cancellation);
+  const workspaces = new Workspaces(storage, runtime.scratch);
+  const { threads, tidyCopies } = openThreads(runtime, signals);
+  const states = new ThreadStates(db);
+  const branching = new Branching(db, { external, onPacksReleased });
+  const core = {
+    assistants,
+    threads,
+    states,
+    branching,
+    admission,
+    cancellation,
+    workspaces,
+    maintenance,
+    memory,
+    log,
+  };
+  const parts = { ...runtime, ...core, ledger, resolver };
+  const standing = standingWork(settings, parts);
+
+  await assistants.register();
+  await standing.declare();
+  signals.start();
+  for (const service of [
+    watcher,
+    queue,
+    ...(sandboxed ? [collector] : []),
+    ...(sandboxed && works ? [tidyCopies] : []),
+  ]) {
+    teardown.add(() => service.stop());
+    await service.start();
+  }
+  teardown.add(() => cancellation.stop());
+
+  const { throwaways } = runtime.sandboxes;
+  const services: Services = {
+    ...core,
+    ...standing.services,
+    ...(await startResources(settings, parts, teardown)),
+    approvals: startApprovals(settings, parts),
+    stateAccess: new StateAccess(ledger),
+    threadLog: new ThreadLog(db, watcher),
+    replays: new Replays(db, watcher, log),
+    runs: new Runs(db, watcher),
+    bundles: new Bundles(db, throwaways, settings.agents),
+    commands: new CheckCommands(db, throwaways),
+    stopping,
+  };
+  return { services, ledger, scheduler: standing.scheduler };
+}
