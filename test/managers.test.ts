@@ -1,18 +1,23 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type ScriptedModel, startScriptedModel } from "../src/testing/index.js";
 import { type Call, calls, companyOf, OS, obedient, PM } from "./support/company.js";
-import { MODEL_KEY, modelEnvironment, Server, say } from "./support/server.js";
+import { bash, MODEL_KEY, modelEnvironment, Server, say, tidemark } from "./support/server.js";
 import { until } from "./support/until.js";
 
-const products = ["shop", "blog", "crash"].map((id) => ({ id, executor: "shell", purpose: `Run the ${id}.` }));
-const config = { agents: { shell: { type: "command" } }, company: { products, maxSteps: 4 } };
+const products = ["shop", "blog", "wiki"].map((id) => ({ id, executor: "shell", purpose: `Run the ${id}.` }));
+const agents = { shell: { type: "command" }, careful: { type: "claude", requireApproval: true } };
+const config = { agents, company: { products, maxSteps: 4 } };
 
 let model: ScriptedModel;
 let server: Server;
 const { send, ok, chat, results, settled } = companyOf(() => server);
 
 beforeAll(async () => {
-  model = await startScriptedModel(obedient, { apiKey: MODEL_KEY });
+  model = await startScriptedModel(
+    (request) =>
+      request.prompt.includes("# Ask first") && request.step === 0 ? bash("echo allowed > file") : obedient(request),
+    { apiKey: MODEL_KEY },
+  );
   server = await Server.on("postgres", config, { env: modelEnvironment(model) });
 });
 afterAll(() => Promise.all([server.end(), model.close()]));
@@ -111,6 +116,7 @@ test("unattended, a manager that tries can change no schedule, accept no task an
   const tries: Record<string, Call[]> = {
     [PM]: [
       ["accept_task", { task_id }],
+      ["edit_task", { task_id, title: "Something else" }],
       ["revise_task", { task_id, feedback: "x" }],
       ["close_task", { task_id, status: "cancelled" }],
       ...schedules,
@@ -143,8 +149,7 @@ test("unattended, a manager that tries can change no schedule, accept no task an
     const offered = model.requests.at(-1).body.tools.map(({ name }) => name);
     expect(attempts.filter(([name]) => offered.includes(name))).toEqual([]);
   }
-  const edits = await results(await trigger(PM, [["edit_task", { task_id, status: "in_progress" }]]));
-  expect([edits, (await settled({ task_id })).status]).toEqual([["InvalidInput"], "backlog"]);
+  expect(await settled({ task_id })).toMatchObject({ status: "backlog", title: "Tempting" });
   expect(await ok("GET", `/routines/${routine_id}`)).toMatchObject({ cron: null, last_run: null });
 
   const allowed = await chat(OS, tries[OS].slice(0, 4).toSpliced(1, 1));
@@ -162,13 +167,13 @@ test("a routine sees and changes only its own product", async () => {
     ["list_products"],
     ["propose_task", { ...blog, title: "Mine now" }],
     ["set_status_note", { ...blog, status_note: "Mine now" }],
-    ...["read_task", "read_patch", "edit_task"].map((name): Call => [name, { task_id }]),
+    ...["read_task", "read_patch"].map((name): Call => [name, { task_id }]),
     ["read_routine", { routine_id }],
     ["read_run", { run_id }],
   ]);
   expect(await results(run)).toMatchObject([
     ...[[], [], [], [{ product_id: "shop" }], "ProductNotFound", "ProductNotFound"],
-    ...["TaskNotFound", "TaskNotFound", "TaskNotFound", "RoutineNotFound", "RunNotFound"],
+    ...["TaskNotFound", "TaskNotFound", "RoutineNotFound", "RunNotFound"],
   ]);
   const [report, crons] = await results(await trigger(OS, [["read_operations"], ["list_crons"]]));
   expect([report.failed_runs, crons]).toEqual([[], []]);
@@ -219,9 +224,25 @@ test("calls that a routine's run left are not made under the authority of a pers
   expect((await settled({ task_id })).status).toBe("backlog");
 });
 
+test("a task stays in progress while its agent waits for an approval", async () => {
+  await ok("POST", "/products", { id: "bank", executor: "careful" });
+  const task = await ok("POST", `/tasks/${(await addTask("bank", "Ask first")).task_id}/accept`);
+  expect((await server.ended(task)).values).toHaveProperty("__interrupt__");
+  expect((await ok("GET", `/tasks/${task.task_id}`)).status).toBe("in_progress");
+  await server.client.runs.wait(task.thread_id, "careful", {
+    command: { resume: { decisions: [{ type: "approve" }] } },
+  });
+  expect(await (await server.fetch((await settled(task)).patch_url)).text()).toContain("+allowed");
+});
+
+test("tidemark run chats with a manager", async () => {
+  const { code, stdout } = await tidemark(["run", OS, calls([["list_crons"]]), "--url", server.url]);
+  expect([code, stdout]).toEqual([0, expect.stringContaining("Finished.")]);
+});
+
 test("killed between a tool's change and its result, on the embedded database, the change is made once", async () => {
   await server.end();
-  server = await Server.on("embedded", config, { env: modelEnvironment(model) });
+  server = await Server.on("embedded", { company: { products: [{ id: "crash" }] } }, { env: modelEnvironment(model) });
   const { routine_id } = await addRoutine(OS, calls([["read_operations"]]), "crash");
   await server.arm("tool.committed", "SIGKILL", 1);
   const steps: Call[] = [
@@ -238,4 +259,7 @@ test("killed between a tool's change and its result, on the embedded database, t
   expect(await results(triggered)).toMatchObject([{ storage: { checkpoints: 0 } }]);
   const asked = model.requests.filter(({ prompt }) => prompt === calls(steps));
   expect(asked.map(({ toolResults }) => toolResults.length)).toEqual([0, 3]);
+
+  await ok("PATCH", `/routines/${routine_id}`, { cron: "* * * * * *" });
+  await until(async () => (await ok("GET", `/routines/${routine_id}`)).last_tick?.outcome === "started");
 });

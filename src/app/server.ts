@@ -51,10 +51,10 @@ export interface TidemarkServer {
 }
 
 /** What can be refused without opening anything. */
-export function checkOptions({ agents, graphs, checkpoints }: Settings, options: ServerOptions): void {
+export function checkOptions({ agents, graphs, checkpoints, company }: Settings, options: ServerOptions): void {
   const { host = DEFAULT_HOST, role = "all", env = process.env, apiKey = env.TIDEMARK_API_KEY } = options;
   const sandboxed = Object.keys(agents).length > 0;
-  if (!sandboxed && Object.keys(graphs).length === 0) {
+  if (!sandboxed && Object.keys(graphs).length === 0 && !company.enabled) {
     throw new ConfigurationError(
       'The configuration has no agents and no graphs. Add one: "agents": {"claude": {"type": "claude"}}.',
     );

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import type { RoutineFields } from "../company/routine-rows.js";
 import { isId } from "../db/ids.js";
 import { TidemarkError } from "../errors.js";
 import type { RunError } from "../events/event.js";
@@ -15,15 +16,8 @@ interface WireRun {
   error?: RunError | null;
 }
 
-interface WireRoutine {
+interface WireRoutine extends RoutineFields {
   routine_id: string;
-  product_id: string;
-  name: string;
-  executor: string;
-  instructions: string;
-  cron: string | null;
-  timezone: string | null;
-  paused: boolean;
   next_run_date: string | null;
   last_run: WireRun | null;
   last_tick: { outcome: string; scheduled_for: string; message?: string } | null;

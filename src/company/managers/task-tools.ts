@@ -84,7 +84,8 @@ export function taskTools({ products, tasks, work }: Company, { workspaces }: Pa
         ...{ task_id, title: title.optional(), description: description.optional() },
         status: z.enum(NOT_STARTED).optional(),
       },
-      needsPerson: false,
+      // A task's text becomes a coding agent's prompt, so it must not change unseen between a reading and an acceptance.
+      needsPerson: true,
       run: (actor, { task_id, ...changes }) => tasks.update(actor, task_id, changes, NOT_STARTED),
       show: brief,
     }),
