@@ -1,9 +1,11 @@
-import { writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { deferred } from "../src/lifecycle/latch.js";
 import { type ScriptedModel, startScriptedModel } from "../src/testing/index.js";
 import { APPROVE, answer, interruptOf, reject, send } from "./support/approvals.js";
 import { temporaryFolder } from "./support/folders.js";
+import { descendants } from "./support/processes.js";
 import { killServers, MODEL_KEY, modelEnvironment, type RunId, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
 
@@ -68,7 +70,7 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     return { ...run, thread: run.thread_id };
   }
 
-  test("pauses before the call, waits across a crash, and runs it once however often it is approved", async () => {
+  test("pauses before the call, waits with no process for another replica, and runs it once however often it is approved", async () => {
     const paused = await pause();
     const { thread } = paused;
     const interrupt = await interruptOf(server, thread);
@@ -80,7 +82,10 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     expect((await server.frames(paused, ["updates"])).map(({ data }) => data)).toContainEqual({
       __interrupt__: [interrupt],
     });
+    await until(() => descendants(server.process.child.pid).length === 0);
+    // With no data folder, what starts is another replica.
     await server.end("SIGKILL");
+    rmSync(server.dataDir, { recursive: true });
     await server.start();
 
     const body = { command: { resume: { [interrupt.id]: { decisions: [APPROVE] } } } };
@@ -135,10 +140,12 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
   });
 
   test("refuses a new message and a wrong answer, and still waits", async () => {
-    replies = [calls(ONCE)];
+    const reply = deferred();
+    replies = [reply.promise];
     const thread = await server.thread();
-    await server.submit(thread, harness, "Go", { afterSeconds: 1 });
+    await server.submit(thread, harness, "Go");
     const queued = await server.submit(thread, harness, "And this");
+    reply.resolve(calls(ONCE));
     await until(async () => (await server.client.runs.get(thread, queued.run_id)).status === "error");
     expect(await server.client.runs.get(thread, queued.run_id)).toMatchObject({ error: { error: "ApprovalPending" } });
 

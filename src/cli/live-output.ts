@@ -3,6 +3,10 @@ import { isJsonObject } from "../json.js";
 import { formatBytes, printable } from "./terminal.js";
 
 const SUMMARY_CHARACTERS = 160;
+const SET_UP_STEPS = new Map<unknown, string>([
+  ["setup", "sandbox.setup"],
+  ["after_restore", "sandbox.afterRestore"],
+]);
 
 function summary(value: unknown): string {
   const main = isJsonObject(value)
@@ -33,6 +37,10 @@ export class LiveOutput {
       );
     } else if (event === "custom" && fields.type === "notice") {
       this.note(`Note: ${fields.message}`);
+    } else if (event === "custom" && fields.type === "network_denied") {
+      this.note(`Network: ${fields.message}`);
+    } else if (event === "custom" && fields.status === "started" && SET_UP_STEPS.has(fields.type)) {
+      this.note(`Running ${SET_UP_STEPS.get(fields.type)}.`);
     } else if (event === "metadata" && Number(fields.attempt) > 1) {
       this.note(`The run continues from its last step, as attempt ${fields.attempt}.`);
     } else if (event === "gap") {

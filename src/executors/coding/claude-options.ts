@@ -61,13 +61,15 @@ function mcpServers(settings: ClaudeSettings, { hostTools }: Turn): Record<strin
 export function claudeOptions(settings: ClaudeSettings, turn: Turn, modelVariables: Record<string, string>): Options {
   const { instructions, tools, outputSchema, trustRepository } = settings;
   const { required } = turn.approvals;
+  const folder = `Every shell command starts in ${turn.cwd}. A \`cd\` lasts only for the command that it is in.`;
+  const append = [instructions, required && folder].filter(Boolean).join("\n\n") || undefined;
   return {
     ...FIXED_OPTIONS,
     // An added folder's CLAUDE.md is read, and its settings are not.
     ...(trustRepository ? TRUSTING : { additionalDirectories: [turn.cwd] }),
     ...(required && GUARDED),
     cwd: turn.cwd,
-    systemPrompt: { type: "preset", preset: "claude_code", append: instructions },
+    systemPrompt: { type: "preset", preset: "claude_code", append },
     tools,
     disallowedTools: [
       ...UNAVAILABLE_TOOLS,

@@ -1,17 +1,8 @@
 import type { SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { Turn } from "./harness.js";
+import { openingNotes, promptText, reminder } from "./prompt-notes.js";
 
 type Block = Exclude<SDKUserMessage["message"]["content"], string>[number];
-
-function reminder(text: string): string {
-  return `<system-reminder>${text}</system-reminder>`;
-}
-
-export const CUT_OFF: string = reminder(
-  "The previous attempt at this turn was cut off. The files and this conversation have been restored to the last " +
-    "completed step, and background processes are gone. Anything begun after that step was undone in the workspace, " +
-    "but may already have had effects outside it. Continue the task.",
-);
 
 export const ANSWERED: string = reminder(
   "The turn waited for the user's decision on tool calls, and now goes on. Background processes from before are gone. " +
@@ -25,21 +16,11 @@ export function userMessage(...parts: (string | Block)[]): SDKUserMessage {
 }
 
 /** The run's message, after what the model should know beside it. */
-export function openingMessage({ attempt, prompt, sessionState, attachments, notices }: Turn): SDKUserMessage {
-  // Escaping the bracket keeps the JSON the same, and keeps its text from closing the reminder.
-  const state = JSON.stringify(sessionState)?.replaceAll("<", "\\u003c");
-  const paths = attachments.map(({ path }) => path).join(", ");
-  const images = attachments.flatMap(({ imageType, bytes }): Block[] =>
+export function openingMessage(turn: Turn): SDKUserMessage {
+  const images = turn.attachments.flatMap(({ imageType, bytes }): Block[] =>
     imageType
       ? [{ type: "image", source: { type: "base64", media_type: imageType, data: bytes.toString("base64") } }]
       : [],
   );
-  return userMessage(
-    ...notices.map(reminder),
-    ...(state ? [reminder(`The application's session state is: ${state}`)] : []),
-    ...(paths ? [reminder(`The user attached these files: ${paths}`)] : []),
-    ...(attempt.number > 1 ? [CUT_OFF] : []),
-    ...images,
-    prompt.trim() === "" ? "See the attached files." : prompt,
-  );
+  return userMessage(...openingNotes(turn), ...images, promptText(turn));
 }

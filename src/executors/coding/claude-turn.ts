@@ -17,10 +17,11 @@ import type { Intercept } from "../../models/gateway.js";
 import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./claude-approvals.js";
 import { ClaudeMessages } from "./claude-messages.js";
 import { ClaudeProcess } from "./claude-process.js";
-import { ANSWERED, CUT_OFF, openingMessage, userMessage } from "./claude-prompt.js";
+import { ANSWERED, openingMessage, userMessage } from "./claude-prompt.js";
 import { replyWithCall, wantsReply } from "./claude-replay.js";
 import { failureOf } from "./claude-result.js";
 import type { Turn } from "./harness.js";
+import { CUT_OFF } from "./prompt-notes.js";
 
 export interface ClaudeSession extends StoppedCalls {
   session_id: string;
