@@ -10,7 +10,7 @@ import { temporaryFolder } from "./support/folders.js";
 import { agentsFor, HARNESSES, TestModel } from "./support/harnesses.js";
 import { notes } from "./support/memory-parts.js";
 import { createDatabase, type PostgresServer, queryOnce, startPostgres } from "./support/postgres.js";
-import { killServers, Server, sharedStorage } from "./support/server.js";
+import { killServers, MAIN, Server, sharedStorage } from "./support/server.js";
 import { until } from "./support/until.js";
 
 const support = (file: string) => fileURLToPath(new URL(`./support/${file}`, import.meta.url));
@@ -126,6 +126,16 @@ test("an agent sees only its own namespace, and a read-only one has no tool that
   expect(JSON.parse(await use("reader", ["search_memory", {}]))).toMatchObject([{ key: "rule" }]);
   const tools = model.last.body.tools.map(({ name }) => name);
   expect(tools.filter((name) => name.includes("memory"))).toEqual(["mcp__memory__search_memory"]);
+});
+
+test("the routes work where LangGraph is not installed", async () => {
+  const module = (code: string) => `data:text/javascript,${encodeURIComponent(code)}`;
+  const hook = `export const resolve = (name, context, next) => next(name.replace("@langchain/", "@absent/"), context);`;
+  const hide = module(`import { register } from "node:module"; register(${JSON.stringify(module(hook))});`);
+  const options = { main: MAIN, env: { NODE_OPTIONS: `--import=${hide}` } };
+  const { client } = await Server.on("postgres", { agents: { shell: { type: "command" } } }, options);
+  await client.store.putItem(["n"], "k", { a: 1 });
+  expect((await client.store.searchItems(["n"], { filter: { a: 1 } })).items).toMatchObject([{ key: "k" }]);
 });
 
 describe("the store setting", () => {

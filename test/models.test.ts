@@ -57,6 +57,7 @@ test.each(CLAUDE_PROVIDERS)(
 
     const id = `${provider === "bedrock" ? "global.anthropic." : ""}claude-sonnet-5-5`;
     expect(clouds.calls.map((call) => [call.model, call.body.temperature])).toEqual(Array(3).fill([id, undefined]));
+    expect(clouds.calls.every(({ path, body }) => body.stream || path.endsWith("-stream"))).toBe(true);
     expect(clouds.calls[1].at - clouds.calls[0].at).toBeGreaterThan(900);
     expect(server.process.output.stderr.split(`"${id} rejects temperature`)).toHaveLength(2);
   },

@@ -104,6 +104,7 @@ export class ClaudeClient {
       return reply;
     } catch (error) {
       signal?.throwIfAborted();
+      if (!(error as APIError).status) endpoint.disconnect();
       throw toModelError(error, endpoint);
     } finally {
       await account?.settle();

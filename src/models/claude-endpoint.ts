@@ -23,6 +23,8 @@ export interface ClaudeEndpoint extends Route {
   model: string;
   setting: ClaudeModel;
   connect(): Promise<ClaudeSdk>;
+  /** For a failure with no HTTP status. Vertex's client never looks again for credentials that it once failed to find. */
+  disconnect(): void;
 }
 
 type Env = NodeJS.ProcessEnv;
@@ -155,7 +157,10 @@ export function claudeEndpoint(setting: ClaudeModel, env: Env): ClaudeEndpoint {
     sdk ??= route.load().then((make) => make());
     return sdk;
   };
-  return { ...route, connect, provider, setting, model: spellModel(id, provider, route.region) };
+  const disconnect = (): void => {
+    sdk = undefined;
+  };
+  return { ...route, connect, disconnect, provider, setting, model: spellModel(id, provider, route.region) };
 }
 
 /** For `doctor`. Throws what a run would, short of calling the model. */

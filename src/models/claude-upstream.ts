@@ -60,7 +60,10 @@ export function claudeUpstream(endpoint: ClaudeEndpoint, log: Log): Upstream {
       });
     } catch (error) {
       const { status, headers, error: answer, message } = error as APIError;
-      if (status === undefined) throw error;
+      if (status === undefined) {
+        if (!signal.aborted) endpoint.disconnect();
+        throw error;
+      }
       const response = new Response(JSON.stringify(answer ?? errorBody(status, message)), { status, headers });
       response.headers.set("content-type", "application/json");
       return response;
