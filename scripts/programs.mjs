@@ -65,7 +65,17 @@ const PROGRAMS = {
 /** @typedef {keyof typeof PROGRAMS} ProgramName */
 
 /** @type {ProgramName[]} */
-export const TEST_PROGRAMS = ["bubblewrap", "git", "minio", "pgbouncer", "postgres", "python", "strace", "zstd"];
+export const TEST_PROGRAMS = [
+  "bubblewrap",
+  "git",
+  "minio",
+  "mongodb",
+  "pgbouncer",
+  "postgres",
+  "python",
+  "strace",
+  "zstd",
+];
 
 /**
  * Makes the programs available.

@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { CheckpointDamaged } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { prepared, type Queryable } from "./database.js";
+import { jsonLength } from "./json-length.js";
 import { fromBytes } from "./lossless.js";
 
 /** A value. Each entry of `s` replaces one of its strings, counted in the order of the JSON, with a part. */
@@ -14,10 +15,11 @@ export type DocumentNode =
   string | Literal | { o: [string, DocumentNode][] } | { a: DocumentNode[] } | { c: DocumentNode[] };
 
 /** Full groups of a list never change when it grows, so appending rewrites only the tails. */
-const GROUP = 16;
+const GROUP = 8;
 /** Shorter nodes stay inline, where they cost less than a row would. */
 const INLINE_ITEM = 96;
 const INLINE_BRANCH = 256;
+const INLINE_ROOT = 768;
 /** A string this long is a part of its own, so a message's text is stored once in however many shapes it comes. */
 const LONG_TEXT = 256;
 const MAX_SPLIT_DEPTH = 8;
@@ -35,71 +37,97 @@ export type NewParts = Map<string, string>;
 /** Encodes the documents of one thread. Their parts must be saved in the order they were encoded. */
 export class DocumentWriter {
   readonly #known = new Set<string>();
-  /** The digests of strings and of nodes that it has met, which saves hashing what a step did not change. */
+  /** References to the strings and the nodes that it has met, which save hashing what a step did not change. */
   readonly #texts = new Map<string, string>();
   readonly #nodes = new Map<string, string>();
   #remembered = 0;
+  #parts: NewParts = new Map();
 
   /** Names parts that are already stored, so that they are not given out. */
   knows(digests: Iterable<string>): void {
     for (const digest of digests) this.#known.add(digest);
   }
 
-  /** Returns the root node as JSON, and adds to `parts` those it has not given out before. */
-  encode(document: unknown, parts: NewParts): string {
-    if (this.#remembered > MAX_REMEMBERED_CHARACTERS) this.#forget();
-    const store = (memory: Map<string, string>, key: string, node: string): string => {
-      const digest = digestOf(node);
-      if (!this.#known.has(digest)) parts.set(digest, node);
-      this.#known.add(digest);
-      const reference = `"${digest}"`;
-      memory.set(key, reference);
-      this.#remembered += key.length;
-      return reference;
-    };
-    const share = (node: string, inline: number): string =>
-      node.length <= inline ? node : (this.#nodes.get(node) ?? store(this.#nodes, node, node));
-    const longText = (text: string): string =>
-      this.#texts.get(text) ?? store(this.#texts, text, `{"v":${JSON.stringify(text)}}`);
-    const literal = (value: unknown): string => {
-      if (typeof value === "string" && value.length >= LONG_TEXT) return longText(value);
-      const taken: string[] = [];
-      let strings = 0;
-      const json = JSON.stringify(value, (_, item) => {
-        if (typeof item !== "string" && !(item instanceof String)) return item;
-        strings++;
-        if (item.length < LONG_TEXT) return item;
-        taken.push(`[${strings - 1},${longText(String(item))}]`);
-        return "";
-      });
-      return share(`{"v":${json ?? "null"}${taken.length > 0 ? `,"s":[${taken.join(",")}]` : ""}}`, INLINE_ITEM);
-    };
-    const list = (tag: "a" | "c", nodes: string[], tails: string[]): string => {
-      const join = (group: string[]): string => `{"${tag}":[${group.join(",")}]}`;
-      const groups: string[] = [];
-      while (nodes.length >= (groups.length + 1) * GROUP) {
-        groups.push(share(join(nodes.slice(groups.length * GROUP, (groups.length + 1) * GROUP)), 0));
-      }
-      const rest = [join(nodes.slice(groups.length * GROUP)), ...tails];
-      return groups.length > 0 ? list("c", groups, rest) : `{"c":[${rest.join(",")}]}`;
-    };
-    const node = (value: unknown, depth: number): string => {
-      if (Array.isArray(value) && value.some((item) => typeof item !== "number")) {
-        return share(list("a", Array.from(value, literal), []), INLINE_BRANCH);
-      }
-      if (!isJsonObject(value) || depth >= MAX_SPLIT_DEPTH || typeof value.toJSON === "function") return literal(value);
-      const entries = Object.entries(value)
-        .filter(([, item]) => item !== undefined)
-        .map(([key, item]) => `[${JSON.stringify(key)},${node(item, depth + 1)}]`);
-      return share(`{"o":[${entries.join(",")}]}`, INLINE_BRANCH);
-    };
-    return node(document, 0);
+  /** Whether this text is a part already. */
+  holds(text: string): boolean {
+    return this.#texts.has(text);
   }
 
-  #forget(): void {
+  /** Returns the root node as JSON, and adds to `parts` those it has not given out before. */
+  encode(document: unknown, parts: NewParts): string {
+    this.#begin(parts);
+    return this.#node(document, 0);
+  }
+
+  /** Like `encode`, for a document that repeats nothing but long strings. */
+  encodeFlat(document: unknown, parts: NewParts): string {
+    this.#begin(parts);
+    return this.#literal(document);
+  }
+
+  #begin(parts: NewParts): void {
+    this.#parts = parts;
+    if (this.#remembered <= MAX_REMEMBERED_CHARACTERS) return;
     this.#texts.clear();
     this.#nodes.clear();
     this.#remembered = 0;
+  }
+
+  #node(value: unknown, depth: number): string {
+    const inline = depth === 0 ? INLINE_ROOT : INLINE_BRANCH;
+    if (jsonLength(value, inline) <= inline) return this.#literal(value);
+    if (Array.isArray(value) && value.some((item) => typeof item !== "number")) {
+      const items = Array.from(value, (item) => this.#share(this.#literal(item), INLINE_ITEM));
+      return this.#share(this.#list("a", items), inline);
+    }
+    if (!isJsonObject(value) || depth >= MAX_SPLIT_DEPTH || typeof value.toJSON === "function") {
+      return this.#share(this.#literal(value), INLINE_ITEM);
+    }
+    const entries = Object.entries(value)
+      .filter(([, item]) => item !== undefined)
+      .map(([key, item]) => `[${JSON.stringify(key)},${this.#node(item, depth + 1)}]`);
+    return this.#share(`{"o":[${entries.join(",")}]}`, inline);
+  }
+
+  #list(tag: "a" | "c", nodes: string[]): string {
+    const join = (from: number, to?: number): string => `{"${tag}":[${nodes.slice(from, to).join(",")}]}`;
+    const groups: string[] = [];
+    for (let end = GROUP; end <= nodes.length; end += GROUP) groups.push(this.#share(join(end - GROUP, end), 0));
+    if (groups.length === 0) return join(0);
+    const full = this.#list("c", groups);
+    return `{"c":[${tag === "a" ? this.#share(full, INLINE_ITEM) : full},${join(groups.length * GROUP)}]}`;
+  }
+
+  #literal(value: unknown): string {
+    if (typeof value === "string" && value.length >= LONG_TEXT) return this.#text(value);
+    const taken: string[] = [];
+    let strings = 0;
+    const json = JSON.stringify(value, (_, item) => {
+      if (typeof item !== "string" && !(item instanceof String)) return item;
+      strings++;
+      if (item.length < LONG_TEXT) return item;
+      taken.push(`[${strings - 1},${this.#text(String(item))}]`);
+      return "";
+    });
+    return `{"v":${json ?? "null"}${taken.length > 0 ? `,"s":[${taken.join(",")}]` : ""}}`;
+  }
+
+  #text(text: string): string {
+    return this.#texts.get(text) ?? this.#store(this.#texts, text, `{"v":${JSON.stringify(text)}}`);
+  }
+
+  #share(node: string, inline: number): string {
+    return node.length <= inline ? node : (this.#nodes.get(node) ?? this.#store(this.#nodes, node, node));
+  }
+
+  #store(memory: Map<string, string>, key: string, node: string): string {
+    const digest = digestOf(node);
+    if (!this.#known.has(digest)) this.#parts.set(digest, node);
+    this.#known.add(digest);
+    const reference = `"${digest}"`;
+    memory.set(key, reference);
+    this.#remembered += key.length;
+    return reference;
   }
 }
 

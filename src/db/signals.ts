@@ -1,6 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { EventEmitter } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Database } from "./database.js";
+
+/** The first hint after a lull goes at once. Those that follow it are gathered for this long. */
+const GATHER_MS = 10;
 
 /**
  * Hints that something was committed, for this process and its replicas. A hint can be lost, so every listener also
@@ -24,6 +28,7 @@ export class Signals {
 
   publish(topic: string): void {
     this.#local.emit(`topic ${topic}`);
+    if (this.db.embedded) return;
     this.#unsent.add(`${this.#sender} ${topic}`);
     if (!this.#sending) void this.#send();
   }
@@ -36,10 +41,13 @@ export class Signals {
 
   async #send(): Promise<void> {
     this.#sending = true;
+    // Topics that are published together go together.
+    await Promise.resolve();
     while (this.#unsent.size > 0) {
       const payloads = [...this.#unsent];
       this.#unsent.clear();
       await this.db.notify(payloads).catch(() => {});
+      await sleep(GATHER_MS);
     }
     this.#sending = false;
   }

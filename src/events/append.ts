@@ -1,4 +1,4 @@
-import { only, prepared, type Queryable } from "../db/database.js";
+import type { Queryable } from "../db/database.js";
 import type { DocumentWriter, NewParts } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "./event.js";
@@ -16,16 +16,35 @@ export interface EventLimits {
 
 /** These repeat the thread's state, so they share its parts. */
 const SHARED_CHANNELS = new Set(["values", "updates", "tasks", "debug"]);
+const SHARED_TEXT = 512;
 const MAX_EVENT_CHARACTERS = 32 * 1024 * 1024;
 
-export function encodeEvent(
-  { channel, data, ...where }: RunEvent,
-  shared?: { documents: DocumentWriter; parts: NewParts },
-): EncodedEvent {
-  const content =
-    shared && SHARED_CHANNELS.has(channel)
-      ? `"document":${shared.documents.encode(data, shared.parts)}`
-      : `"data":${JSON.stringify(data) ?? "null"}`;
+/** Where the events of an attempt put what they share with its states. */
+interface Sharing {
+  documents: DocumentWriter;
+  parts: NewParts;
+}
+
+/**
+ * A finished block's text is about to be in the state, and a delta's may be there already. Other deltas stay in the
+ * log, where the limit on a run's events can evict them.
+ */
+function repeatsText(data: unknown, { documents }: Sharing): boolean {
+  const { content, delta } = (data ?? {}) as Partial<Record<"content" | "delta", { text?: unknown }>>;
+  if (typeof delta?.text === "string") return documents.holds(delta.text);
+  return typeof content?.text === "string" && content.text.length >= SHARED_TEXT;
+}
+
+function encodeData(channel: string, data: unknown, shared: Sharing | undefined): string {
+  if (shared && SHARED_CHANNELS.has(channel)) return `"document":${shared.documents.encode(data, shared.parts)}`;
+  if (shared && channel === "messages" && repeatsText(data, shared)) {
+    return `"document":${shared.documents.encodeFlat(data, shared.parts)}`;
+  }
+  return `"data":${JSON.stringify(data) ?? "null"}`;
+}
+
+export function encodeEvent({ channel, data, ...where }: RunEvent, shared?: Sharing): EncodedEvent {
+  const content = encodeData(channel, data, shared);
   if (content.length > MAX_EVENT_CHARACTERS) {
     throw new TidemarkError("EventTooLarge", "failed", `A ${channel} event is over the limit of 32 MiB of JSON.`);
   }
@@ -44,7 +63,8 @@ export interface Totals {
   event_bytes: number;
 }
 
-/** Follows a `thread` that has taken the events' numbers. With no such row it stores nothing. */
+/** Follows a `thread` that has taken the events' numbers. With no such row it stores nothing. The thread's lock
+ * makes commit order and `seq` order agree. */
 export const STORE_EVENTS = `added AS (
     INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
     SELECT $1, before + n, $2, $3, channel, convert_to(body, 'UTF8')
@@ -59,25 +79,6 @@ export const COUNT_EVENTS = `first_seq = coalesce(first_seq, low), last_seq = co
 /** `$1` to `$5` of a statement that has `STORE_EVENTS`. */
 export function eventParameters({ threadId, runId, attempt }: Appender, events: EncodedEvent[]): unknown[] {
   return [threadId, runId, attempt, events.map((event) => event.channel), events.map((event) => event.body)];
-}
-
-const APPEND = prepared(`
-  WITH thread AS (
-    UPDATE tidemark.threads SET last_seq = last_seq + cardinality($4::text[]) WHERE thread_id = $1
-    RETURNING last_seq - cardinality($4::text[]) AS before
-  ), ${STORE_EVENTS}
-  UPDATE tidemark.runs SET ${COUNT_EVENTS} FROM total WHERE run_id = $2 RETURNING last_seq, event_count, event_bytes`);
-
-/** Numbers and stores events, and returns the last `seq`. The thread's lock makes commit order and `seq` order agree. */
-export async function appendEvents(
-  tx: Queryable,
-  appender: Appender,
-  events: EncodedEvent[],
-  limits: EventLimits,
-): Promise<number> {
-  const run = only(await tx.query<Totals & { last_seq: number }>(APPEND, eventParameters(appender, events)));
-  if (isOverLimits(run, limits)) await evict(tx, appender, limits);
-  return run.last_seq;
 }
 
 export function isOverLimits(run: Totals, limits: EventLimits): boolean {

@@ -20,7 +20,7 @@ export class ThreadWatcher {
 
   constructor(
     private readonly db: Database,
-    private readonly signals: Signals,
+    readonly signals: Signals,
     log: Log,
   ) {
     this.#poll = new Loop("watch threads", POLL_MS, log, () => this.#check());

@@ -1,14 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
-import { findCheckpoint } from "../checkpoints/rows.js";
-import { only, type Transaction } from "../db/database.js";
+import { only, prepared, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
-import type { LockedThread } from "../threads/lock.js";
+import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
 import type { Cancellation } from "./cancellation.js";
 import { type RunRequest, requireSameFormat } from "./executor.js";
@@ -28,12 +27,27 @@ export interface Submission {
   idempotencyKey?: string;
 }
 
+const INSERT = prepared(`
+  WITH thread AS (
+    UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, job_id = $13, status = 'busy', updated_at = now()
+    WHERE thread_id = $2 RETURNING head_id
+  )
+  INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
+    request, idempotency_key, start_from, not_before)
+  VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, now() + make_interval(secs => $11))
+  RETURNING ${RUN_COLUMNS}, not_before AS due,
+    (SELECT format FROM tidemark.checkpoints, thread WHERE thread_id = $2 AND checkpoint_id = head_id) AS format`);
+
 function withAssistant(request: RunRequest, { config, context }: Assistant): RunRequest {
-  const configurable = [config.configurable, request.config.configurable].filter(isJsonObject);
+  const [defaults, own] = [config, request.config].map(({ configurable }) =>
+    isJsonObject(configurable) ? configurable : {},
+  );
+  const assistant_keys = Object.keys(defaults ?? {}).filter((key) => !Object.hasOwn(own ?? {}, key));
   const merged = { ...context, ...request.context };
   return {
     ...request,
-    config: { ...config, ...request.config, configurable: { ...configurable[0], ...configurable[1] } },
+    config: { ...config, ...request.config, configurable: { ...defaults, ...own } },
+    ...(assistant_keys.length > 0 && { assistant_keys }),
     checkpoint_id: request.checkpoint_map?.[""] ?? request.checkpoint_id,
     context: Object.keys(merged).length > 0 ? merged : request.context,
   };
@@ -70,31 +84,25 @@ export class Admission {
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
-      // A rollback may leave the thread with no state, so then only the attempt can tell.
-      if (submission.strategy !== "rollback")
-        requireSameFormat(assistant.graph_id, executor, await findCheckpoint(tx, threadId, thread.headId));
+      if (thread.temporary && (thread.jobId !== null || thread.lastSeq > 0)) throw threadNotFound(threadId);
       // Refusing an answer after stopping the runs that it replaces would leave the agent in the middle of its turn.
       const replaces = thread.jobId !== null && submission.strategy !== "enqueue";
       const stored = replaces ? { ...request, strict_resume: undefined } : request;
       await this.#makeRoom(tx, thread, submission.strategy);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
-      const rows = await tx.query<RunRow>(
-        `WITH thread AS (
-           UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, updated_at = now() WHERE thread_id = $2
-         )
-         INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
-           request, idempotency_key, start_from, not_before)
-         VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, now() + make_interval(secs => $11))
-         RETURNING ${RUN_COLUMNS}`,
-        [
+      const jobId = thread.jobId ?? randomUUID();
+      const { due, format, ...row } = only(
+        await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
           ...[randomUUID(), threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
           ...[toSearchable(submission.metadata), toBytes(stored), key, request.checkpoint_id ?? null],
-          ...[submission.afterSeconds, toSearchable(identity)],
-        ],
+          ...[submission.afterSeconds, toSearchable(identity), jobId],
+        ]),
       );
-      const run = toRun(only(rows));
+      // A rollback may leave the thread with no state, so then only the attempt can tell.
+      if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, executor, { format });
+      const run = toRun(row);
       await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
-      if (thread.jobId === null) await this.ledger.schedule(tx, thread);
+      if (thread.jobId === null) await this.ledger.enqueue(tx, thread, jobId, due);
       return run;
     };
   }

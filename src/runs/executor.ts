@@ -19,6 +19,8 @@ export interface RunRequest {
   input?: unknown;
   command?: JsonObject;
   config: JsonObject;
+  /** The keys of `config.configurable` that only the assistant gave. */
+  assistant_keys?: string[];
   context?: JsonObject;
   /** Start from this checkpoint, and not from the thread's head. */
   checkpoint_id?: string;
@@ -143,7 +145,7 @@ export interface Attempt {
 export function requireSameFormat(
   agent: string,
   { format }: Pick<Executor, "format">,
-  checkpoint: Checkpoint | undefined,
+  checkpoint: Pick<Checkpoint, "format"> | undefined,
 ): void {
   if (!checkpoint || checkpoint.format === format) return;
   const message = `This thread holds the state of a ${checkpoint.format} agent, which ${agent}, a ${format} agent, cannot continue. Start a new thread.`;

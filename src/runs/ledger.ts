@@ -1,10 +1,20 @@
+import { randomUUID } from "node:crypto";
 import { deleteRunGraphRows } from "../checkpoints/graph/upkeep.js";
 import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../checkpoints/retention.js";
 import { findOrigin } from "../checkpoints/rows.js";
-import type { Database, Transaction } from "../db/database.js";
+import { type Database, only, prepared, type Transaction } from "../db/database.js";
 import { toBytes } from "../db/lossless.js";
 import type { Signals } from "../db/signals.js";
-import { type Appender, appendEvents, type EncodedEvent, type EventLimits, encodeEvent } from "../events/append.js";
+import {
+  COUNT_EVENTS,
+  type EventLimits,
+  encodeEvent,
+  eventParameters,
+  evict,
+  isOverLimits,
+  STORE_EVENTS,
+  type Totals,
+} from "../events/append.js";
 import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
 import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
@@ -16,6 +26,29 @@ import { type Run, UNFINISHED } from "./rows.js";
 export const WORK_TOPIC = "work";
 /** Published when an attempt somewhere should stop. */
 export const FENCE_TOPIC = "fences";
+
+/** Published when the run has ended. */
+export function endTopic(runId: string): string {
+  return `ended:${runId}`;
+}
+
+const SCHEDULE = prepared(`
+  WITH next AS (SELECT not_before FROM tidemark.runs WHERE thread_id = $1 AND ${UNFINISHED} ORDER BY position LIMIT 1)
+  UPDATE tidemark.threads SET job_id = (SELECT $2::uuid FROM next), updated_at = now(),
+    active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
+    status = coalesce((SELECT 'busy' FROM next), $3, (
+      SELECT 'interrupted' FROM tidemark.checkpoints WHERE thread_id = $1 AND checkpoint_id = head_id AND kind = 'paused'
+    ), 'idle')
+  WHERE thread_id = $1 RETURNING (SELECT not_before FROM next) AS due`);
+
+/** Stores a run's last event and its status. */
+const END = prepared(`
+  WITH thread AS (
+    UPDATE tidemark.threads SET last_seq = last_seq + 1 WHERE thread_id = $1 RETURNING last_seq - 1 AS before
+  ), ${STORE_EVENTS}
+  UPDATE tidemark.runs SET ${COUNT_EVENTS}, status = $6, error = $7, ended_at = now(), updated_at = now()
+  FROM total WHERE run_id = $2
+  RETURNING event_count, event_bytes, EXISTS (SELECT FROM tidemark.pack_leases WHERE holder = $2) AS leases`);
 
 export type Ending =
   | { status: "success"; paused: boolean }
@@ -65,32 +98,29 @@ export class Ledger {
     this.#endListeners.push(listener);
   }
 
-  async append(tx: Transaction, appender: Appender, events: EncodedEvent[]): Promise<number> {
-    tx.afterCommit(() => this.signals.publish(threadTopic(appender.threadId)));
-    return appendEvents(tx, appender, events, this.eventLimits);
-  }
-
   /**
    * Lifts the fence and replaces the thread's job with one for its next run. With no run left, the thread gets the
    * status `atRest`, or the one that its head calls for.
    */
   async schedule(tx: Transaction, thread: LockedThread, atRest?: "error"): Promise<void> {
-    const [next] = await tx.query<{ not_before: Date }>(
-      `SELECT not_before FROM tidemark.runs WHERE thread_id = $1 AND ${UNFINISHED} ORDER BY position LIMIT 1`,
-      [thread.threadId],
-    );
+    const jobId = randomUUID();
+    const { due } = only(await tx.query<{ due: Date | null }>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]));
     if (thread.jobId) await this.queue.remove(tx, thread.jobId);
-    const jobId = next ? await this.queue.add(tx, thread.threadId, next.not_before) : null;
-    await tx.query(
-      `UPDATE tidemark.threads SET job_id = $2, updated_at = now(),
-         active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
-         status = coalesce($3, (SELECT 'interrupted' FROM tidemark.checkpoints
-                                WHERE thread_id = $1 AND checkpoint_id = head_id AND kind = 'paused'), 'idle')
-       WHERE thread_id = $1`,
-      [thread.threadId, jobId, next ? "busy" : (atRest ?? null)],
-    );
-    Object.assign(thread, { jobId, activeRun: null, activeAttempt: null, activeWrite: null, activeReplica: null });
-    if (next) tx.afterCommit(() => this.signals.publish(WORK_TOPIC));
+    Object.assign(thread, {
+      jobId: null,
+      activeRun: null,
+      activeAttempt: null,
+      activeWrite: null,
+      activeReplica: null,
+    });
+    if (due) await this.enqueue(tx, thread, jobId, due);
+  }
+
+  /** Adds the job that the thread's row has just been given. */
+  async enqueue(tx: Transaction, thread: LockedThread, jobId: string, due: Date): Promise<void> {
+    await this.queue.add(tx, jobId, thread.threadId, due);
+    thread.jobId = jobId;
+    tx.afterCommit(() => this.signals.publish(WORK_TOPIC));
   }
 
   /** Takes the run from its attempt and queues it again. With `lostBecause`, that counts towards the run's limit. */
@@ -110,22 +140,27 @@ export class Ledger {
   async end(tx: Transaction, thread: LockedThread, run: Run, ending: Ending): Promise<void> {
     const { threadId } = thread;
     const event = encodeEvent({ channel: "lifecycle", data: lastEvent(ending) });
-    await this.append(tx, { threadId, runId: run.run_id, attempt: run.attempt }, [event]);
+    const appender = { threadId, runId: run.run_id, attempt: run.attempt };
+    const outcome = [ending.status, "error" in ending ? toBytes(ending.error) : null];
+    const ended = only(
+      await tx.query<Totals & { leases: boolean }>(END, [...eventParameters(appender, [event]), ...outcome]),
+    );
+    if (isOverLimits(ended, this.eventLimits)) await evict(tx, appender, this.eventLimits);
     const rollback = run.cancel_action === "rollback";
-    const released = rollback ? await this.#erase(tx, run) : await this.#record(tx, run, ending);
-    if (run.attempt > 0) released.push(...(await releaseLeases(tx, run.run_id)));
-    tx.afterCommit(() => this.options.onPacksReleased(released));
+    const released = rollback ? await this.#erase(tx, run) : await this.#keep(tx, run, ending);
+    if (ended.leases) released.push(...(await releaseLeases(tx, run.run_id)));
+    tx.afterCommit(() => {
+      this.options.onPacksReleased(released);
+      for (const topic of [endTopic(run.run_id), threadTopic(threadId)]) this.signals.publish(topic);
+    });
     for (const listener of this.#endListeners) await listener(tx, run, ending);
     if (thread.activeRun === null || thread.activeRun === run.run_id) {
       await this.schedule(tx, thread, "error" in ending && !ending.refusal && !rollback ? "error" : undefined);
     }
   }
 
-  async #record(tx: Transaction, run: Run, ending: Ending): Promise<number[]> {
-    await tx.query(
-      "UPDATE tidemark.runs SET status = $2, error = $3, ended_at = now(), updated_at = now() WHERE run_id = $1",
-      [run.run_id, ending.status, "error" in ending ? toBytes(ending.error) : null],
-    );
+  /** Applies retention to the checkpoints of a run that has ended. */
+  async #keep(tx: Transaction, run: Run, ending: Ending): Promise<number[]> {
     if (run.checkpoint_id === null) return [];
     if (ending.status !== "success") {
       await tx.query("UPDATE tidemark.checkpoints SET kind = 'partial' WHERE thread_id = $1 AND checkpoint_id = $2", [

@@ -1,6 +1,6 @@
 // The only module that knows pg-boss. A job means "advance this thread", and a thread has at most one that counts.
 import { type Db, PgBoss } from "pg-boss";
-import { type Database, DatabaseUnavailable, isTransient, type Queryable } from "../db/database.js";
+import { type Database, DatabaseUnavailable, isTransient, prepared, type Queryable } from "../db/database.js";
 import { codeOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
 import { retry } from "../lifecycle/retry.js";
@@ -19,10 +19,24 @@ export interface Job {
   threadId: string;
 }
 
+/** A fetch's size is in its text, so this also bounds how many statements get prepared. */
+export const MAX_FETCH = 16;
+
+/** SQL for whether a job, given as two parameters, is still with the worker that fetched it. */
+export function isDelivered(id: string, retryCount: string): string {
+  return `EXISTS (SELECT FROM ${SCHEMA}.job
+    WHERE name = '${QUEUE}' AND job.id = ${id} AND state = 'active' AND retry_count = ${retryCount})`;
+}
+
 function adapt(db: Queryable): Db {
   return {
     executeSql: async (text, values) => ({ rows: await (values?.length ? db.query(text, values) : db.script(text)) }),
   };
+}
+
+/** For the calls that every run makes, each of which is one statement. */
+function preparing(db: Queryable): Db {
+  return { executeSql: async (text, values) => ({ rows: await db.query(prepared(text), values) }) };
 }
 
 export class Queue {
@@ -71,19 +85,20 @@ export class Queue {
     return this.#boss.stop({ graceful: false });
   }
 
-  /** Returns the job's id. */
-  async add(tx: Queryable, threadId: string, startAfter: Date): Promise<string> {
-    const id = await this.#boss.send(QUEUE, { threadId }, { db: adapt(tx), startAfter });
-    if (!id) throw new Error(`The queue did not take a job for thread ${threadId}.`);
-    return id;
+  async add(tx: Queryable, id: string, threadId: string, startAfter: Date): Promise<void> {
+    const taken = await this.#boss.send(QUEUE, { threadId }, { id, db: preparing(tx), startAfter });
+    if (!taken) throw new Error(`The queue did not take a job for thread ${threadId}.`);
   }
 
   async remove(tx: Queryable, jobId: string): Promise<void> {
-    await this.#boss.deleteJob(QUEUE, jobId, { db: adapt(tx) });
+    await this.#boss.deleteJob(QUEUE, jobId, { db: preparing(tx) });
   }
 
   async fetch(count: number): Promise<Job[]> {
-    const jobs = await this.#boss.fetch<{ threadId: string }>(QUEUE, { batchSize: count, includeMetadata: true });
+    const jobs = await this.#boss.fetch<{ threadId: string }>(QUEUE, {
+      batchSize: count,
+      db: preparing(this.db),
+    });
     return jobs.map(({ id, retryCount, data }) => ({ id, retryCount, threadId: data.threadId }));
   }
 

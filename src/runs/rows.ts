@@ -1,4 +1,4 @@
-import type { Page, Queryable } from "../db/database.js";
+import { type Page, prepared, type Queryable } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { fromBytes, fromSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
@@ -77,7 +77,8 @@ export async function selectRuns(db: Queryable, where: string, values: unknown[]
 }
 
 export async function findRun(db: Queryable, runId: string): Promise<Run | undefined> {
-  return (await selectRuns(db, "run_id = $1", [runId]))[0];
+  const sql = prepared(`SELECT ${RUN_COLUMNS} FROM tidemark.runs WHERE run_id = $1`);
+  return (await db.query<RunRow>(sql, [runId])).map(toRun)[0];
 }
 
 export async function getRun(db: Queryable, { owner }: Principal, threadId: string, runId: string): Promise<Run> {

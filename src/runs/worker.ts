@@ -8,7 +8,7 @@ import { lockThread } from "../threads/lock.js";
 import { RunAttempt } from "./attempt.js";
 import { type Claimant, claim } from "./claim.js";
 import { FENCE_TOPIC, type Ledger, WORK_TOPIC } from "./ledger.js";
-import { type Job, LEASE_SECONDS } from "./queue.js";
+import { type Job, LEASE_SECONDS, MAX_FETCH } from "./queue.js";
 
 export interface WorkerOptions extends Claimant {
   concurrency: number;
@@ -36,6 +36,8 @@ export class Worker {
   readonly #heartbeat: Loop;
   readonly #rescue: Loop;
   #draining = false;
+  /** Whether the queue may hold jobs that are due, for which there was no slot. */
+  #backlog = false;
 
   constructor(
     private readonly ledger: Ledger,
@@ -75,9 +77,11 @@ export class Worker {
   }
 
   async #fill(): Promise<void> {
-    const free = this.options.concurrency - this.#slots.size;
-    if (free <= 0) return;
-    for (const job of await this.ledger.queue.fetch(free)) {
+    const wanted = Math.min(this.options.concurrency - this.#slots.size, MAX_FETCH);
+    const jobs = wanted > 0 ? await this.ledger.queue.fetch(wanted) : [];
+    this.#backlog = jobs.length >= wanted;
+    if (this.#backlog && wanted > 0) this.#dispatch.wake();
+    for (const job of jobs) {
       // A job whose lease ran out can come back to the same worker, before the attempt that had it has noticed.
       for (const earlier of this.#slots) if (earlier.job.id === job.id) earlier.attempt?.abandon("Its lease ran out.");
       const expire = (): void => slot.attempt?.abandon("Its lease ran out.");
@@ -88,7 +92,7 @@ export class Worker {
         .finally(() => {
           clearTimeout(slot.lease);
           this.#slots.delete(slot);
-          this.#dispatch.wake();
+          if (this.#backlog) this.#dispatch.wake();
         });
     }
   }
@@ -97,7 +101,6 @@ export class Worker {
     const { ledger, options } = this;
     const run = await retry(() => claim(ledger, slot.job, options), { when: isTransient, forMs: LEASE_SECONDS * 500 });
     if (!run) return;
-    slot.lease.refresh();
     slot.attempt = new RunAttempt(ledger, run, options.log);
     if (this.#draining) slot.attempt.handOver();
     await reach("run.claimed");

@@ -12,11 +12,13 @@ export interface LockedThread {
   activeAttempt: number | null;
   activeWrite: number | null;
   activeReplica: string | null;
+  /** It exists for one stateless run. */
+  temporary: boolean;
 }
 
 export const LOCKED_COLUMNS = `thread_id AS "threadId", owner, head_id AS "headId", last_seq AS "lastSeq",
   job_id AS "jobId", active_run AS "activeRun", active_attempt AS "activeAttempt", active_write AS "activeWrite",
-  active_replica AS "activeReplica"`;
+  active_replica AS "activeReplica", temporary`;
 
 const LOCK = prepared(`SELECT ${LOCKED_COLUMNS} FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE`);
 

@@ -32,6 +32,16 @@ export async function pruneHistory(tx: Queryable, { threadId, headId }: LockedTh
      ) WHERE thread_id = $1 AND parent_id = ANY($2::uuid[])`,
     [threadId, deleted.map((row) => row.checkpoint_id)],
   );
+  // Earlier runs' events repeat their states. The one that says how each ended stays.
+  await tx.query(
+    `WITH earlier AS (
+       UPDATE tidemark.runs SET evicted_through = last_seq - 1, event_count = 1, event_bytes = 0
+       WHERE thread_id = $1 AND event_count > 1
+         AND position < (SELECT max(position) FROM tidemark.runs WHERE thread_id = $1)
+       RETURNING run_id, last_seq
+     ) DELETE FROM tidemark.events USING earlier WHERE thread_id = $1 AND events.run_id = earlier.run_id AND seq < last_seq`,
+    [threadId],
+  );
   await pruneGraphRows(tx, threadId, replays);
   await tx.query("DELETE FROM tidemark.parts WHERE thread_id = $1 AND digest NOT IN (SELECT unnest($2::text[]))", [
     threadId,

@@ -4,10 +4,10 @@ import { fileURLToPath } from "node:url";
 import type { Client, ThreadState } from "@langchain/langgraph-sdk";
 import { temporaryFolder } from "../support/folders.js";
 
-export const PROJECT = fileURLToPath(new URL("./project", import.meta.url));
+const FILE = fileURLToPath(new URL("./graphs.ts", import.meta.url));
 
 const NAMES = ["line", "nested", "fan", "parallel", "twice", "deep", "remembering", "delta", "functional", "made"];
-export const graphs = Object.fromEntries(NAMES.map((name) => [name, `${PROJECT}/graphs.ts:${name}`]));
+export const graphs = Object.fromEntries(NAMES.map((name) => [name, `${FILE}:${name}`]));
 
 /** Records the nodes that a run visits, and holds the one called `waitAt` until `open`. */
 export function tracing(waitAt?: string) {

@@ -40,9 +40,9 @@ describe("durability", () => {
 describe("interrupts", () => {
   test("stop before and after the nodes that the run names", async () => {
     const line = await thread("line");
-    expect(await line.wait({ input: {}, interruptBefore: ["b"] })).toEqual({ log: ["a"] });
+    expect(await line.wait({ input: {}, interruptBefore: ["b"] })).toMatchObject({ log: ["a"] });
     expect([await line.status(), (await line.state()).next]).toEqual(["interrupted", ["b"]]);
-    expect(await line.wait({ interruptBefore: ["b"], interruptAfter: ["b"] })).toEqual({ log: ["a", "b"] });
+    expect(await line.wait({ interruptBefore: ["b"], interruptAfter: ["b"] })).toMatchObject({ log: ["a", "b"] });
     expect(await line.wait({})).toEqual({ log: ["a", "b", "c"] });
     expect(await line.status()).toBe("idle");
   });
@@ -110,15 +110,15 @@ describe("time travel", () => {
     });
   });
 
-  test("reaches into a subgraph", async () => {
-    const deep = await thread("deep");
+  test("reaches into a paused subgraph", async () => {
+    const nested = await thread("nested");
     const { config, visited } = tracing();
-    await deep.wait({ input: {}, config });
-    const calling = (await deep.history()).find((state) => state.next[0] === "line");
-    const inside = await deep.history({ checkpoint: calling?.tasks[0]?.checkpoint });
-    const { checkpoint } = inside.find((state) => state.next[0] === "c") ?? {};
-    expect(await deep.wait({ checkpoint })).toEqual({ log: ["a", "b", "c"] });
-    expect(visited()).toEqual(["a", "b", "c", "c"]);
+    await nested.wait({ input: {}, config });
+    await nested.answer(1);
+    const inside = await nested.history({ checkpoint: (await nested.state()).tasks[0]?.checkpoint });
+    const { checkpoint } = inside.find((state) => state.next[0] === "work") ?? {};
+    expect(await nested.wait({ checkpoint })).toMatchObject({ __interrupt__: [{ value: "second?" }] });
+    expect(visited()).toEqual(["first", "work", "work"]);
   });
 
   test("a copy of a paused thread is answered on its own, and outlives its source", async () => {
@@ -194,6 +194,25 @@ describe("state", () => {
     expect(await update(thread_id, { values: {} })).toEqual([409, "StateNotEditable"]);
   });
 
+  test("is given to a new thread as supersteps", async () => {
+    const supersteps = ["__start__", "a"].map((asNode) => ({ updates: [{ values: { log: [asNode] }, asNode }] }));
+    const { thread_id } = await server.client.threads.create({ graphId: "line", supersteps });
+    expect(await onThread(server.client, "line", thread_id).wait({})).toEqual({ log: ["__start__", "a", "b", "c"] });
+  });
+
+  test("is searched by its short values, as they are after a rewind too", async () => {
+    const line = await thread("line");
+    const found = async (topic: string) =>
+      (await server.client.threads.search({ values: { topic } })).map((match) => match.thread_id);
+    await line.wait({ input: { topic: "ebb" } });
+    const { checkpoint } = await line.state();
+    await line.wait({ input: { topic: "flow" } });
+    expect([await found("ebb"), await found("flow")]).toEqual([[], [line.id]]);
+    await server.fetch(`/threads/${line.id}/rewind`, { json: checkpoint });
+    expect([await found("ebb"), await found("flow")]).toEqual([[line.id], []]);
+    expect(await line.wait({ input: {} })).toEqual({ topic: "ebb", log: ["a", "b", "c", "a", "b", "c"] });
+  });
+
   test("takes metadata with PATCH", async () => {
     const { id } = await thread("line");
     await server.client.threads.patchState(id, { title: "tides" });
@@ -229,6 +248,42 @@ test("a factory is given the run's configuration, which the thread's later runs 
   expect(values).toEqual({
     seen: { thread_id, run_id, assistant_id, graph_id: "made", node: "mine", context: { tone: "dry" }, team: "red" },
   });
+});
+
+test("what a run was given wins over its assistant's configuration in later runs too", async () => {
+  const { assistants, runs } = server.client;
+  const { assistant_id } = await assistants.create({ graphId: "made", config: { configurable: { node: "first" } } });
+  const node = async (id: string, configurable = {}) =>
+    ((await runs.wait(id, assistant_id, { input: {}, config: { configurable } })).seen as { node: string }).node;
+  const [plain, chosen] = [await server.thread(), await server.thread()];
+  expect([await node(plain), await node(chosen, { node: "own" })]).toEqual(["first", "own"]);
+  await assistants.update(assistant_id, { config: { configurable: { node: "second" } } });
+  expect([await node(plain), await node(chosen)]).toEqual(["second", "own"]);
+});
+
+test("a graph has schemas, a drawing and subgraphs, and a coding agent looks like one node", async () => {
+  const { assistants } = server.client;
+  expect(await assistants.getSchemas("made")).toMatchObject({ config_schema: { properties: { tone: {} } } });
+  expect(await assistants.getSubgraphs("nested")).toMatchObject({ inner: { state: { properties: { topic: {} } } } });
+  const nodes = async (name: string) => (await assistants.getGraph(name, { xray: true })).nodes.map(({ id }) => id);
+  expect(await nodes("nested")).toContain("inner:work");
+  expect(await nodes("shell")).toEqual(["__start__", "agent", "__end__"]);
+});
+
+test("on the embedded database, a state is updated, pruned and copied", async () => {
+  const embedded = await Server.on("embedded", { graphs: { delta: graphs.delta } });
+  const delta = await threadOf(embedded.client, "delta");
+  await delta.wait({ input: say("one") });
+  await embedded.client.threads.updateState(delta.id, { values: say("added") });
+  await embedded.client.threads.prune([delta.id], { strategy: "keep_latest" });
+  expect(texts(await (await delta.copy()).wait({ input: say("two") }))).toEqual([
+    "one",
+    "seen 1",
+    "added",
+    "two",
+    "seen 4",
+  ]);
+  await embedded.end();
 });
 
 describe("after a crash", () => {

@@ -9,6 +9,8 @@ export interface GraphNative {
   agent: string;
   /** What the thread's runs have been given so far, which the next one starts from. */
   configurable: JsonObject;
+  /** What the latest run's assistant added to that. */
+  defaults?: JsonObject;
   /** It has a delta channel, whose value is rebuilt from earlier checkpoints. */
   replays?: true;
 }

@@ -8,7 +8,7 @@ import { GraphKeeper, type GraphParts } from "./keeper.js";
 import { copyGraph } from "./load.js";
 import { graphOutline } from "./outline.js";
 import { pacingFor } from "./pacing.js";
-import { configFor, inputFor, nativeFor, stampFor, startingPoint } from "./run-config.js";
+import { configFor, inputFor, layersFor, nativeFor, stampFor, startingPoint } from "./run-config.js";
 import { ThreadSaver } from "./thread-saver.js";
 
 /** Runs a LangGraph graph in the server's own process. */
@@ -49,12 +49,13 @@ export class GraphExecutor implements Executor {
     const { name, source, checkpointer, store } = this.parts;
     const { threadId, base, journal, request, signal } = attempt;
     await checkpointer.adopt(threadId, base !== undefined, signal);
-    const config = configFor(attempt, name);
+    const layers = layersFor(attempt);
+    const config = configFor(attempt, name, layers);
     const { context } = request;
     const built = await source(config, { accessContext: "threads.create_run", executionRuntime: { context } });
     const saver = new ThreadSaver({
       ...{ backend: checkpointer.saverFor(journal, false), journal, graph: built, threadId, latestId: base?.newestId },
-      native: nativeFor(name, built, config.configurable),
+      native: nativeFor(name, built, layers),
       stamp: stampFor(config),
       pacing: pacingFor(attempt, built),
     });

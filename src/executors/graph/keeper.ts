@@ -93,12 +93,13 @@ export class GraphKeeper implements StateKeeper {
   ): Promise<{ graph: Graph; saver: ThreadSaver; configurable: JsonObject }> {
     const { name, source, checkpointer } = this.parts;
     const reading = accessContext === "threads.read";
-    const configurable = { ...carriedOver(head), graph_id: name, thread_id: threadId };
+    const layers = carriedOver(head);
+    const configurable = { ...layers.defaults, ...layers.configurable, graph_id: name, thread_id: threadId };
     const graph = await source({ configurable }, { accessContext, executionRuntime: null });
     const saver = new ThreadSaver({
       ...{ backend: checkpointer.saverFor(journal, reading), journal, graph, threadId },
       latestId: reading ? head?.checkpoint.checkpointId : head?.newestId,
-      native: nativeFor(name, graph, configurable),
+      native: nativeFor(name, graph, layers),
       stamp: { graph_id: name },
     });
     return { graph: copyGraph(graph, { checkpointer: saver, store: store ?? graph.store }), saver, configurable };

@@ -17,8 +17,23 @@ function without(entries: JsonObject, pattern: RegExp): JsonObject {
   return Object.fromEntries(Object.entries(entries).filter(([key]) => !pattern.test(key)));
 }
 
-export function carriedOver(base: Base | undefined): JsonObject {
-  return (base?.state.native as GraphNative | undefined)?.configurable ?? {};
+/** A thread's `configurable`, in the two layers that it is kept in. */
+export type Layers = Pick<GraphNative, "configurable" | "defaults">;
+
+export function carriedOver(base: Base | undefined): Layers {
+  const { configurable = {}, defaults } = (base?.state.native ?? {}) as Partial<GraphNative>;
+  return { configurable, defaults };
+}
+
+/** A run's own values win over those of the thread's earlier runs, and those over the assistant's. */
+export function layersFor({ request, base }: Attempt): Layers {
+  const entries = Object.entries(toRunnableConfig(request.config).configurable);
+  const defaults = entries.filter(([key]) => request.assistant_keys?.includes(key));
+  const own = entries.filter((entry) => !defaults.includes(entry));
+  return {
+    configurable: { ...carriedOver(base).configurable, ...Object.fromEntries(own) },
+    defaults: defaults.length > 0 ? Object.fromEntries(defaults) : undefined,
+  };
 }
 
 /** A caller's or an assistant's `config`, in LangChain's spelling. */
@@ -37,23 +52,23 @@ export interface RunConfig extends JsonObject {
   metadata: JsonObject;
 }
 
-export function configFor(attempt: Attempt, graph_id: string): RunConfig {
+export function configFor(attempt: Attempt, graph_id: string, { defaults, configurable }: Layers): RunConfig {
   const { request, threadId: thread_id, runId: run_id, assistantId: assistant_id } = attempt;
   const config = toRunnableConfig(request.config);
   const given = isJsonObject(request.config.metadata) ? request.config.metadata : {};
   const metadata = { ...attempt.inheritedMetadata, ...given, ...attempt.metadata, graph_id, assistant_id };
   return {
     ...config,
-    configurable: { ...carriedOver(attempt.base), ...config.configurable, run_id, thread_id, graph_id, assistant_id },
+    configurable: { ...defaults, ...configurable, run_id, thread_id, graph_id, assistant_id },
     // LangGraph ignores the input of a call whose `run_id` here is that of the last checkpoint.
     metadata: { ...without(metadata, /^run_id$/), run_attempt: attempt.number },
   };
 }
 
-export function nativeFor(agent: string, graph: Graph, configurable: JsonObject): GraphNative {
+export function nativeFor(agent: string, graph: Graph, { defaults, configurable }: Layers): GraphNative {
   const channels = Object.values(graph.channels as Record<string, { lc_graph_name: string }>);
   const replays = channels.some((channel) => channel.lc_graph_name === "DeltaChannel");
-  return { agent, configurable: without(without(configurable, RESERVED), PER_REQUEST), ...(replays && { replays }) };
+  return { agent, configurable: without(configurable, PER_REQUEST), defaults, ...(replays && { replays }) };
 }
 
 /** What a history can be filtered by, beside LangGraph's own metadata. */
