@@ -84,13 +84,10 @@ export class Page {
 
   /** Waits for the page to show something, and fails with what it shows if it has an error instead. */
   async when(test: () => unknown): Promise<void> {
-    await until(
-      () => {
-        if (this.stream.error) throw this.stream.error;
-        return test();
-      },
-      Number(process.env.LIMIT ?? 100_000),
-    ).catch((cause) => {
+    await until(() => {
+      if (this.stream.error) throw this.stream.error;
+      return test();
+    }).catch((cause) => {
       throw new Error(`The page shows ${JSON.stringify(this.lines)}, loading: ${this.stream.isLoading}`, { cause });
     });
   }
