@@ -106,6 +106,25 @@ describe.each(DATABASES)("on the %s database", (database) => {
     });
   });
 
+  test("versions, bulk cancel, deleting runs, searching values and pruning work with this database's SQL", async () => {
+    const { assistants, threads, runs } = server.client;
+    const { assistant_id } = await assistants.create({ graphId: "ask" });
+    await assistants.update(assistant_id, { name: AWKWARD });
+    expect(await assistants.getVersions(assistant_id)).toMatchObject([{ name: AWKWARD }, { version: 1 }]);
+    const supersteps = [{ updates: [{ values: { answer: AWKWARD }, asNode: "after" }] }];
+    const { thread_id } = await threads.create({ graphId: "ask", supersteps, ttl: 5 });
+    const { run_id } = await runs.create(thread_id, assistant_id, { afterSeconds: 3600 });
+    await runs.cancelMany({ runIds: [run_id] });
+    await runs.delete(thread_id, run_id);
+    expect(await threads.search({ values: { answer: AWKWARD } })).toMatchObject([
+      { thread_id, ttl: { ttl_minutes: 5 } },
+    ]);
+    expect(await threads.prune([thread_id], { strategy: "keep_latest" })).toEqual({ pruned_count: 1 });
+    await assistants.delete(assistant_id, { deleteThreads: true });
+    expect(await threads.count({ values: { answer: AWKWARD } })).toBe(0);
+    expect(server.process.output.stderr).not.toMatch(/"job":"(webhooks|expire threads)"/);
+  });
+
   describe("text", () => {
     test.each(["cat", "echo"])("passes through %s unchanged, in input, output, metadata and events", async (agent) => {
       const metadata = JSON.parse(`{"__proto__": 1, ${JSON.stringify(AWKWARD)}: [${JSON.stringify(AWKWARD)}]}`);

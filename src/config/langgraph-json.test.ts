@@ -12,6 +12,7 @@ const load = (settings: object, files = {}) =>
 test.each([
   [{ graphs: { agent: "./agent.py:graph" } }, /graphs.agent.path: this is Python/],
   [{ graphs: null, graph: graphs }, /graphs: must name the graphs.*\n.*ignoring graph: .*Did you mean "graphs"/],
+  [{ Auth: { path: "./auth.ts:auth" } }, /Auth: unknown setting. Did you mean "auth"/],
   [{ encryption: { path: "./e.ts:e" } }, /encryption: not supported/],
   [{ webhooks: { url: { allowed_domains: ["example.com"] } } }, /webhooks: not supported/],
   [{ checkpointer: { ttl: { default_ttl: "30d" } } }, /checkpointer.ttl.default_ttl: must be a number of minutes/],

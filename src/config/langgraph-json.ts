@@ -85,6 +85,8 @@ function removeUnknown(value: unknown): string[] {
     if (issue.code !== "unrecognized_keys") continue;
     const parent = issue.path.reduce((item, key) => (item as JsonObject)[key as string], value) as JsonObject;
     for (const [index, key] of issue.keys.entries()) {
+      // A misspelt `auth` stays, and stops the server as the real one would.
+      if (issue.path.length === 0 && /auth(?!or\b)/i.test(key)) continue;
       delete parent[key];
       const name = [...issue.path, key].join(".");
       const reason = (Object.hasOwn(IGNORED, name) ? IGNORED[name] : issue.message.split("\n")[index]) ?? "";

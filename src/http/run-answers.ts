@@ -48,9 +48,9 @@ export class RunAnswers {
       const checkpointId = ended ? outcomeCheckpoint(ended) : run.previous_head_id;
       const { values, tasks } = checkpointId ? await states.at(run, checkpointId) : { values: {}, tasks: [] };
       const interrupts = tasks.flatMap((task) => task.interrupts);
-      yield JSON.stringify(
-        interrupts.length > 0 ? { ...(values as object), __interrupt__: interrupts } : (values ?? {}),
-      );
+      // A pause before or after a node has no interrupt to show, and gives an empty list.
+      const paused = interrupts.length > 0 || (ended?.status === "success" && tasks.length > 0);
+      yield JSON.stringify(paused ? { ...(values as object), __interrupt__: interrupts } : (values ?? {}));
     }
     return liveResponse(c, {
       headers: { "content-type": "application/json", "content-location": this.pathOf(run) },

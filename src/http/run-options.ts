@@ -41,7 +41,6 @@ export const runOptions = z.object({
   on_completion: choice(["delete", "keep"]).default("delete"),
   webhook: z.string().max(MAX_WEBHOOK_LENGTH).optional(),
   strict_resume: z.boolean().optional(),
-  feedback_keys: z.array(z.string()).max(0, "they need LangSmith, which this server does not call.").optional(),
 });
 
 export type RunOptions = z.output<typeof runOptions>;

@@ -1,0 +1,43 @@
+import { FakeListChatModel } from "@langchain/core/utils/testing";
+import { Annotation, interrupt, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import { z } from "zod";
+
+const Counter = z.object({ n: z.number(), topic: z.string().optional() });
+
+export const steps = new StateGraph(Counter, z.object({ by: z.number().optional() }))
+  .addNode("add", ({ n }, { context, writer }) => {
+    if (n < 0) throw new RangeError("n is negative");
+    writer({ adding: n });
+    return { n: n + (context?.by ?? 1) };
+  })
+  .addNode("double", ({ n }) => ({ n: 2 * n }))
+  .addEdge("__start__", "add")
+  .addEdge("add", "double")
+  .compile();
+
+export const chat = new StateGraph(MessagesAnnotation)
+  .addNode("model", async ({ messages }) => ({
+    messages: [await new FakeListChatModel({ responses: ["Hi"] }).invoke(messages)],
+  }))
+  .addEdge("__start__", "model")
+  .compile();
+
+const Answer = z.object({ answer: z.string().optional() });
+const inner = new StateGraph(Answer)
+  .addNode("question", () => ({ answer: interrupt("Go on?") }))
+  .addEdge("__start__", "question")
+  .compile();
+
+export const ask = new StateGraph(Answer).addNode("inner", inner).addEdge("__start__", "inner").compile();
+
+export const settings = new StateGraph(Annotation.Root({ seen: Annotation }))
+  .addNode("look", (_, { configurable, metadata, context, tags, recursionLimit }) => {
+    const { tone, size, thread_id, assistant_id, graph_id, run_id } = configurable;
+    const ids = { thread_id, assistant_id, graph_id, run_id };
+    const { team, source } = metadata;
+    return {
+      seen: { tone, size, ...ids, header: configurable["x-team"], team, source, context, tags, recursionLimit },
+    };
+  })
+  .addEdge("__start__", "look")
+  .compile();
