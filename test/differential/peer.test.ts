@@ -1,4 +1,3 @@
-import { writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -34,7 +33,6 @@ beforeAll(async () => {
   } finally {
     await peer.stop();
   }
-  writeFileSync("/tmp/x/rest/saw.json", JSON.stringify({ names, peerSaw, weSaw }));
 });
 
 const found = (name: string) => differences(name, peerSaw[names.indexOf(name)], weSaw[names.indexOf(name)]);
