@@ -35,15 +35,16 @@ async function serveIn(cwd: string, env: Record<string, string> = {}) {
 test("the example project runs as it is, on the embedded database", async () => {
   const cwd = project({});
   cpSync(fileURLToPath(new URL("../examples/langgraph", import.meta.url)), cwd, { recursive: true });
-  const { url, output } = await serveIn(cwd);
+  const { url } = await serveIn(cwd);
   const { stdout } = await promisify(execFile)(process.execPath, [join(MODULES, ".bin/jiti"), "client.ts"], {
     cwd,
     env: cleanEnvironment({ TIDEMARK_URL: url, JITI_FS_CACHE: "false" }),
   });
   expect(stdout).toBe("Asked: Refund 250?\nOutcome: paid 250\n");
-  expect(output.stdout).toContain("refunds  Pays a refund");
+  const client = new Client({ apiUrl: url, apiKey: null });
+  expect((await client.assistants.get("refunds")).description).toMatch(/^Pays a refund/);
   expect(await (await fetch(`${url}/limit`)).json()).toEqual({ limit: 100 });
-  const [thread] = await new Client({ apiUrl: url, apiKey: null }).threads.search();
+  const [thread] = await client.threads.search();
   expect(thread).toMatchObject({ ttl: { ttl_minutes: 43_200, strategy: "delete" } });
 
   // With no key and no http.cors, a front end on this machine may call it, and no other site.
@@ -72,10 +73,11 @@ describe("a project that uses most keys", () => {
     ui: { plain: "./ui.tsx" },
     chekpointer: {},
     checkpointer: null,
+    store: { index: { dims: 2, embed: "./src/embed.ts:embed", fields: ["text"] }, ttl: { default_ttl: 60 } },
     http: {
       app: "./src/app.ts:app",
       mount_prefix: "/agents/",
-      disable_store: true,
+      disable_assistants: true,
       disable_meta: true,
       logging_headers: {},
       cors: { allow_origins: ["https://app.example.com/"], max_age: 60 },
@@ -101,6 +103,8 @@ describe("a project that uses most keys", () => {
         export const graph = ${graph("tone")}
         export const headers = ${graph("Object.keys(config.configurable).filter((key) => /^x-|^accept|^auth/.test(key))")}
         export const caller = ${graph('(await own.runs.wait(null, "plain", { input: {} })).seen')}`,
+      "src/embed.ts":
+        "export const embed = (texts) => texts.map((text) => (/tea|drink/.test(text) ? [1, 0] : [0, 1]));",
       "plain.mjs": `${langgraph} export default ${graph('"plain"')}`,
       "src/app.ts": `import { Hono } from "hono";
         import { HTTPException } from "hono/http-exception";
@@ -122,8 +126,13 @@ describe("a project that uses most keys", () => {
   test("has its TypeScript and JavaScript graphs served, with its env and its tsconfig paths", async () => {
     expect(await seen("Typed Agent")).toEqual(["dry wit", "outside"]);
     expect(await seen("plain")).toBe("plain");
-    expect((await client.assistants.get("Typed Agent")).description).toBe("In TypeScript");
+    expect(server.output.stdout).toContain("Typed Agent  In TypeScript");
     expect(existsSync(join(cwd, ".tidemark/checkpoints"))).toBe(false);
+  });
+
+  test("has its store indexed with its own embedding function", async () => {
+    for (const text of ["boats", "tea", "maps"]) await client.store.putItem(["likes"], text, { text });
+    expect((await client.store.searchItems(["likes"], { query: "a drink" })).items[0].key).toBe("tea");
   });
 
   test("is told of each key that has no effect", () => {
@@ -179,7 +188,7 @@ describe("a project that uses most keys", () => {
 
   test("turns routes off", async () => {
     expect(await (await call("/info")).text()).toContain("http.disable_meta");
-    expect(await (await call("/agents/store/items")).text()).toContain("http.disable_store");
+    expect(await (await call("/agents/assistants/plain")).text()).toContain("http.disable_assistants");
     expect((await call("/ok")).status).toBe(200);
   });
 });

@@ -30,6 +30,9 @@ function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
   });
 }
 
+/** Clients switch features on by these. */
+const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };
+
 /** The HTTP API. A replica that is only a worker answers `/ok` and nothing else. */
 export function createApi(services: Services, options: AccessOptions & { workerOnly: boolean }): Hono<Environment> {
   const api = new Hono<Environment>({ getPath: routePath(services.http) });
@@ -54,7 +57,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   return api
     .use(access({ ...options, allowsOrigin: originTest(services.http) }))
     .route("/", customRoutes(services.http, services.app))
-    .get("/info", (c) => c.json({ version: VERSION, flags: { assistants: true, crons: true } }))
+    .get("/info", (c) => c.json({ version: VERSION, flags: FLAGS }))
     .route("/", cronRoutes(services))
     .route("/company", companyRoutes(services))
     .route("/operations", operationsRoutes(services))

@@ -186,6 +186,15 @@ export const SCENARIOS: Record<string, Scenario> = {
     await see("command", runs.wait(other, "steps", { command: { update: { n: 7 } } }));
   },
 
+  async store({ store }, see) {
+    await see("put", store.putItem(["people", "ada"], "likes", { drink: "tea" }));
+    await see("get", store.getItem(["people", "ada"], "likes"));
+    await see("search", store.searchItems(["people"], { filter: { drink: "tea" } }));
+    await see("namespaces", store.listNamespaces({ prefix: ["people"] }));
+    await see("delete", store.deleteItem(["people", "ada"], "likes"));
+    await see("deleted", store.getItem(["people", "ada"], "likes"));
+  },
+
   "streams of state": streamOf("steps", one, "values", "updates", "custom", "tasks", "checkpoints", "debug"),
   "streams of messages": streamOf("chat", hello, "messages-tuple", "messages", "values"),
   "streams of subgraphs": streamOf("ask", { input: {}, streamSubgraphs: true }, "updates"),
