@@ -32,10 +32,10 @@ async function serveIn(cwd: string, env: Record<string, string> = {}) {
   return { url, output };
 }
 
-test("the example project runs as it is, on the embedded database", async () => {
+test("the example project runs as it is, on PostgreSQL with no checkpoint store", async () => {
   const cwd = project({});
   cpSync(fileURLToPath(new URL("../examples/langgraph", import.meta.url)), cwd, { recursive: true });
-  const { url } = await serveIn(cwd);
+  const { url } = await serveIn(cwd, { TIDEMARK_DATABASE_URL: await createDatabase() });
   const { stdout } = await promisify(execFile)(process.execPath, [join(MODULES, ".bin/jiti"), "client.ts"], {
     cwd,
     env: cleanEnvironment({ TIDEMARK_URL: url, JITI_FS_CACHE: "false" }),
@@ -55,7 +55,7 @@ test("the example project runs as it is, on the embedded database", async () => 
   expect((await from("http://localhost.example.com")).status).toBe(403);
 });
 
-describe("a project that uses most keys", () => {
+describe("a project that uses most keys, on the embedded database", () => {
   const graph = (state: string) => `
     new StateGraph(Annotation.Root({ seen: Annotation }))
       .addNode("look", async (_, config) => ({ seen: ${state} })).addEdge("__start__", "look").compile();`;
@@ -118,7 +118,7 @@ describe("a project that uses most keys", () => {
           .post("/ended", async (c) => c.json(ended.push((await c.req.json()).values)))
           .get("/ended", (c) => c.json(ended));`,
     });
-    server = await serveIn(cwd, { SET_OUTSIDE: "outside", TIDEMARK_DATABASE_URL: await createDatabase() });
+    server = await serveIn(cwd, { SET_OUTSIDE: "outside" });
     client = new Client({ apiUrl: `${server.url}/agents`, apiKey: KEY });
   });
   const seen = async (name: string, through = client) => (await through.runs.wait(null, name, { input: {} })).seen;

@@ -47,6 +47,7 @@ export const INTENDED: Record<string, Rule> = {
   "a checkpoint's metadata has no request headers or tracing details": onlyTheirs(
     /^(state and history|interrupts)\/.*\.metadata\.(user-agent|x-team|ls_integration|langgraph_\w+|checkpoint_(ns|map))$/,
   ),
+  "a message's metadata has tags in both message modes": onlyOurs(/^streams of messages\/messages\..*\.tags$/),
   "a checkpoints event has the checkpoint and its tasks, as the SDK's type says": onlyOurs(
     /^streams of state\/checkpoints\.\d+\.data\.((parent_)?(config|checkpoint)|tasks)$/,
   ),
