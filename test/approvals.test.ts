@@ -18,6 +18,21 @@ const HARNESSES = [
     shell: (command: string) => ({ name: "Bash", input: { command } }),
     shown: (command: string) => ({ name: "Bash", args: { command } }),
   },
+  {
+    harness: "codex-scripts",
+    agent: { type: "codex", model: { maxRetries: 0 } },
+    shell: (cmd: string) => ({ name: "exec_command", input: { cmd } }),
+    shown: (cmd: string) => ({
+      name: "exec",
+      args: { code: `text(await tools.exec_command(${JSON.stringify({ cmd })}));` },
+    }),
+  },
+  {
+    harness: "codex-functions",
+    agent: { type: "codex", model: { id: "some-model", maxRetries: 0 } },
+    shell: (cmd: string) => ({ name: "exec_command", input: { cmd } }),
+    shown: (cmd: string) => ({ name: "exec_command", args: { cmd } }),
+  },
 ];
 
 const PREDICATE = `async ({ args }) => {

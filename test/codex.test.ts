@@ -1,12 +1,15 @@
 // What is Codex's own. See harnesses.test.ts and approvals.test.ts for what it shares with Claude Code.
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
+import { createServer, type Server as HttpServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { APPROVE, answer, interruptOf, reject } from "./support/approvals.js";
 import { temporaryFolder } from "./support/folders.js";
+import { repositoryWith } from "./support/git.js";
 import { agentsFor, CODEX_MODES, execCommand, printed, TestModel } from "./support/harnesses.js";
 import { killServers, Server } from "./support/server.js";
 
@@ -42,15 +45,32 @@ const flaky = createServer((request, response) => {
       return response.socket.end();
     }
     done({ type: "message", role: "assistant", content: [{ type: "output_text", text: "Second try." }] });
-    const usage = { input_tokens: 100, input_tokens_details: { cached_tokens: 80 }, output_tokens: 5, total_tokens: 105 };
+    const usage = {
+      input_tokens: 100,
+      input_tokens_details: { cached_tokens: 80 },
+      output_tokens: 5,
+      total_tokens: 105,
+    };
     send({ type: "response.completed", response: { id: "r", usage } });
     response.end();
   });
 });
 let flakyRequests = 0;
 
+const remoteTools = createServer(async (request, response) => {
+  const tools = new McpServer({ name: "remote", version: "1" });
+  tools.registerTool("ping", {}, () => ({ content: [{ type: "text", text: "pong" }] }));
+  const transport = new StreamableHTTPServerTransport({ enableJsonResponse: true });
+  await tools.connect(transport);
+  await transport.handleRequest(request, response);
+});
+
+async function listen(endpoint: HttpServer): Promise<string> {
+  await once(endpoint.listen(0, "127.0.0.1"), "listening");
+  return `http://127.0.0.1:${(endpoint.address() as AddressInfo).port}`;
+}
+
 beforeAll(async () => {
-  await once(flaky.listen(0, "127.0.0.1"), "listening");
   const skill = join(temporaryFolder(), "release-notes");
   mkdirSync(skill);
   writeFileSync(join(skill, "SKILL.md"), "---\nname: release-notes\ndescription: Writes up a release\n---\nBe brief.");
@@ -61,19 +81,24 @@ beforeAll(async () => {
       disallowedTools: ["view_image", "spawn_agent", "mcp__my-notes__erase"],
     },
     trusting: { trustRepository: true },
+    checkedOut: {
+      repository: { url: repositoryWith("echo 'Use giraffes.' > AGENTS.md").url },
+      mcpServers: { remote: { url: "http://127.0.0.1:27422/remote" } },
+      sandbox: { network: { routes: { remote: { url: await listen(remoteTools), tokenVariable: "REMOTE_TOKEN" } } } },
+    },
     structured: { outputSchema: SCHEMA },
     brief: { maxTurns: 2 },
     thrifty: { budget: { tokensPerRun: 1000 } },
     broken: { mcpServers: { gone: { command: "no-such-program" } } },
-    flaky: { model: { maxRetries: 1, baseUrl: `http://127.0.0.1:${(flaky.address() as AddressInfo).port}/v1` } },
+    flaky: { model: { maxRetries: 1, baseUrl: `${await listen(flaky)}/v1` } },
     guarded: { requireApproval: ["apply_patch", "mcp__my-notes__*"], mcpServers: NOTES },
     strict: { requireApproval: true },
   });
-  server = await Server.on("postgres", { agents }, { env: await model.start() });
+  server = await Server.on("postgres", { agents }, { env: { ...(await model.start()), REMOTE_TOKEN: "made-up" } });
 });
 afterAll(() => {
   killServers();
-  flaky.close();
+  for (const endpoint of [flaky, remoteTools]) endpoint.close();
   return model.endpoint.close();
 });
 
@@ -89,7 +114,10 @@ describe.each(CODEX_MODES)("$name", ({ name, tool }) => {
     const calls = [ADD_NOTE, { name: "mcp__my_notes__erase", input: {} }, { name: "apply_patch", input: PATCH }];
     model.replies({ toolCalls: [...calls, ...execCommand("tail -1 /opt/skills/release-notes/SKILL.md").toolCalls] });
     const run = await turn(`${name}.equipped`);
-    expect([await server.file(run, "mcp.log"), await server.file(run, "patched.txt")]).toEqual(["add-note\n", "hello\n"]);
+    expect([await server.file(run, "mcp.log"), await server.file(run, "patched.txt")]).toEqual([
+      "add-note\n",
+      "hello\n",
+    ]);
     expect(model.last.toolResults.map(({ isError }) => isError)).toEqual([false, true, false, false]);
     expect([results(run)[0], printed(results(run)[3])]).toEqual([expect.stringContaining("Noted."), "Be brief."]);
     expect(model.last.body.reasoning).toMatchObject({ effort: "high" });
@@ -119,6 +147,17 @@ describe("with requireApproval", () => {
     expect(await asked(thread_id)).toMatchObject([{ name: "exec", args: { code } }]);
     const run = await server.ended(await answer(server, thread_id, `${SCRIPTS}.guarded`, reject("Say what you do.")));
     expect([run.values.messages[2].status, await server.file(run, "patched.txt")]).toEqual(["error", 404]);
+  });
+
+  test("runs an approved call once when the context is compacted right after it", async () => {
+    const full = { ...execCommand("echo ran >> log"), usage: { inputTokens: 900_000, outputTokens: 1 } };
+    const replies = [full, "The summary.", "Done."];
+    model.script = () => replies.shift();
+    const { thread_id } = await turn(`${SCRIPTS}.strict`);
+    const run = await server.ended(await answer(server, thread_id, `${SCRIPTS}.strict`, APPROVE));
+    expect(run.values.messages.map(({ type }) => type).join()).toBe("human,ai,tool,ai");
+    expect([run.reply, await server.file(run, "log")]).toEqual(["Done.", "ran\n"]);
+    expect(model.lastText).toContain("The summary.");
   });
 
   test("has no subagents, and waits for a running command without asking but gives it no input", async () => {
@@ -169,6 +208,16 @@ test("follows AGENTS.md, and runs the workspace's hooks and MCP servers only whe
   expect(model.lastText).toContain(".sarbez esU");
   model.replies(execCommand("until test -e served; do sleep 0.05; done"));
   expect(await files(await server.turn(thread_id, `${SCRIPTS}.trusting`, "Trusted"))).toEqual(["", "", 404]);
+});
+
+test("works in its repository, whose AGENTS.md it follows, and calls an MCP server over HTTP", async () => {
+  model.replies({ toolCalls: [{ name: "mcp__remote__ping", input: {} }, ...execCommand("pwd").toolCalls] });
+  const run = await turn(`${FUNCTIONS}.checkedOut`);
+  expect([results(run)[0], printed(results(run)[1])]).toEqual([
+    expect.stringContaining("pong"),
+    "/workspace/repository",
+  ]);
+  expect(model.lastText).toContain("Use giraffes.");
 });
 
 test("gives the answer as structured_response, and fails the run when it does not fit", async () => {

@@ -19,6 +19,7 @@ beforeAll(async () => {
     keeper: { retainSteps: true, sandbox: { retainCheckpoints: 1 } },
     terse: { sandbox: { maxOutputBytes: 50_000 } },
     small: { sandbox: { maxBytes: 1000 } },
+    patient: { model: { maxRetries: 2 } },
     wrongKey: { model: { apiKey: "another-made-up-key" } },
     unreachable: { model: { baseUrl: `http://127.0.0.1:${await freePort()}` } },
   });
@@ -114,6 +115,9 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
     await expect(server.submit(fork, `${other.name}.coder`, "Go")).rejects.toThrow("AgentMismatch");
   });
 
+  // What follows does not depend on how Codex offers its tools, so its default mode stands for both.
+  if (tool === "exec_command") return;
+
   describe("fails the run with the cause", () => {
     test.each([
       [400, "Your prompt made no sense"],
@@ -127,6 +131,12 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
       if (status !== 400) return;
       model.replies();
       expect((await server.turn(run.thread_id, coder, "Again")).reply).toBe("Done.");
+    });
+
+    test("only once its retries are used up", async () => {
+      const statuses = [500, 429];
+      model.script = () => (statuses.length > 0 ? { error: { status: statuses.shift(), message: "Later" } } : "Done.");
+      expect((await turn("patient")).reply).toBe("Done.");
     });
 
     test("when the key is wrong or the endpoint is down", async () => {
@@ -219,7 +229,8 @@ test("each harness loses its server and its working copy mid-turn, and goes on f
   for (const { name } of HARNESSES) {
     const thread = await server.thread();
     const run = await server.submit(thread, `${name}.coder`, "Work", { durability: "sync" });
-    threads.push({ run, queued: await server.submit(thread, `${name}.coder`, "Queued") });
+    const queued = await server.submit(thread, `${name}.coder`, "Queued");
+    threads.push({ run, queued, following: server.frames(run, ["values"]) });
   }
   await Promise.all(threads.map(({ run }) => server.saw(run, "sleep 600")));
   const sandboxes = descendants(server.process.child.pid);
@@ -232,12 +243,13 @@ test("each harness loses its server and its working copy mid-turn, and goes on f
   rmSync(work, { recursive: true });
   await server.start();
 
-  for (const { run, queued } of threads) {
+  for (const { run, queued, following } of threads) {
     expect(await server.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "Both steps are done." });
     expect(await server.file(run, "log")).toBe("first\nsecond\n");
     expect(await server.file(run, "env.txt")).not.toMatch(new RegExp(`${MODEL_KEY}|host-only|AWS_`));
     expect(types((await server.ended(queued)).values)).toBe("human,ai,tool,ai,tool,ai,human,ai");
-    const frames = await server.frames(run, ["values"]);
+    const frames = await following;
+    expect(frames).toEqual(await server.frames(run, ["values"]));
     expect(types(frames[frames.findIndex((frame) => frame.data.attempt === 2) + 1].data)).toBe("human,ai,tool");
   }
   const resumed = model.endpoint.requests.filter(({ prompt }) => prompt === "Queued");

@@ -91,38 +91,39 @@ describe.each(DATABASES)("on the %s database", (database) => {
     await direct.close();
     await model.close();
   });
+});
 
-  test("runs cut off by a restart are picked up in order, and their sandbox dies with the server", async () => {
-    const model = await startScriptedModel(({ prompt, step, body }) => {
-      if (prompt === "queued") return "The queued run.";
-      if (step === 0) return bash("echo first >> log");
-      const told = JSON.stringify(body.messages).includes("was cut off");
-      if (step === 1) return bash(`echo second >> log; ${told ? "" : "sleep 600"}`);
-      return "Both steps are done.";
-    });
-    const server = await Server.on(database, config, { env: modelEnvironment(model) });
-    const thread = await server.thread();
-    const run = await server.submit(thread, "coder", "work", { durability: "sync" });
-    const queued = await server.submit(thread, "coder", "queued");
-    const following = server.frames(run, ["values"]);
-    await server.saw(run, "sleep 600");
-    const sandbox = descendants(server.process.child.pid);
-    expect(sandbox.length).toBeGreaterThan(2);
-
-    await server.end("SIGKILL");
-    await until(() => !sandbox.some(isAlive));
-    await server.start();
-
-    expect(await server.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "Both steps are done." });
-    expect(await server.file(run, "log")).toBe("first\nsecond\n");
-    expect((await server.ended(queued)).values.messages.map((message) => message.type).join()).toBe(
-      "human,ai,tool,ai,tool,ai,human,ai",
-    );
-    const frames = await following;
-    expect(frames).toEqual(await server.frames(run, ["values"]));
-    const takeover = frames.findIndex((frame) => frame.data.attempt === 2);
-    expect(frames[takeover + 1].data.messages.map((message) => message.type)).toEqual(["human", "ai", "tool"]);
-    await server.end();
-    await model.close();
+// harnesses.test.ts does this on PostgreSQL.
+test("on the embedded database, runs cut off by a restart are picked up in order, and their sandbox dies with the server", async () => {
+  const model = await startScriptedModel(({ prompt, step, body }) => {
+    if (prompt === "queued") return "The queued run.";
+    if (step === 0) return bash("echo first >> log");
+    const told = JSON.stringify(body.messages).includes("was cut off");
+    if (step === 1) return bash(`echo second >> log; ${told ? "" : "sleep 600"}`);
+    return "Both steps are done.";
   });
+  const server = await Server.on("embedded", config, { env: modelEnvironment(model) });
+  const thread = await server.thread();
+  const run = await server.submit(thread, "coder", "work", { durability: "sync" });
+  const queued = await server.submit(thread, "coder", "queued");
+  const following = server.frames(run, ["values"]);
+  await server.saw(run, "sleep 600");
+  const sandbox = descendants(server.process.child.pid);
+  expect(sandbox.length).toBeGreaterThan(2);
+
+  await server.end("SIGKILL");
+  await until(() => !sandbox.some(isAlive));
+  await server.start();
+
+  expect(await server.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "Both steps are done." });
+  expect(await server.file(run, "log")).toBe("first\nsecond\n");
+  expect((await server.ended(queued)).values.messages.map((message) => message.type).join()).toBe(
+    "human,ai,tool,ai,tool,ai,human,ai",
+  );
+  const frames = await following;
+  expect(frames).toEqual(await server.frames(run, ["values"]));
+  const takeover = frames.findIndex((frame) => frame.data.attempt === 2);
+  expect(frames[takeover + 1].data.messages.map((message) => message.type)).toEqual(["human", "ai", "tool"]);
+  await server.end();
+  await model.close();
 });

@@ -31,17 +31,20 @@ function describeGraph(graph: unknown): string {
   return isJsonObject(graph) && typeof graph.description === "string" ? graph.description : "a graph";
 }
 
+const MODEL_KEYS = { claude: "ANTHROPIC_API_KEY", codex: "OPENAI_API_KEY" };
+
 function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role: ServeFlags["role"]): string {
   if (role === "worker") return `Tidemark is listening on ${url} as a worker`;
   const entries = Object.entries(agents);
   const keyless = (name: string): boolean => {
     const agent = agents[name];
-    return agent?.type === "claude" && !agent.model?.apiKey && !process.env.ANTHROPIC_API_KEY && role !== "api";
+    if (!agent || agent.type === "command" || role === "api") return false;
+    return !(typeof agent.model === "object" && agent.model.apiKey) && !process.env[MODEL_KEYS[agent.type]];
   };
   const rows = [
     ...entries.map(([name, { type, description = `a ${type} agent` }]) => [
       name,
-      description + (keyless(name) ? " (needs ANTHROPIC_API_KEY)" : ""),
+      description + (type !== "command" && keyless(name) ? ` (needs ${MODEL_KEYS[type]})` : ""),
     ]),
     ...Object.entries(graphs).map(([name, graph]) => [name, describeGraph(graph)]),
   ];

@@ -24,7 +24,10 @@ const saying = (part: object) => ({ input: [{ role: "user", content: [part] }] }
 test.each([
   [{ tools: [{ type: "function", parameters: { tools: [{ type: "mcp" }], file_id: {} } }, { type: "custom" }] }, []],
   [saying({ type: "input_image", image_url: "data:image/png;base64,AA==" }), []],
-  [{ tools: [{ type: "web_search_preview" }, { type: "mcp" }, { type: "code_interpreter" }] }, ["fetch", "mcp", "other"]],
+  [
+    { tools: [{ type: "web_search_preview" }, { type: "mcp" }, { type: "code_interpreter" }] },
+    ["fetch", "mcp", "other"],
+  ],
   [{ input: [{ type: "additional_tools", tools: [{ type: "namespace", tools: [{ type: "mcp" }] }] }] }, ["mcp"]],
   [saying({ type: "input_file", file_url: "https://files.example/a" }), ["fetch"]],
   [{ input: [{ type: "function_call_output", output: [{ image_url: "https://files.example/a" }] }] }, ["fetch"]],

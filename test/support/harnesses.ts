@@ -33,7 +33,7 @@ export class TestModel {
 
   async start(): Promise<Record<string, string>> {
     this.endpoint = await startScriptedModel((request) => this.script(request), { apiKey: MODEL_KEY });
-    return { ...modelEnvironment(this.endpoint), OPENAI_BASE_URL: this.endpoint.url, OPENAI_API_KEY: MODEL_KEY };
+    return modelEnvironment(this.endpoint);
   }
 
   /** Gives these replies in order within each turn. */

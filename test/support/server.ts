@@ -91,7 +91,12 @@ export async function sharedStorage(databaseUrl?: string) {
 }
 
 export function modelEnvironment(model: { url: string }) {
-  return { ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: MODEL_KEY };
+  return {
+    ANTHROPIC_BASE_URL: model.url,
+    ANTHROPIC_API_KEY: MODEL_KEY,
+    OPENAI_BASE_URL: model.url,
+    OPENAI_API_KEY: MODEL_KEY,
+  };
 }
 
 /** A real `tidemark serve`, which keeps its port and its data folder across restarts. */

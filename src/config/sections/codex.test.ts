@@ -11,7 +11,10 @@ test("spells the names in requireApproval as Codex does", () => {
 });
 
 test.each([
-  [{ requireApproval: ["exec_comand"] }, 'requireApproval[0]: Codex has no tool exec_comand. Did you mean "exec_command"?'],
+  [
+    { requireApproval: ["exec_comand"] },
+    'requireApproval[0]: Codex has no tool exec_comand. Did you mean "exec_command"?',
+  ],
   [{ tools: ["view_image"] }, "tools: Codex cannot turn apply_patch off"],
   [{ disallowedTools: ["apply_patch"] }, "disallowedTools[0]: Codex cannot turn apply_patch off"],
   [{ disallowedTools: ["mcp__notes__get*"] }, "must be mcp__<server>__<tool>"],

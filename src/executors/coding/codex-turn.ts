@@ -139,15 +139,16 @@ export class CodexTurn {
     return thread.path;
   }
 
-  #input(decisionNotes: string[] | undefined): JsonObject[] {
+  #input(decisionNotes: string[] = []): JsonObject[] {
     const { turn } = this;
     const notes: string[] = [];
     // Codex puts instructions into a conversation only when it begins.
     if (this.#before && this.#before.instructions !== this.#session.instructions) {
       notes.push(reminder(`The operator's instructions are now: ${this.settings.instructions || "(none)"}`));
     }
-    if (decisionNotes) return [...notes, ...[AFTER_PAUSE, ...decisionNotes].map(reminder)].map(textInput);
     if (turn.attempt.continuing) return [...notes, CUT_OFF].map(textInput);
+    if (turn.attempt.request.command)
+      return [...notes, ...[AFTER_PAUSE, ...decisionNotes].map(reminder)].map(textInput);
     const images = turn.attachments.flatMap(({ imageType, path }) => (imageType ? { type: "localImage", path } : []));
     return [...[...notes, ...openingNotes(turn)].map(textInput), ...images, textInput(promptText(turn))];
   }
