@@ -134,7 +134,7 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
     });
 
     test("only once its retries are used up", async () => {
-      const statuses = [500, 429];
+      const statuses = [429, 500];
       model.script = () => (statuses.length > 0 ? { error: { status: statuses.shift(), message: "Later" } } : "Done.");
       expect((await turn("patient")).reply).toBe("Done.");
     });

@@ -13,6 +13,15 @@ export function toCodexJson(value: unknown): string {
   return JSON.stringify(value, (_key, inner) => (typeof inner === "string" ? inner.toWellFormed() : inner));
 }
 
+export function parseObject(text: string | undefined): JsonObject | undefined {
+  try {
+    const value: unknown = JSON.parse(text ?? "");
+    return isJsonObject(value) ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export function itemsIn(value: unknown): Item[] {
   return Array.isArray(value) ? value.filter(isJsonObject) : [];
 }
@@ -43,13 +52,9 @@ export function textArgument(tool: string): string {
 function argumentsOf(item: Item): JsonObject {
   if (item.type === "custom_tool_call") return { [textArgument(nameOf(item))]: item.input };
   const given = item.arguments || item.action || {};
-  try {
-    const args: unknown = typeof given === "string" ? JSON.parse(given) : given;
-    if (isJsonObject(args)) return args;
-  } catch {
-    // Codex tells the model what is wrong with them.
-  }
-  return { arguments: given };
+  const args = typeof given === "string" ? parseObject(given) : given;
+  // Codex tells the model what is wrong with any others.
+  return isJsonObject(args) ? args : { arguments: given };
 }
 
 export function toCall(item: Item): Call {

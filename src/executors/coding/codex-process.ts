@@ -2,7 +2,7 @@ import { AttemptLost, TidemarkError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import { type Deferred, deferred } from "../../lifecycle/latch.js";
 import type { SandboxedProcess } from "../../sandbox/sandbox.js";
-import { toCodexJson } from "./codex-items.js";
+import { parseObject, toCodexJson } from "./codex-items.js";
 import { outputLimitError } from "./harness.js";
 
 const MAX_LINE_BYTES = 32 * 1024 ** 2;
@@ -28,16 +28,6 @@ async function* lines({ stdio }: SandboxedProcess, maxBytes: number): AsyncGener
       throw new TidemarkError("OutputLimitExceeded", "failed", "Codex sent a message of over 32 MiB.");
     }
   }
-}
-
-function parse(line: string): JsonObject {
-  try {
-    const message: unknown = JSON.parse(line);
-    if (isJsonObject(message)) return message;
-  } catch {
-    // Refused below.
-  }
-  throw harnessFailed(`Codex sent something that is not a message: ${line.slice(0, 200)}`);
 }
 
 /** Speaks the app server's protocol, one JSON message a line, to a program in a sandbox. */
@@ -84,7 +74,8 @@ export class CodexProcess {
 
   async #read(maxOutputBytes: number): Promise<never> {
     for await (const line of lines(this.child, maxOutputBytes)) {
-      const message = parse(line);
+      const message = parseObject(line);
+      if (!message) throw harnessFailed(`Codex sent something that is not a message: ${line.slice(0, 200)}`);
       const { id, method, params } = message;
       if (typeof method !== "string") this.#calls.get(id)?.resolve(message);
       else if (id !== undefined) this.#send({ id, error: { code: METHOD_NOT_FOUND, message: "Nobody can be asked." } });

@@ -1,11 +1,12 @@
 import { AttemptLost, messageOf, TidemarkError } from "../../errors.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
+import type { JsonObject } from "../../json.js";
 import { deferred } from "../../lifecycle/latch.js";
 import type { Intercept } from "../../models/gateway.js";
 import { GatewayRefusal } from "../../models/gateway-checks.js";
 import type { ModelRequest } from "../../models/upstream.js";
 import { type CodexApprovals, toHeld } from "./codex-approvals.js";
-import { type Item, isCall, isResult, itemsIn, readResult, textOf, toCall } from "./codex-items.js";
+import { complaintIn, inviteRetry } from "./codex-errors.js";
+import { type Item, isCall, isResult, itemsIn, parseObject, readResult, textOf, toCall } from "./codex-items.js";
 import { isComplete, type Reply, ReplyStream, readReply, toResponse } from "./codex-reply.js";
 import { CodexSubagents } from "./codex-subagents.js";
 import type { Turn } from "./harness.js";
@@ -22,22 +23,6 @@ export interface RelayedThread {
   admitReply(): void;
   countReply(): void;
   step(): Promise<void>;
-}
-
-function parseObject(text: string | undefined): JsonObject {
-  try {
-    const value: unknown = JSON.parse(text ?? "");
-    return isJsonObject(value) ? value : {};
-  } catch {
-    return {};
-  }
-}
-
-/** The message in an error's body or in a stream's last event. */
-function complaintIn(body: JsonObject): string | undefined {
-  const { error, incomplete_details, message } = isJsonObject(body.response) ? body.response : body;
-  const said = [error, incomplete_details].filter(isJsonObject).map((each) => each.message ?? each.reason);
-  return [...said, message].find((each) => typeof each === "string");
 }
 
 /**
@@ -74,8 +59,14 @@ export class CodexRelay {
   }
 
   async intercept(request: ModelRequest, forward: Forward): Promise<Response> {
+    const about = parseObject(request.headers["x-codex-turn-metadata"]) ?? {};
+    const response = await this.#answer(about, request, forward);
+    return about.thread_id ? inviteRetry(response) : response;
+  }
+
+  /** `about` is what Codex says of the request. The agent's own programs say nothing. */
+  async #answer(about: JsonObject, request: ModelRequest, forward: Forward): Promise<Response> {
     const thread = this.#thread;
-    const about = parseObject(request.headers["x-codex-turn-metadata"]);
     const own = thread && about.thread_id === thread.id && ["turn", "compaction"].includes(String(about.request_kind));
     if (!own && this.turn.approvals.required) {
       throw new GatewayRefusal(403, "With requireApproval, the gateway serves only Codex's main conversation.");
@@ -134,7 +125,7 @@ export class CodexRelay {
     this.modelError = undefined;
     if (response.ok) return response;
     const text = await response.clone().text();
-    this.modelError = ` with HTTP ${response.status}: ${complaintIn(parseObject(text)) ?? text}`;
+    this.modelError = ` with HTTP ${response.status}: ${complaintIn(parseObject(text) ?? {}) ?? text}`;
     return response;
   }
 

@@ -2,7 +2,7 @@
 import { createParser } from "eventsource-parser";
 import { TidemarkError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
-import { type Item, isCall, nameOf, textArgument, textOf, toCall, toCodexJson } from "./codex-items.js";
+import { type Item, isCall, nameOf, parseObject, textArgument, textOf, toCall, toCodexJson } from "./codex-items.js";
 import type { Block, Conversation } from "./conversation.js";
 
 const MAX_REPLY_BYTES = 64 * 1024 ** 2;
@@ -31,14 +31,8 @@ async function* eventsOf({ body }: Response): AsyncGenerator<JsonObject> {
     bytes += next.value.length;
     if (bytes > MAX_REPLY_BYTES) throw new TidemarkError("ModelError", "failed", "The model's reply is over 64 MiB.");
     parser.feed(decoder.decode(next.value, { stream: true }));
-    for (const data of ready.splice(0)) {
-      try {
-        const event: unknown = JSON.parse(data);
-        if (isJsonObject(event)) yield event;
-      } catch {
-        // Some endpoints end with "[DONE]".
-      }
-    }
+    // Some endpoints end with "[DONE]".
+    yield* ready.splice(0).map(parseObject).filter(isJsonObject);
   }
 }
 

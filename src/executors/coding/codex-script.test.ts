@@ -57,13 +57,13 @@ test("reads a string as JavaScript does, or not at all", () => {
       const code = `tools.x(${quote}${pieces.join("")}${quote})`;
       const args = callsInScript(code)?.[0]?.args;
       if (args === undefined) return;
-      let given: unknown = args;
+      const given: unknown[] = [];
       try {
-        runInNewContext(code, { tools: { x: (text: unknown) => void (given = text) } });
+        runInNewContext(code, { tools: { x: (text: unknown) => given.push(text) } });
       } catch {
         // A script that does not compile calls nothing.
       }
-      expect(given).toBe(args);
+      expect(given[0] ?? args).toBe(args);
     }),
     { numRuns: 300 },
   );
