@@ -7,7 +7,7 @@ export type OutputReader = (answer: string) => unknown;
 /** Codex hands the schema to the provider and checks nothing itself, and not every provider holds a model to it. */
 export async function compileOutputSchema({ $schema, ...schema }: JsonObject): Promise<OutputReader> {
   const older = /draft-0\d/.test(String($schema));
-  const Validator = older ? (await import("ajv")).Ajv : (await import("ajv/dist/2020.js")).Ajv2020;
+  const Validator = older ? (await import("ajv")).default.Ajv : (await import("ajv/dist/2020.js")).default.Ajv2020;
   const ajv = new Validator({ strict: false, validateFormats: false });
   let fits: ReturnType<typeof ajv.compile>;
   try {
