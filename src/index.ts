@@ -1,6 +1,13 @@
 export { type EvalOptions, type RecoveryOptions, runEvals, runRecoverySuite } from "./app/evals.js";
 export { openRunCheckpoint, type RunCheckpoint, type RunCheckpointOptions } from "./app/run-checkpoint.js";
-export { createServer, type ServerOptions, type TidemarkServer } from "./app/server.js";
+export {
+  createHandler,
+  createServer,
+  type HandlerOptions,
+  type ServerOptions,
+  type TidemarkHandler,
+  type TidemarkServer,
+} from "./app/server.js";
 export { CachedCheckpointStore, type CachedCheckpointStoreOptions } from "./checkpoints/stores/cache.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoints/stores/file.js";
 export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./checkpoints/stores/postgres.js";

@@ -27,3 +27,8 @@ test("fix-a-test, on two replicas", async () => {
     /^The test fails\.\ndiff --git .*\+export const sum = \(a, b\) => a \+ b;\n\nThe test passes\.\n$/s,
   );
 });
+
+test("mounted", async () => {
+  const output = await example("mounted", { TIDEMARK_DATABASE_URL: await createDatabase() });
+  expect(output).toBe("the application's own page\nan agent under /agents\n");
+});

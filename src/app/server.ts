@@ -1,16 +1,20 @@
 import { resolve } from "node:path";
+import type { Hono } from "hono";
 import pino from "pino";
 import { isLoopback } from "../config/loopback.js";
 import { parseConfig, type Settings } from "../config/schema.js";
 import type { TidemarkConfig } from "../config/types.js";
 import { ConfigurationError } from "../errors.js";
 import { createApi } from "../http/api.js";
+import type { Environment } from "../http/context.js";
+import { type Handler, toHandler } from "../http/handler.js";
 import { listen } from "../http/listen.js";
 import type { Log } from "../lifecycle/log.js";
 import { Teardown } from "../lifecycle/teardown.js";
 import { Worker } from "../runs/worker.js";
+import { observeRuns } from "../telemetry/runs.js";
 import { type DataOptions, refuseLocalStore } from "./backend.js";
-import { openRuntime } from "./runtime.js";
+import { openRuntime, type Runtime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
 
@@ -50,6 +54,13 @@ export interface TidemarkServer {
   close(options?: { drain?: boolean; keepWorkingCopies?: boolean }): Promise<void>;
 }
 
+export interface HandlerOptions extends Omit<ServerOptions, "host" | "port"> {
+  /** The path that the application mounts it under, such as `/agents`. */
+  basePath?: string;
+}
+
+export interface TidemarkHandler extends Handler, Omit<TidemarkServer, "url"> {}
+
 /** What can be refused without opening anything. */
 export function checkOptions({ agents, graphs, checkpoints, company }: Settings, options: ServerOptions): void {
   const { host = DEFAULT_HOST, role = "all", env = process.env, apiKey = env.TIDEMARK_API_KEY } = options;
@@ -74,15 +85,52 @@ export function checkOptions({ agents, graphs, checkpoints, company }: Settings,
 }
 
 /** Starts a server, and resolves once it is listening. Every check that can fail comes before the port opens. */
-export async function createServer(config: TidemarkConfig, options: ServerOptions = {}): Promise<TidemarkServer> {
+export function createServer(config: TidemarkConfig, options: ServerOptions = {}): Promise<TidemarkServer> {
+  const { host = DEFAULT_HOST, port = DEFAULT_PORT } = options;
+  return start(config, options, async (api, { folder, teardown }) => {
+    const { url, close } = await listen(api, host, port);
+    teardown.add(close);
+    folder.announce(url);
+    return { url };
+  });
+}
+
+/** Starts a server with no port of its own, for mounting in a Node application. */
+export async function createHandler(config: TidemarkConfig, options: HandlerOptions = {}): Promise<TidemarkHandler> {
+  const basePath = (options.basePath ?? "").replace(/\/$/, "");
+  if (!/^(\/[\w.~-]+)*$/.test(basePath)) {
+    throw new ConfigurationError(`basePath must be a path such as "/agents", and not ${JSON.stringify(basePath)}.`);
+  }
+  // Where the application listens is not known, so it is taken to be anywhere.
+  return start(config, { ...options, host: "the application" }, async (api, { teardown }) => {
+    const { close, ...handler } = toHandler(api, basePath);
+    teardown.add(close);
+    return handler;
+  });
+}
+
+/** Makes the API reachable, and returns what the caller needs to know of that. */
+type Expose<Exposed> = (api: Hono<Environment>, runtime: Runtime) => Promise<Exposed>;
+type Running<Exposed> = Exposed & Omit<TidemarkServer, "url">;
+
+async function start<Exposed>(
+  config: TidemarkConfig,
+  options: ServerOptions,
+  expose: Expose<Exposed>,
+): Promise<Running<Exposed>> {
   const settings = parseConfig(config);
   checkOptions(settings, options);
   const teardown = new Teardown();
-  return teardown.unless(() => start(settings, options, teardown));
+  return teardown.unless(() => assemble(settings, options, expose, teardown));
 }
 
-async function start(settings: Settings, options: ServerOptions, teardown: Teardown): Promise<TidemarkServer> {
-  const { host = DEFAULT_HOST, port = DEFAULT_PORT, role = "all", env = process.env, log: logging = "info" } = options;
+async function assemble<Exposed>(
+  settings: Settings,
+  options: ServerOptions,
+  expose: Expose<Exposed>,
+  teardown: Teardown,
+): Promise<Running<Exposed>> {
+  const { host = DEFAULT_HOST, role = "all", env = process.env, log: logging = "info" } = options;
   const log = typeof logging === "string" ? pino({ level: logging, base: null }, pino.destination(2)) : logging;
   const directory = resolve(options.directory ?? ".");
   const works = role !== "api";
@@ -94,26 +142,25 @@ async function start(settings: Settings, options: ServerOptions, teardown: Teard
     resolver: options.resolver,
     stopping: stopping.signal,
   });
+  const observe = observeRuns(ledger, services.metrics);
   const api = createApi(services, {
     apiKey: options.apiKey ?? env.TIDEMARK_API_KEY,
     loopbackOnly: isLoopback(host),
     workerOnly: role === "worker",
   });
-  const listener = await listen(api, host, port);
-  teardown.add(() => listener.close());
-  folder.announce(listener.url);
+  const exposed = await expose(api, runtime);
 
   const hurry = new AbortController();
   if (works) {
     const concurrency = options.concurrency ?? settings.worker.concurrency;
-    const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, log });
+    const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, observe, log });
     teardown.add(() => worker.stop(hurry.signal));
     await worker.start();
     teardown.add(() => scheduler.stop());
     scheduler.start();
   }
   return {
-    url: listener.url,
+    ...exposed,
     agents: [...runtime.executors.keys()],
     close: ({ drain = true, keepWorkingCopies = true } = {}) => {
       if (!keepWorkingCopies) runtime.discardCopiesAtStop();

@@ -17,6 +17,7 @@ import { Queue } from "../runs/queue.js";
 import { Runs } from "../runs/runs.js";
 import { StateAccess } from "../runs/state-access.js";
 import { Workspaces } from "../runs/workspaces.js";
+import { Metrics } from "../telemetry/metrics.js";
 import { Branching } from "../threads/branching.js";
 import { ThreadStates } from "../threads/states.js";
 import { Threads } from "../threads/threads.js";
@@ -113,6 +114,8 @@ export async function startServices(
     runs: new Runs(db, watcher),
     bundles: new Bundles(db, throwaways, settings.agents),
     commands: new CheckCommands(db, throwaways),
+    metrics: new Metrics(db),
+    pingDatabase: () => db.query("SELECT 1"),
     stopping,
   };
   return { services, ledger, scheduler: standing.scheduler };

@@ -40,6 +40,7 @@ export class AttemptPacks implements PackSource, PackSink {
   bytesRead = 0;
   #uploadedIds: number[] = [];
   #bytesSent = 0;
+  #uploadedBytes = 0;
   readonly #source: PackSource;
 
   constructor(
@@ -76,13 +77,16 @@ export class AttemptPacks implements PackSource, PackSink {
       if (pack.stored && (await storage.store.head(pack.key))?.size === pack.size) return;
       await storage.store.put(pack.key, bytes, digest);
       this.#uploadedIds.push(pack.packId);
+      this.#uploadedBytes += bytes.length;
     });
     await reach("pack.stored");
     this.packs.set(digest, pack);
   }
 
-  /** Checks a finished capture, which then becomes the parent of the next. */
-  async accept(snapshots: Snapshots): Promise<StoredFiles> {
+  /** Checks a capture once it has finished. It then becomes the parent of the next. */
+  async accept(capture: Snapshots | Promise<Snapshots>): Promise<StoredFiles> {
+    const startedAt = performance.now();
+    const snapshots = await capture;
     const needed = new Map<string, number>();
     for (const { digest, size } of [...snapshots.workspace.packs, ...snapshots.state.packs]) {
       const pack = this.packs.get(digest);
@@ -97,7 +101,9 @@ export class AttemptPacks implements PackSource, PackSink {
     );
     for (const digest of this.packs.keys()) if (!needed.has(digest)) this.packs.delete(digest);
     this.#bytesSent = 0;
-    return { snapshots, packIds: [...needed.values()], uploadedIds: this.#uploadedIds.splice(0) };
+    const cost = { startedAt, uploadedBytes: this.#uploadedBytes };
+    this.#uploadedBytes = 0;
+    return { snapshots, packIds: [...needed.values()], uploadedIds: this.#uploadedIds.splice(0), cost };
   }
 
   /**

@@ -43,6 +43,8 @@ export interface StoredFiles {
   packIds: number[];
   /** Those that were written for this checkpoint. */
   uploadedIds: number[];
+  /** For metrics: when the capture began, by `performance.now()`, and how much it wrote. */
+  cost?: { startedAt: number; uploadedBytes: number };
 }
 
 export interface Checkpoint {

@@ -81,6 +81,7 @@ async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeF
   for (const notice of notices) console.error(notice);
   const allow = [...(config.webhooks?.allow ?? []), ...(webhooksAllow?.match(/[^\s,]+/g) ?? [])];
   const webhooks = { ...config.webhooks, allow };
+  const flushTraces = await (await import("../telemetry/exporter.js")).exportTraces();
   const server = await createServer({ ...config, webhooks }, { ...flags, directory, log: logLevel });
   announce(server.url);
 
@@ -96,7 +97,7 @@ async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeF
   // A graph runs in this process, and a promise that it forgets must not end everybody's runs.
   process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
   console.log(banner(config, server.url, flags.role));
-  await stopped.promise;
+  await stopped.promise.finally(flushTraces);
 }
 
 export function serveCommand(program: Command): void {

@@ -1,6 +1,5 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { TidemarkError } from "../errors.js";
 import { VERSION } from "../version.js";
 import { type AccessOptions, access } from "./access.js";
 import { approvalRoutes } from "./approval-routes.js";
@@ -9,6 +8,8 @@ import { companyRoutes } from "./company-routes.js";
 import type { Environment, Services } from "./context.js";
 import { cronRoutes } from "./cron-routes.js";
 import { toFailure } from "./errors.js";
+import { healthRoutes, metricsRoutes } from "./health-routes.js";
+import { observeRequests } from "./observe.js";
 import { operationsRoutes } from "./operations-routes.js";
 import { readBody } from "./requests.js";
 import { runRoutes } from "./run-routes.js";
@@ -33,7 +34,7 @@ function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
 /** Clients switch features on by these. */
 const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };
 
-/** The HTTP API. A replica that is only a worker answers `/ok` and nothing else. */
+/** The HTTP API. A replica that is only a worker answers its probes and `/metrics`, and nothing else. */
 export function createApi(services: Services, options: AccessOptions & { workerOnly: boolean }): Hono<Environment> {
   const api = new Hono<Environment>({ getPath: routePath(services.http) });
   api.onError((error, c) => {
@@ -47,15 +48,14 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     return c.json({ error: "RouteNotFound", message }, 404);
   });
   api.use(crossOrigin(services.http));
-  api.get("/ok", (c) => {
-    if (services.stopping.aborted)
-      throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
-    return c.json({ ok: true });
-  });
-  if (options.workerOnly) return api;
+  api.route("/", healthRoutes(services));
+  const guard = access({ ...options, allowsOrigin: originTest(services.http) });
+  if (options.workerOnly) return api.use("/metrics", guard).route("/", metricsRoutes(services));
 
   return api
-    .use(access({ ...options, allowsOrigin: originTest(services.http) }))
+    .use(observeRequests(services))
+    .use(guard)
+    .route("/", metricsRoutes(services))
     .route("/", customRoutes(services.http, services.app))
     .get("/info", (c) => c.json({ version: VERSION, flags: FLAGS }))
     .route("/", cronRoutes(services))

@@ -23,6 +23,7 @@ import type { StateAccess } from "../runs/state-access.js";
 import type { StatelessRuns } from "../runs/stateless.js";
 import type { Webhooks } from "../runs/webhooks/webhooks.js";
 import type { Workspaces } from "../runs/workspaces.js";
+import type { Metrics } from "../telemetry/metrics.js";
 import type { Branching } from "../threads/branching.js";
 import type { Pruning } from "../threads/pruning.js";
 import type { ThreadStates } from "../threads/states.js";
@@ -62,6 +63,8 @@ export interface Services {
   operations: Operations;
   /** Absent when it is off. */
   company?: Company;
+  metrics: Metrics;
+  pingDatabase(): Promise<unknown>;
   /** Aborted when the server starts to shut down. */
   stopping: AbortSignal;
   log: Log;

@@ -1,14 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
-import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
 import { ConfigurationError, codeOf, messageOf } from "../errors.js";
 import type { Environment } from "./context.js";
-import { routeUpgrades } from "./upgrades.js";
-
-/** How long open requests get to finish at shutdown. Streams that are cut then resume on another replica. */
-const CLOSE_GRACE_MS = 300;
+import { toHandler } from "./handler.js";
+import { decline } from "./upgrades.js";
 
 export interface Listener {
   url: string;
@@ -16,12 +13,10 @@ export interface Listener {
 }
 
 export async function listen(api: Hono<Environment>, host: string, port: number): Promise<Listener> {
-  const handle = getRequestListener((request, bindings) => api.fetch(request, bindings), {
-    overrideGlobalObjects: false,
-  });
+  const handler = toHandler(api);
   // Longer than load balancers keep an idle connection, so that they never send a request into a closing one.
-  const server = createServer({ keepAliveTimeout: 75_000 }, handle);
-  const upgrades = routeUpgrades(server, handle);
+  const server = createServer({ keepAliveTimeout: 75_000 }, handler.handle);
+  server.on("upgrade", (...upgrade) => handler.upgrade(...upgrade) || decline(server, ...upgrade));
   try {
     await once(server.listen({ host, port, backlog: 4096 }), "listening");
   } catch (error) {
@@ -32,13 +27,10 @@ export async function listen(api: Hono<Environment>, host: string, port: number)
   return {
     url: `http://${isIPv6(reachable) ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
     close: async () => {
-      upgrades.close();
-      const cut = setTimeout(() => {
-        server.closeAllConnections();
-        upgrades.cut();
-      }, CLOSE_GRACE_MS);
-      await once(server.close(), "close");
-      clearTimeout(cut);
+      const closed = once(server.close(), "close");
+      await handler.close();
+      server.closeAllConnections();
+      await closed;
     },
   };
 }

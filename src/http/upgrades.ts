@@ -1,6 +1,7 @@
 // A WebSocket's handshake goes through the same routes and access checks as any request. A route then accepts it.
 import { type IncomingMessage, type RequestListener, type Server, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type WebSocket, WebSocketServer } from "ws";
 import { TidemarkError } from "../errors.js";
@@ -13,14 +14,14 @@ const GOING_AWAY = 1001;
 const handshakes = new WeakMap<IncomingMessage, (opened: (socket: WebSocket) => void) => void>();
 
 export interface Upgrades {
+  /** Takes a WebSocket's handshake. */
+  accept(request: IncomingMessage, socket: Duplex, head: Buffer): void;
   /** Asks every client to go elsewhere. */
   close(): void;
-  /** Ends the connections that are left. */
-  cut(): void;
 }
 
 /** Some clients offer HTTP/2 with every request. The offer is declined by parsing the request again without it. */
-function decline(server: Server, request: IncomingMessage, socket: Socket, head: Buffer): void {
+export function decline(server: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void {
   const lines = [`${request.method} ${request.url} HTTP/${request.httpVersion}`];
   for (const [name, values = []] of Object.entries(request.headersDistinct)) {
     if (name !== "upgrade") lines.push(...values.map((value) => `${name}: ${value}`));
@@ -29,14 +30,15 @@ function decline(server: Server, request: IncomingMessage, socket: Socket, head:
   server.emit("connection", socket);
 }
 
-export function routeUpgrades(server: Server, handle: RequestListener): Upgrades {
+export function isHandshake({ method, headers }: IncomingMessage): boolean {
+  return method === "GET" && headers.upgrade?.toLowerCase() === "websocket";
+}
+
+export function routeUpgrades(handle: RequestListener): Upgrades {
   const webSockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES });
-  const sockets = new Set<Socket>();
-  server.on("upgrade", (request: IncomingMessage, socket: Socket, head: Buffer) => {
-    const isHandshake = request.method === "GET" && request.headers.upgrade?.toLowerCase() === "websocket";
-    if (!isHandshake) return decline(server, request, socket, head);
-    sockets.add(socket);
-    socket.on("error", () => socket.destroy()).once("close", () => sockets.delete(socket));
+  const accept: Upgrades["accept"] = (request, stream, head) => {
+    const socket = stream as Socket;
+    socket.on("error", () => socket.destroy());
     const response = new ServerResponse(request);
     response.shouldKeepAlive = false;
     try {
@@ -51,14 +53,12 @@ export function routeUpgrades(server: Server, handle: RequestListener): Upgrades
       webSockets.handleUpgrade(request, socket, head, opened);
     });
     handle(request, response);
-  });
+  };
   return {
+    accept,
     close: () => {
       webSockets.close();
       for (const client of webSockets.clients) client.close(GOING_AWAY, "The server is shutting down.");
-    },
-    cut: () => {
-      for (const socket of sockets) socket.destroy();
     },
   };
 }

@@ -6,6 +6,7 @@ import { isId } from "../db/ids.js";
 import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
+import { currentTraceparent } from "../lifecycle/tracing.js";
 import type { Principal } from "../principal.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
@@ -46,6 +47,7 @@ function withAssistant(request: RunRequest, { config, context }: Assistant): Run
   const merged = { ...context, ...request.context };
   return {
     ...request,
+    traceparent: currentTraceparent(),
     config: { ...config, ...request.config, configurable: { ...defaults, ...own } },
     ...(assistant_keys.length > 0 && { assistant_keys }),
     checkpoint_id: request.checkpoint_map?.[""] ?? request.checkpoint_id,

@@ -27,6 +27,7 @@ import {
 } from "./executor.js";
 import { Fenced, FencedWriter } from "./fenced-writer.js";
 import type { Ending, Ledger } from "./ledger.js";
+import type { AttemptObserver } from "./observer.js";
 import { answeredInterrupts, UnknownInterrupt } from "./resume.js";
 import { findRun } from "./rows.js";
 
@@ -63,6 +64,7 @@ export class RunAttempt implements Attempt {
   #storing: Promise<void> = Promise.resolve();
   #paced: Promise<void> = Promise.resolve();
   #stopping: Error | undefined;
+  #observer: AttemptObserver | undefined;
 
   constructor(
     private readonly ledger: Ledger,
@@ -82,7 +84,8 @@ export class RunAttempt implements Attempt {
   }
 
   /** Never rejects. If not even the ending can be stored, the job's lease runs out and the run is tried again. */
-  async drive(): Promise<void> {
+  async drive(observer: AttemptObserver): Promise<void> {
+    this.#observer = observer;
     const details = { thread_id: this.threadId, run_id: this.runId, agent: this.run.graph_id, attempt: this.number };
     this.log.info(details, "Run started");
     try {
@@ -91,6 +94,7 @@ export class RunAttempt implements Attempt {
     } catch (thrown) {
       const cause = this.signal.aborted ? this.signal.reason : thrown;
       this.#abort.abort(cause);
+      observer.stopped(cause);
       await this.#fail(cause).then(
         () => this.log.info(details, `Run stopped: ${messageOf(cause)}`),
         (error) => this.log.warn(details, `Attempt abandoned: ${messageOf(error)}`),
@@ -129,6 +133,7 @@ export class RunAttempt implements Attempt {
 
   report(report: RunReport): void {
     this.#writer.addReport(report);
+    this.#observer?.used(report.usage ?? {});
   }
 
   async step(prepare: (onRead: () => void) => Promise<NewState>, options: StepOptions = {}): Promise<void> {
@@ -263,6 +268,7 @@ export class RunAttempt implements Attempt {
       await andThen(tx, thread);
     });
     this.#parentId = checkpointId;
+    if (files?.cost) this.#observer?.checkpointed({ kind, ...files.cost });
     return checkpointId;
   }
 

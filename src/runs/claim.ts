@@ -17,6 +17,8 @@ export interface Claimant {
 export interface ClaimedRun extends Run {
   /** The assistant's metadata, and over it the thread's. */
   inherited: JsonObject;
+  /** Seconds since it was due. */
+  waited: number;
 }
 
 const ANNOUNCEMENT = encodeEvent({ channel: "lifecycle", data: { event: "running" } satisfies RunLifecycle });
@@ -46,16 +48,16 @@ const START = prepared(`
     previous_head_id = CASE attempt WHEN 0 THEN head_id ELSE previous_head_id END,
     first_seq = coalesce(first_seq, seq), last_seq = seq,
     event_count = event_count + 1, event_bytes = event_bytes + octet_length($7::bytea)
-  FROM fence WHERE run_id = id RETURNING ${RUN_COLUMNS},
+  FROM fence WHERE run_id = id RETURNING ${RUN_COLUMNS}, extract(epoch FROM now() - not_before)::float8 AS waited,
     coalesce((SELECT metadata FROM tidemark.assistants WHERE assistant_id = runs.assistant_id), '{}')
       || thread_metadata AS inherited`);
 
 async function start(db: Queryable, job: Job, claimant: Claimant, checked: boolean): Promise<ClaimedRun | undefined> {
-  const [row] = await db.query<RunRow & { inherited: JsonObject }>(START, [
+  const [row] = await db.query<RunRow & Pick<ClaimedRun, "inherited" | "waited">>(START, [
     ...[job.threadId, job.id, job.retryCount, claimant.replicaId, claimant.maxAttempts],
     ...[checked, Buffer.from(ANNOUNCEMENT.body)],
   ]);
-  return row && { ...toRun(row), inherited: fromSearchable(row.inherited) };
+  return row && { ...toRun(row), waited: row.waited, inherited: fromSearchable(row.inherited) };
 }
 
 async function checkAndStart(

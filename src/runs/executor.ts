@@ -33,6 +33,8 @@ export interface RunRequest {
   interrupt_after?: "*" | string[];
   /** Told when the run has ended. */
   webhook?: string;
+  /** The trace that it was submitted in, when traces are recorded. */
+  traceparent?: string;
   stream_mode: string[];
   stream_subgraphs: boolean;
   /** Set for a run that the thread protocol started, whose models reply in content blocks. */

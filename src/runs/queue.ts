@@ -53,6 +53,8 @@ export class Queue {
       backend: db.embedded ? "pglite" : "postgres",
       schema: SCHEMA,
       schedule: false,
+      // It would add a span for each poll.
+      openTelemetry: { enabled: false },
       registerInstance: false,
       superviseIntervalSeconds: checkSeconds,
       monitorIntervalSeconds: checkSeconds,

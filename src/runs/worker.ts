@@ -8,11 +8,13 @@ import { lockThread } from "../threads/lock.js";
 import { RunAttempt } from "./attempt.js";
 import { type Claimant, claim } from "./claim.js";
 import { FENCE_TOPIC, type Ledger, WORK_TOPIC } from "./ledger.js";
+import type { ObserveAttempt } from "./observer.js";
 import { type Job, LEASE_SECONDS, MAX_FETCH } from "./queue.js";
 
 export interface WorkerOptions extends Claimant {
   concurrency: number;
   drainSeconds: number;
+  observe: ObserveAttempt;
   log: Log;
 }
 
@@ -101,10 +103,11 @@ export class Worker {
     const { ledger, options } = this;
     const run = await retry(() => claim(ledger, slot.job, options), { when: isTransient, forMs: LEASE_SECONDS * 500 });
     if (!run) return;
-    slot.attempt = new RunAttempt(ledger, run, options.log);
-    if (this.#draining) slot.attempt.handOver();
+    const attempt = new RunAttempt(ledger, run, options.log);
+    slot.attempt = attempt;
+    if (this.#draining) attempt.handOver();
     await reach("run.claimed");
-    await slot.attempt.drive();
+    await options.observe(run, (observer) => attempt.drive(observer));
   }
 
   async #beat(): Promise<void> {

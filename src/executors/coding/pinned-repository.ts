@@ -70,7 +70,9 @@ export async function captureOrigin(
       asked ?? { branch: settings.branch },
     );
     refuseExcluded(tracked, exclude);
-    const files = await packs.accept({ workspace: await capture("workspace"), state: await capture("state") });
+    const files = await packs.accept(
+      capture("workspace").then(async (workspace) => ({ workspace, state: await capture("state") })),
+    );
     return { origin: { pin: { url: settings.url, branch, commit }, chosenByRun: asked !== undefined, ...rest }, files };
   } finally {
     await rm(root, { recursive: true, force: true, maxRetries: 3 });

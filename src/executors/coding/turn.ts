@@ -65,7 +65,7 @@ export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise
   let parents = base?.checkpoint.snapshots;
   const capture = async (harnessState: unknown, onRead?: () => void): Promise<Required<NewState>> => {
     const values = { ...conversation.values, messages: [...conversation.values.messages] };
-    const files = await packs.accept(await sandbox.capture(parents, onRead === undefined, onRead));
+    const files = await packs.accept(sandbox.capture(parents, onRead === undefined, onRead));
     parents = files.snapshots;
     return { values, tasks: [], native: { harness: harnessState, origin } satisfies CodingNative, files };
   };

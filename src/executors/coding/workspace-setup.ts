@@ -48,7 +48,7 @@ export async function setUpWorkspace(
   await run("setup", setup);
   const problem = origin && (await checkoutProblem(sandbox, origin));
   if (problem) throw new TidemarkError("SetupFailed", "failed", `sandbox.setup left no checkout: ${problem}.`);
-  const files = await packs.accept(await sandbox.capture(base?.checkpoint.snapshots, false));
+  const files = await packs.accept(sandbox.capture(base?.checkpoint.snapshots, false));
   const values: CodingValues = { messages: [], repository: origin?.pin };
   await attempt.begin({ values, tasks: [], native: { harness: null, origin } satisfies CodingNative, files }, "setup");
 }

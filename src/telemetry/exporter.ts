@@ -1,0 +1,37 @@
+import { loadPeer } from "../config/peers.js";
+import { ConfigurationError } from "../errors.js";
+import { VERSION } from "../version.js";
+
+const PACKAGES = "@opentelemetry/sdk-trace-node @opentelemetry/exporter-trace-otlp-proto @opentelemetry/resources";
+
+/**
+ * Sends this process's spans over OTLP, if OpenTelemetry's own variables name a collector. That is a choice for the whole
+ * process, so only the command line makes it. Resolves with a function that sends what is left.
+ */
+export async function exportTraces(): Promise<() => Promise<void>> {
+  const { env } = process;
+  const off = env.OTEL_SDK_DISABLED === "true" || env.OTEL_TRACES_EXPORTER === "none";
+  if (off || !(env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_EXPORTER_OTLP_ENDPOINT)) return async () => {};
+  const protocol = env.OTEL_EXPORTER_OTLP_TRACES_PROTOCOL || env.OTEL_EXPORTER_OTLP_PROTOCOL || "http/protobuf";
+  if (protocol !== "http/protobuf") {
+    throw new ConfigurationError(
+      `Traces are sent as http/protobuf, and not as ${protocol}. Use the collector's HTTP port, or set OTEL_TRACES_EXPORTER=none.`,
+    );
+  }
+  const [sdk, { OTLPTraceExporter }, resources] = await loadPeer(PACKAGES, "OTEL_EXPORTER_OTLP_ENDPOINT", () =>
+    Promise.all([
+      import("@opentelemetry/sdk-trace-node"),
+      import("@opentelemetry/exporter-trace-otlp-proto"),
+      import("@opentelemetry/resources"),
+    ]),
+  );
+  const provider = new sdk.NodeTracerProvider({
+    resource: resources
+      .resourceFromAttributes({ "service.name": "tidemark", "service.version": VERSION })
+      .merge(resources.detectResources({ detectors: [resources.envDetector] })),
+    spanProcessors: [new sdk.BatchSpanProcessor(new OTLPTraceExporter())],
+  });
+  provider.register();
+  // A collector that is down must not turn a clean stop into a failure.
+  return () => provider.shutdown().catch(() => {});
+}
