@@ -150,6 +150,7 @@ describe("runs", () => {
     const { thread_id, run_id } = await runs.create(null, "echo", { input: say("once") });
     expect((await runs.join(thread_id, run_id)).messages).toHaveLength(2);
     await expect(threads.get(thread_id)).rejects.toThrow("404");
+    await expect(server.submit(thread_id, "echo", "more")).rejects.toThrow("404");
     const events = [];
     for await (const { event } of runs.joinStream(null, run_id, { lastEventId: "-1" })) events.push(event);
     expect(events).toEqual(["metadata", "values", "values", "end"]);

@@ -35,11 +35,6 @@ export const INTENDED: Record<string, Rule> = {
     ["RangeError", "n is negative", "UnknownInterruptError"].includes(ours as string),
   "a wait that pauses gives the values too": at("interrupts/before a node.n", undefined, 2),
   "a schema that a subgraph does not declare is null": onlyOurs(/^outlines\/.*\.inner\.config$/),
-  "an updated assistant takes effect on old threads, so its configurable wins over an earlier run's": at(
-    "what a graph is given/second.seen.size",
-    2,
-    1,
-  ),
   "an empty thread's state has a checkpoint with no id, and metadata": ({ path }) =>
     /^state and history\/empty\.(checkpoint|metadata)$/.test(path),
   "a state update also answers with configurable, as the SDK's type says": onlyOurs(/\/update\.configurable$/),

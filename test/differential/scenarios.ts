@@ -129,11 +129,11 @@ export const SCENARIOS: Record<string, Scenario> = {
 
   async "stateless runs"({ runs, threads }, see) {
     const metadata = { group: "stateless" };
-    await see("wait", runs.wait(null, "steps", { ...one, metadata }));
-    await see("stream", runs.stream(null, "steps", { ...one, metadata }));
-    await see("kept", runs.wait(null, "steps", { ...one, metadata, onCompletion: "keep" }));
+    await see("wait", runs.wait(null, "stateless", { ...one, metadata }));
+    await see("stream", runs.stream(null, "stateless", { ...one, metadata }));
+    await see("kept", runs.wait(null, "stateless", { ...one, metadata, onCompletion: "keep" }));
     await see("threads left", threads.search({ metadata, select: ["metadata", "values"] }));
-    const batch = runs.createBatch([1, 2].map((n) => ({ assistantId: "steps", input: { n } })));
+    const batch = runs.createBatch([1, 2].map((n) => ({ assistantId: "stateless", input: { n } })));
     await see(
       "batch",
       batch.then((created) => created.map(({ status, kwargs }) => [status, kwargs.input])),

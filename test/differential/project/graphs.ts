@@ -4,7 +4,7 @@ import { z } from "zod";
 
 const Counter = z.object({ n: z.number(), topic: z.string().optional() });
 
-export const steps = new StateGraph(Counter, z.object({ by: z.number().optional() }))
+const counting = new StateGraph(Counter, z.object({ by: z.number().optional() }))
   .addNode("add", ({ n }, { context, writer }) => {
     if (n < 0) throw new RangeError("n is negative");
     writer({ adding: n });
@@ -12,8 +12,11 @@ export const steps = new StateGraph(Counter, z.object({ by: z.number().optional(
   })
   .addNode("double", ({ n }) => ({ n: 2 * n }))
   .addEdge("__start__", "add")
-  .addEdge("add", "double")
-  .compile();
+  .addEdge("add", "double");
+
+export const steps = counting.compile();
+/** For a stateless run the peer takes the checkpointer off the graph itself, and so off every other run of it. */
+export const stateless = counting.compile();
 
 export const chat = new StateGraph(MessagesAnnotation)
   .addNode("model", async ({ messages }) => ({
