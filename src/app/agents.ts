@@ -27,7 +27,7 @@ export async function checkAgent({ repository }: AgentSettings, harness: Harness
 
 /** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
 export async function createExecutors(
-  { agents, graphs, budget, store }: Settings,
+  { agents, graphs, budget, store, limits }: Settings,
   { sandboxes, memory, ...parts }: CodingParts & { sandboxes: Sandboxes; memory: Memory },
   { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
   forGraphs: Pick<GraphOptions, "external" | "store">,
@@ -37,7 +37,7 @@ export async function createExecutors(
     const harness = harnessFor(agent, env, modelAccessFor(name, agent, { budget }, { db: parts.storage.db, log }));
     if (works) await checkAgent(agent, harness);
     const hostTools = works ? await memoryToolsFor(agent, store, { memory, log }) : undefined;
-    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), { ...parts, hostTools }));
+    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), { ...parts, hostTools, limits }));
   }
   for (const [name, source] of Object.entries(graphs)) {
     executors.set(name, await createGraphExecutor(name, source, { ...forGraphs, db: parts.storage.db, directory }));

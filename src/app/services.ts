@@ -9,6 +9,7 @@ import { Bundles } from "../executors/coding/bundles.js";
 import { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Services } from "../http/context.js";
 import { Loop } from "../lifecycle/loop.js";
+import { QueuedRuns } from "../limits/queued-runs.js";
 import type { Resolver } from "../network/addresses.js";
 import { Admission } from "../runs/admission.js";
 import { Cancellation } from "../runs/cancellation.js";
@@ -68,7 +69,7 @@ export async function startServices(
   const ledger = new Ledger({ db, signals, queue, executors, eventLimits: settings.events, onPacksReleased });
   const assistants = new Assistants(db, executors);
   const cancellation = new Cancellation(ledger, watcher, log);
-  const admission = new Admission(ledger, assistants, cancellation);
+  const admission = new Admission(ledger, assistants, cancellation, new QueuedRuns(settings.limits));
   const workspaces = new Workspaces(storage, runtime.scratch);
   const { threads, tidyCopies } = openThreads(runtime, signals);
   const states = new ThreadStates(db);
@@ -116,6 +117,7 @@ export async function startServices(
     commands: new CheckCommands(db, throwaways),
     metrics: new Metrics(db),
     pingDatabase: () => db.query("SELECT 1"),
+    limits: settings.limits,
     stopping,
   };
   return { services, ledger, scheduler: standing.scheduler };

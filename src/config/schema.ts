@@ -9,6 +9,7 @@ import { codexOptions } from "./sections/codex.js";
 import { company } from "./sections/company.js";
 import { checkpointerSetting, graphSetting } from "./sections/graphs.js";
 import { http } from "./sections/http.js";
+import { limits } from "./sections/limits.js";
 import { agentMemory, memoryStore } from "./sections/memory.js";
 import { claudeModel, modelAccess, serverBudget } from "./sections/models.js";
 import { sandbox } from "./sections/sandbox.js";
@@ -114,6 +115,7 @@ const schema = section({
   graphs: z.record(graphName, graphSetting).default({}),
   checkpointer: checkpointerSetting,
   http,
+  limits,
   threads,
   webhooks,
   budget: serverBudget,

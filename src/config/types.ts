@@ -7,6 +7,7 @@ import type { CodexOptions } from "./sections/codex.js";
 import type { CompanyConfig } from "./sections/company.js";
 import type { CheckpointerConfig, GraphConfig } from "./sections/graphs.js";
 import type { HttpConfig } from "./sections/http.js";
+import type { LimitsConfig } from "./sections/limits.js";
 import type { AgentMemoryConfig, StoreConfig, StoreLike } from "./sections/memory.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "./sections/models.js";
 import type { SandboxConfig } from "./sections/sandbox.js";
@@ -77,6 +78,7 @@ export interface TidemarkConfig {
   http?: HttpConfig;
   threads?: ThreadsConfig;
   webhooks?: WebhooksConfig;
+  limits?: LimitsConfig;
   /** Products, tasks, routines and the two built-in managers. Off by default. */
   company?: CompanyConfig | boolean;
   /** Long-term memory: the built-in store's settings, or a `BaseStore` in its place. */

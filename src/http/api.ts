@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import { LimitReached } from "../limits/limit-reached.js";
 import { VERSION } from "../version.js";
 import { type AccessOptions, access } from "./access.js";
 import { approvalRoutes } from "./approval-routes.js";
@@ -9,27 +9,19 @@ import type { Environment, Services } from "./context.js";
 import { cronRoutes } from "./cron-routes.js";
 import { toFailure } from "./errors.js";
 import { healthRoutes, metricsRoutes } from "./health-routes.js";
+import { limited } from "./limited.js";
 import { observeRequests } from "./observe.js";
 import { operationsRoutes } from "./operations-routes.js";
-import { readBody } from "./requests.js";
+import { referenceRoutes } from "./reference-routes.js";
 import { runRoutes } from "./run-routes.js";
 import { crossOrigin, customRoutes, originTest, routePath } from "./settings.js";
-import { slowJson } from "./slow-json.js";
 import { stateRoutes } from "./state-routes.js";
 import { statelessRoutes } from "./stateless-routes.js";
+import { storageRoutes } from "./storage-routes.js";
 import { storeRoutes } from "./store-routes.js";
 import { streamRoutes } from "./stream-routes.js";
 import { threadRoutes } from "./thread-routes.js";
 import { workspaceRoutes } from "./workspace-routes.js";
-
-function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
-  const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
-  return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
-    const { dry_run, deep } = await readBody(c, options);
-    const task = c.req.param("task");
-    return slowJson(c, log, () => (task === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)));
-  });
-}
 
 /** Clients switch features on by these. */
 const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };
@@ -39,6 +31,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   const api = new Hono<Environment>({ getPath: routePath(services.http) });
   api.onError((error, c) => {
     const { status, body } = toFailure(error, services.log);
+    if (error instanceof LimitReached) c.header("retry-after", String(error.retryAfterSeconds));
     return c.json(body, status);
   });
   api.notFound((c) => {
@@ -54,8 +47,10 @@ export function createApi(services: Services, options: AccessOptions & { workerO
 
   return api
     .use(observeRequests(services))
+    .route("/", referenceRoutes(services))
     .use(guard)
     .route("/", metricsRoutes(services))
+    .use(limited(services.limits))
     .route("/", customRoutes(services.http, services.app))
     .get("/info", (c) => c.json({ version: VERSION, flags: FLAGS }))
     .route("/", cronRoutes(services))

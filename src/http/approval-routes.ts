@@ -7,7 +7,7 @@ import { id, page, readQuery } from "./requests.js";
 /** Each entry holds a call's whole arguments. */
 const MAX_PAGE = 100;
 
-const listing = z.object({
+export const listing = z.object({
   status: choice(["pending", "decided"]).default("pending"),
   thread_id: id.optional(),
   limit: page.limit.pipe(z.number().max(MAX_PAGE)),

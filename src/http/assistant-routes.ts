@@ -9,18 +9,22 @@ import type { Call, Environment, Services } from "./context.js";
 import { paged } from "./paging.js";
 import { flag, ifExists, jsonObject, metadata, page, readBody, readQuery, select, sortOrder } from "./requests.js";
 
-const filter = z.object({
+export const filter = z.object({
   graph_id: z.string().optional(),
   name: z.string().max(1000).optional(),
   metadata: metadata.optional(),
 });
-const changes = filter.extend({
+export const changes = filter.extend({
   description: z.string().optional(),
   config: jsonObject.optional(),
   context: jsonObject.optional(),
 });
-const newAssistant = changes.extend({ graph_id: z.string(), assistant_id: z.string().optional(), if_exists: ifExists });
-const search = filter.extend({
+export const newAssistant = changes.extend({
+  graph_id: z.string(),
+  assistant_id: z.string().optional(),
+  if_exists: ifExists,
+});
+export const search = filter.extend({
   ...page,
   sort_by: choice(ASSISTANT_ORDERS).default("created_at"),
   sort_order: sortOrder,
@@ -30,6 +34,11 @@ const search = filter.extend({
 const xray = z.union([z.string().regex(/^\d+$/).transform(Number), flag], {
   error: "must be true, false or a depth.",
 });
+export const deleting = z.object({ delete_threads: flag });
+export const versionSearch = z.object({ ...page, metadata: metadata.optional() });
+export const versionChoice = z.object({ version: z.int32() });
+export const drawingOptions = z.object({ xray: xray.default(false) });
+export const subgraphOptions = z.object({ recurse: flag });
 
 export function assistantRoutes({ assistants, pruning, executors }: Services): Hono<Environment> {
   const name = (c: Call): string => c.req.param("assistant") ?? "";
@@ -56,22 +65,22 @@ export function assistantRoutes({ assistants, pruning, executors }: Services): H
     )
     .delete("/:assistant", async (c) => {
       const { principal } = c.var;
-      const { delete_threads } = readQuery(c, z.object({ delete_threads: flag }));
+      const { delete_threads } = readQuery(c, deleting);
       await assistants.delete(principal, name(c), async (assistant_id) => {
         if (delete_threads) await pruning.deleteMatching(principal, { metadata: { assistant_id } });
       });
       return c.body(null, 204);
     })
     .post("/:assistant/versions", async (c) => {
-      const query = await readBody(c, z.object({ ...page, metadata: metadata.optional() }));
+      const query = await readBody(c, versionSearch);
       return c.json(await paged(c, query, (query) => assistants.versions(c.var.principal, name(c), query)));
     })
     .post("/:assistant/latest", async (c) => {
-      const { version } = await readBody(c, z.object({ version: z.int32() }));
+      const { version } = await readBody(c, versionChoice);
       return c.json(await assistants.setLatest(c.var.principal, name(c), version));
     })
     .get("/:assistant/graph", async (c) => {
-      const query = readQuery(c, z.object({ xray: xray.default(false) }));
+      const query = readQuery(c, drawingOptions);
       const { outline, config } = await outlined(c);
       return c.json(await outline.drawing(config, query.xray));
     })
@@ -88,7 +97,7 @@ export function assistantRoutes({ assistants, pruning, executors }: Services): H
       });
     })
     .get("/:assistant/subgraphs/:namespace?", async (c) => {
-      const { recurse } = readQuery(c, z.object({ recurse: flag }));
+      const { recurse } = readQuery(c, subgraphOptions);
       const { outline, config } = await outlined(c);
       return c.json(await outline.subgraphs(config, { namespace: c.req.param("namespace"), recurse }));
     });

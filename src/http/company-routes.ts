@@ -14,21 +14,24 @@ import { page, readBody, readQuery } from "./requests.js";
 import { runToWire } from "./run-wire.js";
 import { workspaceRoutes } from "./workspace-routes.js";
 
-const paging = z.object({ ...page, limit: page.limit.unwrap().default(100) });
+export const paging = z.object({ ...page, limit: page.limit.unwrap().default(100) });
 const listing = paging.extend({ product_id: productId.optional() });
 
-const productChanges = section(productFields).partial();
-const newProduct = section({ ...productFields, id: productId, product_id: productId }).partial();
+export const productChanges = section(productFields).partial();
+export const newProduct = section({ ...productFields, id: productId, product_id: productId }).partial();
 
 const { title, description, feedback } = taskFields;
-const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
-const newTask = section({
+export const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
+export const newTask = section({
   ...{ product_id: productId, title, description: description.default("") },
   status: choice(["backlog", "ready"]).default("backlog"),
 });
 
-const routineChanges = section(routineFields).partial();
-const newRoutine = section({ product_id: productId, ...routineFields });
+export const routineChanges = section(routineFields).partial();
+export const newRoutine = section({ product_id: productId, ...routineFields });
+export const taskListing = listing.extend({ status: choice(TASK_STATUSES).optional() });
+export const routineListing = listing.extend({ name: routineFields.name.optional() });
+export const revision = section({ feedback });
 
 type ActorOf = (c: Call) => Actor;
 
@@ -67,7 +70,7 @@ function taskRoutes({ tasks, work }: Company, actor: ActorOf, services: Services
   const answer = (c: Call, task: Task): Response => c.json(taskToWire(task));
   return new Hono<Environment>()
     .get("/", async (c) => {
-      const query = readQuery(c, listing.extend({ status: choice(TASK_STATUSES).optional() }));
+      const query = readQuery(c, taskListing);
       return c.json((await tasks.list(actor(c), query)).map(taskToWire));
     })
     .post("/", async (c) => answer(c, await tasks.create(actor(c), await readBody(c, newTask))))
@@ -78,7 +81,7 @@ function taskRoutes({ tasks, work }: Company, actor: ActorOf, services: Services
     .delete("/:id", (c) => tasks.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)))
     .post("/:id/accept", async (c) => answer(c, await work.accept(actor(c), c.req.param("id"))))
     .post("/:id/revise", async (c) => {
-      const body = await readBody(c, section({ feedback }));
+      const body = await readBody(c, revision);
       return answer(c, await work.revise(actor(c), c.req.param("id"), body.feedback));
     })
     .route(
@@ -90,7 +93,7 @@ function taskRoutes({ tasks, work }: Company, actor: ActorOf, services: Services
 function routineRoutes({ routines }: Company, actor: ActorOf): Hono<Environment> {
   return new Hono<Environment>()
     .get("/", async (c) => {
-      const query = readQuery(c, listing.extend({ name: routineFields.name.optional() }));
+      const query = readQuery(c, routineListing);
       return c.json(await routines.list(actor(c), query));
     })
     .post("/", async (c) => c.json(await routines.create(actor(c), await readBody(c, newRoutine))))

@@ -5,6 +5,7 @@ import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
 import type { Company } from "../company/company.js";
 import type { HttpSettings } from "../config/sections/http.js";
+import type { LimitSettings } from "../config/sections/limits.js";
 import type { Replays } from "../events/replays.js";
 import type { ThreadLog } from "../events/thread-log.js";
 import type { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
@@ -28,6 +29,7 @@ import type { Branching } from "../threads/branching.js";
 import type { Pruning } from "../threads/pruning.js";
 import type { ThreadStates } from "../threads/states.js";
 import type { Threads } from "../threads/threads.js";
+import type { CallLimits } from "./limited.js";
 
 export interface Maintenance {
   collect(dryRun: boolean): Promise<CollectionReport>;
@@ -37,6 +39,7 @@ export interface Maintenance {
 /** Everything that the routes call. */
 export interface Services {
   http: HttpSettings;
+  limits: LimitSettings;
   /** The user's own routes. */
   app: Hono | undefined;
   executors: ReadonlyMap<string, Executor>;
@@ -72,7 +75,7 @@ export interface Services {
 
 export interface Environment {
   Bindings: HttpBindings;
-  Variables: { principal: Principal };
+  Variables: { principal: Principal; limits: CallLimits };
 }
 
 export type Call = Context<Environment>;

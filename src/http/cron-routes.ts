@@ -10,7 +10,7 @@ import { check, id, jsonObject, metadata, page, readBody, select, sortOrder } fr
 import { runOptions, toSubmission } from "./run-options.js";
 
 /** The options of a run that make sense each time. They are kept as given, and checked as a run's are. */
-const RUN_OPTIONS = [
+export const RUN_OPTIONS = [
   ...["input", "config", "context", "webhook", "interrupt_before", "interrupt_after", "multitask_strategy"],
   ...["durability", "checkpoint_during", "stream_mode", "stream_subgraphs", "stream_resumable", "on_run_completed"],
 ];
@@ -20,7 +20,7 @@ const time = z.iso
   .datetime({ offset: true, local: true, error: 'must be a time, such as "2030-01-31T12:00:00Z".' })
   .transform((text) => new Date(/Z$|[+-]\d\d:\d\d$/.test(text) ? text : `${text}Z`));
 
-const changes = z.object({
+export const changes = z.object({
   schedule: z.string().optional(),
   timezone: z.string().nullable().optional(),
   end_time: time.nullable().optional(),
@@ -29,18 +29,18 @@ const changes = z.object({
   on_missed: choice(MISSED_POLICIES).optional(),
   metadata: metadata.optional(),
 });
-const checkedHere = z.object({
+export const checkedHere = z.object({
   on_run_completed: choice(["delete", "keep"]).optional(),
   webhook: runOptions.shape.webhook.nullable(),
 });
-const required = z.object({ assistant_id: z.string(), schedule: z.string() });
-const filter = z.object({
+export const required = z.object({ assistant_id: z.string(), schedule: z.string() });
+export const filter = z.object({
   assistant_id: z.string().optional(),
   thread_id: id.optional(),
   enabled: z.boolean().optional(),
   metadata: metadata.optional(),
 });
-const search = filter.extend({
+export const search = filter.extend({
   ...page,
   sort_by: choice(CRON_ORDERS).default("created_at"),
   sort_order: sortOrder,

@@ -1,30 +1,30 @@
 import { z } from "zod";
+import { CEILINGS, type LimitSettings } from "../config/sections/limits.js";
 import { describeIssues } from "../config/suggestions.js";
 import { isId } from "../db/ids.js";
 import { messageOf, TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
+import { formatBytes } from "../snapshots/limits.js";
 import type { Call } from "./context.js";
 
-const MAX_BODY_BYTES = 16 * 1024 * 1024;
-const MAX_DEPTH = 100;
 const MAX_METADATA_BYTES = 1024 * 1024;
-const MAX_PAGE = 1000;
+const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
 
 /** Passed through untouched, where a zod record would rebuild it and drop a key called `__proto__`. */
-export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object.");
+export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object.").meta({ type: "object" });
 export const metadata = jsonObject.refine(
   (value) => Buffer.byteLength(JSON.stringify(value)) <= MAX_METADATA_BYTES,
   "is over the limit of 1 MiB.",
 );
-export const id = z.string().refine(isId, "must be a UUID.");
+export const id = z.string().refine(isId, "must be a UUID.").meta({ format: "uuid" });
 export const ifExists = z.enum(["raise", "do_nothing"]).optional();
 export const sortOrder = z.enum(["asc", "desc"]).default("desc");
 export const page = {
-  limit: z.coerce.number().int().min(1).max(MAX_PAGE).default(10),
+  limit: z.coerce.number().int().min(1).max(CEILINGS.pageSize).default(10),
   offset: z.coerce.number().int().min(0).default(0),
 };
 /** A boolean in a query string. */
-export const flag = z.stringbool().default(false);
+export const flag = z.stringbool().default(false).meta({ type: "boolean" });
 
 export function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T {
   const result = schema.safeParse(value);
@@ -32,17 +32,36 @@ export function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T
   throw new TidemarkError("InvalidRequest", "invalid", describeIssues(result.error, whole).slice(0, 5).join(" "));
 }
 
-function tooDeep(value: unknown, depth = 0): boolean {
-  if (typeof value !== "object" || value === null) return false;
-  return depth >= MAX_DEPTH || Object.values(value).some((item) => tooDeep(item, depth + 1));
+/** Refuses a `limit` that was `given` over the page size, and lowers a default one to it. */
+export function fitPage<T>(c: Call, request: T, given: unknown): T {
+  const { pageSize } = c.var.limits;
+  if (!isJsonObject(request) || typeof request.limit !== "number" || request.limit <= pageSize) return request;
+  if (!isJsonObject(given) || given.limit === undefined) return { ...request, limit: pageSize };
+  throw new TidemarkError("InvalidRequest", "invalid", `limit: a page holds ${pageSize} at most (limits.pageSize).`);
+}
+
+/** Counts brackets, since parsing megabytes of them takes seconds. */
+function nestedDeeper(json: Uint8Array, levels: number): boolean {
+  let depth = 0;
+  let inString = false;
+  for (let at = 0; at < json.length && depth <= levels; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) inString = !inString;
+    else if (inString) at += byte === BACKSLASH ? 1 : 0;
+    else if (byte === OPEN_LIST || byte === OPEN_OBJECT) depth++;
+    else if (byte === CLOSE_LIST || byte === CLOSE_OBJECT) depth--;
+  }
+  return depth > levels;
 }
 
 async function readBytes(c: Call): Promise<Buffer> {
+  const { bodyBytes } = c.var.limits;
   const chunks: Uint8Array[] = [];
   let size = 0;
   const refuseOver = (bytes: number): void => {
-    if (bytes <= MAX_BODY_BYTES) return;
-    throw new TidemarkError("BodyTooLarge", "too-large", "The request's body is over the limit of 16 MiB.");
+    if (bytes <= bodyBytes) return;
+    const message = `The request's body is over the limit of ${formatBytes(bodyBytes)} (limits.bodyBytes).`;
+    throw new TidemarkError("BodyTooLarge", "too-large", message);
   };
   refuseOver(Number(c.req.header("content-length") ?? 0));
   // The middleware of `http.app` may have read it, and then Hono has a copy.
@@ -64,26 +83,27 @@ export function withoutNulls(value: unknown, nullable: readonly string[] = []): 
 }
 
 /** No text at all is an empty object. */
-export function parseJson<T>(text: string | Uint8Array, schema: z.ZodType<T>, nullable?: readonly string[]): T {
-  let body: unknown;
+export function parseJson(json: Uint8Array, { jsonDepth }: LimitSettings, nullable?: readonly string[]): unknown {
+  if (nestedDeeper(json, jsonDepth)) {
+    const message = `The request's JSON is nested more than ${jsonDepth} deep (limits.jsonDepth).`;
+    throw new TidemarkError("InvalidRequest", "invalid", message);
+  }
   try {
-    const decoded = typeof text === "string" ? text : new TextDecoder("utf-8", { fatal: true }).decode(text);
-    body = decoded === "" ? {} : JSON.parse(decoded);
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(json);
+    return text === "" ? {} : withoutNulls(JSON.parse(text), nullable);
   } catch (error) {
     throw new TidemarkError("MalformedJson", "malformed", `The request's body is not JSON: ${messageOf(error)}`);
   }
-  if (tooDeep(body)) {
-    throw new TidemarkError("InvalidRequest", "invalid", `The request's JSON is nested more than ${MAX_DEPTH} deep.`);
-  }
-  return check(schema, withoutNulls(body, nullable), "body");
 }
 
 export async function readBody<T>(c: Call, schema: z.ZodType<T>, nullable?: readonly string[]): Promise<T> {
-  return parseJson(await readBytes(c), schema, nullable);
+  const body = parseJson(await readBytes(c), c.var.limits, nullable);
+  return fitPage(c, check(schema, body, "body"), body);
 }
 
 export function readQuery<T>(c: Call, schema: z.ZodType<T>): T {
-  return check(schema, c.req.query(), "query");
+  const query = c.req.query();
+  return fitPage(c, check(schema, query, "query"), query);
 }
 
 /** A list in a query string: a repeated key, or one JSON array as older clients send it. */

@@ -12,6 +12,7 @@ import { liveResponse } from "./streaming.js";
 
 /** The routes that start a run. They differ only in how they answer. */
 export const STARTING_PATHS = ["/", "/stream", "/wait"];
+export const following = z.object({ cancel_on_disconnect: flag });
 
 export class RunAnswers {
   /** `pathOf` gives the address that a client finds the run at. */
@@ -72,5 +73,5 @@ export class RunAnswers {
 }
 
 function cancelsOnDisconnect(c: Call): boolean {
-  return readQuery(c, z.object({ cancel_on_disconnect: flag })).cancel_on_disconnect;
+  return readQuery(c, following).cancel_on_disconnect;
 }

@@ -10,9 +10,10 @@ import { runOptions } from "./run-options.js";
 import { runToWire } from "./run-wire.js";
 import { idempotencyKeyOf, submissionOf } from "./submission.js";
 
-const cancelling = z
+export const cancelling = z
   .object({ action: choice(CANCEL_ACTIONS).default("interrupt"), wait: flag, reason: choice(["taken"]).optional() })
   .refine(({ action, reason }) => !reason || action === "interrupt", 'a reason goes only with action "interrupt".');
+export const listing = z.object({ ...page, status: choice(RUN_STATUSES).optional() });
 
 /** The runs of a thread. */
 export function runRoutes(services: Services): Hono<Environment> {
@@ -29,7 +30,7 @@ export function runRoutes(services: Services): Hono<Environment> {
       return answers.started(c, run, options);
     })
     .get("/", async (c) => {
-      const query = readQuery(c, z.object({ ...page, status: choice(RUN_STATUSES).optional() }));
+      const query = readQuery(c, listing);
       const thread = await threads.get(c.var.principal, threadId(c));
       const found = await paged(c, query, (query) => runs.list(thread, query));
       const fields = readList(c, "select", z.string());

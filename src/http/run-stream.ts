@@ -87,8 +87,8 @@ export interface RunStreamOptions {
   path?: string;
 }
 
-const place = z.object({ last_event_id: z.string().optional(), checkpoint_id: id.optional() });
-const namespaceList = z.array(z.string().max(2048)).max(100);
+export const place = z.object({ last_event_id: z.string().optional(), checkpoint_id: id.optional() });
+export const namespaceList = z.array(z.string().max(2048)).max(100);
 
 async function joinAt(c: Call, { threadLog }: Services, run: Run): Promise<Cursor> {
   const query = readQuery(c, place);

@@ -7,7 +7,7 @@ import { TidemarkError } from "../errors.js";
 import type { Environment } from "./context.js";
 
 /** The SDK reads these, and a browser hides them unless told. */
-const EXPOSED = ["content-location", "location", "x-pagination-next", "x-pagination-total"];
+const EXPOSED = ["content-location", "location", "x-pagination-next", "x-pagination-total", "retry-after"];
 
 /** The first that matches says which setting a path falls under. */
 const AREAS = [

@@ -29,7 +29,7 @@ const update = z.object({
   as_node: optional(z.string()),
 });
 export const supersteps = z.array(z.object({ updates: z.array(update).min(1).max(MAX_UPDATES) })).max(MAX_SUPERSTEPS);
-const history = z.object({
+export const history = z.object({
   limit: page.limit,
   before: z
     .union([
@@ -41,6 +41,14 @@ const history = z.object({
   metadata: metadata.optional(),
   checkpoint: whereabouts.optional(),
 });
+export const showing = z.object({ subgraphs: flag });
+export const lookUp = z.object({ checkpoint: whereabouts.optional(), subgraphs: z.boolean().optional() });
+export const stateChange = update.extend({
+  checkpoint: whereabouts.optional(),
+  checkpoint_id: checkpointId.optional(),
+});
+export const metadataChange = z.object({ metadata });
+export const listing = z.object({ limit: page.limit, before: id.optional() });
 
 function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
   const { checkpointId: checkpoint_id, parentId: parent_id, createdAt: created_at, snapshots } = checkpoint;
@@ -52,7 +60,6 @@ function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
 export function stateRoutes({ threads, states, stateAccess }: Services): Hono<Environment> {
   const threadId = (c: Call): string => c.req.param("thread") ?? "";
   const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, threadId(c));
-  const showing = z.object({ subgraphs: flag });
 
   async function stateAt(c: Call, where: Whereabouts, { subgraphs }: { subgraphs?: boolean }): Promise<Response> {
     return c.json(await stateAccess.get(await find(c), { ...where, subgraphs }));
@@ -71,17 +78,11 @@ export function stateRoutes({ threads, states, stateAccess }: Services): Hono<En
       stateAt(c, { checkpoint_id: c.req.param("checkpoint") }, readQuery(c, showing)),
     )
     .post("/:thread/state/checkpoint", async (c) => {
-      const body = await readBody(
-        c,
-        z.object({ checkpoint: whereabouts.optional(), subgraphs: z.boolean().optional() }),
-      );
+      const body = await readBody(c, lookUp);
       return stateAt(c, body.checkpoint ?? {}, body);
     })
     .post("/:thread/state", async (c) => {
-      const { checkpoint, checkpoint_id, ...change } = await readBody(
-        c,
-        update.extend({ checkpoint: whereabouts.optional(), checkpoint_id: checkpointId.optional() }),
-      );
+      const { checkpoint, checkpoint_id, ...change } = await readBody(c, stateChange);
       const where = { ...checkpoint, checkpoint_id: checkpoint?.checkpoint_id ?? checkpoint_id };
       const made = await stateAccess.update(c.var.principal, threadId(c), {
         ...where,
@@ -91,13 +92,13 @@ export function stateRoutes({ threads, states, stateAccess }: Services): Hono<En
       return c.json({ checkpoint: made, configurable: made });
     })
     .patch("/:thread/state", async (c) => {
-      await threads.update(c.var.principal, threadId(c), (await readBody(c, z.object({ metadata }))).metadata);
+      await threads.update(c.var.principal, threadId(c), (await readBody(c, metadataChange)).metadata);
       return c.body(null, 204);
     })
-    .get("/:thread/history", (c) => historyOf(c, readQuery(c, z.object({ limit: page.limit, before: id.optional() }))))
+    .get("/:thread/history", (c) => historyOf(c, readQuery(c, listing)))
     .post("/:thread/history", async (c) => historyOf(c, await readBody(c, history)))
     .get("/:thread/checkpoints", async (c) => {
-      const query = readQuery(c, z.object({ limit: page.limit, before: id.optional() }));
+      const query = readQuery(c, listing);
       const thread = await find(c);
       return c.json((await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint)));
     })

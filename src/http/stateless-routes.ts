@@ -21,18 +21,19 @@ function inSnakeCase(options: unknown): unknown {
   return withoutNulls(Object.fromEntries(Object.entries(options).map(([key, value]) => [rename(key), value])));
 }
 
-const batch = z
+export const batch = z
   .array(z.unknown(), { error: "must be a list of runs." })
   .min(1)
   .max(MAX_BATCH, `is over the limit of ${MAX_BATCH} runs.`)
   .pipe(z.array(z.preprocess(inSnakeCase, runOptions)));
-const selection = z
+export const selection = z
   .object({
     thread_id: id.optional(),
     run_ids: z.array(id).max(1000).optional(),
     status: choice(["pending", "running", "all"]).optional(),
   })
   .refine((chosen) => Object.keys(chosen).length > 0, "say which runs, with thread_id, run_ids or status.");
+export const cancelling = z.object({ action: choice(CANCEL_ACTIONS).default("interrupt") });
 
 /** Runs that are not addressed through a thread. */
 export function statelessRoutes(services: Services): Hono<Environment> {
@@ -57,7 +58,7 @@ export function statelessRoutes(services: Services): Hono<Environment> {
     })
     .post("/batch", async (c) => c.json((await submit(c, await readBody(c, batch))).map(runToWire)))
     .post("/cancel", async (c) => {
-      const { action } = readQuery(c, z.object({ action: choice(CANCEL_ACTIONS).default("interrupt") }));
+      const { action } = readQuery(c, cancelling);
       await cancellation.cancelMany(c.var.principal, await readBody(c, selection), action);
       return c.body(null, 204);
     })

@@ -4,7 +4,11 @@ import type { Item } from "../memory/backend.js";
 import type { Environment, Services } from "./context.js";
 import { jsonObject, readBody, readQuery } from "./requests.js";
 
-const lookUp = z.object({ namespace: z.string().default(""), key: z.string(), refresh_ttl: z.stringbool().optional() });
+export const lookUp = z.object({
+  namespace: z.string().default(""),
+  key: z.string(),
+  refresh_ttl: z.stringbool().optional(),
+});
 
 function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): object {
   return { namespace, key, value, created_at: createdAt, updated_at: updatedAt, score };

@@ -17,27 +17,29 @@ const ttl = z
     z.object({ ttl: minutes, strategy: pruneStrategy }),
   )
   .transform(({ ttl, strategy }): ThreadTtl => ({ minutes: ttl, strategy }));
-const newThread = z.object({
+export const newThread = z.object({
   thread_id: id.optional(),
   metadata: metadata.optional(),
   if_exists: ifExists,
   supersteps: supersteps.optional(),
   ttl: ttl.optional(),
 });
-const changes = z.object({ metadata: metadata.default({}), ttl: ttl.nullish() });
-const filter = z.object({
+export const changes = z.object({ metadata: metadata.default({}), ttl: ttl.nullish() });
+export const filter = z.object({
   ids: ids.optional(),
   status: choice(THREAD_STATUSES).optional(),
   metadata: metadata.optional(),
   values: metadata.optional(),
 });
-const search = filter.extend({
+export const search = filter.extend({
   ...page,
   sort_by: choice(THREAD_ORDERS).default("created_at"),
   sort_order: sortOrder,
   select: z.array(z.string()).max(100).optional(),
   extract: extract.optional(),
 });
+export const pruned = z.object({ thread_ids: ids, strategy: pruneStrategy });
+export const copying = z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() });
 
 export function threadRoutes(services: Services): Hono<Environment> {
   const { threads, branching, pruning, stateAccess } = services;
@@ -59,7 +61,7 @@ export function threadRoutes(services: Services): Hono<Environment> {
     })
     .post("/count", async (c) => c.json(await threads.count(c.var.principal, await readBody(c, filter))))
     .post("/prune", async (c) => {
-      const { thread_ids, strategy } = await readBody(c, z.object({ thread_ids: ids, strategy: pruneStrategy }));
+      const { thread_ids, strategy } = await readBody(c, pruned);
       return c.json(await pruning.prune(c.var.principal, thread_ids, strategy));
     })
     .get("/:thread", async (c) => answer(c, await find(c)))
@@ -73,7 +75,7 @@ export function threadRoutes(services: Services): Hono<Environment> {
       return c.body(null, 204);
     })
     .post("/:thread/copy", async (c) => {
-      const at = await readBody(c, z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() }));
+      const at = await readBody(c, copying);
       const forkId = await branching.fork(c.var.principal, c.req.param("thread"), at);
       return answer(c, await threads.get(c.var.principal, forkId));
     })

@@ -7,11 +7,9 @@ import { type WebSocket, WebSocketServer } from "ws";
 import { TidemarkError } from "../errors.js";
 import type { Call } from "./context.js";
 
-/** The same as for a request's body. */
-const MAX_MESSAGE_BYTES = 16 * 1024 * 1024;
 const GOING_AWAY = 1001;
 
-const handshakes = new WeakMap<IncomingMessage, (opened: (socket: WebSocket) => void) => void>();
+const handshakes = new WeakMap<IncomingMessage, (opened: (socket: WebSocket) => void, maxBytes: number) => void>();
 
 export interface Upgrades {
   /** Takes a WebSocket's handshake. */
@@ -35,7 +33,7 @@ export function isHandshake({ method, headers }: IncomingMessage): boolean {
 }
 
 export function routeUpgrades(handle: RequestListener): Upgrades {
-  const webSockets = new WebSocketServer({ noServer: true, maxPayload: MAX_MESSAGE_BYTES });
+  const webSockets = new WebSocketServer({ noServer: true });
   const accept: Upgrades["accept"] = (request, stream, head) => {
     const socket = stream as Socket;
     socket.on("error", () => socket.destroy());
@@ -48,7 +46,8 @@ export function routeUpgrades(handle: RequestListener): Upgrades {
       return void socket.destroy();
     }
     response.once("finish", () => socket.destroySoon());
-    handshakes.set(request, (opened) => {
+    handshakes.set(request, (opened, maxBytes) => {
+      webSockets.options.maxPayload = maxBytes;
       response.detachSocket(socket);
       webSockets.handleUpgrade(request, socket, head, opened);
     });
@@ -70,6 +69,6 @@ export function acceptWebSocket(c: Call, opened: (socket: WebSocket) => void): R
     const message = "GET here opens a WebSocket, and this request is no handshake. Use POST for server-sent events.";
     throw new TidemarkError("InvalidRequest", "malformed", message);
   }
-  accept(opened);
+  accept(opened, c.var.limits.bodyBytes);
   return RESPONSE_ALREADY_SENT;
 }

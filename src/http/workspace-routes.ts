@@ -5,24 +5,26 @@ import type { Locator, OpenWorkspace } from "../runs/workspaces.js";
 import { decodePath } from "../snapshots/url-paths.js";
 import type { Call, Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
-import { flag, readBody, readQuery } from "./requests.js";
+import { check, flag, readBody, readQuery } from "./requests.js";
 import { slowJson } from "./slow-json.js";
 
 /** This much is read and verified before the status is sent. A fault after that can only break the connection. */
 const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
 
-const paging = z.object({
+/** A folder's entries are small, so `limits.pageSize` does not apply. */
+export const paging = z.object({
   limit: z.coerce.number().int().min(1).max(10_000).default(1000),
   offset: z.coerce.number().int().min(0).default(0),
 });
 
-const execution = z.object({
+export const execution = z.object({
   command: z
     .string()
     .min(1)
     .max(32_768)
     .refine((text) => !text.includes("\0"), "must not hold a NUL character."),
 });
+export const stepChoice = z.object({ partial: flag });
 
 /** Aborts when the response is over, however it ends. */
 function whenOver({ env: { outgoing } }: Call): AbortSignal {
@@ -41,7 +43,7 @@ function afterwards(c: Call, cleanUp: () => void): void {
 function inAddress(c: Call): Locator {
   const { thread = "", run = "", checkpoint } = c.req.param();
   if (checkpoint) return { threadId: thread, checkpointId: checkpoint };
-  return { threadId: thread, runId: run, ...readQuery(c, z.object({ partial: flag })) };
+  return { threadId: thread, runId: run, ...readQuery(c, stepChoice) };
 }
 
 /** Read from the address's own bytes, because a file's name need not be UTF-8. */
@@ -109,7 +111,7 @@ export function workspaceRoutes(
     .get("/", async (c) => c.json(await workspaces.describe(c.var.principal, await locate(c))))
     .get("/tree", async (c) => {
       const path = pathParameter(c, "path") ?? "";
-      const page = { ...readQuery(c, paging), after: pathParameter(c, "after") };
+      const page = { ...check(paging, c.req.query(), "query"), after: pathParameter(c, "after") };
       const { entries, next = null } = await (await open(c)).reader.list(path, page);
       return c.json({ path, entries, next });
     })

@@ -22,6 +22,7 @@ const labels = z
 /** A graph can pass anything, so this keeps what JSON keeps: a date becomes its text. */
 const json = z
   .custom<JsonObject>(isJsonObject, "must be an object.")
+  .meta({ type: "object" })
   .refine((value) => !deeperThan(value, MAX_DEPTH), { error: `is nested more than ${MAX_DEPTH} deep.`, abort: true })
   .transform((value) => JSON.stringify(value))
   .refine((text) => Buffer.byteLength(text) <= MAX_VALUE_BYTES, "is over the limit of 1 MiB.")
@@ -31,9 +32,9 @@ const page = (limit: number) => ({
   offset: z.int().min(0).default(0),
 });
 
-const address = z.object({ namespace: labels, key: z.string().refine(fits, TOO_LONG) });
+export const address = z.object({ namespace: labels, key: z.string().refine(fits, TOO_LONG) });
 const read = address.extend({ refreshTtl: z.boolean().optional() });
-const write = address.extend({
+export const write = address.extend({
   namespace: labels
     .refine((path) => path.length > 0, "must have a label.")
     .refine(([root]) => root !== "langgraph", 'must not start with "langgraph", which is reserved.'),
@@ -43,14 +44,14 @@ const write = address.extend({
     .optional(),
   ttl: z.number().positive().max(MAX_TTL_MINUTES).nullish(),
 });
-const search = z.object({
+export const search = z.object({
   prefix: labels.default([]),
   filter: json.optional(),
   query: z.string().max(100_000).optional(),
   refreshTtl: z.boolean().optional(),
   ...page(10),
 });
-const namespaces = z.object({
+export const namespaces = z.object({
   prefix: labels.optional(),
   suffix: labels.optional(),
   maxDepth: z.int().min(1).max(1000).optional(),

@@ -7,6 +7,7 @@ import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import { currentTraceparent } from "../lifecycle/tracing.js";
+import type { QueuedRuns } from "../limits/queued-runs.js";
 import type { Principal } from "../principal.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
@@ -61,6 +62,7 @@ export class Admission {
     private readonly ledger: Ledger,
     private readonly assistants: Assistants,
     private readonly cancellation: Cancellation,
+    private readonly queuedRuns: QueuedRuns,
   ) {}
 
   async submit(principal: Principal, submission: Submission): Promise<Run> {
@@ -86,6 +88,7 @@ export class Admission {
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
+      await this.queuedRuns.admit(tx, thread, submission.strategy);
       if (thread.temporary && (thread.jobId !== null || thread.lastSeq > 0)) throw threadNotFound(threadId);
       // Refusing an answer after stopping the runs that it replaces would leave the agent in the middle of its turn.
       const replaces = thread.jobId !== null && submission.strategy !== "enqueue";

@@ -1,12 +1,12 @@
 // Images and files in a message, in the shapes that LangChain, Anthropic's and OpenAI's clients give them.
+import type { LimitSettings } from "../../config/sections/limits.js";
 import { TidemarkError } from "../../errors.js";
 import { PATHS } from "../../guest/protocol.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { tryScript } from "../../sandbox/scripts.js";
+import { formatBytes } from "../../snapshots/limits.js";
 
-const MAX_ATTACHMENTS = 20;
-const MAX_TOTAL_BYTES = 10 * 1024 * 1024;
 /** The Messages API takes 5 MiB of base64. */
 const MAX_MODEL_IMAGE_BYTES = 3.75 * 1024 * 1024;
 const MAX_NAME_BYTES = 120;
@@ -17,6 +17,8 @@ const IMAGE_SIGNATURES = {
   "image/gif": /^GIF8[79]a/,
   "image/webp": /^RIFF....WEBP/s,
 };
+
+export type AttachmentLimits = Pick<LimitSettings, "attachments" | "attachmentBytes">;
 
 export interface Attachment {
   /** Safe as one part of a path, and different from the run's other attachments'. */
@@ -42,7 +44,12 @@ function safeName(given: unknown, fallback: string, taken: readonly Attachment[]
 }
 
 /** Reads a block that is not text, and adds it to `attachments`. `where` is its path in the request. */
-export function addAttachment(block: JsonObject, where: string, attachments: Attachment[]): Attachment {
+export function addAttachment(
+  block: JsonObject,
+  where: string,
+  attachments: Attachment[],
+  limits: AttachmentLimits,
+): Attachment {
   const invalid = (problem: string): TidemarkError =>
     new TidemarkError("InvalidInput", "invalid", `${where}: ${problem}`);
   if (!["image", "image_url", "file", "document", "text-plain"].includes(block.type as string)) {
@@ -72,10 +79,11 @@ export function addAttachment(block: JsonObject, where: string, attachments: Att
   const type = types.find((candidate) => IMAGE_SIGNATURES[candidate].test(start));
   const name = safeName(fields.filename ?? fields.name ?? fields.title, type?.replace("/", ".") ?? "file", attachments);
   const attachment = { name, bytes, imageType: bytes.length <= MAX_MODEL_IMAGE_BYTES ? type : undefined };
-  if (attachments.push(attachment) > MAX_ATTACHMENTS)
-    throw invalid(`a run takes ${MAX_ATTACHMENTS} attachments at most.`);
-  if (attachments.reduce((sum, each) => sum + each.bytes.length, 0) > MAX_TOTAL_BYTES) {
-    throw invalid("a run's attachments are over the limit of 10 MiB in all.");
+  if (attachments.push(attachment) > limits.attachments)
+    throw invalid(`a run takes ${limits.attachments} attachments at most (limits.attachments).`);
+  if (attachments.reduce((sum, each) => sum + each.bytes.length, 0) > limits.attachmentBytes) {
+    const message = `${where}: a run's attachments are over the limit of ${formatBytes(limits.attachmentBytes)} in all (limits.attachmentBytes).`;
+    throw new TidemarkError("AttachmentsTooLarge", "too-large", message);
   }
   return attachment;
 }

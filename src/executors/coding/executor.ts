@@ -19,6 +19,7 @@ import { DEFAULT_LIMITS } from "../../snapshots/types.js";
 import { admitTurn } from "./approvals/admit.js";
 import { ApprovalGate } from "./approvals/gate.js";
 import { policyOf } from "./approvals/policy.js";
+import type { AttachmentLimits } from "./attachments.js";
 import type { CodingValues } from "./conversation.js";
 import type { Harness } from "./harness.js";
 import { parseInput } from "./input.js";
@@ -37,6 +38,7 @@ export type HostTools = (principal: Principal, sandbox: Sandbox) => Promise<Reco
 
 export interface CodingParts {
   hostTools?: HostTools;
+  limits?: AttachmentLimits;
   storage: Storage;
   copies: WorkingCopies;
   repository: RepositoryParts;
@@ -73,7 +75,7 @@ export class CodingExecutor implements Executor {
   }
 
   validate(request: RunRequest, metadata: JsonObject): void {
-    parseInput(request);
+    parseInput(request, this.parts.limits);
     parseOverride(metadata, this.settings.repository);
   }
 

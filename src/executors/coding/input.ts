@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
+import { CEILINGS } from "../../config/sections/limits.js";
 import { describeIssues, section } from "../../config/suggestions.js";
 import { TidemarkError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { RunRequest } from "../../runs/executor.js";
 import { parseAnswer } from "./approvals/answer.js";
-import { type Attachment, addAttachment } from "./attachments.js";
+import { type Attachment, type AttachmentLimits, addAttachment } from "./attachments.js";
 import type { Message } from "./conversation.js";
 
 const MAX_SESSION_STATE_BYTES = 64 * 1024;
@@ -46,8 +47,11 @@ function invalid(problem: string): TidemarkError {
   return new TidemarkError("InvalidInput", "invalid", problem);
 }
 
-/** Reads the request of a coding run. One that answers an approval has no messages. */
-export function parseInput(request: RunRequest): CodingInput {
+/**
+ * Reads the request of a coding run. One that answers an approval has no messages. `limits` are for admission: a run
+ * that was accepted is not refused later by a replica with lower ones.
+ */
+export function parseInput(request: RunRequest, limits: AttachmentLimits = CEILINGS): CodingInput {
   for (const option of ["interrupt_before", "interrupt_after"] as const) {
     if (request[option]?.length !== 0 && request[option])
       throw invalid(`A coding agent takes no ${option}. Send input.messages.`);
@@ -63,7 +67,7 @@ export function parseInput(request: RunRequest): CodingInput {
       texts.push(part.text as string);
       return part;
     }
-    const { name, bytes, imageType } = addAttachment(part, where, attachments);
+    const { name, bytes, imageType } = addAttachment(part, where, attachments, limits);
     // Clients show an image from the thread's values. Any other file is in the workspace, and only named here.
     return imageType ? part : { type: "file", filename: name, size: bytes.length };
   };

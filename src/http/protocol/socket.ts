@@ -76,8 +76,10 @@ export class ProtocolSocket {
   async #answer(message: Buffer): Promise<object> {
     let id: number | null = null;
     try {
-      const asked = parseJson(message, command);
+      const { limits, principal } = this.caller.call.var;
+      const asked = check(command, parseJson(message, limits), "body");
       id = asked.id;
+      limits.rate.spend(principal.owner);
       const outcome = await (asked.method.startsWith("subscription.")
         ? this.#change(asked)
         : execute(this.caller, asked));

@@ -1,7 +1,7 @@
 // The commands that only read.
 import { z } from "zod";
 import { isJsonObject } from "../../json.js";
-import { check, id, page } from "../requests.js";
+import { check, fitPage, id, page } from "../requests.js";
 import { type Caller, currentRun, getThread, type Handler } from "./caller.js";
 import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";
@@ -32,7 +32,7 @@ export const getState: Handler = (caller, params) =>
 
 export const listCheckpoints: Handler = (caller, params) =>
   reading(caller, async () => {
-    const { namespace: path, ...query } = check(historyQuery, params, "params");
+    const { namespace: path, ...query } = fitPage(caller.call, check(historyQuery, params, "params"), params);
     const thread = await getThread(caller);
     const states = await caller.services.stateAccess.history(thread, { ...query, checkpoint_ns: path.join("|") });
     // A coding agent's checkpoints have no step numbers.

@@ -1,0 +1,100 @@
+import { z } from "zod";
+import * as approval from "../approval-routes.js";
+import * as cron from "../cron-routes.js";
+import { command } from "../protocol/commands.js";
+import { filter } from "../protocol/filter.js";
+import { following } from "../run-answers.js";
+import { runOptions } from "../run-options.js";
+import * as run from "../run-routes.js";
+import { namespaceList, place } from "../run-stream.js";
+import * as stateless from "../stateless-routes.js";
+import { STREAM_MODES } from "../stream-modes.js";
+import { THREAD_MODES } from "../thread-stream.js";
+import { type Area, type Operation, operation } from "./operation.js";
+
+const THREAD = "/threads/{thread_id}";
+const RUN = `${THREAD}/runs/{run_id}`;
+const CRON = "/runs/crons/{cron_id}";
+const EVENTS = "text/event-stream";
+
+const cursor = z.string().optional().describe("The stream resumes after this event. `-1` gives all of them.");
+const resuming = z.object({ "Last-Event-ID": cursor });
+const once = z.object({ "Idempotency-Key": z.string().optional().describe("A repeat returns the first run.") });
+
+/** What can be done with a run both on a thread and without one. */
+function common(base: string, noun: string): Operation[] {
+  const starting = { body: runOptions, headers: once };
+  const modes = following.extend({
+    stream_mode: z.array(z.enum(STREAM_MODES)).optional(),
+    namespace: namespaceList.optional(),
+    ...place.shape,
+  });
+  return [
+    operation(`POST ${base}`, `create${noun}`, "Run", starting),
+    operation(`POST ${base}/stream`, `createAndStream${noun}`, EVENTS, starting),
+    operation(`POST ${base}/wait`, `createAndJoin${noun}`, "Outcome", starting),
+    operation(`GET ${base}/{run_id}`, `get${noun}`, "Run"),
+    operation(`GET ${base}/{run_id}/join`, `join${noun}`, "Outcome", { query: following }),
+    operation(`GET ${base}/{run_id}/stream`, `stream${noun}`, EVENTS, { query: modes, headers: resuming }),
+  ];
+}
+
+export const runs: Area = {
+  name: "Runs",
+  description: "One turn of an agent or a graph. A stateless run has a thread that is made for it.",
+  operations: [
+    ...common(`${THREAD}/runs`, "Run"),
+    operation(`GET ${THREAD}/runs`, "listRuns", ["SelectedRun"], {
+      query: run.listing.extend({ select: z.array(z.string()).optional() }),
+    }),
+    operation(`DELETE ${RUN}`, "deleteRun", null),
+    operation(`POST ${RUN}/cancel`, "cancelRun", null, { query: run.cancelling, also: { 202: "Without `wait`." } }),
+    ...common("/runs", "StatelessRun"),
+    operation("POST /runs/batch", "createRuns", ["Run"], {
+      body: stateless.batch.in.meta({ items: { $ref: "#/components/schemas/RunOptions" } }),
+      headers: once,
+      note: "All of them are accepted, or none.",
+    }),
+    operation("POST /runs/cancel", "cancelRuns", null, { body: stateless.selection, query: stateless.cancelling }),
+  ],
+};
+
+export const streams: Area = {
+  name: "Thread streams",
+  description: "Events across a thread's runs, and the commands of the thread protocol.",
+  operations: [
+    operation(`GET ${THREAD}/stream`, "streamThread", EVENTS, {
+      query: z.object({ stream_mode: z.array(z.enum(THREAD_MODES)).optional(), last_event_id: cursor }),
+      headers: resuming,
+    }),
+    operation(`POST ${THREAD}/commands`, "sendCommand", "Reply", { body: command }),
+    operation(`POST ${THREAD}/stream/events`, "subscribeToEvents", EVENTS, { body: filter }),
+    operation(`GET ${THREAD}/stream/events`, "openSocket", null, {
+      also: { 101: "The connection is now a WebSocket, which carries commands, replies and events." },
+    }),
+  ],
+};
+
+export const approvals: Area = {
+  name: "Approvals",
+  description: "Tool calls that wait for a person. A run with `command.resume` answers one.",
+  operations: [operation("GET /approvals", "listApprovals", ["Approval"], { query: approval.listing })],
+};
+
+const repeated = Object.entries(runOptions.shape).filter(([name]) => cron.RUN_OPTIONS.includes(name));
+const cronChanges = cron.changes.extend({ ...Object.fromEntries(repeated), ...cron.checkedHere.shape });
+const newCron = cronChanges.extend(cron.required.shape);
+
+export const crons: Area = {
+  name: "Crons",
+  description: "Runs on a schedule, on one thread or each on a new one.",
+  operations: [
+    operation(`POST ${THREAD}/runs/crons`, "createThreadCron", "Cron", { body: newCron }),
+    operation("POST /runs/crons", "createCron", "Cron", { body: newCron }),
+    operation("POST /runs/crons/search", "searchCrons", ["SelectedCron"], { body: cron.search }),
+    operation("POST /runs/crons/count", "countCrons", "Count", { body: cron.filter }),
+    operation(`GET ${CRON}`, "getCron", "Cron"),
+    operation(`PATCH ${CRON}`, "updateCron", "Cron", { body: cronChanges }),
+    operation(`DELETE ${CRON}`, "deleteCron", null),
+  ],
+};
