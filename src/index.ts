@@ -16,10 +16,13 @@ export type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./
 export { Workspace, type WorkspaceOptions } from "./checkpoints/workspace.js";
 export type { CompanyConfig, ProductConfig, RoutineConfig } from "./config/sections/company.js";
 export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./config/sections/harness.js";
+export type { HttpConfig } from "./config/sections/http.js";
 export type { EmbedFunction, StoreConfig } from "./config/sections/memory.js";
 export type { BudgetConfig, GatewayConfig } from "./config/sections/models.js";
 export type { NetworkConfig, RouteConfig } from "./config/sections/network.js";
 export type { ResourceLimits, SandboxConfig } from "./config/sections/sandbox.js";
+export type { ThreadsConfig } from "./config/sections/threads.js";
+export type { WebhooksConfig } from "./config/sections/webhooks.js";
 export {
   type AgentConfig,
   type ClaudeAgentConfig,

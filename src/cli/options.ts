@@ -29,7 +29,9 @@ export function wholeNumber(min: number, max: number): (text: string) => number 
 
 export function withDataFlags(command: Command): Command {
   return command
-    .addOption(setting("--config <file>", "the configuration (default: tidemark.config.ts or tidemark.json)"))
+    .addOption(
+      setting("--config <file>", "the configuration (default: tidemark.config.ts, tidemark.json or langgraph.json)"),
+    )
     .addOption(
       setting("--data-dir <folder>", "the embedded database, default store and working copies (default: .tidemark)"),
     )
