@@ -3,9 +3,10 @@ import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
 import { openDatabase } from "../../test/support/databases.js";
 import type { Database } from "./database.js";
-import { DocumentReader, DocumentWriter, saveParts } from "./documents.js";
+import { DocumentReader, DocumentWriter } from "./documents.js";
 import { fromSearchable, toSearchable } from "./lossless.js";
 import { MIGRATIONS, migrate } from "./migrate.js";
+import { pack, packedBody } from "./packing.js";
 
 const awkward = fc.string({
   unit: fc.constantFrom("\0", "\ud800", "\udc00", "\ufdd0", "0", "\\", "u", '"', "😀"),
@@ -33,7 +34,11 @@ describe.each(["embedded", "postgres"] as const)("on the %s database", (kind) =>
   const save = async (writer: DocumentWriter, document: unknown) => {
     const parts = new Map();
     const root = writer.encode(document, parts);
-    await saveParts(db, threadId, parts);
+    await db.query(
+      `INSERT INTO tidemark.parts SELECT $1, digest, ${packedBody("body")}
+       FROM unnest($2::text[], $3::text[]) AS part (digest, body) ON CONFLICT DO NOTHING`,
+      [threadId, [...parts.keys()], [...parts.values()].map(pack)],
+    );
     return { root: JSON.parse(root), bytes: [root, ...parts.values()].join("").length };
   };
 

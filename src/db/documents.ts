@@ -1,11 +1,12 @@
 // A thread's state is stored after every step and is mostly the same as the last one. A document is therefore a small
 // tree over content-addressed parts that all of the thread's documents share, and storage follows what changed.
 import { createHash } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { CheckpointDamaged } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { prepared, type Queryable } from "./database.js";
 import { jsonLength } from "./json-length.js";
-import { fromBytes } from "./lossless.js";
+import { unpack } from "./packing.js";
 
 /** A value. Each entry of `s` replaces one of its strings, counted in the order of the JSON, with a part. */
 type Literal = { v: unknown; s?: [number, string][] };
@@ -27,7 +28,7 @@ const MAX_REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
 /** Above this, asking which parts are missing is cheaper than sending them all. */
 const ASK_FIRST_CHARACTERS = 32 * 1024;
 
-function digestOf(text: string | Uint8Array): string {
+function digestOf(text: string): string {
   return createHash("sha256").update(text).digest("base64url").slice(0, 22);
 }
 
@@ -165,6 +166,22 @@ function fillIn({ v, s }: Literal, text: (digest: string) => unknown): unknown {
   return copy(v);
 }
 
+/** The JSON of parts that this process has read and checked, by thread and digest. A chat reads them at every turn. */
+const recentParts = new LRUCache<string, string>({
+  maxSize: 32 * 1024 * 1024,
+  sizeCalculation: (json) => json.length + 100,
+});
+
+/** `undefined` if it is damaged. */
+function checked(digest: string, body: Uint8Array): string | undefined {
+  try {
+    const json = unpack(body);
+    return digestOf(json) === digest ? json : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export interface ReaderOptions {
   /** Where the table of parts is. */
   schema?: string;
@@ -224,11 +241,22 @@ export class DocumentReader {
   async #fetch(digests: string[], into: Map<string, DocumentNode>): Promise<void> {
     if (digests.length === 0) return;
     const { schema = "tidemark", onFetched } = this.options;
-    const rows = await this.db.query<{ digest: string; body: Uint8Array }>(
-      prepared(`SELECT digest, body FROM ${schema}.parts WHERE thread_id = $1 AND digest = ANY($2::text[])`),
-      [this.threadId, digests],
-    );
-    for (const { digest, body } of rows) if (digestOf(body) === digest) into.set(digest, fromBytes(body));
+    const unknown = digests.filter((digest) => {
+      const json = recentParts.get(this.threadId + digest);
+      if (json) into.set(digest, JSON.parse(json));
+      return !json;
+    });
+    const sql = prepared(`SELECT digest, body FROM ${schema}.parts WHERE thread_id = $1 AND digest = ANY($2::text[])`);
+    const rows =
+      unknown.length > 0
+        ? await this.db.query<{ digest: string; body: Uint8Array }>(sql, [this.threadId, unknown])
+        : [];
+    for (const { digest, body } of rows) {
+      const json = checked(digest, body);
+      if (!json) continue;
+      recentParts.set(this.threadId + digest, json);
+      into.set(digest, JSON.parse(json));
+    }
     const lost = digests.find((digest) => !into.has(digest));
     if (lost) throw new CheckpointDamaged(`Part ${lost} of thread ${this.threadId} is missing or damaged.`);
     onFetched?.(digests);

@@ -1,5 +1,6 @@
 import type { Queryable } from "../db/database.js";
 import type { DocumentWriter, NewParts } from "../db/documents.js";
+import { pack, packedBody } from "../db/packing.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "./event.js";
 
@@ -67,7 +68,7 @@ export interface Totals {
  * makes commit order and `seq` order agree. */
 export const STORE_EVENTS = `added AS (
     INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
-    SELECT $1, before + n, $2, $3, channel, convert_to(body, 'UTF8')
+    SELECT $1, before + n, $2, $3, channel, ${packedBody("body")}
     FROM thread, unnest($4::text[], $5::text[]) WITH ORDINALITY AS event (channel, body, n)
     RETURNING seq, octet_length(body) AS size
   ), total AS (SELECT min(seq) AS low, max(seq) AS high, count(*), coalesce(sum(size), 0) AS bytes FROM added)`;
@@ -76,9 +77,14 @@ export const STORE_EVENTS = `added AS (
 export const COUNT_EVENTS = `first_seq = coalesce(first_seq, low), last_seq = coalesce(high, runs.last_seq),
   event_count = event_count + count, event_bytes = event_bytes + bytes`;
 
+/** Deltas are too many to compress one by one, and lifecycle events stay readable in SQL. */
+function storedBody({ channel, body }: EncodedEvent): string {
+  return channel === "lifecycle" || body.includes('-delta"') ? body : pack(body);
+}
+
 /** `$1` to `$5` of a statement that has `STORE_EVENTS`. */
 export function eventParameters({ threadId, runId, attempt }: Appender, events: EncodedEvent[]): unknown[] {
-  return [threadId, runId, attempt, events.map((event) => event.channel), events.map((event) => event.body)];
+  return [threadId, runId, attempt, events.map((event) => event.channel), events.map(storedBody)];
 }
 
 export function isOverLimits(run: Totals, limits: EventLimits): boolean {

@@ -3,7 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
 import { only, prepared, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
-import { escapeText, toBytes, toSearchable } from "../db/lossless.js";
+import { escapeText, toSearchable } from "../db/lossless.js";
+import { pack, packedBody } from "../db/packing.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import { currentTraceparent } from "../lifecycle/tracing.js";
@@ -29,10 +30,14 @@ export interface Submission {
   idempotencyKey?: string;
 }
 
+const MAX_SHORT_REQUEST = 320;
+
 const INSERT = prepared(`
   WITH thread AS (
     UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, job_id = $13, status = 'busy', updated_at = now()
     WHERE thread_id = $2 RETURNING head_id
+  ), long_request AS (
+    INSERT INTO tidemark.long_requests SELECT $1, ${packedBody("$14::text")} WHERE $14::text IS NOT NULL
   )
   INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
     request, idempotency_key, start_from, not_before)
@@ -95,17 +100,19 @@ export class Admission {
       const stored = replaces ? { ...request, strict_resume: undefined } : request;
       await this.#makeRoom(tx, thread, submission.strategy);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
+      const json = JSON.stringify(stored);
+      const [short, long] = json.length > MAX_SHORT_REQUEST ? ["", pack(json)] : [json, null];
       const jobId = thread.jobId ?? randomUUID();
       const { due, format, ...row } = only(
         await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
           ...[randomUUID(), threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
-          ...[toSearchable(submission.metadata), toBytes(stored), key, request.checkpoint_id ?? null],
-          ...[submission.afterSeconds, toSearchable(identity), jobId],
+          ...[toSearchable(submission.metadata), Buffer.from(short), key, request.checkpoint_id ?? null],
+          ...[submission.afterSeconds, toSearchable(identity), jobId, long],
         ]),
       );
       // A rollback may leave the thread with no state, so then only the attempt can tell.
       if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, executor, { format });
-      const run = toRun(row);
+      const run = toRun({ ...row, request: Buffer.from(json) });
       await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
       if (thread.jobId === null) await this.ledger.enqueue(tx, thread, jobId, due);
       return run;

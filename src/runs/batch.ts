@@ -1,7 +1,9 @@
 // Everything that a write holds goes to the database as one statement, which also checks that the write is allowed.
+
 import type { CheckpointKind, CheckpointState } from "../checkpoints/rows.js";
 import { prepared, type Queryable } from "../db/database.js";
 import type { DocumentWriter, NewParts } from "../db/documents.js";
+import { pack, packedBody } from "../db/packing.js";
 import {
   type Appender,
   COUNT_EVENTS,
@@ -49,7 +51,7 @@ const AT_REST = {
 const STORE_MARKS: RowKind = (rows) => `
   INSERT INTO tidemark.checkpoints
     (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, event_seq)
-  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, convert_to(state, 'UTF8'), before + events
+  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, ${packedBody("state")}, before + events
   FROM thread, json_to_recordset(${rows}::text::json)
     AS mark (checkpoint_id uuid, parent_id uuid, kind text, format text, state text, events integer)
   ON CONFLICT (checkpoint_id, thread_id) DO UPDATE
@@ -67,7 +69,7 @@ function statement({ set, where }: typeof FENCED, kinds: RowKind[]): string {
       RETURNING ${LOCKED_COLUMNS}, last_seq - cardinality($4::text[]) AS before
     ), parts AS (
       INSERT INTO tidemark.parts (thread_id, digest, body)
-      SELECT $1, digest, convert_to(body, 'UTF8') FROM thread, unnest($7::text[], $8::text[]) AS part (digest, body)
+      SELECT $1, digest, ${packedBody("body")} FROM thread, unnest($7::text[], $8::text[]) AS part (digest, body)
       ON CONFLICT DO NOTHING
     ), ${STORE_EVENTS}, run AS (
       UPDATE tidemark.runs SET ${COUNT_EVENTS}, checkpoint_id = coalesce($9, checkpoint_id), report = coalesce($11, report)
@@ -105,7 +107,11 @@ export class Batch {
 
   /** Returns the thread as it is afterwards, locked if `db` is a transaction, or nothing if the write was refused. */
   async store(db: Queryable, author: Author, permit: Permit): Promise<(LockedThread & Totals) | undefined> {
-    const marks = [...this.#marks.values()].map((mark) => ({ ...mark, format: author.format }));
+    const marks = [...this.#marks.values()].map((mark) => ({
+      ...mark,
+      state: pack(mark.state),
+      format: author.format,
+    }));
     // A fixed order keeps the number of different statements small.
     const rows = [...this.#rows].sort(([a], [b]) => a.name.localeCompare(b.name));
     if (marks.length > 0) rows.push([STORE_MARKS, marks]);
@@ -115,7 +121,7 @@ export class Batch {
     const kinds = rows.map(([kind]) => kind);
     const [thread] = await db.query<LockedThread & Totals>(statement(fenced ? FENCED : AT_REST, kinds), [
       ...eventParameters(author, this.events),
-      ...[fenced ? permit.write : permit.headId, [...this.parts.keys()], [...this.parts.values()]],
+      ...[fenced ? permit.write : permit.headId, [...this.parts.keys()], [...this.parts.values()].map(pack)],
       ...[head?.id ?? null, head?.searchable ?? null, this.report, status],
       ...rows.map(([, list]) => JSON.stringify(list)),
     ]);

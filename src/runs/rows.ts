@@ -52,7 +52,8 @@ export type RunRow = Omit<Run, "request" | "error" | "report"> & {
 };
 
 export const RUN_COLUMNS = `run_id, thread_id, owner, assistant_id, graph_id, status, multitask_strategy, metadata,
-  request, attempt, lost_attempts, cancel_action, cancel_reason, previous_head_id, start_from, checkpoint_id, error,
+  coalesce(nullif(request, ''), (SELECT body FROM tidemark.long_requests WHERE run_id = runs.run_id)) AS request,
+  attempt, lost_attempts, cancel_action, cancel_reason, previous_head_id, start_from, checkpoint_id, error,
   report, last_seq, created_at, updated_at, started_at, ended_at`;
 
 export const UNFINISHED = "status IN ('pending', 'running')";

@@ -9,7 +9,8 @@ export async function usedParts(tx: Queryable, threadId: string, holderId = thre
     threadId,
   ]);
   const events = await tx.query<{ body: Uint8Array }>(
-    `SELECT body FROM tidemark.events WHERE thread_id = $1 AND position('"document":'::bytea IN body) > 0`,
+    `SELECT body FROM tidemark.events WHERE thread_id = $1 
+       AND (get_byte(body, 0) = 0 OR position('"document":'::bytea IN body) > 0)`,
     [threadId],
   );
   const roots = [

@@ -1,8 +1,10 @@
 // The rows that LangGraph's checkpoints and writes are stored as. A server and a checkpointer that is used alone have
 // the same tables, in different schemas.
+
 import { prepared, type Queryable } from "../../db/database.js";
 import type { DocumentNode } from "../../db/documents.js";
 import { escapeText, fromBytes, unescapeText } from "../../db/lossless.js";
+import { pack, packedBody } from "../../db/packing.js";
 import type { JsonObject } from "../../json.js";
 
 /** The serialiser's name for a value's type, and the value: as a document if it is JSON, and else in base64. */
@@ -59,7 +61,8 @@ function fromRow(row: Row): StoredCheckpoint {
 /** A row for `insertCheckpoints` or `insertWrites`. */
 export function toRow(keys: Record<string, string | undefined>, body: CheckpointBody | WritesBody): JsonObject {
   const escaped = Object.entries(keys).map(([name, key]) => [name, key && escapeText(key)]);
-  return { ...Object.fromEntries(escaped), body: JSON.stringify(body) };
+  // Writes are not packed, because a query joins their JSON.
+  return { ...Object.fromEntries(escaped), body: "writes" in body ? JSON.stringify(body) : pack(JSON.stringify(body)) };
 }
 
 export class GraphTables {
@@ -76,7 +79,7 @@ export class GraphTables {
   readonly insertCheckpoints = (rows: string): string => `
     INSERT INTO ${this.schema}.graph_checkpoints
       (thread_id, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body)
-    SELECT $1, $2, checkpoint_ns, checkpoint_id, parent_id, root_id, convert_to(body, 'UTF8')
+    SELECT $1, $2, checkpoint_ns, checkpoint_id, parent_id, root_id, ${packedBody("body")}
     FROM thread, json_to_recordset(${rows}::text::json)
       AS given (checkpoint_ns text, checkpoint_id text, parent_id text, root_id text, body text)
     ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id) DO UPDATE SET body = excluded.body`;

@@ -5,6 +5,12 @@ CREATE INDEX ON tidemark.threads USING gin (searchable_values jsonb_path_ops);
 
 ALTER TABLE tidemark.runs ADD cancel_reason text;
 
+-- A run's row is rewritten several times, so a long request is kept here, and its column there is empty.
+CREATE TABLE tidemark.long_requests (
+  run_id uuid PRIMARY KEY REFERENCES tidemark.runs ON DELETE CASCADE,
+  body bytea NOT NULL
+);
+
 -- A graph derives the ids of its tasks and interrupts from its checkpoints', so a copy of a thread has the same ones.
 ALTER TABLE tidemark.checkpoint_packs DROP CONSTRAINT checkpoint_packs_checkpoint_id_fkey, ADD checkpoint_thread_id uuid;
 UPDATE tidemark.checkpoint_packs SET checkpoint_thread_id = thread_id
