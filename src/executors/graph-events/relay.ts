@@ -80,7 +80,7 @@ function plainMetadata(metadata: JsonObject | undefined): JsonObject | undefined
 /** Runs a graph to its end and logs all that it streams. Throws what the graph throws. */
 export async function relayGraph(attempt: Attempt, graph: Graph, input: unknown, config: object): Promise<void> {
   const relay = new Relay(attempt);
-  for await (const event of await streamGraph(graph, input, config, attempt.request)) {
+  for await (const event of streamGraph(graph, input, config, attempt.request)) {
     for (const logged of relay.translate(event)) await attempt.emit(logged);
   }
 }

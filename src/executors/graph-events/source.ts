@@ -2,7 +2,7 @@
 // the same parts, and carries those things through it under symbols, which no JSON holds.
 
 import type { BaseMessage } from "@langchain/core/messages";
-import type { ProtocolEvent } from "@langchain/langgraph";
+import { type ProtocolEvent, STREAM_EVENTS_V3_MODES } from "@langchain/langgraph";
 import type { RunEvent } from "../../events/event.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { RunRequest } from "../../runs/executor.js";
@@ -10,6 +10,7 @@ import type { Graph } from "../graph/load.js";
 import { toPlain } from "../graph/plain.js";
 import { debugEvent } from "./debug.js";
 import { MessageBlocks } from "./message-blocks.js";
+import { type GraphChunk, transformed } from "./transformers.js";
 
 export const METADATA: unique symbol = Symbol("metadata");
 export const ORIGINAL: unique symbol = Symbol("original");
@@ -21,8 +22,6 @@ export interface Marked extends JsonObject {
   /** An event that the protocol has no channel for. It rides on a custom one, to keep its place in the order. */
   [ASIDE]?: RunEvent;
 }
-
-type GraphChunk = [namespace: string[], mode: string, payload: unknown];
 
 function aside(event: RunEvent): GraphChunk {
   return [[], "custom", { name: "tidemark:aside", [ASIDE]: event }];
@@ -71,13 +70,12 @@ export function usesContentBlocks({ content_blocks, stream_mode }: RunRequest): 
 }
 
 /** Starts the graph. */
-export async function streamGraph(
+export function streamGraph(
   graph: Graph,
   input: unknown,
   config: { configurable?: JsonObject },
   request: RunRequest,
-): Promise<AsyncIterable<ProtocolEvent>> {
-  const { createGraphRunStream, STREAM_EVENTS_V3_MODES } = await import("@langchain/langgraph");
+): AsyncIterable<ProtocolEvent> {
   const modes = request.stream_mode;
   // These two are large, so they are made only for a run that asks for them.
   const debug = modes.includes("debug") || modes.includes("checkpoints");
@@ -97,5 +95,5 @@ export async function streamGraph(
     }
   }
   const { streamTransformers } = graph as unknown as { streamTransformers?: [] };
-  return createGraphRunStream(chunks() as Parameters<typeof createGraphRunStream>[0], streamTransformers);
+  return transformed(chunks(), streamTransformers);
 }
