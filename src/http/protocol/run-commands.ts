@@ -1,5 +1,6 @@
 // The commands that make a run.
 import { z } from "zod";
+import { EXTERNAL_GRAPH_FORMAT, GRAPH_FORMAT } from "../../checkpoints/graph/formats.js";
 import type { Transaction } from "../../db/database.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { Run } from "../../runs/rows.js";
@@ -55,21 +56,27 @@ async function assistantOf(caller: Caller, thread: Thread): Promise<unknown> {
   return thread.metadata.assistant_id ?? (await currentRun(caller, thread)).assistant_id;
 }
 
-/** Input for a paused graph is its answer. For a coding agent, messages are a new turn whatever is pending. */
-async function isAnswer(caller: Caller, { input, config }: JsonObject): Promise<boolean> {
+/**
+ * Input for a paused graph is its answer, which this gives by interrupt, so that one sent twice cannot reach the next.
+ * For a coding agent, messages are a new turn whatever is pending.
+ */
+async function asAnswers(caller: Caller, { input, config }: JsonObject): Promise<unknown> {
   const forks = isJsonObject(config) && isJsonObject(config.configurable) && config.configurable.checkpoint_id;
   const thread = input === undefined || forks ? undefined : await findThread(caller);
-  if (thread?.status !== "interrupted") return false;
+  if (thread?.status !== "interrupted") return undefined;
   const { ids, format } = await pendingAt(caller, thread);
   const keys = isJsonObject(input) ? Object.keys(input) : [];
-  if (ids.length === 0 || (format !== "graph" && keys.includes("messages"))) return false;
-  if (ids.length === 1 || keys.some((key) => ids.includes(key))) return true;
+  const isGraph = format === GRAPH_FORMAT || format === EXTERNAL_GRAPH_FORMAT;
+  if (ids.length === 0 || (!isGraph && keys.includes("messages"))) return undefined;
+  if (keys.some((key) => ids.includes(key))) return input;
+  if (ids.length === 1) return { [String(ids[0])]: input };
   const message = `${ids.length} interrupts are pending, and this input names none. Answer them with input.respond.`;
   throw new CommandError("invalid_argument", message);
 }
 
 export const startRun: Handler = async (caller, { multitaskStrategy, input, ...params }) => {
-  const work = (await isAnswer(caller, { input, ...params })) ? { command: { resume: input } } : { input };
+  const resume = await asAnswers(caller, { input, ...params });
+  const work = resume ? { command: { resume }, strict_resume: params.strict_resume ?? true } : { input };
   return submit(caller, { multitask_strategy: multitaskStrategy, ...params, ...work, if_not_exists: "create" });
 };
 
@@ -104,8 +111,8 @@ export const respond: Handler = async (caller, params) => {
   return submit(caller, {
     ...{ assistant_id: await assistantOf(caller, thread), config, context, metadata },
     command: { resume, ...check(redirection, params, "params") },
-    // A run that is ahead of this one may answer the same interrupt.
-    strict_resume: strict_resume ?? (thread.status === "busy" || undefined),
+    // A run that is ahead of this one, even one made since the check above, may answer the same interrupt.
+    strict_resume: strict_resume ?? true,
   });
 };
 
