@@ -82,6 +82,7 @@ export async function* diagnose(file: string | undefined, options: ServerOptions
     return loaded.path;
   };
   yield examine("Configuration", load, file === undefined && !findConfig(".") ? "warning" : "problem");
+  for (const detail of loaded?.notices ?? []) yield { subject: "Configuration", status: "warning", detail };
   const settings = parseConfig(loaded?.config ?? {});
   yield examine("Database", () => tryDatabase(options));
   if (!loaded || Object.keys(settings.agents).length > 0) {

@@ -74,7 +74,9 @@ export class FencedWriter implements Journal {
     events.push(encoded);
     this.#characters += encoded.body.length;
     this.#flushSoon();
-    if (events.length >= BUFFER_EVENTS || this.#characters >= BUFFER_CHARACTERS) await this.#written.promise;
+    const full = events.length >= BUFFER_EVENTS || this.#characters >= BUFFER_CHARACTERS;
+    // A batch that is held is written only with the outcome, which comes after this event.
+    if (full && !this.#held) await this.#written.promise;
   }
 
   addReport({ usage = {}, ...rest }: RunReport): void {

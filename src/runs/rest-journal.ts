@@ -1,7 +1,8 @@
 import { NO_RUN } from "../checkpoints/rows.js";
-import type { Queryable } from "../db/database.js";
+import type { Database } from "../db/database.js";
 import { DocumentReader, DocumentWriter, dropStoredParts } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
+import { lockThread } from "../threads/lock.js";
 import { Batch, type RowKind } from "./batch.js";
 import type { Journal, NamedState } from "./executor.js";
 
@@ -16,7 +17,7 @@ export class RestJournal implements Journal {
   #batch = new Batch();
 
   constructor(
-    private readonly db: Queryable,
+    private readonly db: Database,
     private readonly thread: { threadId: string; headId: string | null; format: string },
     readonly documents: DocumentReader = new DocumentReader(db, thread.threadId, { keepAll: true }),
   ) {}
@@ -40,8 +41,12 @@ export class RestJournal implements Journal {
     if (!batch.hasState) return;
     this.#batch = new Batch();
     const { threadId, headId, format } = this.thread;
-    await dropStoredParts(this.db, threadId, batch.parts);
-    const after = await batch.store(this.db, { threadId, runId: NO_RUN, attempt: 0, format }, { headId });
+    const after = await this.db.transaction(async (tx) => {
+      // Pruning leaves the head as it is, so only the lock keeps it from taking a part that was found to be there.
+      await lockThread(tx, threadId);
+      await dropStoredParts(tx, threadId, batch.parts);
+      return batch.store(tx, { threadId, runId: NO_RUN, attempt: 0, format }, { headId });
+    });
     if (!after) throw threadBusy(threadId);
     this.thread.headId = after.headId;
   }

@@ -18,7 +18,8 @@ export async function deleteRunGraphRows(tx: Queryable, threadId: string, runId:
 
 /**
  * Call once the fork has its checkpoints. Unless `tip` is the source's head, the work that went on from it stays
- * behind, apart from what made it pause.
+ * behind, apart from what made it pause. Pruning cuts the lineage, and leaves a subgraph that keeps its state between
+ * calls with checkpoints whose root is gone. Those are copied too.
  */
 export async function copyGraphRows(tx: Queryable, tip: Checkpoint, isHead: boolean, forkId: string): Promise<void> {
   const notLater = (rootId: string, runId: string): string => `(${rootId} <> $3 OR $4 OR ${runId} = $5::uuid)`;
@@ -31,7 +32,8 @@ export async function copyGraphRows(tx: Queryable, tip: Checkpoint, isHead: bool
      ), copied AS (
        INSERT INTO tidemark.graph_checkpoints (thread_id, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body)
        SELECT $2, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body FROM tidemark.graph_checkpoints
-       WHERE thread_id = $1 AND coalesce(root_id, checkpoint_id) IN (TABLE lineage)
+       WHERE thread_id = $1 AND (coalesce(root_id, checkpoint_id) IN (TABLE lineage) OR (root_id < $3 AND root_id NOT IN (
+           SELECT checkpoint_id FROM tidemark.graph_checkpoints WHERE thread_id = $1 AND checkpoint_ns = '')))
          AND (root_id IS NULL OR ${notLater("root_id", "run_id")})
        RETURNING checkpoint_ns, checkpoint_id, root_id
      )

@@ -1,5 +1,6 @@
 import { isGraphDrained, RunControl } from "@langchain/langgraph";
 import { AttemptLost, TidemarkError } from "../../errors.js";
+import { isJsonObject } from "../../json.js";
 import { abortable } from "../../lifecycle/latch.js";
 import type { Attempt, Completed, Executor, NamedState, Outline, RunRequest } from "../../runs/executor.js";
 import type { StateKeeper } from "../../runs/state-keeper.js";
@@ -29,9 +30,16 @@ export class GraphExecutor implements Executor {
     this.keeper = new GraphKeeper(parts);
   }
 
-  validate({ input, command }: RunRequest): void {
-    if (input !== undefined && command) {
+  validate({ input, command, config }: RunRequest): void {
+    // Front ends commonly send an empty object beside their command.
+    const empty = input === undefined || (isJsonObject(input) && Object.keys(input).length === 0);
+    if (command && !empty) {
       throw new TidemarkError("InvalidInput", "invalid", "A run takes either input or command, not both.");
+    }
+    // LangGraph would start no task, and wait for ever.
+    const tasksAtOnce = config.max_concurrency ?? 1;
+    if (typeof tasksAtOnce !== "number" || tasksAtOnce < 1) {
+      throw new TidemarkError("InvalidInput", "invalid", "config.max_concurrency must be a number, and at least 1.");
     }
   }
 

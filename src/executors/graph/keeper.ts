@@ -70,13 +70,13 @@ export class GraphKeeper implements StateKeeper {
     const { checkpoint_ns = "" } = where;
     const rewound = !checkpoint_ns && head && head.checkpoint.checkpointId !== head.newestId;
     const checkpoint_id = where.checkpoint_id ?? (rewound ? head.checkpoint.checkpointId : undefined);
-    const steps = supersteps.map(({ updates }) => ({
-      updates: updates.map(({ values, command, as_node }) => ({
-        values: command ? toCommand(command) : (values ?? null),
-        asNode: as_node,
-      })),
-    }));
     try {
+      const steps = supersteps.map(({ updates }) => ({
+        updates: updates.map(({ values, command, as_node }) => ({
+          values: command ? toCommand(command) : (values ?? null),
+          asNode: as_node,
+        })),
+      }));
       const config = { configurable: { ...configurable, checkpoint_ns, checkpoint_id } };
       return (await graph.bulkUpdateState(config, steps)).configurable ?? {};
     } catch (error) {

@@ -1,0 +1,125 @@
+// One project, served from its langgraph.json, and what its users may do that a first try would not.
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { send } from "../streams/clients.js";
+import { folderWith } from "../support/folder-state.js";
+import { createDatabase } from "../support/postgres.js";
+import { killServers, Server, say, tidemark } from "../support/server.js";
+import { graphs, threadOf } from "./fixture.js";
+
+afterAll(killServers);
+
+const OWN = `
+  import { Annotation, InMemoryStore, interrupt, MemorySaver, StateGraph } from "@langchain/langgraph";
+  const State = Annotation.Root({ question: Annotation, answer: Annotation });
+  const only = (node) => new StateGraph(State).addNode("node", node).addEdge("__start__", "node").compile();
+  export const ask = only(({ question }) => ({ answer: interrupt(question) }));
+  export const saver = new MemorySaver();
+  export const store = new InMemoryStore();
+  export const peek = only(async ({ question }) => ({
+    answer: { threads: Object.keys(saver.storage), item: (await store.get(["notes"], question))?.value },
+  }));`;
+
+function project(settings: object = {}): string {
+  const all = { ...graphs, ask: "./own.ts:ask", peek: "./own.ts:peek" };
+  const folder = folderWith({ "own.ts": OWN, "langgraph.json": JSON.stringify({ graphs: all, ...settings }) });
+  symlinkSync(fileURLToPath(new URL("../../node_modules", import.meta.url)), join(folder, "node_modules"));
+  return join(folder, "langgraph.json");
+}
+
+const serve = async (settings?: object) =>
+  Server.start(project(settings), { args: ["--database-url", await createDatabase()] });
+
+describe("with the server's own checkpointer", () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await serve();
+  });
+  const thread = (graph: string) => threadOf(server.client, graph);
+
+  test("an interrupt that is larger than a batch of events pauses its run", async () => {
+    const question = "x".repeat(1024 * 1024);
+    const ask = await thread("ask");
+    expect((await ask.wait({ input: { question } })).__interrupt__[0].value).toHaveLength(question.length);
+  });
+
+  test("a command may come with an empty input, and with no other", async () => {
+    const ask = await thread("ask");
+    await ask.wait({ input: { question: "Go on?" } });
+    await expect(ask.answer("yes", { input: { question: "Lost?" } })).rejects.toThrow("not both");
+    expect(await ask.answer("yes", { input: {} })).toEqual({ question: "Go on?", answer: "yes" });
+  });
+
+  test("NUL and lone surrogates last through a pause, a copy and a search", async () => {
+    const odd = "a\0b\ud800c\ufdd00041";
+    const question = { [odd]: odd, long: odd.repeat(100) };
+    const ask = await thread("ask");
+    expect((await ask.wait({ input: { question }, metadata: { odd } })).__interrupt__[0].value).toEqual(question);
+    const copy = await ask.copy();
+    expect(await copy.answer(odd)).toEqual({ question, answer: odd });
+    expect(await server.client.threads.search({ values: { answer: odd } })).toMatchObject([{ thread_id: copy.id }]);
+  });
+
+  test("a copy of a pruned thread has what its subgraph remembers", async () => {
+    const remembering = await thread("remembering");
+    await remembering.wait({ input: {} });
+    // This takes the head further from the step that the subgraph ran in.
+    await server.client.threads.updateState(remembering.id, { values: { calls: 0 } });
+    await server.client.threads.prune([remembering.id], { strategy: "keep_latest" });
+    expect(await (await remembering.copy()).wait({ input: {} })).toEqual({ calls: 2 });
+  });
+
+  test("an answer that is sent twice at once is used once", async () => {
+    const fan = await thread("fan");
+    const { __interrupt__ } = await fan.wait({ input: {} });
+    const responses = __interrupt__.map(({ id }) => ({ interrupt_id: id, response: "yes" }));
+    const params = { responses, update: { log: ["noted"] } };
+    const replies = await Promise.all([1, 2].map(() => send(server, fan.id, "input.respond", params)));
+    const made = replies.flatMap(({ result }) => (result ? [{ thread_id: fan.id, run_id: result.run_id }] : []));
+    await Promise.all(made.map((run) => server.ended(run)));
+    expect((await fan.state()).values.log.toSorted()).toEqual(["left=yes", "noted", "quick", "right=yes"]);
+  });
+
+  test("a max_concurrency under which no task would start is refused", async () => {
+    const line = await thread("line");
+    for (const max_concurrency of [0, "many"]) {
+      await expect(line.start({ input: {}, config: { max_concurrency } })).rejects.toThrow(/422.*max_concurrency/);
+    }
+    expect(await line.wait({ input: {}, config: { max_concurrency: 1 } })).toEqual({ log: ["a", "b", "c"] });
+  });
+
+  test("an update with a malformed goto is refused", async () => {
+    const line = await thread("line");
+    await line.wait({ input: {} });
+    const json = { command: { goto: { node: { toString: 1 } } } };
+    expect((await server.fetch(`/threads/${line.id}/state`, { json })).status).toBe(422);
+  });
+});
+
+describe("with checkpointer.path and store.path", () => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await serve({ checkpointer: { path: "./own.ts:saver" }, store: { path: "./own.ts:store" } });
+  });
+
+  test("the project's own objects hold the checkpoints and the items", async () => {
+    await server.client.store.putItem(["notes"], "tide", { high: true });
+    const peek = await threadOf(server.client, "peek");
+    const { answer } = await peek.wait({ input: { question: "tide" } });
+    expect(answer).toEqual({ threads: [peek.id], item: { high: true } });
+  });
+
+  test("run.start takes messages for a paused graph as its answer", async () => {
+    const ask = await threadOf(server.client, "ask");
+    await ask.wait({ input: { question: "Go on?" } });
+    const { result } = await send(server, ask.id, "run.start", { assistant_id: "ask", input: say("yes") });
+    expect((await server.ended({ thread_id: ask.id, ...result })).values).toMatchObject({ answer: say("yes") });
+  });
+});
+
+test("doctor names the keys that have no effect", async () => {
+  const { code, stdout } = await tidemark(["doctor", "--config", project({ graphs: { ask: "./own.ts:ask" }, ui: {} })]);
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/warning +Configuration: langgraph.json: ignoring ui:/)]);
+});
