@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { buildConsole } from "./build-console.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -31,4 +32,5 @@ await build({
   target: "node20.19",
   logLevel: "warning",
 });
+await buildConsole();
 chmodSync("dist/cli/main.js", 0o755);

@@ -29,10 +29,20 @@ export function ensurePeer() {
 }
 
 export function ensureBuild() {
-  const sources = readdirSync(join(ROOT, "src"), { recursive: true, encoding: "utf8" })
-    .map((path) => join("src", path))
+  const sources = ["src", "console"]
+    .filter((folder) => existsSync(join(ROOT, folder)))
+    .flatMap((folder) =>
+      readdirSync(join(ROOT, folder), { recursive: true, encoding: "utf8" }).map((path) => join(folder, path)),
+    )
     .filter((path) => !path.endsWith(".test.ts") && statSync(join(ROOT, path)).isFile());
-  const settings = ["package.json", "package-lock.json", "tsconfig.json", "tsconfig.build.json", "scripts/build.mjs"];
+  const settings = [
+    "package.json",
+    "package-lock.json",
+    "tsconfig.json",
+    "tsconfig.build.json",
+    "scripts/build.mjs",
+    "scripts/build-console.mjs",
+  ];
   const stamp = "dist/.tidemark-stamp";
   const digest = digestOf([...settings, ...sources.sort()]);
   if (hasStamp(stamp, digest)) return;

@@ -30,6 +30,7 @@ import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
 /** @satisfies {Record<string, Program>} */
 const PROGRAMS = {
   bubblewrap: { commands: ["bwrap"], apt: ["bubblewrap"], conda: "bubblewrap" },
+  chromium: { commands: ["chromium"], apt: ["chromium"] },
   git: { commands: ["git"], apt: ["git"], conda: "git" },
   minio: { commands: ["minio"], conda: "minio-server" },
   mongodb: { commands: ["mongod"], conda: "mongodb" },
@@ -67,6 +68,7 @@ const PROGRAMS = {
 /** @type {ProgramName[]} */
 export const TEST_PROGRAMS = [
   "bubblewrap",
+  "chromium",
   "git",
   "minio",
   "mongodb",

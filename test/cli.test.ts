@@ -27,7 +27,7 @@ describe("run, on the quickstart example", () => {
   };
 
   test("the server says what to try", () => {
-    expect(server.process.output.stdout).toMatch(/claude .*needs ANTHROPIC_API_KEY.*\n.*shell.*\n.*demo .*scripted/);
+    expect(server.process.output.stdout).toMatch(/demo .*scripted.*\n.*shell.*claude .*needs ANTHROPIC_API_KEY/s);
     expect(server.process.output.stdout).toContain(`npx tidemark run --url ${server.url} demo`);
   });
 

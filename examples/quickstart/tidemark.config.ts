@@ -1,26 +1,52 @@
 import { claude, claudeAgent, commandAgent, defineConfig } from "tidemark";
-import { type ScriptedReply, type ScriptedRequest, startScriptedModel } from "tidemark/testing";
+import { startScriptedModel } from "tidemark/testing";
+import { manage, release, takeNotes } from "./scripts.js";
 
-/** Stands in for a model: it adds each message to a file with Claude Code's own Bash tool, and reads the file back. */
-function script({ prompt, prompts, step, toolResults }: ScriptedRequest): ScriptedReply {
-  if (step === 0) {
-    const command = `printf '%s\\n' '- ${prompt.replaceAll("'", "'\\''")}' >> NOTES.md && cat NOTES.md`;
-    const text = "[Scripted model] I'll add your message to NOTES.md.";
-    return { text, toolCalls: [{ name: "Bash", input: { command } }], chunkDelayMs: 20 };
-  }
-  const text = `[Scripted model] That was message ${prompts.length} of this conversation. NOTES.md now reads:`;
-  return { text: `${text}\n\n${toolResults[0]?.content}`, chunkDelayMs: 20 };
+async function scripted(script: typeof takeNotes): Promise<ReturnType<typeof claude>> {
+  return claude({ baseUrl: (await startScriptedModel(script)).url, apiKey: "scripted" });
 }
 
-const scripted = await startScriptedModel(script);
-
+// Only `claude` uses a real model, and only when you send it a message.
 export default defineConfig({
   agents: {
-    claude: claudeAgent({ description: "Claude Code in a sandbox" }),
-    shell: commandAgent({ description: "runs each message as a shell script in a sandbox", command: ["sh"] }),
     demo: claudeAgent({
-      description: "the real Claude Code binary with a scripted model, so it needs no key",
-      model: claude({ baseUrl: scripted.url, apiKey: "scripted" }),
+      description: "the real Claude Code binary with a scripted model, so it needs no key. Say anything",
+      model: await scripted(takeNotes),
     }),
+    shell: commandAgent({
+      description: "runs each message as a shell script in a sandbox. Try: date > today.txt",
+      command: ["sh"],
+    }),
+    careful: claudeAgent({
+      description: "like demo, but waits for your approval before it runs a command",
+      model: await scripted(release),
+      requireApproval: ["Bash"],
+    }),
+    claude: claudeAgent({ description: "Claude Code in a sandbox, with a real model and your Anthropic key" }),
+  },
+  graphs: {
+    refunds: {
+      path: "./refunds.ts:graph",
+      description: "a LangGraph graph that asks you about large refunds. Try: refund 250",
+    },
+  },
+  company: {
+    model: await scripted(manage),
+    products: [
+      {
+        id: "handbook",
+        name: "Team handbook",
+        purpose: "Notes that answer the team's questions. Run its routine to have a task proposed.",
+        executor: "demo",
+        routines: [
+          {
+            name: "nightly review",
+            executor: "product-manager-internal",
+            instructions: "Propose what is most worth doing next, and update the status note.",
+            cron: "0 2 * * *",
+          },
+        ],
+      },
+    ],
   },
 });

@@ -14,6 +14,7 @@ import { Teardown } from "../lifecycle/teardown.js";
 import { Worker } from "../runs/worker.js";
 import { observeRuns } from "../telemetry/runs.js";
 import { type DataOptions, refuseLocalStore } from "./backend.js";
+import { startMonitoring } from "./monitoring.js";
 import { openRuntime, type Runtime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
@@ -143,16 +144,18 @@ async function assemble<Exposed>(
     stopping: stopping.signal,
   });
   const observe = observeRuns(ledger, services.metrics);
+  const concurrency = works ? (options.concurrency ?? settings.worker.concurrency) : 0;
   const api = createApi(services, {
     apiKey: options.apiKey ?? env.TIDEMARK_API_KEY,
     loopbackOnly: isLoopback(host),
     workerOnly: role === "worker",
+    console: settings.console,
+    monitoring: startMonitoring(runtime, services.runs, { replicaId: folder.replicaId, role, concurrency }),
   });
   const exposed = await expose(api, runtime);
 
   const hurry = new AbortController();
   if (works) {
-    const concurrency = options.concurrency ?? settings.worker.concurrency;
     const worker = new Worker(ledger, { ...settings.worker, concurrency, replicaId: folder.replicaId, observe, log });
     teardown.add(() => worker.stop(hurry.signal));
     await worker.start();

@@ -3,6 +3,7 @@ import type { DocumentNode, DocumentReader } from "../db/documents.js";
 import { fromBytes, toBytes } from "../db/lossless.js";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
 import type { Snapshot } from "../snapshots/types.js";
+import { recordAddedSize } from "./added-size.js";
 
 /**
  * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
@@ -61,6 +62,8 @@ export interface Checkpoint {
   /** The last event of the thread that this state accounts for. */
   eventSeq: number;
   pinned: boolean;
+  /** What it added to the store. Null if it never had files. */
+  addedSize: number | null;
   createdAt: Date;
   removedAt: Date | null;
 }
@@ -69,7 +72,7 @@ type Row = Omit<Checkpoint, "state" | "snapshots"> & { state: Uint8Array; snapsh
 
 const COLUMNS = `checkpoint_id AS "checkpointId", thread_id AS "threadId", owner, parent_id AS "parentId",
   run_id AS "runId", kind, format, state, snapshots, event_seq AS "eventSeq", pinned, created_at AS "createdAt",
-  removed_at AS "removedAt"`;
+  removed_at AS "removedAt", added_size AS "addedSize"`;
 
 function fromRow(row: Row): Checkpoint {
   return { ...row, state: fromBytes(row.state), snapshots: row.snapshots ? fromBytes(row.snapshots) : undefined };
@@ -176,6 +179,7 @@ export async function insertCheckpoint(tx: Queryable, checkpoint: NewCheckpoint)
   if (count !== (files?.packIds.length ?? 0)) {
     throw new CheckpointDamaged("The checkpoint was not committed, because one of its objects has been collected.");
   }
+  if (files) await recordAddedSize(tx, threadId, checkpointId);
   if (!files?.uploadedIds.length) return;
   // Locking in order keeps two threads that share packs from deadlocking.
   await tx.query(

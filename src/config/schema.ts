@@ -115,6 +115,7 @@ const schema = section({
   graphs: z.record(graphName, graphSetting).default({}),
   checkpointer: checkpointerSetting,
   http,
+  console: z.boolean().default(true),
   limits,
   threads,
   webhooks,

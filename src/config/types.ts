@@ -76,6 +76,8 @@ export interface TidemarkConfig {
   checkpointer?: CheckpointerConfig;
   budget?: ServerBudgetConfig;
   http?: HttpConfig;
+  /** Serves the web console at `/`. The default is true. */
+  console?: boolean;
   threads?: ThreadsConfig;
   webhooks?: WebhooksConfig;
   limits?: LimitsConfig;

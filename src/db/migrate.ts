@@ -10,6 +10,7 @@ import { memory } from "./migrations/0006-memory.js";
 import { crons } from "./migrations/0007-crons.js";
 import { company } from "./migrations/0008-company.js";
 import { streams } from "./migrations/0009-streams.js";
+import { consoleTables } from "./migrations/0010-console.js";
 
 export interface Migration {
   version: number;
@@ -29,6 +30,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 7, name: "crons", additive: false, sql: crons },
   { version: 8, name: "company", additive: false, sql: company },
   { version: 9, name: "streams", additive: true, sql: streams },
+  { version: 10, name: "console", additive: true, sql: consoleTables },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */

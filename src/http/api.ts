@@ -5,11 +5,13 @@ import { type AccessOptions, access } from "./access.js";
 import { approvalRoutes } from "./approval-routes.js";
 import { assistantRoutes } from "./assistant-routes.js";
 import { companyRoutes } from "./company-routes.js";
+import { consoleRoutes } from "./console-routes.js";
 import type { Environment, Services } from "./context.js";
 import { cronRoutes } from "./cron-routes.js";
 import { toFailure } from "./errors.js";
 import { healthRoutes, metricsRoutes } from "./health-routes.js";
 import { limited } from "./limited.js";
+import { type Monitoring, monitoringRoutes } from "./monitoring-routes.js";
 import { observeRequests } from "./observe.js";
 import { operationsRoutes } from "./operations-routes.js";
 import { referenceRoutes } from "./reference-routes.js";
@@ -27,7 +29,10 @@ import { workspaceRoutes } from "./workspace-routes.js";
 const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };
 
 /** The HTTP API. A replica that is only a worker answers its probes and `/metrics`, and nothing else. */
-export function createApi(services: Services, options: AccessOptions & { workerOnly: boolean }): Hono<Environment> {
+export function createApi(
+  services: Services,
+  options: AccessOptions & { workerOnly: boolean; console: boolean; monitoring: Monitoring },
+): Hono<Environment> {
   const api = new Hono<Environment>({ getPath: routePath(services.http) });
   api.onError((error, c) => {
     const { status, body } = toFailure(error, services.log);
@@ -46,6 +51,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
   if (options.workerOnly) return api.use("/metrics", guard).route("/", metricsRoutes(services));
 
   return api
+    .route("/", consoleRoutes(services, options.console))
     .use(observeRequests(services))
     .route("/", referenceRoutes(services))
     .use(guard)
@@ -56,6 +62,7 @@ export function createApi(services: Services, options: AccessOptions & { workerO
     .route("/", cronRoutes(services))
     .route("/company", companyRoutes(services))
     .route("/operations", operationsRoutes(services))
+    .route("/", monitoringRoutes(services, options.monitoring))
     .route("/approvals", approvalRoutes(services))
     .route("/assistants", assistantRoutes(services))
     .route("/runs", statelessRoutes(services))

@@ -51,10 +51,16 @@ export const metadataChange = z.object({ metadata });
 export const listing = z.object({ limit: page.limit, before: id.optional() });
 
 function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
-  const { checkpointId: checkpoint_id, parentId: parent_id, createdAt: created_at, snapshots } = checkpoint;
+  const {
+    checkpointId: checkpoint_id,
+    parentId: parent_id,
+    createdAt: created_at,
+    snapshots,
+    addedSize: added_size,
+  } = checkpoint;
   const size = snapshots && sizeOf(snapshots.workspace);
   const current = checkpoint_id === head_id;
-  return { checkpoint_id, parent_id, created_at, current, ...describeCheckpoint(checkpoint), ...size };
+  return { checkpoint_id, parent_id, created_at, current, ...describeCheckpoint(checkpoint), ...size, added_size };
 }
 
 export function stateRoutes({ threads, states, stateAccess }: Services): Hono<Environment> {

@@ -30,6 +30,7 @@ export const filter = z.object({
   status: choice(THREAD_STATUSES).optional(),
   metadata: metadata.optional(),
   values: metadata.optional(),
+  query: z.string().max(200).optional(),
 });
 export const search = filter.extend({
   ...page,

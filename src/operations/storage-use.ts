@@ -25,15 +25,17 @@ interface Day {
 
 const DATE = "to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD') AS date";
 
+/** Of a checkpoint. A snapshot can name a file that PostgreSQL's JSON types refuse, so its size is read from the text. */
+export const LOGICAL_BYTES = `(SELECT sum(size[1]::bigint)
+  FROM regexp_matches(convert_from(snapshots, 'UTF8'), '[,{]"bytes":([0-9]+)', 'g') size)`;
+
 function total(days: Day[], field: "bytes" | "count", through = "9999"): number {
   return days.reduce((sum, day) => sum + (day.date <= through ? day[field] : 0), 0);
 }
 
 export async function storageUse(db: Queryable, { owner }: Principal): Promise<StorageUse> {
-  // A snapshot can name a file that PostgreSQL's JSON types refuse, so its size is read from the text.
   const logical = await db.query<Day>(
-    `SELECT ${DATE}, count(*), coalesce(sum((SELECT sum(size[1]::bigint)
-       FROM regexp_matches(convert_from(snapshots, 'UTF8'), '[,{]"bytes":([0-9]+)', 'g') size)), 0)::bigint AS bytes
+    `SELECT ${DATE}, count(*), coalesce(sum(${LOGICAL_BYTES}), 0)::bigint AS bytes
      FROM tidemark.checkpoints WHERE owner = $1 AND snapshots IS NOT NULL GROUP BY 1`,
     [owner],
   );

@@ -10,6 +10,7 @@ import { isJsonObject, type JsonObject } from "../json.js";
 import { currentTraceparent } from "../lifecycle/tracing.js";
 import type { QueuedRuns } from "../limits/queued-runs.js";
 import type { Principal } from "../principal.js";
+import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
 import type { Cancellation } from "./cancellation.js";
@@ -38,6 +39,8 @@ const INSERT = prepared(`
     WHERE thread_id = $2 RETURNING head_id
   ), long_request AS (
     INSERT INTO tidemark.long_requests SELECT $1, ${packedBody("$14::text")} WHERE $14::text IS NOT NULL
+  ), searchable AS (
+    INSERT INTO tidemark.input_texts SELECT $1, $15::text WHERE $15::text <> ''
   )
   INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
     request, idempotency_key, start_from, not_before)
@@ -107,7 +110,7 @@ export class Admission {
         await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
           ...[randomUUID(), threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
           ...[toSearchable(submission.metadata), Buffer.from(short), key, request.checkpoint_id ?? null],
-          ...[submission.afterSeconds, toSearchable(identity), jobId, long],
+          ...[submission.afterSeconds, toSearchable(identity), jobId, long, inputText(request.input)],
         ]),
       );
       // A rollback may leave the thread with no state, so then only the attempt can tell.

@@ -32,10 +32,10 @@ async function copyLineage(tx: Transaction, tip: Checkpoint, isHead: boolean, fo
        FROM lineage WHERE $5 OR kind <> 'step' OR checkpoint_id = $1
      ), copies AS (
        INSERT INTO tidemark.checkpoints (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state,
-         snapshots, event_seq, created_at, removed_at)
+         snapshots, event_seq, created_at, removed_at, added_size)
        SELECT copy_id, $2, owner, lag(copy_id) OVER (ORDER BY position), run_id, attempt,
          CASE WHEN copy_id = $3 AND kind = 'step' THEN 'partial' ELSE kind END,
-         format, state, snapshots, 0, created_at, removed_at
+         format, state, snapshots, 0, created_at, removed_at, added_size
        FROM renamed ORDER BY position
      )
      INSERT INTO tidemark.checkpoint_packs (checkpoint_id, checkpoint_thread_id, pack_id)

@@ -3,6 +3,7 @@ import type { Page } from "../db/database.js";
 import { toSearchable } from "../db/lossless.js";
 import type { JsonObject } from "../json.js";
 import type { Principal } from "../principal.js";
+import { foldText, mentions } from "./input-text.js";
 
 export const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
 export const THREAD_ORDERS = ["thread_id", "status", "created_at", "updated_at", "state_updated_at"] as const;
@@ -13,6 +14,8 @@ export interface ThreadFilter {
   status?: ThreadStatus;
   metadata?: JsonObject;
   values?: JsonObject;
+  /** A phrase in its title or in what it was sent, or the start of its id. */
+  query?: string;
 }
 
 export interface ThreadSearch extends ThreadFilter, Page {
@@ -22,7 +25,7 @@ export interface ThreadSearch extends ThreadFilter, Page {
 
 type Statement = [text: string, values: unknown[]];
 
-function matching({ owner }: Principal, { ids, status, metadata = {}, values = {} }: ThreadFilter): Statement {
+function matching({ owner }: Principal, { ids, status, query, metadata = {}, values = {} }: ThreadFilter): Statement {
   const parameters: unknown[] = [owner];
   const bind = (value: unknown): string => `$${parameters.push(value)}`;
   const contains = (column: string, wanted: JsonObject): string | false =>
@@ -31,6 +34,7 @@ function matching({ owner }: Principal, { ids, status, metadata = {}, values = {
     "owner = $1 AND NOT temporary",
     ids?.length && `thread_id = ANY(${bind(ids)}::uuid[])`,
     status && `status = ${bind(status)}`,
+    query && mentions(bind(foldText(query))),
     contains("metadata", metadata),
     contains("searchable_values", values),
   ];

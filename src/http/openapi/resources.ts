@@ -39,6 +39,7 @@ const ThreadState = z.object({
 const Checkpoint = z.object({
   ...{ checkpoint_id: id, parent_id: id.nullable(), run_id: id.nullable(), kind: text, created_at: time },
   ...{ current: z.boolean(), pinned: z.boolean(), files_removed: z.boolean(), event_seq: count },
+  added_size: count.nullable(),
 });
 
 const Run = z.object({

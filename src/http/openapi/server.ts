@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { reportOptions } from "../../operations/operations.js";
+import { period } from "../monitoring-routes.js";
 import { options } from "../storage-routes.js";
 import { type Area, operation } from "./operation.js";
 
@@ -17,6 +18,8 @@ export const server: Area = {
     operation("GET /openapi.json", "getDocument", JSON_TYPE, { open: true }),
     operation("GET /docs", "getReference", "text/html", { open: true }),
     operation("GET /operations", "reportOperations", JSON_TYPE, { query: z.object(reportOptions) }),
+    operation("GET /operations/replicas", "listReplicas", JSON_TYPE),
+    operation("GET /operations/storage", "listStorageSamples", JSON_TYPE, { query: period }),
     operation("POST /storage/gc", "collectGarbage", "Report", { body: options.pick({ dry_run: true }) }),
     operation("POST /storage/verify", "verifyStorage", "Report", { body: options.pick({ deep: true }) }),
   ],

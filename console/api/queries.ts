@@ -1,0 +1,95 @@
+import {
+  keepPreviousData,
+  QueryClient,
+  type UseMutationResult,
+  type UseQueryResult,
+  useMutation,
+  useQuery,
+} from "@tanstack/react-query";
+import { ApiError, api } from "./http";
+import type { Assistant } from "./types";
+
+export const POLL_MS = 3000;
+export const MANAGERS: Record<string, string> = {
+  "product-manager-internal": "Product Manager",
+  "os-manager-internal": "OS Manager",
+};
+
+/** Whether asking again could give another answer. */
+export function isPassing(error: unknown): boolean {
+  return error instanceof ApiError && (error.status === 0 || error.status >= 500);
+}
+
+export const queryClient = new QueryClient({
+  defaultOptions: {
+    // A server on this machine answers while the browser believes that it is offline.
+    queries: { networkMode: "always", retry: (count, error) => count < 1 && isPassing(error) },
+    mutations: { networkMode: "always" },
+  },
+});
+
+export interface Reading {
+  /** Makes it a POST. */
+  body?: object;
+  everyMs?: number;
+  enabled?: boolean;
+  /** It is read once. */
+  fixed?: boolean;
+  /** It is read again when this changes. */
+  version?: unknown;
+  /** The last answer stays on show while another is read. */
+  smooth?: boolean;
+}
+
+export function useApi<T>(
+  path: string,
+  { body, everyMs, enabled, fixed, version, smooth }: Reading = {},
+): UseQueryResult<T> {
+  return useQuery<T>({
+    queryKey: [fixed ? "fixed" : "live", path, body, version],
+    queryFn: ({ signal }) => api<T>(path, { body, signal }),
+    enabled,
+    refetchInterval: ({ state }) => (state.error && !isPassing(state.error) ? false : (everyMs ?? false)),
+    staleTime: fixed ? Number.POSITIVE_INFINITY : 0,
+    placeholderData: smooth ? keepPreviousData : undefined,
+  });
+}
+
+export function refresh(): Promise<void> {
+  return queryClient.invalidateQueries({ queryKey: ["live"] });
+}
+
+/** Something that changes the server. It stays pending until the page shows the result. */
+export function useAction<Input = void, Output = unknown>(
+  act: (input: Input) => Promise<Output>,
+): UseMutationResult<Output, Error, Input> {
+  return useMutation({ mutationFn: act, onSuccess: refresh, onError: () => void refresh() });
+}
+
+export function useAssistants(): UseQueryResult<Assistant[]> {
+  return useApi("/assistants/search", { body: { limit: 1000, sort_by: "created_at", sort_order: "asc" } });
+}
+
+/** What an assistant takes: messages with files, messages alone, or JSON of its own. */
+export type InputKind = "coding" | "chat" | "json";
+
+export interface AgentInput {
+  kind: InputKind;
+  fields: string[];
+}
+
+export function useAgentInput(assistant: string | undefined): AgentInput {
+  type Schemas = { graph_id: string; input_schema: { properties?: object } | null };
+  const path = `/assistants/${encodeURIComponent(assistant ?? "")}/schemas`;
+  const { data } = useApi<Schemas>(path, { fixed: true, enabled: Boolean(assistant) });
+  const fields = Object.keys(data?.input_schema?.properties ?? {});
+  if (!data || data.graph_id in MANAGERS) return { kind: "chat", fields };
+  if (!fields.includes("messages")) return { kind: "json", fields };
+  return { kind: fields.includes("session_state") ? "coding" : "chat", fields };
+}
+
+/** The same `key` never makes a second run, so a request that got no answer can be sent again. */
+export function startRun(threadId: string, key: string, body: object): Promise<unknown> {
+  const options = { multitask_strategy: "enqueue", stream_mode: ["values", "messages-tuple", "custom"] };
+  return api(`/threads/${threadId}/runs`, { body: { ...options, ...body }, headers: { "idempotency-key": key } });
+}

@@ -1,0 +1,174 @@
+import { CheckIcon, PencilIcon, XIcon } from "@primer/octicons-react";
+import { type ReactNode, useState } from "react";
+import type { Action, Decision } from "../api/types";
+import { ToolInput } from "../code/tool-input";
+import { parseJson } from "../conversation/composer";
+import { isObject, json } from "../ui/format";
+import { Problem } from "../ui/states";
+
+export const DECIDED: Record<Decision["type"], string> = {
+  approve: "Approved",
+  edit: "Edited and approved",
+  reject: "Rejected",
+  respond: "Answered",
+};
+
+type Mode = "edit" | "reject" | "respond";
+
+/** A command is edited as itself, and other arguments as JSON. */
+function editOf({ name, args }: Action, text: string): Decision {
+  const edited = typeof args.command === "string" ? { ...args, command: text } : parseJson(text);
+  if (!isObject(edited)) throw new Error("The arguments must be a JSON object.");
+  return { type: "edit", editedAction: { name, args: edited } };
+}
+
+function Questions({ args }: { args: Action["args"] }): ReactNode {
+  const questions = Array.isArray(args.questions) ? args.questions.filter(isObject) : [];
+  return questions.map(({ question, options }) => (
+    <div key={String(question)} className="markdown">
+      <p>{String(question)}</p>
+      <ul>
+        {(Array.isArray(options) ? options.filter(isObject) : []).map(({ label, description = "" }) => (
+          <li key={String(label)}>
+            <strong>{String(label)}</strong> <span className="muted">{String(description)}</span>
+          </li>
+        ))}
+      </ul>
+    </div>
+  ));
+}
+
+interface FormProps {
+  action: Action;
+  mode: Mode;
+  busy: boolean;
+  decide(decision: Decision): void;
+  back(): void;
+}
+
+function DecisionForm({ action, mode, busy, decide, back }: FormProps): ReactNode {
+  const { command } = action.args;
+  const original = typeof command === "string" ? command : json(action.args);
+  const [text, setText] = useState(mode === "edit" ? original : "");
+  const [error, setError] = useState<Error>();
+  const [label, submit] = {
+    edit: [typeof command === "string" ? "Command" : "Arguments as JSON", "Approve with edits"],
+    reject: ["Reason, for the agent (optional)", "Reject the call"],
+    respond: ["Your answer", "Send the answer"],
+  }[mode];
+
+  function onSubmit(event: { preventDefault(): void }): void {
+    event.preventDefault();
+    try {
+      decide(mode === "edit" ? editOf(action, text) : { type: mode, message: text || undefined });
+    } catch (problem) {
+      setError(problem as Error);
+    }
+  }
+
+  return (
+    <form className="stack tight" onSubmit={onSubmit}>
+      <label>
+        {label}
+        <textarea
+          // biome-ignore lint/a11y/noAutofocus: it replaces the button that had the focus
+          autoFocus
+          className={mode === "edit" ? "mono" : undefined}
+          required={mode !== "reject"}
+          spellCheck={mode !== "edit"}
+          autoCapitalize="off"
+          value={text}
+          onChange={(event) => setText(event.target.value)}
+        />
+      </label>
+      <Problem error={error} />
+      <div className="row decisions">
+        <button type="submit" className={mode === "reject" ? "danger" : "primary"} disabled={busy}>
+          {submit}
+        </button>
+        <button type="button" onClick={back}>
+          Back
+        </button>
+      </div>
+    </form>
+  );
+}
+
+interface Props {
+  action: Action;
+  allowed: string[];
+  inDoubt: boolean;
+  busy: boolean;
+  /** It has been made, and waits for those on the request's other calls. */
+  decision: Decision | undefined;
+  decide(decision: Decision | undefined): void;
+}
+
+/** One call of a request, exactly as it would run, and the ways to decide it. */
+export function ActionReview({ action, allowed, inDoubt, busy, decision, decide }: Props): ReactNode {
+  const [mode, setMode] = useState<Mode>();
+  const may = (type: Decision["type"]): boolean =>
+    allowed.includes(type) && !(action.question && (type === "approve" || type === "edit"));
+  return (
+    <div className="padded stack tight">
+      <p>
+        {action.subagent ? `The ${action.subagent} subagent` : "The agent"}{" "}
+        {action.question ? (
+          "has a question"
+        ) : (
+          <>
+            wants to use <strong>{action.name}</strong>
+          </>
+        )}
+      </p>
+      {inDoubt && (
+        <p className="flash attention">
+          This call was started before, and its outcome is unknown. Check for effects outside the workspace before you
+          approve it again.
+        </p>
+      )}
+      {action.question ? (
+        <Questions args={action.args} />
+      ) : (
+        <div className="box">
+          <ToolInput args={decision?.type === "edit" ? decision.editedAction.args : action.args} />
+        </div>
+      )}
+      {decision && (
+        <p className="row">
+          <strong>{DECIDED[decision.type]}</strong>
+          <button type="button" className="link" disabled={busy} onClick={() => decide(undefined)}>
+            Change
+          </button>
+        </p>
+      )}
+      {!decision && mode && (
+        <DecisionForm action={action} mode={mode} busy={busy} decide={decide} back={() => setMode(undefined)} />
+      )}
+      {!decision && !mode && (
+        <div className="row decisions">
+          {may("approve") && (
+            <button type="button" className="primary" disabled={busy} onClick={() => decide({ type: "approve" })}>
+              <CheckIcon /> Approve
+            </button>
+          )}
+          {may("respond") && (
+            <button type="button" className="primary" disabled={busy} onClick={() => setMode("respond")}>
+              Answer
+            </button>
+          )}
+          {may("edit") && (
+            <button type="button" disabled={busy} onClick={() => setMode("edit")}>
+              <PencilIcon /> Edit
+            </button>
+          )}
+          {may("reject") && (
+            <button type="button" className="danger" disabled={busy} onClick={() => setMode("reject")}>
+              <XIcon /> Reject
+            </button>
+          )}
+        </div>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,140 @@
+import { CheckIcon, HistoryIcon, InboxIcon } from "@primer/octicons-react";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { POLL_MS, useApi } from "../api/queries";
+import type { Approval, State, Thread } from "../api/types";
+import { ToolInput } from "../code/tool-input";
+import { usePageTitle, useParameters } from "../shell/location";
+import { THREAD_FIELDS, useTitle } from "../threads/title";
+import { shortId, Time } from "../ui/format";
+import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
+import { Empty, Loaded } from "../ui/states";
+import { Tabs } from "../ui/tabs";
+import { DECIDED } from "./action";
+import { Waiting } from "./waiting";
+
+function Item({ thread }: { thread: Thread }): ReactNode {
+  const { thread_id, state_updated_at } = thread;
+  const heading = <Link href={`/threads/${thread_id}`}>{useTitle(thread)}</Link>;
+  const state = useApi<State>(`/threads/${thread_id}/state`, { version: state_updated_at, fixed: true });
+  return (
+    <Loaded query={state}>
+      {({ tasks }) => (
+        <Waiting thread={thread} heading={heading} interrupts={tasks.flatMap((task) => task.interrupts)} />
+      )}
+    </Loaded>
+  );
+}
+
+/** Oldest first, so that a new request never moves the button that someone is about to press. */
+function Pending(): ReactNode {
+  const body = {
+    status: "interrupted",
+    sort_by: "state_updated_at",
+    sort_order: "asc",
+    select: THREAD_FIELDS,
+    limit: PAGE_SIZE + 1,
+  };
+  return (
+    <Loaded query={useApi<Thread[]>("/threads/search", { body, everyMs: POLL_MS })}>
+      {(threads) => (
+        <>
+          {threads.length === 0 && (
+            <div className="box">
+              <Empty icon={CheckIcon} title="Nothing is waiting for you">
+                <p>When an agent needs approval for a command or an edit, or a graph has a question, it shows here.</p>
+              </Empty>
+            </div>
+          )}
+          {threads.slice(0, PAGE_SIZE).map((thread) => (
+            <Item key={thread.thread_id} thread={thread} />
+          ))}
+          {threads.length > PAGE_SIZE && (
+            <p className="muted">
+              These {PAGE_SIZE} have waited longest. More follow as you answer, and{" "}
+              <Link href="/threads?status=interrupted">the threads</Link> list all of them.
+            </p>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function Record({ approval }: { approval: Approval }): ReactNode {
+  const { thread_id, graph_id, request, decisions, decided_by, decided_at, outcomes } = approval;
+  return (
+    <article className="box">
+      <div className="box-head wrapping">
+        <h2 className="grow">
+          <Link href={`/threads/${thread_id}`}>
+            {graph_id} {shortId(thread_id)}
+          </Link>
+        </h2>
+        <span className="muted">
+          {decided_by === null ? "Expired" : `Decided by ${decided_by}`} {decided_at && <Time at={decided_at} />}
+        </span>
+      </div>
+      {request.actionRequests.map((action, index) => {
+        const decision = decisions?.[index];
+        return (
+          // biome-ignore lint/suspicious/noArrayIndexKey: a request's calls never change their order
+          <div key={index} className="padded stack tight">
+            <p className="row">
+              <strong>{action.name}</strong>
+              {decision && (
+                <span className={`label ${decision.type === "reject" ? "danger" : "success"}`}>
+                  {DECIDED[decision.type]}
+                </span>
+              )}
+              {outcomes[index] === "unknown" && <span className="label attention">Outcome unknown</span>}
+              {decision && "message" in decision && <span className="muted">{decision.message}</span>}
+            </p>
+            <div className="box">
+              <ToolInput args={decision?.type === "edit" ? decision.editedAction.args : action.args} />
+            </div>
+          </div>
+        );
+      })}
+    </article>
+  );
+}
+
+function Decided(): ReactNode {
+  const { limit, offset } = usePage();
+  return (
+    <Loaded query={useApi<Approval[]>(`/approvals?status=decided&limit=${limit}&offset=${offset}`)}>
+      {(approvals) => (
+        <>
+          {approvals.length === 0 && (
+            <div className="box">
+              <Empty icon={HistoryIcon} title="Nothing has been decided yet" />
+            </div>
+          )}
+          {approvals.slice(0, PAGE_SIZE).map((approval) => (
+            <Record key={approval.run_id} approval={approval} />
+          ))}
+          <Pager found={approvals.length} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function Inbox(): ReactNode {
+  const decided = useParameters()[0].show === "decided";
+  usePageTitle("Approvals");
+  return (
+    <div className="stack narrow">
+      <h1>Approvals</h1>
+      <Tabs
+        label="Approvals"
+        tabs={[
+          { href: "/approvals", label: "Pending", icon: InboxIcon, current: !decided },
+          { href: "/approvals?show=decided", label: "Decided", icon: HistoryIcon, current: decided },
+        ]}
+      />
+      {decided ? <Decided /> : <Pending />}
+    </div>
+  );
+}

@@ -1,0 +1,154 @@
+import {
+  FileDiffIcon,
+  FileDirectoryIcon,
+  HistoryIcon,
+  PinIcon,
+  PinSlashIcon,
+  RepoForkedIcon,
+  TrashIcon,
+} from "@primer/octicons-react";
+import { type ReactNode, useState } from "react";
+import { api } from "../api/http";
+import type { Checkpoint, Thread } from "../api/types";
+import { Patch } from "../code/patch";
+import { navigate, useParameters } from "../shell/location";
+import { ActionButton, DownloadButton } from "../ui/action-button";
+import { FormDialog } from "../ui/dialog";
+import { bytes, count, shortId } from "../ui/format";
+import { Empty } from "../ui/states";
+import { Tabs } from "../ui/tabs";
+import { Files } from "./files";
+import { GraphStep } from "./graph-step";
+
+export const KINDS: Record<Checkpoint["kind"], string> = {
+  origin: "Starting point",
+  setup: "After setup",
+  step: "Step",
+  turn: "Completed turn",
+  paused: "Paused for an answer",
+  partial: "Unfinished turn",
+};
+
+interface Props {
+  thread: Thread;
+  checkpoint: Checkpoint;
+  parent: Checkpoint | undefined;
+}
+
+function Actions({ thread, checkpoint: { checkpoint_id, pinned, current } }: Omit<Props, "parent">): ReactNode {
+  const base = `/threads/${thread.thread_id}`;
+  const [rewinding, setRewinding] = useState(false);
+  const body = { checkpoint_id };
+  const fork = async (): Promise<void> =>
+    navigate(`/threads/${(await api<Thread>(`${base}/copy`, { body })).thread_id}`);
+  return (
+    <div className="row">
+      <ActionButton act={() => api(`${base}/checkpoints/${checkpoint_id}/pin`, { method: pinned ? "DELETE" : "PUT" })}>
+        {pinned ? (
+          <>
+            <PinSlashIcon /> Unpin
+          </>
+        ) : (
+          <>
+            <PinIcon /> Pin
+          </>
+        )}
+      </ActionButton>
+      <ActionButton act={fork}>
+        <RepoForkedIcon /> Fork
+      </ActionButton>
+      <button type="button" disabled={current} onClick={() => setRewinding(true)}>
+        <HistoryIcon /> Rewind
+      </button>
+      {rewinding && (
+        <FormDialog
+          title={`Rewind to ${shortId(checkpoint_id)}?`}
+          submit="Rewind the thread"
+          act={() => api(`${base}/rewind`, { body })}
+          onClose={() => setRewinding(false)}
+        >
+          <p>
+            The next message will start from this checkpoint. Later ones stay for as long as retention keeps them. To
+            leave this thread as it is, fork it instead.
+          </p>
+        </FormDialog>
+      )}
+    </div>
+  );
+}
+
+function Workspace({ thread, checkpoint: { checkpoint_id }, parent }: Props): ReactNode {
+  const [{ view, since }, set] = useParameters();
+  const here = `/threads/${thread.thread_id}/checkpoints/${checkpoint_id}`;
+  const workspace = `${here}/workspace`;
+  const comparable = parent?.size !== undefined;
+  const from = comparable && since !== "start" ? `?from=${parent.checkpoint_id}` : "";
+  const archive = (
+    <DownloadButton path={`${workspace}/archive`} name={`${shortId(checkpoint_id)}.tar.gz`}>
+      Archive
+    </DownloadButton>
+  );
+  return (
+    <>
+      <Tabs
+        label="Checkpoint"
+        tabs={[
+          { href: here, label: "Changes", icon: FileDiffIcon, current: view !== "files" },
+          { href: `${here}?view=files`, label: "Browse files", icon: FileDirectoryIcon, current: view === "files" },
+        ]}
+      />
+      {view === "files" ? (
+        <Files here={here}>{archive}</Files>
+      ) : (
+        <Patch path={`${workspace}/patch${from}`} name={`${shortId(checkpoint_id)}.patch`}>
+          <select
+            aria-label="Compare with"
+            value={from ? "" : "start"}
+            onChange={(event) => set({ since: event.target.value })}
+          >
+            <option value="" disabled={!comparable}>
+              Since the one before
+            </option>
+            <option value="start">Since the start</option>
+          </select>
+          {archive}
+        </Patch>
+      )}
+    </>
+  );
+}
+
+export function CheckpointDetail(props: Props): ReactNode {
+  const { thread, checkpoint } = props;
+  const { checkpoint_id, kind, size, entries = 0, added_size, files_removed } = checkpoint;
+  return (
+    <section className="stack" aria-label="Checkpoint details">
+      <div className="row">
+        <div className="grow">
+          <h2>
+            {KINDS[kind]}{" "}
+            <span className="ref" title={checkpoint_id}>
+              {shortId(checkpoint_id)}
+            </span>
+          </h2>
+          {size !== undefined && (
+            <p className="muted">
+              {count(entries, "entry", "entries")} · {bytes(size)}
+              {added_size !== null && ` · added ${bytes(added_size)} to the store`}
+            </p>
+          )}
+        </div>
+        {!files_removed && <Actions thread={thread} checkpoint={checkpoint} />}
+      </div>
+      {size !== undefined && <Workspace {...props} />}
+      {files_removed && (
+        <div className="box">
+          <Empty icon={TrashIcon} title="Retention removed this checkpoint's files">
+            <p>Its messages are kept. Pin a checkpoint to keep its files for good.</p>
+          </Empty>
+        </div>
+      )}
+      {size === undefined && !files_removed && <GraphStep thread={thread} checkpoint={checkpoint} />}
+    </section>
+  );
+}

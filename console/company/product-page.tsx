@@ -1,0 +1,143 @@
+import { ClockIcon, PlusIcon, ProjectIcon } from "@primer/octicons-react";
+import { type ReactNode, useState } from "react";
+import { Link } from "wouter";
+import { api } from "../api/http";
+import { MANAGERS, POLL_MS, useApi } from "../api/queries";
+import type { Product, Routine, Task, TaskStatus } from "../api/types";
+import { Markdown } from "../code/markdown";
+import { usePageTitle } from "../shell/location";
+import { FormDialog } from "../ui/dialog";
+import { Time } from "../ui/format";
+import { Loaded, Problem } from "../ui/states";
+import { Tabs } from "../ui/tabs";
+import { ManagerLinks } from "./products";
+import { Routines } from "./routines";
+import { TASK_LOOKS, TASK_STATUSES } from "./statuses";
+
+const TASKS_AT_ONCE = 50;
+const MAX_TASKS = 1000;
+
+/** The product's counts say when a column has changed, so the columns do not poll. */
+function Column({ product, status }: { product: Product; status: TaskStatus }): ReactNode {
+  const [limit, setLimit] = useState(TASKS_AT_ONCE);
+  const total = product.task_counts[status] ?? 0;
+  const query = new URLSearchParams({ product_id: product.product_id, status, limit: String(limit) });
+  const tasks = useApi<Task[]>(`/company/tasks?${query}`, {
+    version: product.task_counts,
+    smooth: true,
+    enabled: total > 0,
+  });
+  const look = TASK_LOOKS[status];
+  return (
+    <section className="column" aria-label={look.label}>
+      <h2 className="row">
+        <look.icon className={`toned ${look.tone}`} /> {look.label} <span className="count">{total}</span>
+      </h2>
+      <Problem error={tasks.error} />
+      {total > 0 &&
+        tasks.data?.map((task) => (
+          <Link key={task.task_id} className="box tile task" href={`/tasks/${task.task_id}`}>
+            <strong>{task.title}</strong>
+            {task.error && <span className="toned danger small">Its last run gave no patch</span>}
+            <span className="muted small">
+              {task.proposed_by && `${MANAGERS[task.proposed_by.manager]} · `}
+              <Time at={task.updated_at} />
+            </span>
+          </Link>
+        ))}
+      {total > limit && limit < MAX_TASKS && (
+        <button type="button" onClick={() => setLimit(limit + TASKS_AT_ONCE)}>
+          Show more
+        </button>
+      )}
+    </section>
+  );
+}
+
+function Board({ product }: { product: Product }): ReactNode {
+  const [adding, setAdding] = useState(false);
+  const { product_id, executor } = product;
+  return (
+    <>
+      <div className="row">
+        <p className="muted grow">
+          Routines propose tasks. Accept one and {executor ? <span className="ref">{executor}</span> : "a coding agent"}{" "}
+          makes a patch for you to review.
+        </p>
+        <button type="button" className="primary" onClick={() => setAdding(true)}>
+          <PlusIcon /> New task
+        </button>
+      </div>
+      <div className="board">
+        {TASK_STATUSES.map((status) => (
+          <Column key={status} product={product} status={status} />
+        ))}
+      </div>
+      {adding && (
+        <FormDialog
+          title="New task"
+          submit="Create task"
+          act={(fields) => api("/company/tasks", { body: { ...fields, product_id } })}
+          onClose={() => setAdding(false)}
+        >
+          <label>
+            Title <input name="title" required maxLength={200} />
+          </label>
+          <label>
+            What should change, and how to check it <textarea name="description" />
+          </label>
+        </FormDialog>
+      )}
+    </>
+  );
+}
+
+export function ProductPage({ productId, tab }: { productId: string; tab: string | undefined }): ReactNode {
+  const id = encodeURIComponent(productId);
+  const product = useApi<Product>(`/company/products/${id}`, { everyMs: POLL_MS });
+  const routines = useApi<Routine[]>(`/company/routines?product_id=${id}&limit=1000`, {
+    everyMs: tab ? POLL_MS : undefined,
+  });
+  usePageTitle(product.data?.name ?? "Product");
+  return (
+    <Loaded query={product}>
+      {(found) => (
+        <div className="stack">
+          <div className="row top">
+            <div className="grow">
+              <h1>{found.name}</h1>
+              <p className="muted">{found.purpose}</p>
+            </div>
+            <ManagerLinks />
+          </div>
+          {found.status_note && (
+            <div className="box">
+              <h2 className="box-head">Status note</h2>
+              <div className="padded">
+                <Markdown text={found.status_note} />
+              </div>
+            </div>
+          )}
+          <Tabs
+            label="Product"
+            tabs={[
+              { href: `/products/${id}`, label: "Board", icon: ProjectIcon, current: !tab },
+              {
+                href: `/products/${id}/routines`,
+                label: "Routines",
+                icon: ClockIcon,
+                current: Boolean(tab),
+                count: routines.data?.length,
+              },
+            ]}
+          />
+          {tab ? (
+            <Loaded query={routines}>{(all) => <Routines productId={productId} routines={all} />}</Loaded>
+          ) : (
+            <Board product={found} />
+          )}
+        </div>
+      )}
+    </Loaded>
+  );
+}

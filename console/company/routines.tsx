@@ -1,0 +1,113 @@
+import { ClockIcon, PlayIcon, PlusIcon } from "@primer/octicons-react";
+import { type ReactNode, useState } from "react";
+import { Link } from "wouter";
+import { api } from "../api/http";
+import { MANAGERS } from "../api/queries";
+import type { Routine } from "../api/types";
+import { ActionButton } from "../ui/action-button";
+import { FormDialog } from "../ui/dialog";
+import { Time } from "../ui/format";
+import { Empty } from "../ui/states";
+import { RUN_LOOKS, StatusIcon } from "../ui/status";
+import { ExecutorField } from "./products";
+
+function Row({ routine }: { routine: Routine }): ReactNode {
+  const { routine_id, name, executor, instructions, cron, timezone, paused, next_run_date, last_run } = routine;
+  const call = (verb: string): Promise<unknown> => api(`/company/routines/${routine_id}/${verb}`, { method: "POST" });
+  return (
+    <li className="routine">
+      <div>
+        <h2 className="row">
+          {name} <span className="label">{MANAGERS[executor] ?? executor}</span>
+          {paused && <span className="label attention">Paused</span>}
+        </h2>
+        <p className="muted clamped">{instructions}</p>
+      </div>
+      <dl>
+        <div>
+          <dt>Schedule</dt>
+          <dd>
+            {cron ? (
+              <>
+                <span className="mono">{cron}</span> {timezone ?? "UTC"}
+              </>
+            ) : (
+              "On demand"
+            )}
+          </dd>
+        </div>
+        <div>
+          <dt>Next run</dt>
+          <dd>{next_run_date && !paused ? <Time at={next_run_date} /> : "None"}</dd>
+        </div>
+        <div>
+          <dt>Last run</dt>
+          <dd>
+            {last_run ? (
+              <Link href={`/threads/${last_run.thread_id}`}>
+                <StatusIcon look={RUN_LOOKS[last_run.status]} /> <Time at={last_run.created_at} />
+              </Link>
+            ) : (
+              "Never"
+            )}
+          </dd>
+        </div>
+      </dl>
+      <div className="row">
+        <ActionButton act={() => call("trigger")}>
+          <PlayIcon /> Run now
+        </ActionButton>
+        {cron && (
+          <ActionButton act={() => call(paused ? "resume" : "pause")}>{paused ? "Resume" : "Pause"}</ActionButton>
+        )}
+      </div>
+    </li>
+  );
+}
+
+export function Routines({ productId, routines }: { productId: string; routines: Routine[] }): ReactNode {
+  const [adding, setAdding] = useState(false);
+  const create = ({ cron, timezone, ...fields }: Record<string, string>): Promise<unknown> =>
+    api("/company/routines", { body: { ...fields, product_id: productId, ...(cron && { cron, timezone }) } });
+  return (
+    <>
+      <div className="row">
+        <p className="muted grow">
+          A routine gives its instructions to an agent or a manager, on a new thread each time.
+        </p>
+        <button type="button" className="primary" onClick={() => setAdding(true)}>
+          <PlusIcon /> New routine
+        </button>
+      </div>
+      <div className="box">
+        {routines.length === 0 ? (
+          <Empty icon={ClockIcon} title="No routines yet" />
+        ) : (
+          <ul className="rows">
+            {routines.map((routine) => (
+              <Row key={routine.routine_id} routine={routine} />
+            ))}
+          </ul>
+        )}
+      </div>
+      {adding && (
+        <FormDialog title="New routine" submit="Create routine" act={create} onClose={() => setAdding(false)}>
+          <label>
+            Name <input name="name" required maxLength={200} />
+          </label>
+          <ExecutorField label="Who runs it" managers />
+          <label>
+            Instructions <textarea name="instructions" required />
+          </label>
+          <label>
+            Schedule <input name="cron" className="mono" placeholder="0 2 * * *" />
+            <span className="hint">A cron expression. With none, it runs on demand.</span>
+          </label>
+          <label>
+            Time zone <input name="timezone" required defaultValue={Intl.DateTimeFormat().resolvedOptions().timeZone} />
+          </label>
+        </FormDialog>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,115 @@
+import { type ReactNode, useState } from "react";
+import { Link } from "wouter";
+import { api } from "../api/http";
+import { MANAGERS, POLL_MS, useApi } from "../api/queries";
+import type { Task, TaskStatus } from "../api/types";
+import { Markdown } from "../code/markdown";
+import { Patch } from "../code/patch";
+import { usePageTitle } from "../shell/location";
+import { ActionButton } from "../ui/action-button";
+import { FormDialog } from "../ui/dialog";
+import { shortId, Time } from "../ui/format";
+import { Loaded } from "../ui/states";
+import { StatusPill } from "../ui/status";
+import { TASK_LOOKS } from "./statuses";
+
+/** Where a person may move a task from each status, and what that is called. */
+const MOVES: Record<TaskStatus, Partial<Record<TaskStatus, string>>> = {
+  backlog: { ready: "Mark as ready", cancelled: "Cancel task" },
+  ready: { backlog: "Move to backlog", cancelled: "Cancel task" },
+  in_progress: { cancelled: "Stop and cancel" },
+  in_review: { done: "Mark as done", ready: "Drop the patch", cancelled: "Cancel task" },
+  done: {},
+  cancelled: { backlog: "Reopen" },
+};
+
+function Actions({ task: { task_id, status } }: { task: Task }): ReactNode {
+  const path = `/company/tasks/${task_id}`;
+  const [revising, setRevising] = useState(false);
+  return (
+    <div className="row">
+      {(status === "backlog" || status === "ready") && (
+        <ActionButton className="primary" act={() => api(`${path}/accept`, { method: "POST" })}>
+          Accept and start
+        </ActionButton>
+      )}
+      {status === "in_review" && (
+        <button type="button" onClick={() => setRevising(true)}>
+          Request changes
+        </button>
+      )}
+      {Object.entries(MOVES[status]).map(([to, label]) => (
+        <ActionButton
+          key={`${status} ${to}`}
+          className={{ done: "primary", cancelled: "danger" }[to]}
+          act={() => api(path, { method: "PATCH", body: { status: to } })}
+        >
+          {label}
+        </ActionButton>
+      ))}
+      {revising && (
+        <FormDialog
+          title="Request changes"
+          submit="Send to the agent"
+          act={(body) => api(`${path}/revise`, { body })}
+          onClose={() => setRevising(false)}
+        >
+          <label>
+            What should be different <textarea name="feedback" required />
+          </label>
+        </FormDialog>
+      )}
+    </div>
+  );
+}
+
+function Details({ task }: { task: Task }): ReactNode {
+  const { product_id, proposed_by, thread_id, checkpoint_id } = task;
+  usePageTitle(task.title);
+  return (
+    <div className="stack">
+      <h1>{task.title}</h1>
+      <div className="row">
+        <StatusPill look={TASK_LOOKS[task.status]} />
+        <p className="muted grow">
+          In <Link href={`/products/${product_id}`}>{product_id}</Link>
+          {proposed_by && (
+            <>
+              {" "}
+              · proposed by the <Link href={`/threads/${proposed_by.thread_id}`}>{MANAGERS[proposed_by.manager]}</Link>
+            </>
+          )}
+          {thread_id && (
+            <>
+              {" "}
+              · <Link href={`/threads/${thread_id}`}>the agent's thread</Link>
+            </>
+          )}{" "}
+          · updated <Time at={task.updated_at} />
+        </p>
+        <Actions task={task} />
+      </div>
+      {task.error && <p className="flash danger">Its last run gave no patch. {task.error.message}</p>}
+      <div className="box">
+        <h2 className="box-head">Description</h2>
+        <div className="padded">
+          <Markdown text={task.description || "_None was given._"} />
+        </div>
+      </div>
+      {checkpoint_id && (
+        <Patch
+          path={`/threads/${thread_id}/checkpoints/${checkpoint_id}/workspace/patch`}
+          name={`task-${shortId(task.task_id)}.patch`}
+        />
+      )}
+    </div>
+  );
+}
+
+export default function TaskPage({ taskId }: { taskId: string }): ReactNode {
+  return (
+    <Loaded query={useApi<Task>(`/company/tasks/${taskId}`, { everyMs: POLL_MS })}>
+      {(task) => <Details task={task} />}
+    </Loaded>
+  );
+}

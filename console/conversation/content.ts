@@ -1,0 +1,76 @@
+// Reads messages in the shapes that coding agents, graphs and callers give them. None of those is taken on trust.
+import type { Json, Message } from "../api/types";
+import { isObject, json } from "../ui/format";
+
+export function messagesOf(values: unknown): Message[] {
+  const found = isObject(values) && values.messages ? [values.messages].flat() : [];
+  return found.flatMap((item): Message[] => {
+    if (typeof item === "string") return [{ type: "human", content: item }];
+    return isObject(item) ? [item] : [];
+  });
+}
+
+export function roleOf({ type, role }: Message): string {
+  const name = type ?? role ?? "human";
+  return name === "user" ? "human" : name === "assistant" ? "ai" : name;
+}
+
+function blocksOf(content: unknown): Json[] {
+  if (typeof content === "string") return [{ type: "text", text: content }];
+  return Array.isArray(content) ? content.filter(isObject) : [];
+}
+
+function joined(pieces: unknown[], separator: string): string {
+  return pieces.filter((piece) => typeof piece === "string" && piece !== "").join(separator);
+}
+
+export function textOf(content: unknown): string {
+  return joined(
+    blocksOf(content).map((block) => block.type === "text" && block.text),
+    "\n",
+  );
+}
+
+export function outputOf({ content }: Message): string {
+  return typeof content === "string" ? content : textOf(content) || json(content);
+}
+
+export function reasoningOf({ content, additional_kwargs }: Message): string {
+  const inBlocks = joined(
+    blocksOf(content).map((block) => block.reasoning ?? block.thinking),
+    "\n\n",
+  );
+  return inBlocks || joined([additional_kwargs?.reasoning_content], "");
+}
+
+export interface Attachment {
+  name: string;
+  size?: number;
+  /** A `data:` address, and only for a kind of picture that cannot hold a script. */
+  picture?: string;
+}
+
+function pictureOf(block: Json): string | undefined {
+  const source = isObject(block.source) ? block.source : block;
+  const url = isObject(block.image_url) ? block.image_url.url : (block.image_url ?? block.url);
+  const inline = `data:${source.media_type ?? source.mime_type ?? source.mimeType};base64,${source.data}`;
+  return [url, source.data, inline].find(
+    (text): text is string => typeof text === "string" && /^data:image\/(png|jpeg|gif|webp);base64,/.test(text),
+  );
+}
+
+export function attachmentsOf(content: unknown): Attachment[] {
+  return blocksOf(content)
+    .filter(({ type }) => ["file", "image", "image_url", "document"].includes(String(type)))
+    .map((block) => ({
+      name: typeof block.filename === "string" ? block.filename : "Attachment",
+      size: typeof block.size === "number" ? block.size : undefined,
+      picture: pictureOf(block),
+    }));
+}
+
+/** A message's first line, to name a thread or a run by. */
+export function headline(content: unknown): string {
+  const line = textOf(content).trim().split("\n", 1)[0]?.replace(/^#+ /, "") ?? "";
+  return line.length > 100 ? `${line.slice(0, 99)}…` : line;
+}

@@ -1,0 +1,158 @@
+import { CommentDiscussionIcon, SkipIcon, SquareFillIcon, XIcon } from "@primer/octicons-react";
+import { type ReactNode, type RefObject, useEffect, useRef } from "react";
+import { api } from "../api/http";
+import { MANAGERS, startRun, useAgentInput } from "../api/queries";
+import type { Run, State, Thread } from "../api/types";
+import { Waiting } from "../approvals/waiting";
+import { Code } from "../code/highlight";
+import { ActionButton } from "../ui/action-button";
+import { json, Time } from "../ui/format";
+import { Empty, Spinner } from "../ui/states";
+import { Composer } from "./composer";
+import { headline, messagesOf } from "./content";
+import { Flow } from "./flow";
+import { useLiveValues } from "./live-values";
+import { Card, MessageBody, Note } from "./message";
+
+/** While it grows, the page follows, unless the reader has scrolled up. */
+function useFollowing(on: boolean): RefObject<HTMLDivElement | null> {
+  const element = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const target = element.current;
+    if (!on || !target) return undefined;
+    let height = target.offsetHeight;
+    const observer = new ResizeObserver(() => {
+      const below = target.getBoundingClientRect().bottom - innerHeight;
+      if (below > 0 && below - (target.offsetHeight - height) < 80) scrollBy(0, below + 16);
+      height = target.offsetHeight;
+    });
+    observer.observe(target);
+    return () => observer.disconnect();
+  }, [on]);
+  return element;
+}
+
+function cancel({ thread_id, run_id }: Run): Promise<unknown> {
+  return api(`/threads/${thread_id}/runs/${run_id}/cancel?wait=1&action=interrupt`, { method: "POST" });
+}
+
+function Queued({ run }: { run: Run }): ReactNode {
+  const [message] = messagesOf(run.kwargs.input);
+  return (
+    <Card
+      author="User"
+      human
+      aside={
+        <>
+          <span className="label">Queued</span>
+          <ActionButton className="quiet small" act={() => cancel(run)}>
+            Withdraw
+          </ActionButton>
+        </>
+      }
+    >
+      {message ? (
+        <MessageBody message={message} />
+      ) : (
+        <Code text={json(run.kwargs.input ?? run.kwargs.command)} name="json" />
+      )}
+    </Card>
+  );
+}
+
+/** A run that stored no step leaves no message, so the note says which one it was. */
+function Ending({ run }: { run: Run }): ReactNode {
+  const asked = headline(messagesOf(run.kwargs.input)[0]?.content);
+  const which = <>{asked && <> for “{asked}”</>}</>;
+  const when = <Time at={run.ended_at ?? run.created_at} />;
+  if (run.status === "interrupted")
+    return (
+      <Note icon={<SkipIcon />}>
+        The run{which} was <strong>stopped</strong> {when}.
+      </Note>
+    );
+  if (!run.error) return null;
+  return (
+    <Note icon={<XIcon />} tone="danger">
+      The run{which} <strong>failed</strong> {when}.
+      <p className="flash danger" role="alert">
+        <strong>{run.error.error}:</strong> {run.error.message}
+      </p>
+    </Note>
+  );
+}
+
+interface Props {
+  thread: Thread;
+  state: State;
+  /** Whether `state` was read since the runs last changed. */
+  settled: boolean;
+  /** Newest first. */
+  runs: Run[];
+}
+
+export function Conversation({ thread, state, settled, runs }: Props): ReactNode {
+  const {
+    thread_id,
+    metadata: { assistant_id, graph_id = "agent" },
+  } = thread;
+  const [active, ...queued] = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
+  const { values, notice } = useLiveValues(thread_id, state, active, settled);
+  const input = useAgentInput(assistant_id);
+  const messages = messagesOf(values);
+  const element = useFollowing(Boolean(active));
+  const agent = MANAGERS[graph_id] ?? graph_id;
+  const sent = messagesOf(active?.kwargs.input)[0];
+  const unseen = sent && (sent.id ? !messages.some(({ id }) => id === sent.id) : active?.status === "pending");
+  const last = runs.find((run) => run.ended_at && (run.started_at || run.error));
+  const waits = !active && settled && thread.status === "interrupted";
+
+  return (
+    <div className="stack" ref={element}>
+      <section className="flow" aria-label="Messages">
+        <Flow agent={agent} messages={messages} runs={runs} working={Boolean(active)} />
+        {messages.length === 0 && Object.keys(values).length > 0 && !values.repository && !("messages" in values) && (
+          <Card author={agent} aside={<span className="muted">State</span>}>
+            <Code text={json(values)} name="json" />
+          </Card>
+        )}
+        {unseen && (
+          <Card author="User" human>
+            <MessageBody message={sent} />
+          </Card>
+        )}
+        {active && (
+          <Note icon={<Spinner />}>
+            <span role="status">
+              {notice ?? (active.status === "pending" ? "Waiting for a worker…" : `${agent} is working…`)}
+            </span>
+          </Note>
+        )}
+        {!active && last && <Ending run={last} />}
+        {queued.map((run) => (
+          <Queued key={run.run_id} run={run} />
+        ))}
+      </section>
+      {runs.length === 0 && !state.checkpoint.checkpoint_id && (
+        <Empty icon={CommentDiscussionIcon} title="Nothing has been sent yet" />
+      )}
+      <div className="indented stack">
+        {waits && <Waiting thread={thread} interrupts={state.tasks.flatMap((task) => task.interrupts)} />}
+        {assistant_id && !waits && (
+          <Composer
+            agent={input}
+            draftKey={thread_id}
+            submit={active ? "Queue" : "Send"}
+            send={(input, key) => startRun(thread_id, key, { assistant_id, input })}
+          >
+            {active && (
+              <ActionButton className="danger" act={() => cancel(active)}>
+                <SquareFillIcon /> Stop
+              </ActionButton>
+            )}
+          </Composer>
+        )}
+      </div>
+    </div>
+  );
+}

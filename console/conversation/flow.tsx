@@ -1,0 +1,90 @@
+import { ArrowSwitchIcon } from "@primer/octicons-react";
+import { useQueries } from "@tanstack/react-query";
+import { Fragment, type ReactNode } from "react";
+import { api } from "../api/http";
+import type { Message, Run } from "../api/types";
+import { Time } from "../ui/format";
+import { roleOf } from "./content";
+import { Card, MessageBody, Note } from "./message";
+
+interface Attempt {
+  attempt: number;
+  started_at: string;
+  after_message_id: string | null;
+}
+
+function useTakeovers(runs: Run[]): Attempt[] {
+  const queries = runs
+    .filter((run) => run.attempt > 1)
+    .map(({ thread_id, run_id, attempt, status }) => ({
+      queryKey: ["fixed", "attempts", run_id, attempt, status],
+      queryFn: () => api<Attempt[]>(`/threads/${thread_id}/runs/${run_id}/attempts`),
+      staleTime: Number.POSITIVE_INFINITY,
+      // An attempt has its place once it has restored the state.
+      refetchInterval: ({ state }: { state: { data?: Attempt[] } }) =>
+        status === "running" && !state.data?.at(-1)?.after_message_id && 1000,
+    }));
+  return useQueries({ queries }).flatMap(({ data = [] }) => data.filter(({ attempt }) => attempt > 1));
+}
+
+interface Stretch {
+  role: string;
+  messages: Message[];
+  /** Those that came after its last message. */
+  takeovers: Attempt[];
+}
+
+/** An agent's replies make one card, until somebody else speaks or the run is taken over. */
+function stretchesOf(messages: Message[], takeovers: Attempt[]): Stretch[] {
+  const stretches: Stretch[] = [];
+  for (const message of messages) {
+    const role = roleOf(message) === "tool" ? "ai" : roleOf(message);
+    let last = stretches.at(-1);
+    if (role !== "ai" || last?.role !== role || last.takeovers.length > 0) {
+      last = { role, messages: [], takeovers: [] };
+      stretches.push(last);
+    }
+    if (roleOf(message) !== "tool") last.messages.push(message);
+    last.takeovers = takeovers.filter(({ after_message_id }) => after_message_id === message.id);
+  }
+  return stretches;
+}
+
+interface Props {
+  agent: string;
+  messages: Message[];
+  runs: Run[];
+  working: boolean;
+}
+
+export function Flow({ agent, messages, runs, working }: Props): ReactNode {
+  const stretches = stretchesOf(messages, useTakeovers(runs));
+  const results = new Map(
+    messages.filter((message) => message.tool_call_id).map((message) => [message.tool_call_id, message]),
+  );
+  const plain = runs.some((run) => run.harness?.name === "command");
+  const authors: Record<string, string> = { human: "User", ai: agent };
+  return stretches.map(({ role, messages, takeovers }, index) => (
+    <Fragment key={messages[0]?.id ?? index}>
+      {messages.length > 0 && (
+        <Card author={authors[role] ?? String(role)} human={role === "human"}>
+          {messages.map((message, at) => (
+            <MessageBody
+              key={message.id ?? at}
+              message={message}
+              plain={plain}
+              results={results}
+              working={working && index === stretches.length - 1}
+            />
+          ))}
+        </Card>
+      )}
+      {takeovers.map(({ attempt, started_at }) => (
+        <Note key={started_at} icon={<ArrowSwitchIcon />} tone="done">
+          <strong>Taken over</strong> <Time at={started_at} />. The run was cut off, and attempt {attempt} went on from
+          its last checkpoint.
+        </Note>
+      ))}
+    </Fragment>
+  ));
+}

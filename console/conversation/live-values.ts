@@ -1,0 +1,77 @@
+// The server's list of runs says what to follow, and `useStream` follows it. Nothing about a run is kept in the
+// browser, so a reload, another tab and a run that somebody else started all look the same.
+import { Client, type ThreadState } from "@langchain/langgraph-sdk";
+import { useStream } from "@langchain/langgraph-sdk/react";
+import { useEffect, useEffectEvent, useMemo, useState } from "react";
+import { API_URL, signedFetch } from "../api/http";
+import { refresh } from "../api/queries";
+import type { Run, State, Values } from "../api/types";
+import { bytes, isObject } from "../ui/format";
+
+const REJOIN_MS = 1500;
+const client = new Client({
+  apiUrl: API_URL,
+  apiKey: null,
+  callerOptions: { fetch: signedFetch, maxRetries: 0, maxConcurrency: 100 },
+});
+
+export interface Live {
+  values: Values;
+  /** What the run has said about its restore or its checkout. */
+  notice: string | undefined;
+}
+
+function noticeOf(event: unknown): string | undefined {
+  if (!isObject(event)) return undefined;
+  if (event.type === "restore")
+    return `Restoring the workspace: ${bytes(Number(event.bytes))} of ${bytes(Number(event.total_bytes))}`;
+  return event.type === "notice" ? String(event.message) : undefined;
+}
+
+/** The thread's values: those of `active` as it streams, and otherwise those of `state`, if `settled` says that it is new enough. */
+export function useLiveValues(threadId: string, state: State, active: Run | undefined, settled: boolean): Live {
+  const [notice, setNotice] = useState<string>();
+  const data = useMemo(() => [{ ...state, values: state.values ?? {} } as unknown as ThreadState<Values>], [state]);
+  const stream = useStream<Values>({
+    client,
+    threadId,
+    assistantId: "",
+    throttle: 50,
+    thread: { data, error: undefined, isLoading: false, mutate: async () => data },
+    onCustomEvent: (event) => setNotice(noticeOf(event)),
+  });
+  const [followed, setFollowed] = useState(false);
+  const join = useEffectEvent((runId: string) =>
+    stream.joinStream(runId, "-1", { streamMode: ["values", "messages-tuple", "custom"] }),
+  );
+  // With no `reconnectOnMount`, this closes the stream and leaves the run alone.
+  const leave = useEffectEvent(() => void stream.stop());
+  const runId = active?.run_id;
+
+  useEffect(() => {
+    if (!runId) return undefined;
+    let timer: number | undefined;
+    let wanted = true;
+    async function follow(runId: string): Promise<void> {
+      await join(runId);
+      if (!wanted) return;
+      void refresh();
+      // If the run is still listed by then, it was the connection that ended.
+      timer = setTimeout(() => follow(runId), REJOIN_MS);
+    }
+    setFollowed(true);
+    void follow(runId);
+    return () => {
+      wanted = false;
+      clearTimeout(timer);
+      setNotice(undefined);
+      leave();
+    };
+  }, [runId]);
+
+  useEffect(() => {
+    if (!runId && settled) setFollowed(false);
+  }, [runId, settled]);
+
+  return { values: followed ? stream.values : (state.values ?? {}), notice };
+}

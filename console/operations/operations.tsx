@@ -1,0 +1,199 @@
+import { CheckIcon } from "@primer/octicons-react";
+import type { ReactNode } from "react";
+import { Link } from "wouter";
+import { useApi } from "../api/queries";
+import type { RunStatus, Usage } from "../api/types";
+import { usePageTitle, useParameters } from "../shell/location";
+import { bytes, count, dollars, duration, shortId, Time } from "../ui/format";
+import { Empty, Loaded } from "../ui/states";
+import { RUN_LOOKS, StatusIcon } from "../ui/status";
+import { type Sample, StorageChart } from "./storage-chart";
+
+const REPORT_MS = 10_000;
+const PERIODS = { 24: "Last 24 hours", 168: "Last 7 days", 720: "Last 30 days", 2160: "Last 90 days" };
+
+interface Report {
+  queue: Record<"running" | "waiting" | "delayed" | "retrying", number> & { oldest_waiting_seconds: number | null };
+  runs: Record<"success" | "error" | "timeout" | "interrupted", number>;
+  failed_runs: {
+    thread_id: string;
+    run_id: string;
+    agent: string;
+    status: RunStatus;
+    error: string;
+    message: string;
+    ended_at: string;
+  }[];
+  storage: Record<"checkpoints" | "logical_bytes" | "stored_bytes" | "database_bytes", number>;
+  cost: { usage: Usage };
+}
+
+interface Replica {
+  replica_id: string;
+  host: string;
+  role: string;
+  version: string;
+  concurrency: number;
+  running: number;
+  alive: boolean;
+  started_at: string;
+  seen_at: string;
+}
+
+function Figure({ label, value, note }: { label: string; value: string; note: string }): ReactNode {
+  return (
+    <li className="figure">
+      <span className="muted">{label}</span>
+      <strong>{value}</strong>
+      <span className="muted small">{note}</span>
+    </li>
+  );
+}
+
+function Queue({ report: { queue, runs, cost } }: { report: Report }): ReactNode {
+  const longest =
+    queue.oldest_waiting_seconds === null ? "" : `Longest wait ${duration(queue.oldest_waiting_seconds)}, `;
+  const tokens = (cost.usage.input_tokens ?? 0) + (cost.usage.output_tokens ?? 0);
+  return (
+    <ul className="box tiles four" aria-label="Runs">
+      <Figure label="Running" value={count(queue.running)} note={`${count(queue.retrying)} after a takeover`} />
+      <Figure label="Queue depth" value={count(queue.waiting)} note={`${longest}${count(queue.delayed)} due later`} />
+      <Figure
+        label="Failed"
+        value={count(runs.error + runs.timeout)}
+        note={`${count(runs.success)} succeeded, ${count(runs.interrupted)} stopped`}
+      />
+      <Figure label="Estimated cost" value={dollars(cost.usage.cost_usd ?? 0)} note={count(tokens, "token")} />
+    </ul>
+  );
+}
+
+function Storage({ storage, hours }: { storage: Report["storage"]; hours: number }): ReactNode {
+  const { checkpoints, logical_bytes, stored_bytes, database_bytes } = storage;
+  const samples = useApi<Sample[]>(`/operations/storage?hours=${hours}`, { version: stored_bytes, smooth: true });
+  return (
+    <section className="box">
+      <h2 className="box-head">Storage</h2>
+      <ul className="tiles four">
+        <Figure
+          label="Logical"
+          value={bytes(logical_bytes)}
+          note={`${count(checkpoints, "checkpoint")}, as whole copies`}
+        />
+        <Figure label="Stored" value={bytes(stored_bytes)} note="Shared and compressed" />
+        <Figure
+          label="Logical to stored"
+          value={stored_bytes > 0 ? `${(logical_bytes / stored_bytes).toFixed(1)}×` : "–"}
+          note="Higher is better"
+        />
+        <Figure label="Database" value={bytes(database_bytes)} note="Threads, runs and events" />
+      </ul>
+      <Loaded query={samples}>
+        {(all) => (
+          <>
+            <StorageChart samples={all} hours={hours} />
+            {all.length < 3 && <p className="padded muted small">A point is added every hour.</p>}
+          </>
+        )}
+      </Loaded>
+    </section>
+  );
+}
+
+function Replicas(): ReactNode {
+  return (
+    <section className="box">
+      <h2 className="box-head">Replicas</h2>
+      <Loaded query={useApi<Replica[]>("/operations/replicas", { everyMs: REPORT_MS })}>
+        {(replicas) => (
+          <ul className="rows">
+            {replicas.map((replica) => (
+              <li key={replica.replica_id} className="row">
+                <div className="grow">
+                  <strong>{replica.host}</strong> <span className="mono muted">{shortId(replica.replica_id)}</span>
+                  <p className="muted small">
+                    Role {replica.role} · version {replica.version} ·{" "}
+                    {replica.alive ? (
+                      <>
+                        started <Time at={replica.started_at} />
+                      </>
+                    ) : (
+                      <>
+                        last seen <Time at={replica.seen_at} />
+                      </>
+                    )}
+                  </p>
+                </div>
+                {replica.concurrency > 0 && (
+                  <span className="muted">
+                    {replica.running} of {replica.concurrency} slots busy
+                  </span>
+                )}
+                <span className={`label ${replica.alive ? "success" : "danger"}`}>
+                  {replica.alive ? "Up" : "Not answering"}
+                </span>
+              </li>
+            ))}
+          </ul>
+        )}
+      </Loaded>
+    </section>
+  );
+}
+
+function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
+  return (
+    <section className="box">
+      <h2 className="box-head">Latest failures</h2>
+      {runs.length === 0 && <Empty icon={CheckIcon} title="No run failed in this period" />}
+      <ul className="rows">
+        {runs.map((run) => (
+          <li key={run.run_id} className="row unwrapped top">
+            <StatusIcon look={RUN_LOOKS[run.status]} />
+            <div className="grow">
+              <Link className="title" href={`/threads/${run.thread_id}`}>
+                {run.error}
+              </Link>
+              <p className="muted small">
+                {run.agent} · <Time at={run.ended_at} /> · {run.message}
+              </p>
+            </div>
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+export default function Operations(): ReactNode {
+  const [parameters, set] = useParameters();
+  const hours = Number(parameters.hours) in PERIODS ? Number(parameters.hours) : 24;
+  const report = useApi<Report>(`/operations?hours=${hours}`, { everyMs: REPORT_MS, smooth: true });
+  usePageTitle("Operations");
+  return (
+    <div className="stack">
+      <div className="row">
+        <h1 className="grow">Operations</h1>
+        <select aria-label="Period" value={hours} onChange={(event) => set({ hours: event.target.value })}>
+          {Object.entries(PERIODS).map(([value, label]) => (
+            <option key={value} value={value}>
+              {label}
+            </option>
+          ))}
+        </select>
+      </div>
+      <Loaded query={report}>
+        {(found) => (
+          <>
+            <Queue report={found} />
+            <Storage storage={found.storage} hours={hours} />
+            <div className="tiles two">
+              <Replicas />
+              <Failures runs={found.failed_runs} />
+            </div>
+          </>
+        )}
+      </Loaded>
+    </div>
+  );
+}

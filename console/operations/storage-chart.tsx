@@ -1,0 +1,63 @@
+import { type ReactNode, useEffect, useRef } from "react";
+import uPlot from "uplot";
+import { bytes } from "../ui/format";
+
+const HEIGHT = 220;
+// A canvas is not repainted when the theme changes, so these read well on both.
+const [LOGICAL, STORED, TEXT, GRID] = ["#a371f7", "#1f9cbf", "#7d8590", "#7d859033"];
+const STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
+
+export interface Sample {
+  taken_at: string;
+  logical_bytes: number;
+  stored_bytes: number;
+}
+
+function line(label: string, stroke: string): uPlot.Series {
+  return {
+    label,
+    stroke,
+    width: 2,
+    fill: `${stroke}22`,
+    points: { size: 7, fill: stroke },
+    value: (_, size) => (size === null ? "–" : bytes(size)),
+  };
+}
+
+export function StorageChart({ samples, hours }: { samples: Sample[]; hours: number }): ReactNode {
+  const holder = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const element = holder.current as HTMLDivElement;
+    const times = samples.map(({ taken_at }) => Date.parse(taken_at) / 1000);
+    const end = times.at(-1) ?? 0;
+    const axis = { stroke: TEXT, grid: { stroke: GRID, width: 1 }, ticks: { show: false } };
+    const chart = new uPlot(
+      {
+        width: element.clientWidth,
+        height: HEIGHT,
+        cursor: { drag: { x: false }, y: false },
+        scales: {
+          x: { range: [end - hours * 3600, end] },
+          y: { range: (_, __, most) => [0, Math.max(most * 1.1, 1024)] },
+        },
+        axes: [
+          { ...axis, space: 80 },
+          { ...axis, size: 72, incrs: STEPS, values: (_, ticks) => ticks.map(bytes) },
+        ],
+        series: [{}, line("Logical", LOGICAL), line("Stored", STORED)],
+      },
+      [times, samples.map((sample) => sample.logical_bytes), samples.map((sample) => sample.stored_bytes)],
+      element,
+    );
+    const observer = new ResizeObserver(() => chart.setSize({ width: element.clientWidth, height: HEIGHT }));
+    observer.observe(element);
+    return () => {
+      observer.disconnect();
+      chart.destroy();
+    };
+  }, [samples, hours]);
+  const [first, last] = [samples[0], samples.at(-1)].map(
+    (sample) => `${bytes(sample?.logical_bytes ?? 0)} logical and ${bytes(sample?.stored_bytes ?? 0)} stored`,
+  );
+  return <div className="chart" ref={holder} role="img" aria-label={`Storage over time, from ${first} to ${last}`} />;
+}

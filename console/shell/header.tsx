@@ -1,0 +1,104 @@
+import {
+  CommentDiscussionIcon,
+  InboxIcon,
+  MoonIcon,
+  ProjectIcon,
+  PulseIcon,
+  SignOutIcon,
+  SunIcon,
+} from "@primer/octicons-react";
+import { type ReactNode, useState } from "react";
+import { Link, useLocation } from "wouter";
+import { isPassing, POLL_MS, queryClient, useApi } from "../api/queries";
+import { setKey, useSession } from "../api/session";
+import { Tabs } from "../ui/tabs";
+
+const THEME_KEY = "tidemark.theme";
+const root = document.documentElement;
+root.dataset.theme = localStorage.getItem(THEME_KEY) ?? "";
+
+export function Logo(): ReactNode {
+  return (
+    <svg className="logo" viewBox="0 0 28 28" aria-hidden="true">
+      <rect width="28" height="28" rx="7" />
+      <path d="M6 11q4-4 8 0t8 0M6 18q4-4 8 0t8 0" />
+    </svg>
+  );
+}
+
+/** The system's theme holds until the other is chosen, and again once that choice is undone. */
+function ThemeButton(): ReactNode {
+  const [chosen, setChosen] = useState(root.dataset.theme);
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const other = (chosen || system) === "dark" ? "light" : "dark";
+
+  function toggle(): void {
+    root.dataset.theme = other === system ? "" : other;
+    localStorage.setItem(THEME_KEY, root.dataset.theme);
+    setChosen(root.dataset.theme);
+  }
+
+  const label = `Use the ${other} theme`;
+  return (
+    <button type="button" className="icon" aria-label={label} title={label} onClick={toggle}>
+      {other === "dark" ? <MoonIcon /> : <SunIcon />}
+    </button>
+  );
+}
+
+function signOut(): void {
+  setKey(null);
+  queryClient.clear();
+}
+
+export function Header({ onSkip }: { onSkip: () => void }): ReactNode {
+  const { key } = useSession();
+  const area = useLocation()[0].split("/")[1];
+  const waiting = useApi<number>("/threads/count", { body: { status: "interrupted" }, everyMs: POLL_MS });
+  return (
+    <header className="site-header">
+      <button type="button" className="skip" onClick={onSkip}>
+        Skip to the content
+      </button>
+      <div className="site-bar">
+        <Link href="/threads" className="brand">
+          <Logo /> Tidemark
+        </Link>
+        <Tabs
+          label="Main"
+          tabs={[
+            { href: "/threads", label: "Threads", icon: CommentDiscussionIcon, current: area === "threads" },
+            {
+              href: "/approvals",
+              label: "Approvals",
+              icon: InboxIcon,
+              current: area === "approvals",
+              count: waiting.data || undefined,
+              urgent: true,
+            },
+            {
+              href: "/products",
+              label: "Products",
+              icon: ProjectIcon,
+              current: area === "products" || area === "tasks",
+            },
+            { href: "/operations", label: "Operations", icon: PulseIcon, current: area === "operations" },
+          ]}
+        />
+        <div className="row">
+          <ThemeButton />
+          {key && (
+            <button type="button" onClick={signOut}>
+              <SignOutIcon /> Sign out
+            </button>
+          )}
+        </div>
+      </div>
+      {isPassing(waiting.error) && (
+        <p className="outage" role="status">
+          The server is not answering. This page will catch up when it is back.
+        </p>
+      )}
+    </header>
+  );
+}

@@ -1,0 +1,91 @@
+import { type ReactNode, useState } from "react";
+import { api, newId } from "../api/http";
+import { isPassing, MANAGERS, startRun, useAgentInput, useAssistants } from "../api/queries";
+import type { Assistant } from "../api/types";
+import { Composer } from "../conversation/composer";
+import { headline, messagesOf } from "../conversation/content";
+import { navigate, usePageTitle, useParameters } from "../shell/location";
+import { Loaded } from "../ui/states";
+
+function revisionOf(text: string): object {
+  if (!text) return {};
+  return {
+    repository: /^([0-9a-f]{40}|[0-9a-f]{64})$/i.test(text) ? { commit: text.toLowerCase() } : { branch: text },
+  };
+}
+
+function Form({ assistants }: { assistants: Assistant[] }): ReactNode {
+  const [{ agent }, set] = useParameters();
+  const chosen = assistants.find(({ assistant_id, name }) => agent === assistant_id || agent === name) ?? assistants[0];
+  const input = useAgentInput(chosen?.assistant_id);
+  const [revision, setRevision] = useState("");
+  const [thread_id, setThreadId] = useState(newId);
+
+  async function start(sent: unknown, key: string): Promise<void> {
+    const title = headline(messagesOf(sent)[0]?.content) || undefined;
+    await api("/threads", { body: { thread_id, if_exists: "do_nothing", metadata: { title } } });
+    const metadata = input.kind === "coding" ? revisionOf(revision.trim()) : {};
+    try {
+      await startRun(thread_id, key, { assistant_id: chosen?.assistant_id, input: sent, metadata });
+    } catch (error) {
+      // A refused run leaves no empty thread behind. After an outage the run may exist.
+      if (!isPassing(error)) {
+        setThreadId(newId());
+        await api(`/threads/${thread_id}`, { method: "DELETE" }).catch(() => {});
+      }
+      throw error;
+    }
+    navigate(`/threads/${thread_id}`);
+  }
+
+  return (
+    <>
+      <fieldset>
+        <legend>Agent</legend>
+        <div className="tiles three">
+          {assistants.map((assistant) => (
+            <label key={assistant.assistant_id} className="box choice">
+              <input
+                type="radio"
+                name="agent"
+                checked={assistant === chosen}
+                onChange={() =>
+                  set({ agent: assistant.name === assistant.graph_id ? assistant.name : assistant.assistant_id })
+                }
+              />
+              <span className="tile">
+                <strong>{MANAGERS[assistant.name] ?? assistant.name}</strong>{" "}
+                <span className="muted small sentence">{assistant.description}</span>
+              </span>
+            </label>
+          ))}
+        </div>
+      </fieldset>
+      {input.kind === "coding" && (
+        <label>
+          Branch or commit
+          <input
+            className="mono"
+            placeholder="The agent's default"
+            value={revision}
+            onChange={(event) => setRevision(event.target.value)}
+          />
+          <span className="hint">
+            For an agent with a repository. A commit is a full SHA. The thread stays on the commit that it starts from.
+          </span>
+        </label>
+      )}
+      <Composer agent={input} draftKey="new" submit="Start thread" send={start} />
+    </>
+  );
+}
+
+export function NewThread(): ReactNode {
+  usePageTitle("New thread");
+  return (
+    <div className="stack narrow">
+      <h1>New thread</h1>
+      <Loaded query={useAssistants()}>{(assistants) => <Form assistants={assistants} />}</Loaded>
+    </div>
+  );
+}

@@ -1,0 +1,149 @@
+import { CommentDiscussionIcon, FileDiffIcon, GitCommitIcon } from "@primer/octicons-react";
+import { useQuery } from "@tanstack/react-query";
+import type { ReactNode } from "react";
+import { ApiError, api } from "../api/http";
+import { POLL_MS, useApi } from "../api/queries";
+import type { Checkpoint, Run, State, Thread } from "../api/types";
+import { CHECKPOINTS_AT_ONCE, Checkpoints } from "../checkpoints/checkpoints";
+import { Patch } from "../code/patch";
+import { Conversation } from "../conversation/conversation";
+import { Sidebar } from "../conversation/sidebar";
+import { usePageTitle } from "../shell/location";
+import { DownloadButton } from "../ui/action-button";
+import { shortId, Time } from "../ui/format";
+import { Empty, Loaded } from "../ui/states";
+import { StatusPill, THREAD_LOOKS } from "../ui/status";
+import { Tabs } from "../ui/tabs";
+import { THREAD_FIELDS, useTitle } from "./title";
+
+const MAX_RUNS = 200;
+const BUSY_POLL_MS = 1500;
+
+interface Props {
+  threadId: string;
+  tab: string | undefined;
+  checkpointId: string | undefined;
+}
+
+function Changes({ threadId, head }: { threadId: string; head: Checkpoint | undefined }): ReactNode {
+  if (head?.size === undefined) return <Empty icon={FileDiffIcon} title="This thread has no files yet" />;
+  const workspace = `/threads/${threadId}/checkpoints/${head.checkpoint_id}/workspace`;
+  const name = shortId(head.checkpoint_id);
+  return (
+    <Patch path={`${workspace}/patch`} name={`${name}.patch`}>
+      <DownloadButton path={`${workspace}/archive`} name={`${name}.tar.gz`}>
+        Archive
+      </DownloadButton>
+    </Patch>
+  );
+}
+
+function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread: Thread }): ReactNode {
+  const { thread_id, status, metadata, updated_at, state_updated_at } = thread;
+  const base = `/threads/${thread_id}`;
+  const everyMs = status === "busy" ? BUSY_POLL_MS : undefined;
+  const runs = useApi<Run[]>(`${base}/runs?limit=${MAX_RUNS}`, {
+    version: [status, updated_at],
+    everyMs,
+    smooth: true,
+  });
+  // While a run is unfinished its stream brings the state, which is too large to read again at every step.
+  const ended = runs.data?.find((run) => run.ended_at && run.started_at)?.run_id;
+  const version = [ended, status === "busy" ? status : state_updated_at];
+  const state = useApi<State>(`${base}/state`, { version, smooth: true, enabled: Boolean(runs.data) && !tab });
+  const checkpoints = useApi<Checkpoint[]>(`${base}/checkpoints?limit=${CHECKPOINTS_AT_ONCE}`, {
+    version: [status, state_updated_at],
+    smooth: true,
+  });
+  const listed = checkpoints.data ?? [];
+  const title = useTitle(thread);
+  usePageTitle(title);
+
+  return (
+    <div className="stack">
+      <div className="stack tight">
+        <h1>
+          {title} <span className="muted light">{shortId(thread_id)}</span>
+        </h1>
+        <div className="row">
+          <StatusPill look={THREAD_LOOKS[status]} />
+          <span className="muted">
+            Started <Time at={thread.created_at} />
+            {metadata.graph_id && (
+              <>
+                {" "}
+                with <span className="ref">{metadata.graph_id}</span>
+              </>
+            )}
+          </span>
+        </div>
+      </div>
+      <Tabs
+        label="Thread"
+        tabs={[
+          { href: base, label: "Conversation", icon: CommentDiscussionIcon, current: !tab },
+          {
+            href: `${base}/checkpoints`,
+            label: "Checkpoints",
+            icon: GitCommitIcon,
+            current: tab === "checkpoints",
+            count: listed.length < CHECKPOINTS_AT_ONCE ? listed.length : `${listed.length}+`,
+          },
+          listed.some(({ size }) => size !== undefined) && {
+            href: `${base}/changes`,
+            label: "Files changed",
+            icon: FileDiffIcon,
+            current: tab === "changes",
+          },
+        ]}
+      />
+      {tab === "changes" && (
+        <Loaded query={checkpoints}>
+          {(all) => <Changes threadId={thread_id} head={all.find(({ current }) => current)} />}
+        </Loaded>
+      )}
+      {tab === "checkpoints" && (
+        <Loaded query={checkpoints}>
+          {(newest) => <Checkpoints thread={thread} newest={newest} runs={runs.data ?? []} selectedId={checkpointId} />}
+        </Loaded>
+      )}
+      {!tab && (
+        <Loaded query={runs}>
+          {(all) => (
+            <Loaded query={state}>
+              {(current) => (
+                <div className="with-sidebar">
+                  <Conversation
+                    thread={thread}
+                    state={current}
+                    settled={!state.isPlaceholderData && !runs.isPlaceholderData}
+                    runs={all}
+                  />
+                  <Sidebar thread={thread} state={current} runs={all} partial={all.length === MAX_RUNS} />
+                </div>
+              )}
+            </Loaded>
+          )}
+        </Loaded>
+      )}
+    </div>
+  );
+}
+
+export default function ThreadPage({ threadId, ...place }: Props): ReactNode {
+  const thread = useQuery({
+    queryKey: ["live", "thread", threadId],
+    // A search can leave out the values, which reading the thread itself cannot.
+    queryFn: async ({ signal }) => {
+      const [found] = await api<Thread[]>("/threads/search", {
+        body: { ids: [threadId], select: THREAD_FIELDS },
+        signal,
+      });
+      if (!found)
+        throw new ApiError(404, "ThreadNotFound", `There is no thread ${threadId}. It may have been deleted.`);
+      return found;
+    },
+    refetchInterval: ({ state }) => (state.data?.status === "busy" ? BUSY_POLL_MS : POLL_MS),
+  });
+  return <Loaded query={thread}>{(found) => <Page thread={found} {...place} />}</Loaded>;
+}

@@ -1,0 +1,21 @@
+import { useApi } from "../api/queries";
+import type { Thread } from "../api/types";
+import { headline } from "../conversation/content";
+import { shortId } from "../ui/format";
+
+/** Everything about a thread that does not need its state to be read. */
+export const THREAD_FIELDS = ["thread_id", "status", "metadata", "created_at", "updated_at", "state_updated_at"];
+
+/** Its `metadata.title`, or else its first message, which is asked for again only when its status changes. */
+export function useTitle({ thread_id, status, metadata: { title } }: Thread): string {
+  const named = typeof title === "string" && title !== "";
+  const body = { ids: [thread_id], select: ["thread_id"], extract: { first: "values.messages[0].content" } };
+  const { data } = useApi<{ extracted: { first: unknown } }[]>("/threads/search", {
+    body,
+    enabled: !named,
+    fixed: true,
+    version: status,
+    smooth: true,
+  });
+  return named ? title : headline(data?.[0]?.extracted.first) || `Thread ${shortId(thread_id)}`;
+}

@@ -1,0 +1,23 @@
+import type { Monitoring } from "../http/monitoring-routes.js";
+import { Loop } from "../lifecycle/loop.js";
+import { HEARTBEAT_SECONDS, type ReplicaFacts, Replicas } from "../operations/replicas.js";
+import { StorageSamples } from "../operations/storage-samples.js";
+import { AttemptHistory } from "../runs/attempt-history.js";
+import type { Runs } from "../runs/runs.js";
+import type { Runtime } from "./runtime.js";
+
+/** Lists this replica while it runs, and samples the storage. */
+export function startMonitoring({ db, log, teardown }: Runtime, runs: Runs, self: ReplicaFacts): Monitoring {
+  const replicas = new Replicas(db, self);
+  const samples = new StorageSamples(db);
+  // With the database away, the row is left to go stale.
+  teardown.add(() => replicas.leave().catch(() => {}));
+  for (const loop of [
+    new Loop("announce this replica", HEARTBEAT_SECONDS * 1000, log, () => replicas.beat()),
+    new Loop("sample storage", 60_000, log, () => samples.take()),
+  ]) {
+    teardown.add(() => loop.stop());
+    loop.start();
+  }
+  return { replicas, samples, attempts: new AttemptHistory(db, runs) };
+}

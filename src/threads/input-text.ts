@@ -1,0 +1,36 @@
+// What a search of threads by text looks through.
+import { escapeText } from "../db/lossless.js";
+import { isJsonObject } from "../json.js";
+
+const MAX_CHARACTERS = 500;
+/** The parts of a message that its author did not write, and the contents of attachments. */
+const NOT_TEXT = new Set(["id", "role", "type", "data", "source", "image_url", "mime_type", "mimeType"]);
+
+function* strings(value: unknown): Generator<string> {
+  if (typeof value === "string") yield value;
+  else if (Array.isArray(value)) for (const item of value) yield* strings(item);
+  else if (isJsonObject(value)) {
+    for (const [key, item] of Object.entries(value)) if (!NOT_TEXT.has(key)) yield* strings(item);
+  }
+}
+
+/** Case is folded here, because what PostgreSQL folds depends on its locale. */
+export function foldText(text: string): string {
+  return escapeText(text.toLowerCase());
+}
+
+export function inputText(input: unknown): string {
+  let text = "";
+  for (const piece of strings(input)) {
+    text += `${piece.slice(0, MAX_CHARACTERS)}\n`;
+    if (text.length >= MAX_CHARACTERS) break;
+  }
+  return foldText(text.slice(0, MAX_CHARACTERS));
+}
+
+/** A condition on `tidemark.threads`, given the placeholder of a folded phrase. */
+export function mentions(phrase: string): string {
+  return `(starts_with(thread_id::text, ${phrase}) OR strpos(lower(metadata ->> 'title'), ${phrase}) > 0 OR EXISTS (
+    SELECT FROM tidemark.runs JOIN tidemark.input_texts USING (run_id)
+    WHERE runs.thread_id = threads.thread_id AND strpos(input_text, ${phrase}) > 0))`;
+}
