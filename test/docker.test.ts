@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { DEFAULT_DOCKERFILE, DockerSandbox } from "../src/index.js";
@@ -144,6 +144,15 @@ describe("a server", () => {
     writeFileSync(record, JSON.stringify({ ...JSON.parse(readFileSync(record, "utf8")), sandboxBoot: "earlier" }));
     await server.start();
     expect(await look()).toBe("kept\n0\n");
+  });
+
+  test("restores a working copy that has lost one of its volumes", async () => {
+    const { thread_id } = await run("docker", "echo kept > file");
+    const record = join(server.dataDir, "work/clean", thread_id);
+    const { volume } = JSON.parse(await until(() => existsSync(record) && readFileSync(record, "utf8")));
+    await engine.docker.getVolume(`tidemark-${volume}-workspace`).remove();
+    expect((await server.turn(thread_id, "docker", "cat file")).reply).toBe("kept\n");
+    await until(async () => !(await volumes()).join().includes(volume));
   });
 
   test("mounts only volumes, and after a crash sweeps what it left and nothing of another server's", async () => {

@@ -143,11 +143,12 @@ export class WorkingCopies {
     this.#clean.delete(threadId);
     try {
       await rm(join(this.options.directory, threadId));
-      return (await record.provider.listVolumes()).includes(record.volume) ? record : undefined;
+      if ((await record.provider.listVolumes()).includes(record.volume)) return record;
     } catch {
-      this.#remove(record);
-      return undefined;
+      // It cannot be trusted either way.
     }
+    this.#remove(record);
+    return undefined;
   }
 
   async #trim(): Promise<void> {

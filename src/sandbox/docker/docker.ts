@@ -39,6 +39,8 @@ interface Engine {
 export class DockerSandbox implements SandboxProvider {
   #connecting: Promise<Engine> | undefined;
   readonly #labels: Record<string, string>;
+  /** By volume. Each resolves once its start has succeeded or failed. */
+  readonly #starting = new Map<string, Promise<unknown>>();
 
   constructor(private readonly options: DockerOptions) {
     this.#labels = { [SERVER_LABEL]: options.id };
@@ -59,6 +61,8 @@ export class DockerSandbox implements SandboxProvider {
   async start(spec: SandboxSpec): Promise<GuestProcess> {
     const { signal = new AbortController().signal } = spec;
     const starting = this.#start({ ...spec, signal });
+    const forget = (): boolean => this.#starting.delete(spec.volume);
+    this.#starting.set(spec.volume, starting.then(forget, forget));
     try {
       return await abortable(starting, signal);
     } catch (error) {
@@ -69,14 +73,15 @@ export class DockerSandbox implements SandboxProvider {
     }
   }
 
+  /** One that has lost a part, as to `docker volume rm`, is left out: a sandbox would find that folder empty. */
   async listVolumes(): Promise<string[]> {
-    const { docker } = await this.#engine();
-    const { Volumes } = await answer(docker.listVolumes(this.#own()));
-    return [...new Set((Volumes ?? []).flatMap(({ Labels }) => Labels[VOLUME_LABEL] ?? []))];
+    return (await this.#volumes()).whole;
   }
 
   async removeVolume(volume: string): Promise<void> {
     const { docker } = await this.#engine();
+    // A start that was given up may yet make its container, and with that the volume.
+    await answer(this.#starting.get(volume) ?? Promise.resolve());
     // A container stays behind when the engine cannot be reached as it ends, and would keep the volume in use.
     await this.#removeContainers(`${VOLUME_LABEL}=${volume}`);
     for (const { Source } of this.#mounts(volume)) {
@@ -87,8 +92,19 @@ export class DockerSandbox implements SandboxProvider {
     }
   }
 
-  sweep(): Promise<void> {
-    return this.#removeContainers();
+  async sweep(): Promise<void> {
+    await this.#removeContainers();
+    // One that cannot be removed is never used, and the next sweep tries again.
+    for (const volume of (await this.#volumes()).partial) await this.removeVolume(volume).catch(() => {});
+  }
+
+  async #volumes(): Promise<{ whole: string[]; partial: string[] }> {
+    const { docker } = await this.#engine();
+    const { Volumes } = await answer(docker.listVolumes(this.#own()));
+    const parts = new Set((Volumes ?? []).map(({ Name }) => Name));
+    const names = [...new Set((Volumes ?? []).flatMap(({ Labels }) => Labels[VOLUME_LABEL] ?? []))];
+    const isWhole = (volume: string): boolean => this.#mounts(volume).every(({ Source }) => parts.has(Source));
+    return { whole: names.filter(isWhole), partial: names.filter((volume) => !isWhole(volume)) };
   }
 
   async #start({
