@@ -218,6 +218,7 @@ test("wrong settings are refused with their path", async () => {
     [{ network: { routes: { r: { url: "https://a:b@r.test", tokenVariable: "T" } } } }, "url: must have no user"],
     [{ network: { routes: { r: { url: "https://r.test" } } } }, "needs either tokenVariable or token"],
     [{ passEnv: ["ANTHROPIC_API_KEY"] }, "passEnv[0]: ANTHROPIC_API_KEY is a secret"],
+    [{ passEnv: ["AWS_BEARER_TOKEN_BEDROCK"] }, "is a secret"],
     [{ passEnv: ["R_TOKEN"], network: { routes } }, "R_TOKEN is a secret"],
     [{ type: "bubblewrap", image: "node:24" }, "only Docker has images"],
     [{ type: "docker", toolchains: ["/usr"] }, "Docker mounts nothing"],

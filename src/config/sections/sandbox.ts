@@ -53,7 +53,7 @@ const MAX_COMMAND_CHARACTERS = 32_000;
 
 /** What the server uses on an agent's behalf, so that the agent need never hold it. */
 const SERVER_SECRETS =
-  /^(TIDEMARK_(API_KEY|DATABASE_URL|CHECKPOINT_STORE)|ANTHROPIC_\w*(KEY|TOKEN)|OPENAI_API_KEY|GITHUB_READ_TOKEN)$/;
+  /^(TIDEMARK_(API_KEY|DATABASE_URL|CHECKPOINT_STORE)|ANTHROPIC_\w*(KEY|TOKEN)|OPENAI_API_KEY|AWS_BEARER_TOKEN_BEDROCK|GITHUB_READ_TOKEN)$/;
 
 const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
