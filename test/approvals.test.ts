@@ -267,3 +267,19 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     expect(lastRequest()).toContain("Nobody answered");
   });
 });
+
+test("takes an answer that is sent the moment that a large request is streamed", async () => {
+  const { harness, shell } = HARNESSES[2];
+  replies = [{ toolCalls: [shell(`: ${"x".repeat(1_100_000)}`)] }];
+  const thread = await server.thread();
+  let sent: unknown;
+  for await (const { data } of server.client.runs.stream(thread, harness, {
+    input: say("Go"),
+    streamMode: "updates",
+  })) {
+    if (data.__interrupt__)
+      sent = await send(server, thread, harness, { command: { resume: { decisions: [reject()] } } });
+  }
+  expect(sent).toMatchObject({ thread_id: thread });
+  await server.client.runs.cancel(thread, sent.run_id, true);
+});

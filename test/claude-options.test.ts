@@ -61,7 +61,9 @@ beforeAll(async () => {
   const repository = pushyRepository();
   const agents = {
     plain: claude(),
+    prepared: claude({ sandbox: { network: { allow: ["listed.test"] }, setup: "curl -s http://unlisted.test/" } }),
     careful: claude({ requireApproval: ["bash", "Edit"] }),
+    strict: claude({ requireApproval: true }),
     tuned: claude({
       tools: ["Bash", "Read", "Edit", "Skill"],
       disallowedTools: ["Edit"],
@@ -106,6 +108,7 @@ async function turn(agent: string, ...replies: unknown[]) {
   return server.turn(await server.thread(), agent, "Go");
 }
 
+const DELEGATE = call("Agent", { description: "d", prompt: "Help", subagent_type: "general-purpose" });
 const QUESTION = call("AskUserQuestion", {
   questions: [
     {
@@ -228,10 +231,7 @@ describe("approvals", () => {
 
   test("cover a subagent's calls, which run though no model repeats them", async () => {
     subagentSteps = [{ toolCalls: ["a", "b"].flatMap((name) => bash(`echo ${name} >> log`).toolCalls) }];
-    const paused = await turn(
-      "careful",
-      call("Agent", { description: "d", prompt: "Help", subagent_type: "general-purpose" }),
-    );
+    const paused = await turn("careful", DELEGATE);
     expect(await asked(paused.thread_id)).toMatchObject([
       { subagent: "general-purpose" },
       { args: { command: "echo b >> log" } },
@@ -244,6 +244,23 @@ describe("approvals", () => {
     await server.process.exited;
     await server.start();
     expect([(await server.ended(cutOff)).reply, await server.file(cutOff, "log")]).toEqual(["Done.", "a\nb\n"]);
+  });
+
+  test("keep a held call from the subagent of the call before it, and stop when that subagent asks", async () => {
+    subagentSteps = [bash("echo below >> log")];
+    const paused = await turn("strict", {
+      toolCalls: [DELEGATE, bash("echo above >> log")].flatMap((r) => r.toolCalls),
+    });
+    const requests = model.requests.length;
+    const inner = await decide(paused, "strict", APPROVE, APPROVE);
+    expect(await asked(paused.thread_id)).toMatchObject([{ subagent: "general-purpose" }]);
+    expect(await server.file(inner, "log", "&partial=true")).toBe(404);
+    expect(model.requests.slice(requests).map(({ prompt }) => prompt)).toEqual(["Help"]);
+
+    const outer = await decide(paused, "strict", APPROVE);
+    expect(await asked(paused.thread_id)).toMatchObject([{ args: { command: "echo above >> log" } }]);
+    const run = await decide(outer, "strict", APPROVE);
+    expect([run.reply, await server.file(run, "log")]).toEqual(["Done.", "below\nabove\n"]);
   });
 
   test("let an edit of a file that was read before the pause go through, and hold back the call after it", async () => {
@@ -322,5 +339,15 @@ describe("tidemark run", () => {
     expect(await run(...flags)).toMatchObject({ code: 1, stderr: expect.stringContaining("waits at interrupt") });
     expect(await run("--thread", next.thread_id, "--reject", "Enough")).toMatchObject({ code: 0, stdout: "Done.\n" });
     expect(await run("--approve")).toMatchObject({ code: 2, stderr: expect.stringContaining("needs --thread") });
+  });
+
+  test("tells of set-up and refused hosts, and answers a question with --respond", async () => {
+    steps = [QUESTION];
+    const prepared = (...args: string[]) => tidemark(["run", "prepared", ...args, "--url", server.url]);
+    const { stderr } = await prepared("Go");
+    expect(stderr).toMatch(/Running sandbox\.setup\.\nNetwork: unlisted\.test, port 80, is not in .* --respond/s);
+    const answered = await prepared("--thread", /--thread (\S+)/.exec(stderr)[1], "--respond", "Dover");
+    expect(answered).toMatchObject({ code: 0, stdout: "Done.\n" });
+    expect(lastRequest()).toContain("Dover");
   });
 });

@@ -75,7 +75,9 @@ export class ClaudeApprovals {
     // The rest of a reply keeps its order, and so waits too.
     const waits = this.pausing && !subagent;
     if (waits && (inert || !(await approvals.isGated(call)))) return this.#stop(call);
-    const verdict = inert ? ({ type: "run", args, approved: false } as const) : await approvals.check(call);
+    // A predicate that has asked for approval gets no second say.
+    const gated = waits || undefined;
+    const verdict = inert ? ({ type: "run", args, approved: false } as const) : await approvals.check(call, gated);
     if (verdict.type === "pause") return this.#stop(call);
     if (verdict.type === "skip") {
       if (!verdict.failed) return this.#allow(id, withAnswer(args, verdict.message));

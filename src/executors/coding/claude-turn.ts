@@ -35,6 +35,10 @@ const SELF_RESUME_WAIT_MS = 15_000;
 const EXIT_WAIT_MS = 10_000;
 /** A hook that times out lets the model go on, so this must outlast any checkpoint. */
 const HOOK_TIMEOUT_SECONDS = 7 * 24 * 3600;
+const SUBAGENT_WAITS: HookJSONOutput = {
+  continue: false,
+  stopReason: "A subagent's call waits for the user's approval.",
+};
 
 /** One run of the Claude Code binary, from the prompt or from the last step to the result. */
 export class ClaudeTurn {
@@ -45,7 +49,8 @@ export class ClaudeTurn {
   readonly #broken = deferred<never>();
   readonly #approvals: ClaudeApprovals;
   #process: ClaudeProcess | undefined;
-  #compacting = false;
+  /** Whether a tool or a compaction is at work. A request then is a subagent's, a program's, or for a summary. */
+  #busy = false;
 
   constructor(
     private readonly turn: Turn,
@@ -58,7 +63,7 @@ export class ClaudeTurn {
 
   /** Answers in the model's place for as long as calls from before a pause are still to be made. */
   readonly intercept: Intercept = async (request, forward) => {
-    const call = wantsReply(request) && !this.#compacting ? this.#approvals.takeDue() : undefined;
+    const call = wantsReply(request) && !this.#busy ? this.#approvals.takeDue() : undefined;
     return call ? replyWithCall(this.options.model, call) : forward(request);
   };
 
@@ -174,15 +179,19 @@ export class ClaudeTurn {
   async #answer(input: HookInput): Promise<HookJSONOutput> {
     const { parked, pausing } = this.#approvals;
     if (input.hook_event_name === "PreToolUse") {
+      this.#busy = true;
       return { hookSpecificOutput: { hookEventName: "PreToolUse", ...(await this.#approvals.beforeTool(input)) } };
     }
     // A subagent's batch is in the middle of the agent's own tool call.
     if (input.agent_id) return {};
-    this.#compacting = input.hook_event_name === "PreCompact";
+    this.#busy = input.hook_event_name === "PreCompact";
     // A parked call is in no batch. This hook comes between its result and the next model request.
-    if (input.hook_event_name === "UserPromptSubmit" && parked) await this.#step(input.transcript_path, [parked]);
+    if (input.hook_event_name === "UserPromptSubmit" && parked) {
+      await this.#step(input.transcript_path, [parked]);
+      return pausing ? SUBAGENT_WAITS : {};
+    }
     if (input.hook_event_name !== "PostToolBatch") return {};
-    if (pausing) return { continue: false, stopReason: "A subagent's call waits for the user's approval." };
+    if (pausing) return SUBAGENT_WAITS;
     // The structured result ends the turn, and no step holds it.
     if (input.tool_calls.some((call) => call.tool_name === STRUCTURED_OUTPUT_TOOL)) return {};
     const ids = input.tool_calls.map((call) => call.tool_use_id);

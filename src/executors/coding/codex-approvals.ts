@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { CODEX_CALLS, type CodexSettings } from "../../config/sections/codex.js";
 import { isJsonObject } from "../../json.js";
 import type { Approvals } from "./approvals/gate.js";
+import { matchesName } from "./approvals/policy.js";
 import type { Call } from "./approvals/request.js";
 import { type Item, isCall, resultFor, textArgument, toCall, withArguments } from "./codex-items.js";
 import type { Reply } from "./codex-reply.js";
@@ -71,13 +72,18 @@ export class CodexApprovals {
     if (!this.approvals.required || NEVER_ASKED.includes(call.name)) return false;
     // Codex also answers to names that it does not offer, such as older ones for its shell.
     if (!CODEX_CALLS.includes(call.name) && !call.name.startsWith("mcp__")) return true;
-    if (call.name !== "exec") return this.approvals.isGated(call);
+    if (call.name !== "exec") return this.#guardsScripts() || this.approvals.isGated(call);
 
     const inner = typeof call.args.code === "string" ? callsInScript(call.args.code) : undefined;
     if (!inner) return true;
     if (inner.length > 0 && inner.every(({ name }) => NEVER_ASKED.includes(name))) return false;
     for (const each of inner) if (await this.#isGatedInScript(each, call.id)) return true;
     return this.approvals.isGated(call);
+  }
+
+  /** Guarding scripts guards all that they can call, which a model may also call with no script. */
+  #guardsScripts(): boolean {
+    return Array.isArray(this.policy) && this.policy.some((pattern) => matchesName(pattern, "exec"));
   }
 
   async #isGatedInScript({ name, args }: ScriptCall, id: string): Promise<boolean> {

@@ -95,7 +95,9 @@ function configuration(settings: CodexSettings, turn: Turn): JsonObject {
     "tools.experimental_request_user_input.enabled": false,
     ...Object.fromEntries(UNAVAILABLE_FEATURES.map((name) => [`features.${name}`, false])),
     "features.omit_skill_descriptions": false,
-    "features.hooks": settings.trustRepository,
+    // A hook or a start-up file is a command that nobody approved, and it could rewrite a call that somebody did.
+    "features.hooks": settings.trustRepository && !mayPause,
+    "shell_environment_policy.set.BASH_ENV": mayPause ? "" : undefined,
     "features.shell_tool": has("exec_command"),
     "features.unified_exec_tty": !mayPause,
     "features.view_image": has("view_image"),

@@ -26,6 +26,7 @@ test.each([
   "const run = tools.apply_patch",
   "globalThis.x",
   'eval("x")',
+  "const { get } = { get() { return super.valueOf() } }; get()",
   'Function("x")()',
   'text.constructor("x")()',
   'text["constr" + "uctor"]("x")()',

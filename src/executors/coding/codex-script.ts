@@ -17,7 +17,7 @@ const MAX_SCRIPT_CHARACTERS = 256 * 1024;
 const TOKEN =
   /[ \t\r\n]+|\/\/.*|("(?:[^"\\\r\n]|\\.)*"|'(?:[^'\\\r\n]|\\.)*'|`(?:[^`\\$\r]|\\.|\$(?!\{))*`|[A-Za-z_]\w*|\d+(?:\.\d+)?|[()[\]{}.,;:?=<>!&|+*%-])/y;
 const UNSAFE_WORD =
-  /^(tools|globalThis|global|self|eval|import|this|with|class|constructor|prototype|caller|callee|arguments|set(Timeout|Interval))$|^__|StackTrace$|^(?!(Promise|JSON|ALL_TOOLS|Math|String|Error)$)[A-Z]/;
+  /^(tools|globalThis|global|self|eval|import|this|super|with|class|constructor|prototype|caller|callee|arguments|set(Timeout|Interval))$|^__|StackTrace$|^(?!(Promise|JSON|ALL_TOOLS|Math|String|Error)$)[A-Z]/;
 /** After these, a bracket opens a list. After anything else it may look up a property. */
 const BEFORE_LIST = ["(", "[", ",", "=", ":", "const"];
 const ESCAPES: Record<string, string> = { "\\'": "'", "\\`": "`", "\\$": "$", '"': '\\"', "\n": "\\n", "\t": "\\t" };

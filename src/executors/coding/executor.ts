@@ -108,7 +108,9 @@ export class CodingExecutor implements Executor {
       await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
       const hostTools = (await this.parts.hostTools?.({ owner }, sandbox)) ?? {};
       const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools, maxOutputBytes };
-      const { state, alongside } = await takeTurn(parts);
+      const { state, alongside, events } = await takeTurn(parts);
+      // Nothing is awaited between these and `complete`, so they commit with it, however large they are.
+      for (const event of events) attempt.emit(event).catch(() => {});
       // Without its caches the copy is still right, and the next capture only reads more.
       const [completed] = await Promise.all([attempt.complete(state, alongside), sandbox.saveCaches().catch(() => {})]);
       const { workspace, state: transcript } = state.files.snapshots;

@@ -1,8 +1,10 @@
 import type { AttemptPacks } from "../../checkpoints/attempt-packs.js";
 import { TidemarkError } from "../../errors.js";
+import type { RunEvent } from "../../events/event.js";
 import { PATHS } from "../../guest/protocol.js";
 import type { NewState, Write } from "../../runs/executor.js";
 import type { ApprovalGate } from "./approvals/gate.js";
+import type { Approval } from "./approvals/request.js";
 import { attachmentPath, writeAttachments } from "./attachments.js";
 import { type CodingValues, Conversation } from "./conversation.js";
 import type { PreparedHarness, Turn } from "./harness.js";
@@ -25,6 +27,17 @@ export interface TurnEnd {
   state: Required<NewState>;
   /** Commits with it. */
   alongside: Write | undefined;
+  /** These tell of a pause, and must not be seen before it is committed. */
+  events: RunEvent[];
+}
+
+function pauseEvents(interrupt: Approval): RunEvent[] {
+  const node = "__interrupt__";
+  return [
+    { channel: "updates", node, data: { node, values: [interrupt] } },
+    { channel: "values", data: { [node]: [interrupt] } },
+    { channel: "input.requested", data: { interrupt_id: interrupt.id, payload: interrupt.value } },
+  ];
 }
 
 /** Lets the harness work in a restored sandbox, and returns the state that it leaves, ready to commit. */
@@ -96,12 +109,6 @@ export async function takeTurn({ harness, packs, ...given }: TurnParts): Promise
   );
   const state = await capture(last);
   const interrupt = approvals.interrupt();
-  if (interrupt) {
-    state.tasks = [{ id: runId, name: "tools", interrupts: [interrupt] }];
-    const node = "__interrupt__";
-    await attempt.emit({ channel: "updates", node, data: { node, values: [interrupt] } });
-    await attempt.emit({ channel: "values", data: { [node]: [interrupt] } });
-    await attempt.emit({ channel: "input.requested", data: { interrupt_id: interrupt.id, payload: interrupt.value } });
-  }
-  return { state, alongside: approvals.takeOutcomes(true) };
+  if (interrupt) state.tasks = [{ id: runId, name: "tools", interrupts: [interrupt] }];
+  return { state, alongside: approvals.takeOutcomes(true), events: interrupt ? pauseEvents(interrupt) : [] };
 }

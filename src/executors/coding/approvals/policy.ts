@@ -11,11 +11,15 @@ export function policyOf(agent: object): ApprovalPolicy {
   return "requireApproval" in agent ? (agent as ApprovalPolicy) : {};
 }
 
-/** Case is ignored, so that "bash" does not let every Bash call through. */
+/** Neither "bash" nor an MCP tool's own name, whose dots a harness turns into underscores, may let calls through. */
+function respell(name: string): string {
+  return name.toLowerCase().replaceAll(".", "_");
+}
+
 export function matchesName(pattern: string, name: string): boolean {
-  const [first = "", ...pieces] = pattern.toLowerCase().split("*");
+  const [first = "", ...pieces] = respell(pattern).split("*");
   const last = pieces.pop();
-  const text = name.toLowerCase();
+  const text = respell(name);
   if (last === undefined) return text === first;
   let position = first.length;
   for (const piece of pieces) {
