@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
 import type { RunError } from "../events/event.js";
 import { type ApiClient, patiently } from "../http/client.js";
+import { followRun } from "../http/follow-run.js";
 import { askApproval, describeCall, isApproval } from "./ask-approval.js";
-import { followRun } from "./follow-run.js";
 import { LiveOutput } from "./live-output.js";
 import { clientFor, urlFlag } from "./options.js";
 import { answerRequest, canAsk, firstRequest, type Interrupt, type RunFlags } from "./run-request.js";
