@@ -184,19 +184,23 @@ describe("the configuration", () => {
 
   test("is applied once by replicas that start together, and later edits, pauses and deletions stay", async () => {
     const { args } = await sharedStorage();
-    const first = declaring(["edited", "deleted", "withdrawn"].map((name) => routine(name)));
+    const first = declaring(["edited", "deleted", "old", "withdrawn"].map((name) => routine(name)));
     const replicas = await Promise.all([1, 2].map(() => Server.start(first, { args })));
     [server] = replicas;
-    const [deleted, edited, withdrawn, ...others] = await ok("GET", "/routines");
+    const [deleted, edited, old, withdrawn, ...others] = await ok("GET", "/routines");
     expect(others).toEqual([]);
     await ok("PATCH", `/routines/${edited.routine_id}`, { name: "renamed", instructions: "Mine.", paused: true });
     await ok("DELETE", `/routines/${deleted.routine_id}`);
+    await ok("PATCH", `/routines/${old.routine_id}`, { name: "new" });
     await ok("PATCH", "/products/shop", { purpose: "Mine." });
     await Promise.all(replicas.map((replica) => replica.end()));
 
-    const second = declaring([routine("edited", { cron: "0 3 1 1 *" }), routine("deleted")], { name: "New" });
+    const second = declaring([routine("edited", { cron: "0 3 1 1 *" }), routine("deleted"), routine("new")], {
+      name: "New",
+    });
     server = await Server.start(second, { args });
     expect(await ok("GET", "/routines")).toMatchObject([
+      { routine_id: old.routine_id, name: "new", paused: false },
       { routine_id: edited.routine_id, name: "renamed", instructions: "Mine.", paused: true, cron: "0 3 1 1 *" },
       { routine_id: withdrawn.routine_id, paused: true },
     ]);

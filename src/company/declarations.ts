@@ -23,6 +23,10 @@ interface Declaration {
 
 class AppliedElsewhere extends Error {}
 
+function keyOf({ product_id, routine_name }: Pick<Declaration, "product_id" | "routine_name">): string {
+  return `${product_id} ${routine_name}`;
+}
+
 function changed<T extends object>(before: Declaration | undefined, fields: T): Partial<T> {
   const old = before ? fromBytes<Record<string, unknown>>(before.fields) : {};
   return Object.fromEntries(Object.entries(fields).filter(([key, value]) => old[key] !== value)) as Partial<T>;
@@ -68,9 +72,9 @@ export class Declarations {
 
     const sql = "SELECT product_id, routine_name, routine_id, fields FROM tidemark.declarations WHERE owner = $1";
     const stored = await this.db.query<Declaration>(sql, [actor.owner]);
-    const left = new Map(stored.map((row) => [`${row.product_id} ${row.routine_name}`, row]));
+    const left = new Map(stored.map((row) => [keyOf(row), row]));
     const take = (productId: string, name: string): Declaration | undefined => {
-      const key = `${productId} ${escapeText(name)}`;
+      const key = keyOf({ product_id: productId, routine_name: escapeText(name) });
       const row = left.get(key);
       left.delete(key);
       return row;
@@ -81,7 +85,10 @@ export class Declarations {
         await at(`${path}.routines[${index}]`, this.#routine(product, routine, take(product.id, routine.name)));
       }
     }
-    for (const row of left.values()) await at("company", this.#withdraw(row));
+    // A routine that was renamed, and then declared under its new name, is still declared.
+    const current = await this.db.query<Declaration>(sql, [actor.owner]);
+    const kept = new Set(current.filter((row) => !left.has(keyOf(row))).map((row) => row.routine_id));
+    for (const row of left.values()) await at("company", this.#withdraw(row, kept));
   }
 
   async #product({ id, name = id, purpose, executor }: DeclaredProduct, before?: Declaration): Promise<void> {
@@ -109,9 +116,9 @@ export class Declarations {
   }
 
   /** A routine that is no longer declared is paused, and keeps its history. Declaring it again resumes it. */
-  async #withdraw(before: Declaration): Promise<void> {
+  async #withdraw(before: Declaration, kept: Set<string | null>): Promise<void> {
     const fields = fromBytes<{ withdrawn?: boolean }>(before.fields);
-    if (!before.routine_id || fields.withdrawn) return;
+    if (!before.routine_id || fields.withdrawn || kept.has(before.routine_id)) return;
     const actor = this.#recording({ ...before, fields: toBytes({ ...fields, paused: true, withdrawn: true }) });
     await ifFound(this.routines.update(actor, before.routine_id, { paused: true }));
   }
