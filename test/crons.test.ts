@@ -94,6 +94,8 @@ test("a cron that could not work is refused, with the cause", async () => {
     [{ schedule: "every day" }, 422, /five fields/],
     [{ timezone: "Mars/Olympus" }, 422, /no time zone "Mars\/Olympus"/],
     [{ end_time: "soon" }, 422, /end_time: must be a time/],
+    [{ end_time: "0000-01-01T00:00:00Z" }, 422, /end_time: must be in the years/],
+    [{ end_time: "9999-12-31T23:59:59-12:00" }, 422, /end_time: must be in the years/],
     [{ on_missed: "all" }, 422, /on_missed/],
     [{ webhook: "not a URL" }, 422, /webhook/i],
     [{ durability: "often" }, 422, /durability/],

@@ -31,10 +31,14 @@ function checkTimezone(timeZone: string): void {
   }
 }
 
-/** Throws an `invalid` error for a zone that is not known, and for a schedule that is malformed or never comes. */
+/** Throws an `invalid` error for an unknown zone, an end time out of range, and a schedule that is malformed or never comes. */
 export function checkTiming(timing: Timing): void {
-  const { schedule, timezone } = timing;
+  const { schedule, timezone, end_time } = timing;
   if (timezone !== null) checkTimezone(timezone);
+  const year = end_time?.getUTCFullYear() ?? 1970;
+  if (year < 1970 || year > 9999) {
+    throw new TidemarkError("InvalidRequest", "invalid", "end_time: must be in the years 1970 to 9999, in UTC.");
+  }
   if (schedule === null) return;
   const refuse = (problem: string): TidemarkError => {
     const message = `The schedule ${JSON.stringify(schedule.slice(0, MAX_CHARACTERS))} cannot be used: ${problem}. "0 2 * * *" is every night at 2:00.`;
