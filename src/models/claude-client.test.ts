@@ -1,4 +1,6 @@
-import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from "vitest";
 import { AWS, type Clouds, SECRETS, startClouds } from "../../test/support/clouds.js";
 import { type Log, SILENT } from "../lifecycle/log.js";
 import { type ScriptedModel, startScriptedModel } from "../testing/index.js";
@@ -112,6 +114,17 @@ test("an overload inside a stream is tried again, and the caller sees one reply"
   const types = [];
   const reply = await client("anthropic").call(ASK, { onEvent: ({ type }) => types.push(type) });
   expect([reply.text, clouds.calls.length, types.lastIndexOf("message_start")]).toEqual([REPLY.text, 2, 0]);
+});
+
+test("a reply that the model broke off is an error, and gives no tool call to make", async () => {
+  const message = { content: [{ type: "tool_use", id: "t", name: "look", input: {} }], stop_reason: "refusal" };
+  const server = createServer((_, response) => {
+    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify(message));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const refused = client("anthropic", { baseUrl: `http://127.0.0.1:${server.address().port}` }).call(ASK);
+  await expect(refused).rejects.toMatchObject({ name: "ModelError", message: "The model declined to answer." });
 });
 
 test("a value that is out of range is an error, and is not dropped", async () => {

@@ -15,6 +15,11 @@ import type { TokenCounts } from "./token-meter.js";
 const DEFAULT_MAX_TOKENS = 16_000;
 const TIMEOUT_MS = 10 * 60_000;
 const PASSING_ERRORS = ["overloaded_error", "rate_limit_error", "api_error"];
+/** The API answers these with HTTP 200 and whatever had been written, which may be half of a tool call. */
+const BROKEN_OFF: Partial<Record<Anthropic.StopReason, string>> = {
+  refusal: "The model declined to answer.",
+  model_context_window_exceeded: "The model's reply was cut off, since its context window is full.",
+};
 
 /** A Messages request without what the model setting supplies. Newer models refuse a forced `tool_choice`. */
 export type ClaudeRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "model" | "max_tokens" | "stream"> & {
@@ -101,6 +106,8 @@ export class ClaudeClient {
     try {
       const reply = toReply(await withSampling(body, this.log, (sent) => this.#send(sdk, sent, options)), model);
       account?.add(reply.usage);
+      const problem = BROKEN_OFF[reply.message.stop_reason ?? "end_turn"];
+      if (problem) throw new TidemarkError("ModelError", "failed", problem);
       return reply;
     } catch (error) {
       signal?.throwIfAborted();

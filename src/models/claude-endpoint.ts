@@ -35,6 +35,16 @@ function notConfigured(message: string): TidemarkError {
   return new TidemarkError("ModelNotConfigured", "failed", message);
 }
 
+export class MissingKey extends TidemarkError {
+  constructor(readonly variable: string) {
+    super(
+      "ModelNotConfigured",
+      "failed",
+      `This agent needs a model key. Set ${variable} for the server, and restart it.`,
+    );
+  }
+}
+
 function readKey(given: string | undefined, env: Env, variable: string): string | undefined {
   const key = (given || env[variable])?.trim();
   if (key && !/^[!-~]+$/.test(key))
@@ -66,8 +76,7 @@ function tokenSource({ accessToken }: ClaudeModel): (() => Promise<string>) | un
 
 function anthropic(model: ClaudeModel, env: Env): Route {
   const apiKey = readKey(model.apiKey, env, "ANTHROPIC_API_KEY");
-  if (!apiKey)
-    throw notConfigured("This agent needs a model key. Set ANTHROPIC_API_KEY for the server, and restart it.");
+  if (!apiKey) throw new MissingKey("ANTHROPIC_API_KEY");
   const baseUrl = readUrl(model.baseUrl, env, "ANTHROPIC_BASE_URL", () => "https://api.anthropic.com");
   const load: Route["load"] = async () => {
     const sdk = await loadPeer("@anthropic-ai/sdk", "Claude", () => import("@anthropic-ai/sdk"));
@@ -127,9 +136,7 @@ function vertex(model: ClaudeModel, env: Env): Route {
 function foundry(model: ClaudeModel, env: Env): Route {
   const token = tokenSource(model);
   const apiKey = token ? "" : readKey(model.apiKey, env, "ANTHROPIC_FOUNDRY_API_KEY");
-  if (!token && !apiKey) {
-    throw notConfigured("This agent needs a model key. Set ANTHROPIC_FOUNDRY_API_KEY for the server, and restart it.");
-  }
+  if (!token && !apiKey) throw new MissingKey("ANTHROPIC_FOUNDRY_API_KEY");
   const address = (resource = env.ANTHROPIC_FOUNDRY_RESOURCE): string => {
     if (!resource)
       throw notConfigured("Claude on Foundry needs a resource. Set resource or ANTHROPIC_FOUNDRY_RESOURCE.");
