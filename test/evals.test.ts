@@ -5,13 +5,16 @@ import { JSDOM } from "jsdom";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { runEvals, runRecoverySuite } from "../src/index.js";
 import { startScriptedModel } from "../src/testing/index.js";
+import { calls, obedient, PM } from "./support/company.js";
 import { temporaryFolder } from "./support/folders.js";
 import { repositoryWith } from "./support/git.js";
+import { execCommand } from "./support/harnesses.js";
 import {
   bash,
   GRAPHS,
   killServers,
   launch,
+  MODEL_KEY,
   modelEnvironment,
   Server,
   sharedStorage,
@@ -33,10 +36,12 @@ let upstream: ReturnType<typeof repositoryWith>;
 
 beforeAll(async () => {
   // As an agent it runs its prompt, and as a judge it says what its criteria say.
-  model = await startScriptedModel(({ prompt, prompts, step, toolResults }) => {
+  model = await startScriptedModel((request) => {
+    const { prompt, prompts, step, toolResults, path } = request;
     const [, criteria] = prompt.split("The criteria:\n");
     if (criteria) return criteria;
-    if (step === 0) return bash(prompt);
+    if (prompt.startsWith("[")) return obedient(request);
+    if (step === 0) return path.endsWith("/responses") ? execCommand(prompt) : bash(prompt);
     return `${toolResults[0].content} ${/tide-\w+/.exec(prompts[0])?.[0] ?? ""}`;
   });
   upstream = repositoryWith("echo old > code.txt");
@@ -48,7 +53,9 @@ beforeAll(async () => {
       scratch: { type: "command", sandbox: { exclude: ["cache"] } },
       claude: { type: "claude" },
       careful: { type: "claude", requireApproval: true },
+      codex: { type: "codex", model: { id: "gpt-5.5", baseUrl: model.url, apiKey: MODEL_KEY }, requireApproval: true },
     },
+    company: { products: [{ id: "shop" }] },
     graphs: Object.fromEntries(["echo", "calls", "ask", "settings"].map((name) => [name, `${GRAPHS}:${name}`])),
   };
   const options = { args: (await sharedStorage()).args, env: modelEnvironment(model) };
@@ -137,6 +144,49 @@ test("every kind of check passes when it should, and fails when it should not", 
   expect(await server.file({ thread_id: cases[0].threadId, run_id: cases[0].runIds[0] }, "repository/code.txt")).toBe(
     "new\n",
   );
+});
+
+test("a pause between nodes is no completed turn, and a subagent's call is a call", async () => {
+  const paused = { agent: "calls", input: "", run: { interrupt_before: ["tools"] } };
+  const delegation = calls([["Agent", { description: "d", prompt: "echo below", subagent_type: "general-purpose" }]]);
+  const { cases } = await evaluate({
+    cases: [
+      { name: "paused", ...paused, expect: { interrupted: true } },
+      { name: "unfinished", ...paused, expect: { toolCalls: ["double"] } },
+      { name: "delegated", agent: "claude", input: delegation, expect: { notToolCalls: ["Bash"] } },
+    ],
+  });
+  expect(cases.map((each) => failures(each).map(({ actual }) => actual))).toEqual([
+    [],
+    ["it is paused between two nodes"],
+    ['Bash {"command":"echo below"}'],
+  ]);
+});
+
+test("a manager and a Codex agent are evaluated as any other", async () => {
+  const chat = { agent: PM, sessionId: "chat" };
+  const proposal = { product_id: "shop", title: "Sell more" };
+  const report = await evaluate({
+    cases: [
+      {
+        ...{ name: "proposes", ...chat, input: calls([["propose_task", proposal]]) },
+        expect: { toolCalls: [{ name: "propose_task", args: proposal }], judge: '{"score": 1}' },
+      },
+      { name: "reads", ...chat, input: calls([["list_tasks"]]), expect: { notToolCalls: ["propose_task"] } },
+      {
+        ...{ name: "codes", agent: "codex", input: "echo hi > f", approvals: ["approve"] },
+        expect: { toolCalls: ["exec_command"], files: { f: "hi" }, patch: { files: ["f"] } },
+      },
+    ],
+  });
+  expect(statuses(report)).toEqual({ proposes: "passed", reads: "passed", codes: "passed" });
+  for (const { usage } of report.cases) expect(usage.outputTokens).toBeGreaterThan(0);
+});
+
+test("a patch waits its turn when the replica is making as many as it may", async () => {
+  const scorer = async ({ patch }) => (await Promise.all(Array.from({ length: 12 }, patch))).length === 12;
+  const { cases } = await evaluate({ cases: [{ name: "many", input: "echo a > a", expect: { scorer } }] });
+  expect([cases[0].status, failures(cases[0])]).toEqual(["passed", []]);
 });
 
 describe("sessions", () => {
@@ -284,6 +334,7 @@ describe("the command line", () => {
     const file = caseFile(
       [
         "agent: echo",
+        "judgeModel: {temperature: 0}",
         "cases:",
         '  - {name: "a <b> \\0", sessionId: s, input: "red\\e[31m", expect: {contains: green}}',
         "  - {name: later, sessionId: s, input: hi, expect: {contains: hi}}",
@@ -296,6 +347,7 @@ describe("the command line", () => {
     const { code, stdout, stderr } = await tidemark(args, { env: modelEnvironment(model) });
     expect(code).toBe(1);
     expect(stderr).toContain("pass  judged");
+    expect(stderr).toContain("Warning: claude-sonnet-5-5 rejects temperature");
     expect(stdout).toContain('expected: to contain "green"\n    actual:   "red\\u001b[31m"');
     expect(stdout).toMatch(/pass \(model-judged\) +judged +[\d.]+ s +\d+ in, \d+ out +\$0\.\d+/);
     expect(JSON.parse(read(json)).summary).toEqual({ total: 3, passed: 1, failed: 1, skipped: 1 });
@@ -318,7 +370,7 @@ describe("the command line", () => {
       [{ ...one, expect: {} }, [], "cases[0].expect: has no check"],
       [one, ["--name", "oen"], 'Did you mean "one"?'],
       [{ ...one, agent: "nobody" }, [], "nobody"],
-      [{ ...one, expect: { judge: "Polite." } }, [], "ANTHROPIC_API_KEY"],
+      [{ ...one, expect: { judge: "Polite." } }, [], "Set ANTHROPIC_API_KEY here."],
       [one, ["--repeat", "many"], "repeat"],
     ];
     for (const [each, args, message] of refusals) {
@@ -356,7 +408,14 @@ describe("the recovery suite", () => {
     cases.map((each) => [each.status, ...failures(each).map(({ actual }) => actual)].join(" "));
 
   test("passes with the real harness on a temporary server, which uses no store of the real one and leaves nothing", async () => {
-    const config = { agents: { coder: { type: "claude" } }, checkpoints: { store: "file:///dev/null/unusable" } };
+    const executor = crypto.randomUUID();
+    const config = {
+      agents: { coder: { type: "claude", memory: false } },
+      checkpoints: { store: "file:///dev/null/unusable" },
+      store: { path: "./unusable.ts:store" },
+      http: { disable_assistants: true },
+      company: { products: [{ id: "shop", executor, routines: [{ name: "r", executor, instructions: "Look." }] }] },
+    };
     const env = { ...modelEnvironment(model), TMPDIR: temporaryFolder() };
     const args = ["eval", "--recovery", "coder", "--config", caseFile(config, "tidemark.json")];
     const { code, stdout } = await tidemark(args, { env });
@@ -368,6 +427,8 @@ describe("the recovery suite", () => {
   test("passes on two replicas, and skips what it cannot do there", async () => {
     const report = await runRecoverySuite({ agent: "repo", url: server.url, replicaUrl: replica.url });
     expect(outcomes(report)).toEqual(["passed", "passed", "passed", "passed", "passed", "skipped"]);
+    const twice = runRecoverySuite({ agent: "repo", url: server.url, replicaUrl: `${server.url}/` });
+    await expect(twice).rejects.toThrow("another replica");
     const alone = await runRecoverySuite({ agent: "hoarder", url: server.url });
     expect(outcomes(alone)).toEqual(["passed", "skipped", "passed", "passed", "skipped", "skipped"]);
   });

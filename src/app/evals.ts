@@ -13,6 +13,7 @@ import type { EvalProgress, RunnerOptions } from "../evals/runner.js";
 import { DEFAULT_TIMEOUT_SECONDS, limits } from "../evals/schema.js";
 import { type Selection, selectSessions } from "../evals/sessions.js";
 import { ApiClient } from "../http/client.js";
+import { type Log, SILENT } from "../lifecycle/log.js";
 import { Teardown } from "../lifecycle/teardown.js";
 import { TemporaryServer } from "./temporary-server.js";
 
@@ -52,6 +53,13 @@ export interface RecoveryOptions extends CommonOptions {
   replicaUrl?: string;
 }
 
+/** What the judges and the temporary server have to say goes to standard error, as lines for a person. */
+const log: Log = {
+  ...SILENT,
+  warn: (_, message) => console.error(`Warning: ${message}`),
+  error: (details, message) => console.error(`Error: ${message}`, details),
+};
+
 const overrides = z.object(limits).partial();
 
 function overridesIn(options: CommonOptions): z.output<typeof overrides> {
@@ -81,13 +89,18 @@ async function withDeployment(
     throw new ConfigurationError("Give a running server's URL or a configuration, and not both.");
   if (replicaUrl && !url) throw new ConfigurationError("--replica-url names a second replica of the server at --url.");
   if (url) {
+    const client = new ApiClient(url, apiKey);
     const other = replicaUrl ? new ApiClient(replicaUrl, apiKey) : undefined;
-    return work({ client: new ApiClient(url, apiKey), apiKey, anotherReplica: async () => other });
+    if (other?.url === client.url)
+      throw new ConfigurationError("--replica-url must name another replica than --url does.");
+    await other?.fetch("/ok");
+    return work({ client, apiKey, anotherReplica: async () => other });
   }
-  const { config, directory } = await configFor(options, suite);
+  const { config, directory, notices = [] } = await configFor(options, suite);
+  for (const notice of notices) log.warn({}, notice);
   const teardown = new Teardown();
   try {
-    return await work(await TemporaryServer.start(config, { directory, env, concurrency }, teardown));
+    return await work(await TemporaryServer.start(config, { directory, env, log, concurrency }, teardown));
   } finally {
     await teardown.run();
   }
@@ -121,8 +134,8 @@ export async function runEvals(source: string | EvalSuite, options: EvalOptions 
   const suite = { ...(await loadSuite(source, options.directory)), ...overridesIn(options) };
   const { concurrency, repeat } = suite;
   const selected = placeOnThreads(selectSessions(suite.cases, options), options.threadId, repeat);
-  return withDeployment(options, { suite, concurrency }, (target) => {
-    const judges = judgesFor(suite, selected.flat(), options.env ?? process.env);
+  return withDeployment(options, { suite, concurrency }, async (target) => {
+    const judges = await judgesFor(suite, selected.flat(), options.env ?? process.env, log);
     const sessions = selected.map((turns) =>
       turns.map((each) => toRunnable(each, suite, target, { cold: options.cold ?? false, judge: judges.get(each) })),
     );

@@ -8,21 +8,30 @@ import { parseConfig } from "../config/schema.js";
 import type { ProductConfig } from "../config/sections/company.js";
 import { isStore } from "../config/sections/memory.js";
 import type { TidemarkConfig } from "../config/types.js";
+import { isId } from "../db/ids.js";
 import type { Deployment } from "../evals/recovery.js";
 import { ApiClient } from "../http/client.js";
 import type { Teardown } from "../lifecycle/teardown.js";
 import { createServer, type ServerOptions, type TidemarkServer } from "./server.js";
 
+type Options = Pick<ServerOptions, "directory" | "env" | "log">;
+
+/** An executor that is named by its id is an assistant in the real server's database. */
+function onDemand({ executor, routines = [], ...product }: ProductConfig): ProductConfig {
+  return {
+    ...product,
+    executor: isId(executor ?? "") ? null : executor,
+    routines: routines.filter((each) => !isId(each.executor)).map((each) => ({ ...each, cron: null, timezone: null })),
+  };
+}
+
 /** The same agents, with none of the places where the real server keeps its data, and nothing that runs by itself. */
 function isolate(config: TidemarkConfig, concurrency: number): TidemarkConfig {
   const { checkpoints: _checkpoints, checkpointer: _checkpointer, store, company, ...kept } = config;
-  const onDemand = (product: ProductConfig): ProductConfig => ({
-    ...product,
-    routines: product.routines?.map((routine) => ({ ...routine, cron: null, timezone: null })),
-  });
   return {
     ...kept,
-    store: isStore(store) ? undefined : store,
+    store: isStore(store) || store?.path ? {} : store,
+    http: { ...config.http, disable_assistants: false, disable_threads: false, disable_runs: false },
     company: typeof company === "object" ? { ...company, products: company.products?.map(onDemand) } : company,
     worker: { ...config.worker, concurrency },
   };
@@ -37,14 +46,14 @@ export class TemporaryServer implements Deployment {
 
   private constructor(
     private readonly config: TidemarkConfig,
-    private readonly options: Pick<ServerOptions, "directory" | "env"> & { dataDir: string },
+    private readonly options: Options & { dataDir: string },
   ) {
     this.#store = new FileCheckpointStore({ directory: join(options.dataDir, "checkpoints") });
   }
 
   static async start(
     config: TidemarkConfig,
-    { concurrency, ...options }: Pick<ServerOptions, "directory" | "env"> & { concurrency: number },
+    { concurrency, ...options }: Options & { concurrency: number },
     teardown: Teardown,
   ): Promise<TemporaryServer> {
     parseConfig(config);
@@ -78,7 +87,7 @@ export class TemporaryServer implements Deployment {
 
   async #listen(): Promise<void> {
     const { apiKey } = this;
-    this.#server = await createServer(this.config, { ...this.options, apiKey, port: 0, log: "error" });
+    this.#server = await createServer(this.config, { ...this.options, apiKey, port: 0 });
     this.client = new ApiClient(this.#server.url, apiKey);
   }
 

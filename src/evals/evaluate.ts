@@ -1,7 +1,9 @@
 // Takes a loaded suite, or the recovery suite, to a report.
 import { ConfigurationError, messageOf, TidemarkError } from "../errors.js";
 import { type ApiClient, patiently } from "../http/client.js";
+import type { Log } from "../lifecycle/log.js";
 import { ClaudeClient } from "../models/claude-client.js";
+import { MissingKey } from "../models/claude-endpoint.js";
 import { checkTurn } from "./checks/check-turn.js";
 import { withHooks } from "./hooks.js";
 import type { Hooks, LoadedCase, LoadedSuite } from "./load.js";
@@ -28,19 +30,23 @@ export async function openThread(client: ApiClient, { threadId, signal }: Trial,
   await patiently(() => client.json("/threads", { json, signal }), signal);
 }
 
-/** The judge of each case that has one. A missing key is refused now, before any agent has been paid for. */
-export function judgesFor(
+/** The judge of each case that has one. A missing key or package is refused now, before any agent has been paid for. */
+export async function judgesFor(
   suite: LoadedSuite,
   cases: LoadedCase[],
   env: NodeJS.ProcessEnv,
-): Map<LoadedCase, ClaudeClient> {
+  log: Log,
+): Promise<Map<LoadedCase, ClaudeClient>> {
   const judges = new Map<LoadedCase, ClaudeClient>();
   for (const each of cases.filter(({ expect }) => expect.judge)) {
-    const judge = new ClaudeClient(each.expect.judge?.model ?? suite.judgeModel ?? {}, env);
+    const judge = new ClaudeClient(each.expect.judge?.model ?? suite.judgeModel ?? {}, env, log);
     try {
-      judge.check();
+      await judge.check().load();
     } catch (error) {
-      throw new ConfigurationError(`${JSON.stringify(each.name)} has a judge, which runs here. ${messageOf(error)}`);
+      const advice = error instanceof MissingKey ? `Set ${error.variable} here.` : messageOf(error);
+      throw new ConfigurationError(
+        `${JSON.stringify(each.name)} has a judge, which runs here and not on the server. ${advice}`,
+      );
     }
     judges.set(each, judge);
   }

@@ -54,6 +54,13 @@ test.each([
   [withCase("expect:", "  matches: (a"), "Unterminated group"],
   [withCase("expect:", "  files: {a: {}}"), "has no check"],
   [withCase("expect:", "  files: {../a: true}"), "stays inside it"],
+  [withCase("expect:", "  files: {a\\b: false}"), "no backslash"],
+  [withCase("expect:", "  files: {a: {exists: false, contains: x}}"), "has no text to check"],
+  [withCase("expect: {error: x, interrupted: true}"), "cannot both fail and wait"],
+  [
+    withCase("expect: {contains: x}", "run: {durabilty: sync}"),
+    'line 6, cases[0].run: durabilty is not known. Did you mean "durability"?',
+  ],
   [withCase("expect:", "  jsonSchema: {requierd: [a]}"), 'unknown keyword: "requierd"'],
   [withCase("expect:", "  judge: {criteria: c, threshold: 0}"), "cannot fail"],
   [withCase("expect:", "  scorer: ./none.ts:f"), "line 6, cases[0].expect.scorer: Cannot load"],

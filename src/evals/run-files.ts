@@ -46,15 +46,18 @@ export class RunFiles {
   }
 
   patch(): Promise<string> {
-    return this.#text("/patch?partial=true");
+    return this.#inTurn("TooManyPatches", () => this.#text("/patch?partial=true"));
   }
 
   run(command: string): Promise<CommandResult> {
     const options = { json: { command }, signal: this.signal };
     const send = (): Promise<CommandResult> => this.client.json(`${this.#base}/exec?partial=true`, options);
-    // A replica has only a few such sandboxes, so a case waits its turn for as long as it may take.
-    const when = (error: unknown): boolean => named(error, "TooManySandboxes");
-    return retry(() => patiently(send, this.signal), { when, forMs: Number.POSITIVE_INFINITY, signal: this.signal });
+    return this.#inTurn("TooManySandboxes", () => patiently(send, this.signal));
+  }
+
+  /** A replica does only a few of these at once, so a case waits its turn for as long as it may take. */
+  #inTurn<T>(busy: string, call: () => Promise<T>): Promise<T> {
+    return retry(call, { when: (error) => named(error, busy), forMs: Number.POSITIVE_INFINITY, signal: this.signal });
   }
 
   /** A path starts from /workspace, or else from the checkout, which is where the agent works. */

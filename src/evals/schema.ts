@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { claudeModel } from "../config/sections/models.js";
-import { choice, section } from "../config/suggestions.js";
+import { choice, section, suggest } from "../config/suggestions.js";
 import type { TidemarkConfig } from "../config/types.js";
 import { isId } from "../db/ids.js";
 import { messageOf } from "../errors.js";
+import { runOptions } from "../http/run-options.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { EvalHook, Scorer } from "./cases.js";
 import { compileSchema } from "./checks/json.js";
@@ -14,6 +15,7 @@ const MAX_TIMEOUT_SECONDS = 7 * 24 * 3600;
 
 /** These are the evaluation's own to set, or have a field of the case. */
 const OWN_RUN_ARGUMENTS = ["assistant_id", "input", "metadata", "config", "context"];
+const RUN_ARGUMENTS = Object.keys(runOptions.shape).filter((key) => !OWN_RUN_ARGUMENTS.includes(key));
 
 const string = z.string({
   error: ({ input }) => (input === undefined ? "it is required." : "must be text. Put it in quotes."),
@@ -74,12 +76,19 @@ const NO_CHECK = "has no check, so it could never fail.";
 
 const file = z.preprocess(
   (value) => (typeof value === "boolean" ? { exists: value } : isJsonObject(value) ? value : { contains: value }),
-  section({ ...textChecks, exists: z.boolean().optional() }).refine(hasAny, NO_CHECK),
+  section({ ...textChecks, exists: z.boolean().optional() })
+    .refine(hasAny, NO_CHECK)
+    .refine(
+      ({ exists, ...onText }) => exists !== false || !hasAny(onText),
+      "a file that must not exist has no text to check.",
+    ),
 );
-const path = text.refine(
-  (given) => !given.startsWith("/") && !given.split("/").includes(".."),
-  "a file's path is relative to /workspace, and stays inside it.",
-);
+const path = text
+  .refine(
+    (given) => !given.startsWith("/") && !given.split("/").includes(".."),
+    "a file's path is relative to /workspace, and stays inside it.",
+  )
+  .refine((given) => !given.includes("\\"), "write / between folders, and no backslash.");
 
 const expectations = section({
   ...textChecks,
@@ -104,7 +113,12 @@ const expectations = section({
   scorer: orJust("score", section({ score: code<Scorer>(), threshold: share.default(1) })).optional(),
   error: text.optional(),
   interrupted: z.literal(true, { error: "must be true, or left out." }).optional(),
-}).refine(hasAny, { error: NO_CHECK, when: ({ issues }) => issues.length === 0 });
+})
+  .refine(hasAny, { error: NO_CHECK, when: ({ issues }) => issues.length === 0 })
+  .refine(
+    ({ error, interrupted }) => !(error && interrupted),
+    "a run cannot both fail and wait. Expect error or interrupted.",
+  );
 
 const decision = orJust(
   "type",
@@ -168,7 +182,13 @@ export const suiteSchema = section({
     if (!(each.agent ?? agent)) refuse("agent", "name one, here or at the top of the file.");
     if (each.input === undefined && !each.run.command) refuse("input", "it is required.");
     if (each.input === undefined && each.sessionState) refuse("sessionState", "it needs an input to go with.");
-    for (const key of OWN_RUN_ARGUMENTS.filter((key) => key in each.run)) refuse("run", `${key} has its own field.`);
+    // The API ignores an argument that it does not know, so a misspelt one would go unnoticed.
+    for (const key of Object.keys(each.run).filter((key) => !RUN_ARGUMENTS.includes(key))) {
+      const problem = OWN_RUN_ARGUMENTS.includes(key)
+        ? "has its own field."
+        : `is not known. ${suggest(key, RUN_ARGUMENTS)}`;
+      refuse("run", `${key} ${problem}`);
+    }
     if (each.sessionId === undefined) return;
     if (!threads.has(each.sessionId)) threads.set(each.sessionId, each.threadId);
     else if (each.threadId && each.threadId !== threads.get(each.sessionId))

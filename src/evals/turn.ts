@@ -9,6 +9,7 @@ import type { LoadedCase } from "./load.js";
 import { addUsage } from "./report.js";
 import type { Trial } from "./runner.js";
 import { ScriptedAnswers } from "./scripted-answers.js";
+import { startedCalls } from "./tool-events.js";
 
 /** How long a run gets to end once it has been cancelled. */
 const CANCEL_MS = 15_000;
@@ -33,12 +34,16 @@ export interface PlayedTurn {
   error: RunError | null;
   /** The model that its agent called, if the server knows of one. */
   model: string | null;
-  interrupts: Interrupt[];
+  /** `null` unless it is paused. A pause before or after a graph's node has none. */
+  interrupts: Interrupt[] | null;
   /** How many scripted answers were never asked for. */
   unusedAnswers: number;
   values: JsonObject;
   reply: string;
+  /** The calls in the turn's own messages. */
   toolCalls: EvalToolCall[];
+  /** The calls that began at any depth, which are read from the events. */
+  startedCalls(): Promise<EvalToolCall[]>;
 }
 
 interface WireRun {
@@ -75,10 +80,13 @@ function repliesSince(before: JsonObject, after: JsonObject): Message[] {
   );
 }
 
-function runArguments({ agent, user, metadata, config = {}, context, cold }: TurnRequest): JsonObject {
+function runArguments({ agent, user, metadata, config = {}, context, run, cold }: TurnRequest): JsonObject {
   const identity = user === undefined ? {} : { user_id: user };
   const configurable = { ...(config.configurable as JsonObject), ...identity, ...(cold && { cold }) };
-  return { assistant_id: agent, metadata: { ...metadata, ...identity }, config: { ...config, configurable }, context };
+  return {
+    ...{ assistant_id: agent, metadata: { ...metadata, ...identity }, config: { ...config, configurable }, context },
+    ...{ stream_mode: [run?.stream_mode ?? [], "tools"].flat(), stream_subgraphs: true },
+  };
 }
 
 /** Submits a run and waits for its end. If the trial ends first, the run is cancelled. */
@@ -119,13 +127,16 @@ export async function playTurn(client: ApiClient, trial: Trial, request: TurnReq
   };
   const before = await stateAt(from);
   const answers = new ScriptedAnswers(request.approvals, request.resume);
+  const runIds: string[] = [];
 
   let next: JsonObject = { ...request.run, input: request.input };
   for (let count = 0; count < MAX_RUNS; count++) {
     const run = await runToEnd(client, trial, { ...next, ...runArguments(request) });
     const { __interrupt__, __error__, ...joined } = run.values;
-    const interrupts = (__interrupt__ ?? []) as Interrupt[];
-    const resume = answers.for(interrupts);
+    runIds.push(run.run_id);
+    // A run that is cancelled in the middle of a step leaves its tasks, and has not paused.
+    const interrupts = run.status === "success" ? ((__interrupt__ ?? null) as Interrupt[] | null) : null;
+    const resume = answers.for(interrupts ?? []);
     if (resume) {
       next = { ...everyRun, command: { resume } };
       continue;
@@ -141,6 +152,7 @@ export async function playTurn(client: ApiClient, trial: Trial, request: TurnReq
       unusedAnswers: answers.unused,
       reply: trial.reply,
       toolCalls: replies.flatMap((reply) => reply.tool_calls),
+      startedCalls: () => startedCalls(client, threadId, runIds, signal),
     };
   }
   throw new Error(`The turn was still asking after ${MAX_RUNS} answers, which is the limit.`);

@@ -24,8 +24,10 @@ export interface Checking {
 /** A turn must complete, unless the case says that it fails or pauses. */
 function checkEnding({ error, interrupts }: PlayedTurn, wanted: Expectations): CheckResult {
   const failure = error && `${error.error}: ${error.message}`;
-  const paused = interrupts.length > 0;
-  const waiting = paused && `it waits for an answer to ${show(interrupts.map(({ value }) => value))}`;
+  const paused = interrupts !== null;
+  const waiting = interrupts?.length
+    ? `it waits for an answer to ${show(interrupts.map(({ value }) => value))}`
+    : paused && "it is paused between two nodes";
   const actual = clip(failure || waiting || "it completed");
   if (wanted.error !== undefined) {
     return {
@@ -63,9 +65,9 @@ export async function checkTurn(wanted: Expectations, checking: Checking): Promi
   if (wanted.jsonSchema) checks.push(checkSchema(turn, wanted.jsonSchema));
   if (wanted.values) checks.push(checkValues(turn, wanted.values));
   if (wanted.toolCalls) checks.push(checkToolCalls(turn.toolCalls, wanted.toolCalls));
-  if (wanted.notToolCalls) checks.push(checkNotCalled(turn.toolCalls, wanted.notToolCalls));
 
-  const { commit, patch, command, judge: criteria, scorer: scoring } = wanted;
+  const { notToolCalls, commit, patch, command, judge: criteria, scorer: scoring } = wanted;
+  if (notToolCalls) await make("notToolCalls", () => checkNotCalled(turn, notToolCalls));
   for (const [path, file] of Object.entries(wanted.files ?? {}))
     await make(`file ${path}`, () => checkFile(files, path, file));
   if (commit) await make("commit", () => checkCommit(files, commit));

@@ -1,5 +1,6 @@
 import type { EvalToolCall } from "../cases.js";
 import type { CheckResult } from "../report.js";
+import type { PlayedTurn } from "../turn.js";
 import { includesPart } from "./json.js";
 import { clip, show } from "./text.js";
 
@@ -18,7 +19,10 @@ export function checkToolCalls(made: readonly EvalToolCall[], wanted: readonly C
   return { check: "toolCalls", passed: found === wanted.length, expected: list(wanted), actual: list(made) };
 }
 
-export function checkNotCalled(made: readonly EvalToolCall[], names: readonly string[]): CheckResult {
-  const passed = !made.some(({ name }) => names.includes(name));
+export async function checkNotCalled(turn: PlayedTurn, names: readonly string[]): Promise<CheckResult> {
+  const forbidden = ({ name }: EvalToolCall): boolean => names.includes(name);
+  const own = turn.toolCalls.filter(forbidden);
+  const found = own.length > 0 ? own : (await turn.startedCalls()).filter(forbidden);
+  const [passed, made] = found.length > 0 ? [false, found] : [true, turn.toolCalls];
   return { check: "notToolCalls", passed, expected: `no call to ${names.join(" or ")}`, actual: list(made) };
 }
