@@ -13,6 +13,7 @@ const LEFT_APART = [
   "@toondepauw/*",
   "jiti",
   "jsonc-parser",
+  "yaml",
   "dockerode",
   "pg-native",
 ];
