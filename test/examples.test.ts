@@ -2,13 +2,15 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { SHORT_LIVED } from "../scripts/environment.mjs";
 import { cleanEnvironment } from "./support/environment.js";
 import { createDatabase } from "./support/postgres.js";
 
 /** Resolves only if the example's process ends by itself. */
 async function example(name: string, env = {}) {
   const options = { cwd: fileURLToPath(new URL("..", import.meta.url)), env: cleanEnvironment(env) };
-  return (await promisify(execFile)("node_modules/.bin/jiti", [`examples/${name}.ts`], options)).stdout;
+  const args = [...SHORT_LIVED, "node_modules/.bin/jiti", `examples/${name}.ts`];
+  return (await promisify(execFile)(process.execPath, args, options)).stdout;
 }
 
 test("library", async () => {
