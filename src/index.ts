@@ -14,6 +14,7 @@ export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./
 export { S3CheckpointStore, type S3CheckpointStoreOptions } from "./checkpoints/stores/s3.js";
 export type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoints/stores/store.js";
 export { Workspace, type WorkspaceOptions } from "./checkpoints/workspace.js";
+export type { ApiKeyConfig, AuthConfig, JwtConfig } from "./config/sections/auth.js";
 export type { CompanyConfig, ProductConfig, RoutineConfig } from "./config/sections/company.js";
 export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./config/sections/harness.js";
 export type { HttpConfig } from "./config/sections/http.js";

@@ -1,7 +1,48 @@
+import type { JsonObject } from "./json.js";
+
+/** Someone who has signed in. It is stored with their runs and crons, so it holds no credential. */
+export interface User {
+  identity: string;
+  /** How they signed in. `server` is the server itself, acting for them. */
+  source: "local" | "key" | "jwt" | "handler" | "server";
+  groups: string[];
+  roles: string[];
+  /** The name of their API key. */
+  key?: string;
+  /** What else an `authenticate` handler or a token said of them. */
+  details?: JsonObject;
+}
+
+export const SHARE_LEVELS = ["read", "write"] as const;
+export type ShareLevel = (typeof SHARE_LEVELS)[number];
+
 /** Who is making a call. It sees only its owner's resources. */
 export interface Principal {
   owner: string;
+  /** Without one, it is the owner, with no groups and no roles. */
+  user?: User;
+  /** Set for a call to one thread of `owner`'s, which is shared with a group of `user`'s. */
+  guest?: { access: ShareLevel; assistantId: string | null };
+  /** What an `on` handler requires of the metadata of all that this call lists. */
+  filter?: JsonObject;
 }
 
-/** The one principal of a server that has no user accounts. */
+export const OPERATOR = "operator";
+
+/** The one principal of a server that has no user accounts, and that of `TIDEMARK_API_KEY`. */
 export const LOCAL_USER: Principal = { owner: "local" };
+
+export function userOf({ owner, user }: Principal): User {
+  if (user) return user;
+  const local = owner === LOCAL_USER.owner;
+  return { identity: owner, source: local ? "local" : "server", groups: [], roles: local ? [OPERATOR] : [] };
+}
+
+export function isOperator(principal: Principal): boolean {
+  return userOf(principal).roles.includes(OPERATOR);
+}
+
+/** The server, doing for an owner what its configuration calls for. No group or role is asked of it. */
+export function serverFor(owner: string): Principal {
+  return { owner, user: { identity: owner, source: "server", groups: [], roles: [] } };
+}

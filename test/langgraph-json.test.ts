@@ -8,7 +8,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { cleanEnvironment } from "./support/environment.js";
 import { folderWith } from "./support/folder-state.js";
 import { createDatabase } from "./support/postgres.js";
-import { killServers, launch, tidemark } from "./support/server.js";
+import { killServers, launch } from "./support/server.js";
 import { until } from "./support/until.js";
 
 afterAll(killServers);
@@ -191,10 +191,4 @@ describe("a project that uses most keys, on the embedded database", () => {
     expect(await (await call("/agents/assistants/plain")).text()).toContain("http.disable_assistants");
     expect((await call("/ok")).status).toBe(200);
   });
-});
-
-test("a project with auth is not served", async () => {
-  const settings = { graphs: { a: "./a.ts:graph" }, auth: { path: "./auth.ts:auth" } };
-  const { code, stderr } = await tidemark(["serve"], { cwd: project({ "langgraph.json": JSON.stringify(settings) }) });
-  expect([code, stderr]).toEqual([2, expect.stringMatching(/auth: not supported.*leave the server open/)]);
 });

@@ -3,6 +3,7 @@ import type { Hono } from "hono";
 import pino from "pino";
 import { isLoopback } from "../config/loopback.js";
 import { parseConfig, type Settings } from "../config/schema.js";
+import { hasAccounts } from "../config/sections/auth.js";
 import type { TidemarkConfig } from "../config/types.js";
 import { ConfigurationError } from "../errors.js";
 import { createApi } from "../http/api.js";
@@ -13,6 +14,7 @@ import type { Log } from "../lifecycle/log.js";
 import { Teardown } from "../lifecycle/teardown.js";
 import { Worker } from "../runs/worker.js";
 import { observeRuns } from "../telemetry/runs.js";
+import { checkAgentRules, openSignIn } from "./auth.js";
 import { type DataOptions, refuseLocalStore } from "./backend.js";
 import { startMonitoring } from "./monitoring.js";
 import { openRuntime, type Runtime } from "./runtime.js";
@@ -32,7 +34,7 @@ export interface ServerOptions extends DataOptions, SandboxServerOptions {
   role?: (typeof ROLES)[number];
   /** Wins over the configuration's `worker.concurrency`. */
   concurrency?: number;
-  /** Every call must bring this key. The default is `TIDEMARK_API_KEY`. */
+  /** The key of the local user, who is an operator. The default is `TIDEMARK_API_KEY`. */
   apiKey?: string;
   /** Allows an address other than loopback with no key, as behind a proxy that checks callers itself. */
   allowUnauthenticated?: boolean;
@@ -63,7 +65,8 @@ export interface HandlerOptions extends Omit<ServerOptions, "host" | "port"> {
 export interface TidemarkHandler extends Handler, Omit<TidemarkServer, "url"> {}
 
 /** What can be refused without opening anything. */
-export function checkOptions({ agents, graphs, checkpoints, company }: Settings, options: ServerOptions): void {
+export function checkOptions(settings: Settings, options: ServerOptions): void {
+  const { agents, graphs, checkpoints, company, auth } = settings;
   const { host = DEFAULT_HOST, role = "all", env = process.env, apiKey = env.TIDEMARK_API_KEY } = options;
   const sandboxed = Object.keys(agents).length > 0;
   if (!sandboxed && Object.keys(graphs).length === 0 && !company.enabled) {
@@ -77,9 +80,10 @@ export function checkOptions({ agents, graphs, checkpoints, company }: Settings,
       `--role ${role} needs --database-url, since only one process can use the embedded database.`,
     );
   }
-  if (!isLoopback(host) && role !== "worker" && !apiKey && !options.allowUnauthenticated) {
+  checkAgentRules(settings);
+  if (!isLoopback(host) && role !== "worker" && !apiKey && !hasAccounts(auth) && !options.allowUnauthenticated) {
     throw new ConfigurationError(
-      `Anyone who can reach ${host} could run agents. Set TIDEMARK_API_KEY, or pass --allow-unauthenticated if ` +
+      `Anyone who can reach ${host} could run agents. Set TIDEMARK_API_KEY or auth, or pass --allow-unauthenticated if ` +
         "something in front of the server checks callers.",
     );
   }
@@ -136,6 +140,8 @@ async function assemble<Exposed>(
   const directory = resolve(options.directory ?? ".");
   const works = role !== "api";
 
+  const apiKey = options.apiKey ?? env.TIDEMARK_API_KEY;
+  const signIn = await openSignIn(settings, apiKey, { env, directory, log });
   const runtime = await openRuntime(settings, options, { env, directory, works, log, teardown });
   const { folder } = runtime;
   const stopping = new AbortController();
@@ -146,7 +152,7 @@ async function assemble<Exposed>(
   const observe = observeRuns(ledger, services.metrics);
   const concurrency = works ? (options.concurrency ?? settings.worker.concurrency) : 0;
   const api = createApi(services, {
-    apiKey: options.apiKey ?? env.TIDEMARK_API_KEY,
+    ...signIn,
     loopbackOnly: isLoopback(host),
     workerOnly: role === "worker",
     console: settings.console,

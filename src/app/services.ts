@@ -1,4 +1,5 @@
 import { Assistants } from "../assistants/assistants.js";
+import { AgentRules } from "../auth/agent-rules.js";
 import type { Settings } from "../config/schema.js";
 import { Signals } from "../db/signals.js";
 import { threadTopic } from "../events/event.js";
@@ -23,6 +24,7 @@ import { Branching } from "../threads/branching.js";
 import { ThreadStates } from "../threads/states.js";
 import { Threads } from "../threads/threads.js";
 import { startApprovals } from "./approvals.js";
+import { accessServices } from "./auth.js";
 import { startResources } from "./resources.js";
 import type { Runtime } from "./runtime.js";
 import { standingWork } from "./standing-work.js";
@@ -67,9 +69,10 @@ export async function startServices(
   const queue = new Queue(db, log);
   const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
   const ledger = new Ledger({ db, signals, queue, executors, eventLimits: settings.events, onPacksReleased });
-  const assistants = new Assistants(db, executors);
+  const rules = new AgentRules(settings.auth);
+  const assistants = new Assistants(db, executors, rules);
   const cancellation = new Cancellation(ledger, watcher, log);
-  const admission = new Admission(ledger, assistants, cancellation, new QueuedRuns(settings.limits));
+  const admission = new Admission(ledger, assistants, cancellation, new QueuedRuns(settings.limits), rules);
   const workspaces = new Workspaces(storage, runtime.scratch);
   const { threads, tidyCopies } = openThreads(runtime, signals);
   const states = new ThreadStates(db);
@@ -107,9 +110,10 @@ export async function startServices(
   const services: Services = {
     ...core,
     ...standing.services,
+    ...accessServices(ledger, rules),
     ...(await startResources(settings, parts, teardown)),
     approvals: startApprovals(settings, parts),
-    stateAccess: new StateAccess(ledger),
+    stateAccess: new StateAccess(ledger, rules),
     threadLog: new ThreadLog(db, watcher),
     replays: new Replays(db, watcher, log),
     runs: new Runs(db, watcher),

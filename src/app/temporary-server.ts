@@ -27,7 +27,7 @@ function onDemand({ executor, routines = [], ...product }: ProductConfig): Produ
 
 /** The same agents, with none of the places where the real server keeps its data, and nothing that runs by itself. */
 function isolate(config: TidemarkConfig, concurrency: number): TidemarkConfig {
-  const { checkpoints: _checkpoints, checkpointer: _checkpointer, store, company, ...kept } = config;
+  const { auth: _auth, checkpoints: _checkpoints, checkpointer: _checkpointer, store, company, ...kept } = config;
   return {
     ...kept,
     store: isStore(store) || store?.path ? {} : store,

@@ -1,12 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { v5 as uuidV5 } from "uuid";
+import { AgentRules } from "../auth/agent-rules.js";
+import { audit } from "../auth/audit.js";
 import { isManagerId, MANAGER_IDS } from "../config/manager-ids.js";
 import { type Database, only, type Page, type Queryable } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { escapeText, toSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
-import { LOCAL_USER, type Principal } from "../principal.js";
+import { isOperator, type Principal } from "../principal.js";
 import {
   type Assistant,
   type AssistantContent,
@@ -40,7 +42,7 @@ export const ASSISTANT_ORDERS = ["assistant_id", "graph_id", "name", "created_at
 const EVERYBODY = "";
 const VISIBLE = "(owner = $1 OR (owner = '' AND graph_id = ANY($2::text[])))";
 const MATCHES = `${VISIBLE} AND ($3::text IS NULL OR graph_id = $3)
-  AND strpos(lower(name), lower($4)) > 0 AND metadata @> $5::text::jsonb`;
+  AND strpos(lower(name), lower($4)) > 0 AND metadata @> ALL($5::text[]::jsonb[])`;
 
 /** The id that LangGraph's own server gives a graph's assistant, so that stored ids carry over. */
 function defaultId(name: string): string {
@@ -82,6 +84,7 @@ export class Assistants {
   constructor(
     private readonly db: Database,
     private readonly agents: ReadonlyMap<string, { description?: string }>,
+    private readonly rules: AgentRules = new AgentRules(),
   ) {}
 
   /** Gives each configured agent its assistant. One that has been updated through the API stays as it is. */
@@ -100,6 +103,7 @@ export class Assistants {
     refuseReserved(assistant_id, name, graph_id);
     if (!isId(assistant_id)) throw new TidemarkError("InvalidRequest", "invalid", "assistant_id: must be a UUID.");
     if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
+    this.rules.requireUse(principal, graph_id);
     const content = { graph_id, name, metadata, description, config, context };
     const created = await insert(this.db, principal.owner, assistant_id, content);
     if (created) return created;
@@ -119,6 +123,7 @@ export class Assistants {
       const current = await this.#lock(tx, principal, idOrName);
       const { graph_id = current.graph_id } = changes;
       if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
+      this.rules.requireUse(principal, graph_id);
       if (graph_id !== current.graph_id) refuseIfConfigured(current, "run another graph");
       const content = { ...current, ...changes, metadata: { ...current.metadata, ...changes.metadata } };
       return useVersion(tx, current.assistant_id, await addVersion(tx, current.assistant_id, content));
@@ -146,7 +151,10 @@ export class Assistants {
     const assistant = await this.get(principal, idOrName);
     refuseIfConfigured(assistant, "be deleted");
     await first?.(assistant.assistant_id);
-    await this.db.query("DELETE FROM tidemark.assistants WHERE assistant_id = $1", [assistant.assistant_id]);
+    await this.db.transaction(async (tx) => {
+      await tx.query("DELETE FROM tidemark.assistants WHERE assistant_id = $1", [assistant.assistant_id]);
+      await audit(tx, principal, "assistant.delete", { assistant_id: assistant.assistant_id });
+    });
   }
 
   async search(
@@ -166,28 +174,35 @@ export class Assistants {
     return only(await this.db.query<{ count: number }>(sql, this.#filter(principal, filter))).count;
   }
 
-  async #find(db: Queryable, { owner }: Principal, idOrName: string, locking = ""): Promise<Assistant> {
+  async #find(db: Queryable, principal: Principal, idOrName: string, locking = ""): Promise<Assistant> {
     const id = this.agents.has(idOrName) ? defaultId(idOrName) : idOrName;
     if (!isId(id)) throw this.#unknown(idOrName);
+    // Of an owner's own assistants, a guest gets only the one that the shared thread runs.
+    const owner = principal.guest && principal.guest.assistantId !== id.toLowerCase() ? EVERYBODY : principal.owner;
     const [row] = await db.query<Row<Assistant>>(
       `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${VISIBLE} AND assistant_id = $3 ${locking}`,
       [owner, [...this.agents.keys()], id],
     );
     if (!row) throw this.#unknown(idOrName);
-    return fromRow(row);
+    const assistant = fromRow(row);
+    this.rules.requireUse(principal, assistant.graph_id);
+    return assistant;
   }
 
   async #lock(tx: Queryable, principal: Principal, idOrName: string): Promise<Assistant> {
     refuseReserved(idOrName);
     const assistant = await this.#find(tx, principal, idOrName, "FOR NO KEY UPDATE");
-    // Everybody uses a configured agent's assistant, so only whoever runs the server may change it.
-    if (principal.owner !== LOCAL_USER.owner) refuseIfConfigured(assistant, "be changed");
+    // Everybody uses a configured agent's assistant, so only an operator may change it.
+    if (!isOperator(principal)) refuseIfConfigured(assistant, "be changed");
+    const { assistant_id, graph_id } = assistant;
+    if (assistant_id === defaultId(graph_id)) await audit(tx, principal, "agent.update", { agent: graph_id });
     return assistant;
   }
 
-  #filter({ owner }: Principal, { graph_id, name = "", metadata = {} }: AssistantFilter): unknown[] {
+  #filter(principal: Principal, { graph_id, name = "", metadata = {} }: AssistantFilter): unknown[] {
     const graph = graph_id === undefined ? null : escapeText(graph_id);
-    return [owner, [...this.agents.keys()], graph, escapeText(name), toSearchable(metadata)];
+    const usable = [...this.agents.keys()].filter((agent) => this.rules.mayUse(principal, agent));
+    return [principal.owner, usable, graph, escapeText(name), [metadata, principal.filter ?? {}].map(toSearchable)];
   }
 
   #unknown(name: string): TidemarkError {

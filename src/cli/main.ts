@@ -9,6 +9,7 @@ import { evalCommand } from "./eval.js";
 import { gcCommand } from "./gc.js";
 import { initCommand } from "./init.js";
 import { moveCommand } from "./move.js";
+import { operatorCommands } from "./operate.js";
 import { routinesCommand } from "./routines.js";
 import { runCommand } from "./run.js";
 import { serveCommand } from "./serve.js";
@@ -40,6 +41,7 @@ const commands = [
   threadsCommand,
   checkpointsCommand,
   routinesCommand,
+  operatorCommands,
   gcCommand,
   verifyCommand,
   adoptCommand,

@@ -1,3 +1,4 @@
+import { audit } from "../auth/audit.js";
 import { only, type Page, type Queryable } from "../db/database.js";
 import { escapeText, unescapeText } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
@@ -104,7 +105,7 @@ export class Products {
            AND NOT EXISTS (SELECT FROM tidemark.routines ${own}) RETURNING product_id`,
         [actor.owner, productId],
       );
-      if (deleted.length > 0) return;
+      if (deleted.length > 0) return audit(tx, actor, "product.delete", { product_id: productId });
       const message = `Product ${productId} has tasks or routines. Delete them first.`;
       throw new TidemarkError("ProductNotEmpty", "conflict", message);
     });

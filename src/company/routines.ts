@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { audit } from "../auth/audit.js";
 import type { Page, Queryable } from "../db/database.js";
 import { escapeText } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
@@ -78,7 +79,7 @@ export class Routines {
       const cron = await lockCron(tx, actor, routine_id);
       const routine = { ...(await getRoutine(tx, actor, routine_id)), ...changes };
       const { assistant_id } = checked && routine.executor === (changes.executor ?? read.executor) ? checked : cron;
-      await updateCron(tx, cron, toCron(routine_id, routine, assistant_id));
+      await updateCron(tx, actor, cron, toCron(routine_id, routine, assistant_id));
       return saveRoutine(tx, actor, routine_id, routine);
     });
   }
@@ -88,6 +89,7 @@ export class Routines {
     return actor.commit(async (tx) => {
       const routine = await getRoutine(tx, actor, routineId);
       await deleteCron(tx, routine.routine_id);
+      await audit(tx, actor, "routine.delete", { routine_id: routine.routine_id, product_id: routine.product_id });
       return routine;
     });
   }

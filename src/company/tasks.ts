@@ -1,3 +1,4 @@
+import { audit } from "../auth/audit.js";
 import { only, type Page, type Queryable, type Transaction } from "../db/database.js";
 import { escapeText } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
@@ -140,6 +141,7 @@ export class Tasks {
       );
       await updateTask(tx, task, { checkpoint_id: null });
       await tx.query("DELETE FROM tidemark.tasks WHERE task_id = $1", [task.task_id]);
+      await audit(tx, actor, "task.delete", { task_id: task.task_id, product_id: task.product_id });
     });
   }
 }

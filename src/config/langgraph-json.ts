@@ -22,11 +22,14 @@ const IGNORED: Record<string, string> = {
   node_loader: "TypeScript is always loaded with jiti.",
   ui: "generative UI is not served.",
   ui_config: "generative UI is not served.",
+  "auth.disable_studio_auth": "Studio always has to sign in, as any caller does.",
+  "auth.openapi": "it only describes the handlers.",
+  "auth.cache": "authenticate is called for every request.",
   "checkpointer.serde": "it is for Python graphs.",
   "checkpointer.ttl.sweep_limit": "a sweep takes every thread that has expired.",
   "http.logging_headers": "requests are not logged.",
-  "http.middleware_order": "the server's key is always checked first.",
-  "http.enable_custom_route_auth": "the routes of http.app always need the server's key.",
+  "http.middleware_order": "callers always sign in first.",
+  "http.enable_custom_route_auth": "the routes of http.app always need credentials.",
   "http.disable_ui": "there are no such routes.",
   "http.disable_mcp": "there are no such routes.",
   "http.disable_a2a": "there are no such routes.",
@@ -62,7 +65,7 @@ const schema = section({
     backend: z.enum(["default", "custom"], { error: "choose another checkpointer in tidemark.config.ts." }).optional(),
     path: reference.optional(),
   }).prefault({}),
-  auth: refused("and to ignore it would leave the server open. Remove it, and set TIDEMARK_API_KEY."),
+  auth: section({ path: reference }).optional(),
   encryption: refused("and to ignore it would store your data in the clear. Remove it, and encrypt the database."),
   webhooks: refused("and to ignore it would drop its rules. Remove it: only public addresses are called anyway."),
 });
@@ -85,7 +88,7 @@ function removeUnknown(value: unknown): string[] {
     if (issue.code !== "unrecognized_keys") continue;
     const parent = issue.path.reduce((item, key) => (item as JsonObject)[key as string], value) as JsonObject;
     for (const [index, key] of issue.keys.entries()) {
-      // A misspelt `auth` stays, and stops the server as the real one would.
+      // A misspelt `auth` stays, and stops the server, which would otherwise be left open.
       if (issue.path.length === 0 && /auth(?!or\b)/i.test(key)) continue;
       delete parent[key];
       const name = [...issue.path, key].join(".");
@@ -113,7 +116,7 @@ export async function loadLangGraphJson(path: string): Promise<{ config: Tidemar
     const problems = [...describeIssues(result.error, "the file"), ...notices].map((line) => `\n  ${line}`);
     throw new ConfigurationError(`${path} cannot be served:${problems.join("")}`);
   }
-  const { graphs, env, store, checkpointer } = result.data;
+  const { graphs, env, store, checkpointer, auth } = result.data;
   const { disable_webhooks, cors, ...http } = result.data.http;
 
   if (typeof env === "string") {
@@ -128,6 +131,7 @@ export async function loadLangGraphJson(path: string): Promise<{ config: Tidemar
     http: { ...http, cors: listed ? cors : { ...cors, allow_origin_regex: LOCAL_ORIGINS } },
     threads: { ttl: checkpointer.ttl },
     webhooks: { enabled: !disable_webhooks },
+    ...(auth && { auth: { handlers: auth.path } }),
     ...(store && { store }),
     ...(checkpointer.path && { checkpointer: checkpointer.path }),
   };

@@ -4,6 +4,7 @@ import { ConfigurationError } from "../errors.js";
 import { isJsonObject } from "../json.js";
 import { isManagerId } from "./manager-ids.js";
 import { checkRepositoryUrl, isBranchName } from "./repository-url.js";
+import { auth } from "./sections/auth.js";
 import { claudeOptions } from "./sections/claude.js";
 import { codexOptions } from "./sections/codex.js";
 import { company } from "./sections/company.js";
@@ -114,6 +115,7 @@ const schema = section({
   agents: z.record(name, agent).default({}),
   graphs: z.record(graphName, graphSetting).default({}),
   checkpointer: checkpointerSetting,
+  auth,
   http,
   console: z.boolean().default(true),
   limits,

@@ -2,6 +2,7 @@
 
 import type { CheckpointStore } from "../checkpoints/stores/store.js";
 import type { ClaudeModel } from "../models/claude.js";
+import type { AuthConfig } from "./sections/auth.js";
 import type { ClaudeOptions } from "./sections/claude.js";
 import type { CodexOptions } from "./sections/codex.js";
 import type { CompanyConfig } from "./sections/company.js";
@@ -74,6 +75,8 @@ export interface TidemarkConfig {
   graphs?: Record<string, GraphConfig>;
   /** Keeps graphs' checkpoints outside the database. */
   checkpointer?: CheckpointerConfig;
+  /** Who may call the server, and use each agent. */
+  auth?: AuthConfig;
   budget?: ServerBudgetConfig;
   http?: HttpConfig;
   /** Serves the web console at `/`. The default is true. */

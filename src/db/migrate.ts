@@ -11,6 +11,7 @@ import { crons } from "./migrations/0007-crons.js";
 import { company } from "./migrations/0008-company.js";
 import { streams } from "./migrations/0009-streams.js";
 import { consoleTables } from "./migrations/0010-console.js";
+import { access } from "./migrations/0011-access.js";
 
 export interface Migration {
   version: number;
@@ -31,6 +32,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 8, name: "company", additive: false, sql: company },
   { version: 9, name: "streams", additive: true, sql: streams },
   { version: 10, name: "console", additive: true, sql: consoleTables },
+  { version: 11, name: "access", additive: false, sql: access },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */

@@ -1,7 +1,10 @@
 import { Hono } from "hono";
+import { HandlerRefusal } from "../auth/refusals.js";
 import { LimitReached } from "../limits/limit-reached.js";
 import { VERSION } from "../version.js";
+import { authorise } from "./access/authorise.js";
 import { type AccessOptions, access } from "./access.js";
+import { accessRoutes } from "./access-routes.js";
 import { approvalRoutes } from "./approval-routes.js";
 import { assistantRoutes } from "./assistant-routes.js";
 import { companyRoutes } from "./company-routes.js";
@@ -37,6 +40,7 @@ export function createApi(
   api.onError((error, c) => {
     const { status, body } = toFailure(error, services.log);
     if (error instanceof LimitReached) c.header("retry-after", String(error.retryAfterSeconds));
+    if (error instanceof HandlerRefusal) for (const [name, value] of error.headers) c.header(name, value);
     return c.json(body, status);
   });
   api.notFound((c) => {
@@ -48,16 +52,19 @@ export function createApi(
   api.use(crossOrigin(services.http));
   api.route("/", healthRoutes(services));
   const guard = access({ ...options, allowsOrigin: originTest(services.http) });
-  if (options.workerOnly) return api.use("/metrics", guard).route("/", metricsRoutes(services));
+  if (options.workerOnly) return api.use("/metrics", guard, authorise(services)).route("/", metricsRoutes(services));
 
   return api
     .route("/", consoleRoutes(services, options.console))
     .use(observeRequests(services))
     .route("/", referenceRoutes(services))
     .use(guard)
+    .use("/metrics", authorise(services))
     .route("/", metricsRoutes(services))
     .use(limited(services.limits))
     .route("/", customRoutes(services.http, services.app))
+    .use(authorise(services))
+    .route("/", accessRoutes(services))
     .get("/info", (c) => c.json({ version: VERSION, flags: FLAGS }))
     .route("/", cronRoutes(services))
     .route("/company", companyRoutes(services))

@@ -1,6 +1,11 @@
 import type { HttpBindings } from "@hono/node-server";
 import type { Context, Hono } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
+import type { AuditLog } from "../auth/audit.js";
+import type { Session } from "../auth/authenticator.js";
+import type { CommandPermit } from "../auth/command-permits.js";
+import type { Ask } from "../auth/handlers.js";
+import type { Shares } from "../auth/shares.js";
 import type { CollectionReport } from "../checkpoints/collector.js";
 import type { VerifyReport } from "../checkpoints/verify.js";
 import type { Company } from "../company/company.js";
@@ -19,6 +24,7 @@ import type { Admission } from "../runs/admission.js";
 import type { Cancellation } from "../runs/cancellation.js";
 import type { Crons } from "../runs/crons/crons.js";
 import type { Executor } from "../runs/executor.js";
+import type { Pauses } from "../runs/pauses.js";
 import type { Runs } from "../runs/runs.js";
 import type { StateAccess } from "../runs/state-access.js";
 import type { StatelessRuns } from "../runs/stateless.js";
@@ -64,6 +70,10 @@ export interface Services {
   maintenance: Maintenance;
   crons: Crons;
   operations: Operations;
+  shares: Shares;
+  pauses: Pauses;
+  auditLog: AuditLog;
+  permitCommand: CommandPermit;
   /** Absent when it is off. */
   company?: Company;
   metrics: Metrics;
@@ -75,7 +85,14 @@ export interface Services {
 
 export interface Environment {
   Bindings: HttpBindings;
-  Variables: { principal: Principal; limits: CallLimits };
+  Variables: {
+    principal: Principal;
+    limits: CallLimits;
+    /** Absent on a server that needs no credentials. */
+    session?: Session;
+    /** Set if an Auth's `on` handlers have a say in this call. */
+    ask?: Ask;
+  };
 }
 
 export type Call = Context<Environment>;

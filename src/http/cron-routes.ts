@@ -58,7 +58,7 @@ async function readChanges(body: JsonObject, { webhooks }: Services): Promise<Cr
   return { ...check(changes, body, "body"), payload };
 }
 
-function toWire({ owner, revision: _, payload, ...cron }: Cron): object {
+function toWire({ owner, revision: _, saved_by: _user, now: _now, payload, ...cron }: Cron): object {
   const { assistant_id, thread_id, metadata } = cron;
   const { on_run_completed = "delete", ...options } = payload;
   return {

@@ -1,4 +1,5 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { HandlerRefusal } from "../auth/refusals.js";
 import { isTransient } from "../db/database.js";
 import { type ErrorKind, TidemarkError } from "../errors.js";
 import type { RunError } from "../events/event.js";
@@ -26,7 +27,8 @@ export function kindOfStatus(status: number): ErrorKind {
 /** An unexpected error is logged, and its text is kept from the caller. */
 export function toFailure(error: unknown, log: Log): { status: ContentfulStatusCode; body: RunError } {
   if (error instanceof TidemarkError) {
-    return { status: STATUSES[error.kind], body: { error: error.name, message: error.message } };
+    const status = error instanceof HandlerRefusal ? (error.status as ContentfulStatusCode) : STATUSES[error.kind];
+    return { status, body: { error: error.name, message: error.message } };
   }
   if (isTransient(error)) {
     return { status: 503, body: { error: "DatabaseUnavailable", message: "The database is out of reach. Try again." } };

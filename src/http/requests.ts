@@ -54,7 +54,7 @@ function nestedDeeper(json: Uint8Array, levels: number): boolean {
   return depth > levels;
 }
 
-async function readBytes(c: Call): Promise<Buffer> {
+export async function readBytes(c: Call): Promise<Buffer> {
   const { bodyBytes } = c.var.limits;
   const chunks: Uint8Array[] = [];
   let size = 0;

@@ -6,10 +6,11 @@ import { slowJson } from "./slow-json.js";
 
 export const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
 
-export function storageRoutes({ maintenance, log }: Services): Hono<Environment> {
+export function storageRoutes({ maintenance, auditLog, log }: Services): Hono<Environment> {
   return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
     const { dry_run, deep } = await readBody(c, options);
     const task = c.req.param("task");
+    await auditLog.record(c.var.principal, task === "gc" ? "storage.gc" : "storage.verify", { dry_run, deep });
     return slowJson(c, log, () => (task === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)));
   });
 }

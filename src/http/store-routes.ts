@@ -15,7 +15,7 @@ function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): o
 }
 
 /** `Memory` checks the bodies, since graphs and agents reach it by other ways. */
-export function storeRoutes({ memory }: Services): Hono<Environment> {
+export function storeRoutes({ memory, auditLog }: Services): Hono<Environment> {
   return new Hono<Environment>()
     .put("/items", async (c) => {
       await memory.put(c.var.principal, await readBody(c, jsonObject, ["ttl"]));
@@ -31,7 +31,9 @@ export function storeRoutes({ memory }: Services): Hono<Environment> {
       return c.json(item && toWire(item));
     })
     .delete("/items", async (c) => {
-      await memory.delete(c.var.principal, await readBody(c, jsonObject));
+      const { namespace, key } = await readBody(c, jsonObject);
+      await memory.delete(c.var.principal, { namespace, key });
+      await auditLog.record(c.var.principal, "memory.delete", { namespace, key });
       return c.body(null, 204);
     })
     .post("/items/search", async (c) => {

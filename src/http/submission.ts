@@ -1,13 +1,13 @@
+import { SECRET_NAME } from "../auth/secrets.js";
 import type { HttpSettings } from "../config/sections/http.js";
 import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
 import type { Submission } from "../runs/admission.js";
+import { reviewRun } from "./access/thread-events.js";
 import type { Call, Services } from "./context.js";
 import { type RunOptions, toSubmission } from "./run-options.js";
 
 const MAX_IDEMPOTENCY_KEY = 255;
-/** A run's configuration is stored and shown, so no setting lets a header through that may hold a credential. */
-const SECRET_NAME = /key|token|secret|passw|auth(?!or\b)|credential|cookie|jwt|signature|assertion|oidc|^x-tenant-id$/;
 const SECRET_VALUE = /^(bearer|basic) /i;
 
 function matchesAny(patterns: string[], name: string): boolean {
@@ -15,23 +15,31 @@ function matchesAny(patterns: string[], name: string): boolean {
   return patterns.some((pattern) => new RegExp(`^${source(pattern)}$`, "i").test(name));
 }
 
+/** A run's configuration is stored and shown, so no setting lets a header through that may hold a credential. */
 function configurableHeaders(c: Call, { includes, excludes }: HttpSettings["configurable_headers"]): JsonObject {
   const wanted = Object.entries(c.req.header()).filter(
     ([name]) => matchesAny(includes, name) && !matchesAny(excludes, name),
   );
-  return Object.fromEntries(wanted.filter(([name, value]) => !SECRET_NAME.test(name) && !SECRET_VALUE.test(value)));
+  const isSecret = (name: string, value: string): boolean | undefined =>
+    SECRET_NAME.test(name) || SECRET_VALUE.test(value) || c.var.session?.secrets.occurIn(value);
+  return Object.fromEntries(wanted.filter(([name, value]) => !isSecret(name, value)));
 }
 
 /** The submission for a run that this request asks for, with what its headers add. It refuses a bad webhook. */
 export async function submissionOf(
   c: Call,
-  { http, webhooks }: Services,
-  options: RunOptions,
+  services: Services,
+  asked: RunOptions,
   threadId: string,
 ): Promise<Submission> {
+  const { http, webhooks } = services;
+  const { ask, principal } = c.var;
+  const options = ask ? ((await reviewRun({ ask, services, principal }, asked, threadId)) as RunOptions) : asked;
   if (options.webhook) await webhooks.check(options.webhook);
   const configurable = { ...options.config.configurable, ...configurableHeaders(c, http.configurable_headers) };
-  return toSubmission({ ...options, config: { ...options.config, configurable } }, threadId);
+  const submission = toSubmission({ ...options, config: { ...options.config, configurable } }, threadId);
+  // A thread that is made for the run needs what the handlers' filters will look for.
+  return { ...submission, threadMetadata: ask && options.metadata };
 }
 
 export function idempotencyKeyOf(c: Call): string | undefined {

@@ -8,6 +8,8 @@ import { TidemarkError } from "../errors.js";
 import type { Call } from "./context.js";
 
 const GOING_AWAY = 1001;
+/** A subprotocol that starts so holds a credential in base64url, and is never sent back. */
+export const BEARER_PROTOCOL = "tidemark.bearer.";
 
 const handshakes = new WeakMap<IncomingMessage, (opened: (socket: WebSocket) => void, maxBytes: number) => void>();
 
@@ -33,7 +35,10 @@ export function isHandshake({ method, headers }: IncomingMessage): boolean {
 }
 
 export function routeUpgrades(handle: RequestListener): Upgrades {
-  const webSockets = new WebSocketServer({ noServer: true });
+  const webSockets = new WebSocketServer({
+    noServer: true,
+    handleProtocols: (offers) => [...offers].find((offer) => !offer.startsWith(BEARER_PROTOCOL)) ?? false,
+  });
   const accept: Upgrades["accept"] = (request, stream, head) => {
     const socket = stream as Socket;
     socket.on("error", () => socket.destroy());

@@ -65,7 +65,7 @@ function attachment(name: string, type: string): Record<string, string> {
 }
 
 export function workspaceRoutes(
-  { workspaces, bundles, commands, log }: Services,
+  { workspaces, bundles, commands, permitCommand, log }: Services,
   locate: (c: Call) => Locator | Promise<Locator> = inAddress,
 ): Hono<Environment> {
   /** The workspace stays open until the response is over. */
@@ -138,6 +138,7 @@ export function workspaceRoutes(
     .post("/exec", async (c) => {
       const { command } = await readBody(c, execution);
       const workspace = await open(c);
+      await permitCommand(c.var.principal, workspace.info);
       return slowJson(c, log, () => commands.run(workspace, command, whenOver(c)));
     })
     .get("/bundle", async (c) => {

@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
+import type { AgentRules } from "../auth/agent-rules.js";
+import { audit } from "../auth/audit.js";
 import { only, prepared, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { escapeText, toSearchable } from "../db/lossless.js";
@@ -27,6 +29,8 @@ export interface Submission {
   strategy: MultitaskStrategy;
   afterSeconds: number;
   createThread: boolean;
+  /** For a thread that `createThread` makes. */
+  threadMetadata?: JsonObject;
   /** A second submission to the thread with this key returns the first one's run. */
   idempotencyKey?: string;
 }
@@ -71,6 +75,7 @@ export class Admission {
     private readonly assistants: Assistants,
     private readonly cancellation: Cancellation,
     private readonly queuedRuns: QueuedRuns,
+    private readonly rules: AgentRules,
   ) {}
 
   async submit(principal: Principal, submission: Submission): Promise<Run> {
@@ -78,7 +83,8 @@ export class Admission {
   }
 
   /** Checks a submission, outside any transaction. What it returns stores the run in one of the caller's. */
-  async prepare(principal: Principal, submission: Submission): Promise<(tx: Transaction) => Promise<Run>> {
+  async prepare(caller: Principal, submission: Submission): Promise<(tx: Transaction) => Promise<Run>> {
+    const principal = this.rules.current(caller);
     const { threadId, idempotencyKey } = submission;
     const assistant = await this.assistants.get(principal, submission.assistant);
     const executor = this.ledger.executors.get(assistant.graph_id);
@@ -86,22 +92,24 @@ export class Admission {
       const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
       throw new TidemarkError("AssistantNotFound", "not-found", message);
     }
-    const request = withAssistant(submission.request, assistant);
+    const request = { ...withAssistant(submission.request, assistant), user: this.rules.starter(principal) };
     executor.validate(request, submission.metadata);
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
 
     return async (tx) => {
-      if (submission.createThread && isId(threadId)) await insertThread(tx, principal, threadId);
+      if (submission.createThread && isId(threadId))
+        await insertThread(tx, principal, threadId, submission.threadMetadata);
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
       await this.queuedRuns.admit(tx, thread, submission.strategy);
       if (thread.temporary && (thread.jobId !== null || thread.lastSeq > 0)) throw threadNotFound(threadId);
+      await this.rules.checkAnswer(tx, principal, thread, assistant.graph_id, request);
       // Refusing an answer after stopping the runs that it replaces would leave the agent in the middle of its turn.
       const replaces = thread.jobId !== null && submission.strategy !== "enqueue";
       const stored = replaces ? { ...request, strict_resume: undefined } : request;
-      await this.#makeRoom(tx, thread, submission.strategy);
+      await this.#makeRoom(tx, principal, thread, submission.strategy);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
       const json = JSON.stringify(stored);
       const [short, long] = json.length > MAX_SHORT_REQUEST ? ["", pack(json)] : [json, null];
@@ -117,6 +125,13 @@ export class Admission {
       if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, executor, { format });
       const run = toRun({ ...row, request: Buffer.from(json) });
       await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
+      if (request.command?.resume !== undefined && !executor.admit) {
+        await audit(tx, principal, "interrupt.answer", {
+          agent: run.graph_id,
+          thread_id: run.thread_id,
+          run_id: run.run_id,
+        });
+      }
       if (thread.jobId === null) await this.ledger.enqueue(tx, thread, jobId, due);
       return run;
     };
@@ -136,14 +151,19 @@ export class Admission {
     throw new TidemarkError("IdempotencyKeyReused", "invalid", message);
   }
 
-  async #makeRoom(tx: Transaction, thread: LockedThread, strategy: MultitaskStrategy): Promise<void> {
+  async #makeRoom(
+    tx: Transaction,
+    principal: Principal,
+    thread: LockedThread,
+    strategy: MultitaskStrategy,
+  ): Promise<void> {
     if (strategy === "enqueue" || thread.jobId === null) return;
     if (strategy === "reject") {
       const message = `Thread ${thread.threadId} has an unfinished run, and multitask_strategy is "reject".`;
       throw new TidemarkError("ThreadBusy", "conflict", message);
     }
     for (const run of await selectRuns(tx, `thread_id = $1 AND ${UNFINISHED} ORDER BY position`, [thread.threadId])) {
-      await this.cancellation.request(tx, thread, run, strategy);
+      await this.cancellation.request(tx, thread, run, strategy, principal);
     }
   }
 }

@@ -1,3 +1,4 @@
+import { audit } from "../auth/audit.js";
 import type { Transaction } from "../db/database.js";
 import { TidemarkError } from "../errors.js";
 import type { ThreadWatcher } from "../events/watcher.js";
@@ -43,7 +44,7 @@ export class Cancellation {
         const sql = "UPDATE tidemark.runs SET cancel_reason = $2 WHERE run_id = $1";
         await tx.query(sql, [run.run_id, `${reason}: its input went to another run`]);
       }
-      if (!isFinished(run)) return this.request(tx, thread, run, action);
+      if (!isFinished(run)) return this.request(tx, thread, run, action, principal);
       if (run.status === "interrupted" && action === "interrupt") return { ended: Promise.resolve() };
       throw new TidemarkError("RunFinished", "conflict", `Run ${runId} has already ended, with status ${run.status}.`);
     });
@@ -68,7 +69,7 @@ export class Cancellation {
       await db.transaction(async (tx) => {
         const thread = await lockThread(tx, thread_id);
         const run = await findRun(tx, run_id);
-        if (thread && run && !isFinished(run)) await this.request(tx, thread, run, action);
+        if (thread && run && !isFinished(run)) await this.request(tx, thread, run, action, principal);
       });
     }
   }
@@ -78,7 +79,10 @@ export class Cancellation {
     thread: LockedThread,
     run: Run,
     wanted: CancelAction,
+    by?: Principal,
   ): Promise<{ ended: Promise<void> }> {
+    if (by && wanted === "rollback")
+      await audit(tx, by, "run.rollback", { thread_id: run.thread_id, run_id: run.run_id });
     const action = run.cancel_action === "rollback" ? "rollback" : wanted;
     if (thread.activeRun !== run.run_id) {
       await this.ledger.end(tx, thread, { ...run, cancel_action: action }, { status: "interrupted" });

@@ -6,6 +6,7 @@ import type { JsonObject } from "../json.js";
 import { setHead } from "../threads/head.js";
 import { lockThread } from "../threads/lock.js";
 import type { Ledger } from "./ledger.js";
+import { heldUntil } from "./pauses.js";
 import { isDelivered, type Job } from "./queue.js";
 import { RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
 
@@ -25,12 +26,13 @@ const ANNOUNCEMENT = encodeEvent({ channel: "lifecycle", data: { event: "running
 
 /**
  * Unless `$6` says that the caller has seen to them, it does nothing when there is an attempt to take over from, or a
- * run to end or to rewind for. It reads the run before it has the thread's lock, but whatever changes a thread's oldest
+ * run to end, hold or rewind for. It reads the run before it has the thread's lock, but whatever changes a thread's oldest
  * unfinished run also changes the thread's job or its fence, and those are read again under the lock.
  */
 const START = prepared(`
   WITH next AS (
-    SELECT run_id AS id, attempt + 1 AS number, cancel_action IS NULL AND lost_attempts < $5 AS may_run,
+    SELECT run_id AS id, attempt + 1 AS number, cancel_action IS NULL AND lost_attempts < $5
+        AND NOT EXISTS (SELECT FROM tidemark.pauses WHERE agent IN ('', graph_id)) AS may_run,
       CASE attempt WHEN 0 THEN start_from END AS rewind_to
     FROM tidemark.runs WHERE thread_id = $1 AND ${UNFINISHED} ORDER BY position LIMIT 1
   ), fence AS (
@@ -81,6 +83,8 @@ async function checkAndStart(
       `It may be what kills its worker. The last time: ${run.error?.message}`;
     return void (await ledger.end(tx, thread, run, { status: "error", error: { error: "TooManyAttempts", message } }));
   }
+  const held = await heldUntil(tx, run.graph_id);
+  if (held) return void (await ledger.schedule(tx, thread, undefined, held));
   const claimed = await start(tx, job, claimant, true);
   // A rewind holds from here on, even if the run then stores no step.
   if (run.attempt === 0 && run.start_from) await setHead(tx, job.threadId, run.start_from);

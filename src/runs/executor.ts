@@ -6,7 +6,7 @@ import type { DocumentReader } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
-import type { Principal } from "../principal.js";
+import type { Principal, User } from "../principal.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { RowKind } from "./batch.js";
 import type { StateKeeper } from "./state-keeper.js";
@@ -39,6 +39,8 @@ export interface RunRequest {
   stream_subgraphs: boolean;
   /** Set for a run that the thread protocol started, whose models reply in content blocks. */
   content_blocks?: boolean;
+  /** Who started it, on a server with accounts. Only admission sets it. */
+  user?: User;
 }
 
 /** What a run used. It adds up over the run's attempts. */

@@ -102,7 +102,7 @@ export class Ledger {
    * Lifts the fence and replaces the thread's job with one for its next run. With no run left, the thread gets the
    * status `atRest`, or the one that its head calls for.
    */
-  async schedule(tx: Transaction, thread: LockedThread, atRest?: "error"): Promise<void> {
+  async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
     const jobId = randomUUID();
     const { due } = only(await tx.query<{ due: Date | null }>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]));
     if (thread.jobId) await this.queue.remove(tx, thread.jobId);
@@ -113,7 +113,7 @@ export class Ledger {
       activeWrite: null,
       activeReplica: null,
     });
-    if (due) await this.enqueue(tx, thread, jobId, due);
+    if (due) await this.enqueue(tx, thread, jobId, heldUntil ?? due);
   }
 
   /** Adds the job that the thread's row has just been given. */

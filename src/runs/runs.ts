@@ -1,3 +1,4 @@
+import { audit } from "../auth/audit.js";
 import type { Database, Page, Queryable } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { sharingReads } from "../db/shared-reads.js";
@@ -58,6 +59,7 @@ export class Runs {
          DELETE FROM tidemark.events WHERE thread_id = $1 AND run_id = $2 AND seq >= (SELECT first_seq FROM run)`,
         [threadId, runId],
       );
+      await audit(tx, principal, "run.delete", { thread_id: threadId, run_id: runId });
     });
   }
 

@@ -1,10 +1,11 @@
+import type { AgentRules } from "../auth/agent-rules.js";
 import { matchesFilter } from "../checkpoints/metadata-filter.js";
 import { type Checkpoint, findBase, listCheckpoints, NO_RUN } from "../checkpoints/rows.js";
 import { DocumentReader } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
 import type { JsonObject } from "../json.js";
-import type { Principal } from "../principal.js";
+import { type Principal, userOf } from "../principal.js";
 import { type ThreadState, ThreadStates } from "../threads/states.js";
 import { getThread, requireCheckpoint, type Thread } from "../threads/threads.js";
 import { type Executor, requireSameFormat } from "./executor.js";
@@ -48,7 +49,10 @@ export function toStateView(thread_id: string, { checkpoint, values, tasks }: Th
 export class StateAccess {
   readonly #states: ThreadStates;
 
-  constructor(private readonly ledger: Ledger) {
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly rules: AgentRules,
+  ) {
     this.#states = new ThreadStates(ledger.db);
   }
 
@@ -116,9 +120,12 @@ export class StateAccess {
       const message = `The state of ${name} is its conversation and its files, which only a run can change.`;
       throw new TidemarkError("StateNotEditable", "conflict", message);
     }
+    this.rules.requireUse(principal, name);
+    // An edit can stand in for the node that asks, or change what is being approved.
+    this.rules.requireApprover(principal, name, "Editing state");
     requireSameFormat(name, executor, atHand.head?.checkpoint);
     const checkpoint = await executor.keeper.update(
-      principal.owner,
+      userOf(principal).identity,
       atHand,
       await this.#resolve(thread, where),
       supersteps,

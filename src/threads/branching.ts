@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { audit } from "../auth/audit.js";
 import { EXTERNAL_GRAPH_FORMAT, type ExternalStates, GRAPH_FORMAT } from "../checkpoints/graph/formats.js";
 import { copyGraphRows } from "../checkpoints/graph/upkeep.js";
 import type { Checkpoint } from "../checkpoints/rows.js";
@@ -105,6 +106,7 @@ export class Branching {
     const { threadId, packIds, externalIds } = await this.db.transaction(async (tx) => {
       const thread = await lockOwnThread(tx, principal, id);
       requireAtRest(thread, "prune");
+      await audit(tx, principal, "thread.prune", { thread_id: thread.threadId });
       return { threadId: thread.threadId, ...(await pruneHistory(tx, thread)) };
     });
     this.options.onPacksReleased?.(packIds);

@@ -2,7 +2,7 @@
 import type { PruneStrategy } from "../config/sections/threads.js";
 import type { Database } from "../db/database.js";
 import { TidemarkError } from "../errors.js";
-import type { Principal } from "../principal.js";
+import { type Principal, serverFor } from "../principal.js";
 import type { Branching } from "./branching.js";
 import { lockThread } from "./lock.js";
 import type { ThreadFilter } from "./search.js";
@@ -76,11 +76,11 @@ export class Pruning {
     return report;
   }
 
-  /** Stops with an error at a thread that has to stay. */
+  /** Threads that are only shared with the principal are left. Stops with an error at a thread that has to stay. */
   async deleteMatching(principal: Principal, filter: ThreadFilter): Promise<void> {
     const query = { ...filter, limit: BATCH, offset: 0, sort_by: "thread_id", sort_order: "asc" } as const;
     for (;;) {
-      const found = await this.threads.search(principal, query);
+      const found = await this.threads.search({ owner: principal.owner, filter: principal.filter }, query);
       for (const { thread_id } of found) {
         const refusal = await refusalOf(this.threads.delete(principal, thread_id));
         if (refusal?.kind === "conflict") throw refusal;
@@ -96,7 +96,7 @@ export class Pruning {
       type Due = { thread_id: string; owner: string; ttl: ThreadTtl; expired: boolean };
       const due = await this.db.query<Due>(TAKE_DUE, [start?.now]);
       for (const { thread_id, owner, ttl } of due.filter((thread) => thread.expired)) {
-        await refusalOf(ttl.strategy === "delete" ? this.#expire(thread_id) : this.#trim({ owner }, thread_id));
+        await refusalOf(ttl.strategy === "delete" ? this.#expire(thread_id) : this.#trim(serverFor(owner), thread_id));
       }
       if (due.length < BATCH) return;
     }
@@ -105,7 +105,8 @@ export class Pruning {
   #expire(threadId: string): Promise<void> {
     return this.db.transaction(async (tx) => {
       const thread = await lockThread(tx, threadId);
-      if (thread && (await tx.query(STILL_EXPIRED, [threadId])).length > 0) await this.threads.deleteLocked(tx, thread);
+      if (thread && (await tx.query(STILL_EXPIRED, [threadId])).length > 0)
+        await this.threads.deleteLocked(tx, thread, serverFor(thread.owner));
     });
   }
 

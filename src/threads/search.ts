@@ -1,4 +1,5 @@
 // Only the conditions that were asked for are in a statement, so that the planner can choose the index for them.
+import { inVisibleThreads } from "../auth/visible-threads.js";
 import type { Page } from "../db/database.js";
 import { toSearchable } from "../db/lossless.js";
 import type { JsonObject } from "../json.js";
@@ -25,13 +26,13 @@ export interface ThreadSearch extends ThreadFilter, Page {
 
 type Statement = [text: string, values: unknown[]];
 
-function matching({ owner }: Principal, { ids, status, query, metadata = {}, values = {} }: ThreadFilter): Statement {
-  const parameters: unknown[] = [owner];
+function matching(principal: Principal, { ids, status, query, metadata = {}, values = {} }: ThreadFilter): Statement {
+  const parameters: unknown[] = [];
   const bind = (value: unknown): string => `$${parameters.push(value)}`;
   const contains = (column: string, wanted: JsonObject): string | false =>
     Object.keys(wanted).length > 0 && `${column} @> ${bind(toSearchable(wanted))}::text::jsonb`;
   const conditions = [
-    "owner = $1 AND NOT temporary",
+    `${inVisibleThreads(principal, parameters)} AND NOT temporary`,
     ids?.length && `thread_id = ANY(${bind(ids)}::uuid[])`,
     status && `status = ${bind(status)}`,
     query && mentions(bind(foldText(query))),

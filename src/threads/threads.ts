@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { audit } from "../auth/audit.js";
+import { forbidden } from "../auth/refusals.js";
 import { threadPackIds } from "../checkpoints/retention.js";
 import { type Checkpoint, findCheckpoint, removedError } from "../checkpoints/rows.js";
 import type { PruneStrategy } from "../config/sections/threads.js";
@@ -86,9 +88,14 @@ export async function insertThread(
 }
 
 /** Another owner's thread looks like no thread at all. */
-export async function lockOwnThread(tx: Queryable, { owner }: Principal, threadId: string): Promise<LockedThread> {
+export async function lockOwnThread(
+  tx: Queryable,
+  { owner, guest }: Principal,
+  threadId: string,
+): Promise<LockedThread> {
   const thread = isId(threadId) ? await lockThread(tx, threadId) : undefined;
   if (thread?.owner !== owner) throw threadNotFound(threadId);
+  if (guest?.access === "read") throw forbidden("This thread is shared for reading only.");
   return thread;
 }
 
@@ -164,10 +171,10 @@ export class Threads {
 
   /** Deletes a thread with its runs, events and checkpoints. A run in progress loses its fence and is stopped. */
   delete(principal: Principal, id: string): Promise<void> {
-    return this.db.transaction(async (tx) => this.deleteLocked(tx, await lockOwnThread(tx, principal, id)));
+    return this.db.transaction(async (tx) => this.deleteLocked(tx, await lockOwnThread(tx, principal, id), principal));
   }
 
-  async deleteLocked(tx: Transaction, { threadId }: LockedThread): Promise<void> {
+  async deleteLocked(tx: Transaction, { threadId, temporary }: LockedThread, by: Principal): Promise<void> {
     const pinned = await tx.query<{ checkpoint_id: string }>(
       "SELECT checkpoint_id FROM tidemark.checkpoints WHERE thread_id = $1 AND pinned LIMIT 10",
       [threadId],
@@ -179,6 +186,8 @@ export class Threads {
     }
     const packIds = await threadPackIds(tx, threadId);
     await tx.query("DELETE FROM tidemark.threads WHERE thread_id = $1", [threadId]);
+    // The end of a stateless run's thread is no news.
+    if (!temporary || by.user?.source !== "server") await audit(tx, by, "thread.delete", { thread_id: threadId });
     tx.afterCommit(() => this.onDeleted(threadId, packIds));
   }
 

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { audit } from "../../auth/audit.js";
+import { requireOperator } from "../../auth/refusals.js";
 import type { CollectionReport } from "../../checkpoints/collector.js";
 import type { Queryable } from "../../db/database.js";
 import { TidemarkError } from "../../errors.js";
@@ -106,7 +108,11 @@ export function operationTools(parts: OperationParts): Tool[] {
       description: "Deletes the stored objects that no checkpoint needs. A dry run only counts them.",
       input: { dry_run: z.boolean().default(false) },
       needsPerson: true,
-      run: (_, { dry_run }) => collect(dry_run),
+      run: async (actor, { dry_run }) => {
+        requireOperator(actor, "collect_storage, which works on the whole server,");
+        await audit(parts.db, actor, "storage.gc", { dry_run, run_id: actor.run.run_id });
+        return collect(dry_run);
+      },
     }),
   ];
 }

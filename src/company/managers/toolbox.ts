@@ -105,7 +105,7 @@ export class Toolbox {
       return outcome as T;
     };
     return {
-      ...{ owner: attempt.owner, productId: this.unattended?.product_id ?? null, commit },
+      ...{ owner: attempt.owner, user: attempt.request.user, productId: this.unattended?.product_id ?? null, commit },
       run: { manager, thread_id: attempt.threadId, run_id: runId },
     };
   }

@@ -106,7 +106,8 @@ export class CodingExecutor implements Executor {
         announce(attempt, { type: "network_denied", ...denial }).catch(() => {});
       });
       await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
-      const hostTools = (await this.parts.hostTools?.({ owner }, sandbox)) ?? {};
+      const hostTools =
+        (await this.parts.hostTools?.({ owner: attempt.request.user?.identity ?? owner }, sandbox)) ?? {};
       const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools, maxOutputBytes };
       const { state, alongside, events } = await takeTurn(parts);
       // Nothing is awaited between these and `complete`, so they commit with it, however large they are.

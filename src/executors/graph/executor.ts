@@ -67,7 +67,10 @@ export class GraphExecutor implements Executor {
       stamp: stampFor(config),
       pacing: pacingFor(attempt, built),
     });
-    const graph = copyGraph(built, { checkpointer: saver, store: store?.(attempt.owner) ?? built.store });
+    const graph = copyGraph(built, {
+      checkpointer: saver,
+      store: store?.(request.user?.identity ?? attempt.owner) ?? built.store,
+    });
 
     const control = new RunControl();
     if (attempt.draining.aborted) control.requestDrain();

@@ -1,16 +1,19 @@
 // What a graph is called with.
+
 import { Command, Send } from "@langchain/langgraph";
+import { profileOf } from "../../auth/handlers.js";
 import type { GraphNative } from "../../checkpoints/graph/formats.js";
 import type { Base } from "../../checkpoints/rows.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
+import type { User } from "../../principal.js";
 import type { Attempt } from "../../runs/executor.js";
 import { namedInterrupts, pendingInterrupts } from "../../runs/resume.js";
 import type { Graph } from "./load.js";
 
 /** The server decides where a run starts, and LangGraph's own keys are not the caller's to set. */
-const RESERVED = /^(checkpoint_(id|ns|map)$|thread_(id|ts)$|run_id$|__pregel)/;
+const RESERVED = /^(checkpoint_(id|ns|map)$|thread_(id|ts)$|run_id$|__pregel|langgraph_auth_)/;
 /** These describe one request, and do not carry over to the next. */
-const PER_REQUEST = /^(x-|user-agent$|langgraph_auth_)/;
+const PER_REQUEST = /^(x-|user-agent$)/;
 const SECRET = /key|token|secret|password|auth|^__/i;
 
 function without(entries: JsonObject, pattern: RegExp): JsonObject {
@@ -52,6 +55,16 @@ export interface RunConfig extends JsonObject {
   metadata: JsonObject;
 }
 
+function signedIn(user: User | undefined): JsonObject {
+  if (!user) return {};
+  const profile = profileOf(user);
+  return {
+    langgraph_auth_user: profile,
+    langgraph_auth_user_id: user.identity,
+    langgraph_auth_permissions: profile.permissions,
+  };
+}
+
 export function configFor(attempt: Attempt, graph_id: string, { defaults, configurable }: Layers): RunConfig {
   const { request, threadId: thread_id, runId: run_id, assistantId: assistant_id } = attempt;
   const config = toRunnableConfig(request.config);
@@ -59,7 +72,15 @@ export function configFor(attempt: Attempt, graph_id: string, { defaults, config
   const metadata = { ...attempt.inheritedMetadata, ...given, ...attempt.metadata, graph_id, assistant_id };
   return {
     ...config,
-    configurable: { ...defaults, ...configurable, run_id, thread_id, graph_id, assistant_id },
+    configurable: {
+      ...defaults,
+      ...configurable,
+      ...signedIn(request.user),
+      run_id,
+      thread_id,
+      graph_id,
+      assistant_id,
+    },
     // LangGraph ignores the input of a call whose `run_id` here is that of the last checkpoint.
     metadata: { ...without(metadata, /^run_id$/), run_attempt: attempt.number },
   };

@@ -2,6 +2,7 @@ import type { z } from "zod";
 import type { LimitSettings } from "../../config/sections/limits.js";
 import { VERSION } from "../../version.js";
 import { runOptions } from "../run-options.js";
+import { access } from "./access.js";
 import { company } from "./company.js";
 import { store, workspaces } from "./files.js";
 import { referTo, type Schema, toSchema } from "./json-schema.js";
@@ -11,7 +12,20 @@ import { approvals, crons, runs, streams } from "./runs.js";
 import { server } from "./server.js";
 import { assistants, states, threads } from "./threads.js";
 
-const AREAS = [assistants, threads, states, runs, streams, workspaces, approvals, crons, store, company, server];
+const AREAS = [
+  assistants,
+  threads,
+  states,
+  runs,
+  streams,
+  workspaces,
+  approvals,
+  crons,
+  store,
+  company,
+  access,
+  server,
+];
 
 type Content = Record<string, { schema?: Schema }>;
 

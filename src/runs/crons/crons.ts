@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Assistants } from "../../assistants/assistants.js";
+import { audit } from "../../auth/audit.js";
 import { type Database, only, type Page, type Queryable, type Transaction } from "../../db/database.js";
 import { isId } from "../../db/ids.js";
 import { toBytes, toSearchable } from "../../db/lossless.js";
@@ -38,7 +39,7 @@ export interface CronFilter {
 }
 
 const MATCHES = `owner = $1 AND schedule IS NOT NULL AND ($2::uuid IS NULL OR assistant_id = $2)
-  AND ($3::uuid IS NULL OR thread_id = $3) AND ($4::boolean IS NULL OR enabled = $4) AND metadata @> $5::text::jsonb
+  AND ($3::uuid IS NULL OR thread_id = $3) AND ($4::boolean IS NULL OR enabled = $4) AND metadata @> ALL($5::text[]::jsonb[])
   AND ($6::text IS NULL OR product_id = $6)`;
 
 async function getCron(db: Queryable, { owner }: Principal, cronId: string, lock = ""): Promise<Cron> {
@@ -116,13 +117,16 @@ export class Crons {
   async updateIn(tx: Transaction, principal: Principal, cronId: string, changes: CronChanges): Promise<Cron> {
     const cron = await lockCron(tx, principal, cronId);
     refuseRoutine(cron);
-    return updateCron(tx, cron, merged(cron, changes));
+    return updateCron(tx, principal, cron, merged(cron, changes));
   }
 
   /** The runs that it has started go on. */
   async delete(principal: Principal, cronId: string): Promise<void> {
     refuseRoutine(await this.get(principal, cronId));
-    await deleteCron(this.db, cronId);
+    await this.db.transaction(async (tx) => {
+      await deleteCron(tx, cronId);
+      await audit(tx, principal, "cron.delete", { cron_id: cronId });
+    });
   }
 
   async search(
@@ -145,6 +149,7 @@ export class Crons {
       assistant === null || isId(assistant)
         ? assistant
         : (await this.assistants.get(principal, assistant)).assistant_id;
-    return [principal.owner, assistantId, thread_id, enabled, toSearchable(metadata), filter.product_id ?? null];
+    const contained = [metadata, principal.filter ?? {}].map(toSearchable);
+    return [principal.owner, assistantId, thread_id, enabled, contained, filter.product_id ?? null];
   }
 }

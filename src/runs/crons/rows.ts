@@ -3,7 +3,7 @@ import { fromBytes, fromSearchable, toBytes, toSearchable } from "../../db/lossl
 import { TidemarkError } from "../../errors.js";
 import type { RunError } from "../../events/event.js";
 import type { JsonObject } from "../../json.js";
-import type { Principal } from "../../principal.js";
+import type { Principal, User } from "../../principal.js";
 import { nextTick, type Timing } from "./schedule.js";
 
 export const OVERLAP_POLICIES = ["skip", "run"] as const;
@@ -30,6 +30,8 @@ export interface CronFields extends Timing {
 
 export interface Cron extends CronFields {
   owner: string;
+  /** Its runs have this user's groups and roles. */
+  saved_by: User | undefined;
   /** `null` while it is paused, and once it has ended. */
   next_run_date: Date | null;
   last_tick: (TickOutcome & { scheduled_for: string }) | null;
@@ -40,27 +42,33 @@ export interface Cron extends CronFields {
   now: Date;
 }
 
-type Row = Omit<Cron, "payload" | "last_tick"> & { payload: Uint8Array; last_tick: Uint8Array | null };
+type Row = Omit<Cron, "payload" | "last_tick" | "saved_by"> & {
+  saved_by: Uint8Array | null;
+  payload: Uint8Array;
+  last_tick: Uint8Array | null;
+};
 
 const COLUMNS = `cron_id, owner, assistant_id, thread_id, product_id, schedule, timezone, end_time, enabled, on_overlap,
-  on_missed, metadata, payload, next_run_date, last_tick, revision, created_at, updated_at, now() AS now`;
+  on_missed, metadata, payload, next_run_date, last_tick, saved_by, revision, created_at, updated_at, now() AS now`;
 const SETTABLE = `assistant_id, schedule, timezone, end_time, enabled, on_overlap, on_missed, metadata, payload,
-  next_run_date`;
-const SET_VALUES = "$2, $3, $4, $5, $6, $7, $8, $9::text::jsonb, $10, $11";
+  next_run_date, saved_by`;
+const SET_VALUES = "$2, $3, $4, $5, $6, $7, $8, $9::text::jsonb, $10, $11, $12";
 
 function toCron(row: Row): Cron {
   return {
     ...row,
     metadata: fromSearchable(row.metadata),
     payload: fromBytes(row.payload),
+    saved_by: row.saved_by ? fromBytes<User>(row.saved_by) : undefined,
     last_tick: row.last_tick && fromBytes<Cron["last_tick"]>(row.last_tick),
   };
 }
 
-function toValues(cron: CronFields, next: Date | null): unknown[] {
+function toValues(cron: CronFields, next: Date | null, { user }: Principal): unknown[] {
   return [
     ...[cron.cron_id, cron.assistant_id, cron.schedule, cron.timezone, cron.end_time, cron.enabled],
     ...[cron.on_overlap, cron.on_missed, toSearchable(cron.metadata), toBytes(cron.payload), next],
+    user ? toBytes(user) : null,
   ];
 }
 
@@ -69,7 +77,8 @@ export async function selectCrons(db: Queryable, where: string, values: unknown[
   return (await db.query<Row>(`SELECT ${COLUMNS} FROM tidemark.crons WHERE ${where}`, values)).map(toCron);
 }
 
-export async function insertCron(tx: Queryable, { owner }: Principal, cron: CronFields): Promise<Cron> {
+export async function insertCron(tx: Queryable, principal: Principal, cron: CronFields): Promise<Cron> {
+  const { owner } = principal;
   const sql = "SELECT count(*), now() AS now FROM tidemark.crons WHERE owner = $1";
   const { count, now } = only(await tx.query<{ count: number; now: Date }>(sql, [owner]));
   if (count >= MAX_CRONS) {
@@ -78,14 +87,19 @@ export async function insertCron(tx: Queryable, { owner }: Principal, cron: Cron
   }
   const rows = await tx.query<Row>(
     `INSERT INTO tidemark.crons (cron_id, ${SETTABLE}, owner, thread_id, product_id)
-     VALUES ($1, ${SET_VALUES}, $12, $13, $14) RETURNING ${COLUMNS}`,
-    [...toValues(cron, cron.enabled ? nextTick(cron, now) : null), owner, cron.thread_id, cron.product_id],
+     VALUES ($1, ${SET_VALUES}, $13, $14, $15) RETURNING ${COLUMNS}`,
+    [...toValues(cron, cron.enabled ? nextTick(cron, now) : null, principal), owner, cron.thread_id, cron.product_id],
   );
   return toCron(only(rows));
 }
 
 /** Takes a cron that the transaction has locked. An edit that leaves its timing alone keeps a tick that is due. */
-export async function updateCron(tx: Queryable, before: Cron, changes: Partial<CronFields>): Promise<Cron> {
+export async function updateCron(
+  tx: Queryable,
+  by: Principal,
+  before: Cron,
+  changes: Partial<CronFields>,
+): Promise<Cron> {
   const cron = { ...before, ...changes };
   const timing = ({ schedule, timezone, end_time, enabled }: Cron): string =>
     JSON.stringify([schedule, timezone, end_time, enabled]);
@@ -94,7 +108,7 @@ export async function updateCron(tx: Queryable, before: Cron, changes: Partial<C
   const rows = await tx.query<Row>(
     `UPDATE tidemark.crons SET (${SETTABLE}) = (${SET_VALUES}), revision = revision + 1, updated_at = now()
      WHERE cron_id = $1 RETURNING ${COLUMNS}`,
-    toValues(cron, next),
+    toValues(cron, next, by),
   );
   return toCron(only(rows));
 }

@@ -48,7 +48,11 @@ export class Scheduler extends Loop {
   async #fire(cron: Cron): Promise<boolean> {
     if (isTooLate(cron)) return this.#take(cron, async () => ({ outcome: "missed" }));
     try {
-      const start = await this.options.crons.prepareRun({ owner: cron.owner }, cron, cron.next_run_date);
+      const start = await this.options.crons.prepareRun(
+        { owner: cron.owner, user: cron.saved_by },
+        cron,
+        cron.next_run_date,
+      );
       return await this.#take(cron, async (tx) => {
         const room = cron.on_overlap === "skip" ? 1 : MAX_UNFINISHED_RUNS;
         if ((await countUnfinished(tx, cron.cron_id)) >= room) return { outcome: "overlapped" };

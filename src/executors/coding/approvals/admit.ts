@@ -1,6 +1,8 @@
+import { audit } from "../../../auth/audit.js";
 import { findCheckpoint } from "../../../checkpoints/rows.js";
 import { only, type Transaction } from "../../../db/database.js";
 import { TidemarkError } from "../../../errors.js";
+import { userOf } from "../../../principal.js";
 import type { Admitted } from "../../../runs/executor.js";
 import { UNFINISHED } from "../../../runs/rows.js";
 import { checkDecisions, parseAnswer } from "./answer.js";
@@ -51,5 +53,12 @@ export async function admitTurn(tx: Transaction, admitted: Admitted, policy: App
     const message = `Interrupt ${approval.id} has expired (approvalTimeoutSeconds), and can only be rejected.`;
     throw new TidemarkError("ApprovalExpired", "conflict", message);
   }
-  await insertAnswer(tx, { runId, decidedBy: principal.owner }, approval, answer.decisions);
+  await insertAnswer(tx, { runId, decidedBy: userOf(principal).identity }, approval, answer.decisions);
+  const calls = answer.decisions.map(({ type }, index) => ({ name: approval.value.actionRequests[index]?.name, type }));
+  await audit(tx, principal, "approval.answer", {
+    thread_id: threadId,
+    run_id: runId,
+    interrupt_id: approval.id,
+    calls,
+  });
 }

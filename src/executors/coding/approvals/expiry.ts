@@ -1,6 +1,7 @@
 import { findCheckpoint } from "../../../checkpoints/rows.js";
 import type { Database } from "../../../db/database.js";
 import { TidemarkError } from "../../../errors.js";
+import { serverFor } from "../../../principal.js";
 import type { Admission } from "../../../runs/admission.js";
 import { approvalAt, type Decision } from "./request.js";
 import { markExpired, WAITING_THREADS } from "./rows.js";
@@ -36,10 +37,15 @@ async function expire(db: Database, admission: Admission, overdue: Overdue): Pro
   if (!approval) return;
   const resume = { [approval.id]: { decisions: approval.value.actionRequests.map(() => REJECTION) } };
   const request = { command: { resume }, config: {}, stream_mode: ["values"], stream_subgraphs: false };
-  const submit = await admission.prepare(
-    { owner },
-    { threadId, assistant, request, metadata: {}, strategy: "reject", afterSeconds: 0, createThread: false },
-  );
+  const submit = await admission.prepare(serverFor(owner), {
+    threadId,
+    assistant,
+    request,
+    metadata: {},
+    strategy: "reject",
+    afterSeconds: 0,
+    createThread: false,
+  });
   await db.transaction(async (tx) => markExpired(tx, (await submit(tx)).run_id));
 }
 

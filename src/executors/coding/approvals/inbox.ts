@@ -1,3 +1,4 @@
+import { inVisibleThreads } from "../../../auth/visible-threads.js";
 import { findCheckpoint } from "../../../checkpoints/rows.js";
 import type { Page, Queryable } from "../../../db/database.js";
 import { fromBytes, unescapeText } from "../../../db/lossless.js";
@@ -41,12 +42,13 @@ export class ApprovalInbox {
   ) {}
 
   /** Read from the threads themselves, so a fork, a rewind or a cancelled answer needs no book-keeping. */
-  async pending({ owner }: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+  async pending(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+    const values = [thread_id ?? null, limit, offset];
     const threads = await this.db.query<{ id: string; head: string; agent: string | null; since: Date }>(
       `SELECT thread_id AS id, head_id AS head, metadata->>'graph_id' AS agent, state_updated_at AS since
-       FROM ${WAITING_THREADS} AND owner = $1 AND ($2::uuid IS NULL OR thread_id = $2)
-       ORDER BY state_updated_at DESC, thread_id LIMIT $3 OFFSET $4`,
-      [owner, thread_id ?? null, limit, offset],
+       FROM ${WAITING_THREADS} AND ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
+       ORDER BY state_updated_at DESC, thread_id LIMIT $2 OFFSET $3`,
+      values,
     );
     const records: ApprovalRecord[] = [];
     for (const { id, head, agent, since } of threads) {
@@ -70,14 +72,15 @@ export class ApprovalInbox {
     return records;
   }
 
-  async decided({ owner }: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+  async decided(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+    const values = [thread_id ?? null, limit, offset];
     const rows = await this.db.query<AnswerRow>(
       `SELECT thread_id, interrupt_id, graph_id, request, requested_at, decisions, decided_by, decided_at, run_id,
          CASE WHEN EXISTS (SELECT FROM tidemark.runs WHERE run_id = answer.run_id AND ${UNFINISHED}) THEN outcomes
            ELSE array_replace(outcomes, 'started', 'unknown') END AS outcomes
-       FROM tidemark.approval_answers answer WHERE owner = $1 AND ($2::uuid IS NULL OR thread_id = $2)
-       ORDER BY decided_at DESC, run_id LIMIT $3 OFFSET $4`,
-      [owner, thread_id ?? null, limit, offset],
+       FROM tidemark.approval_answers answer WHERE ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
+       ORDER BY decided_at DESC, run_id LIMIT $2 OFFSET $3`,
+      values,
     );
     return rows.map((row) => ({
       ...row,

@@ -1,0 +1,63 @@
+import type { AgentRules } from "../auth/agent-rules.js";
+import { AuditLog } from "../auth/audit.js";
+import { Authenticator } from "../auth/authenticator.js";
+import { commandPermits } from "../auth/command-permits.js";
+import { Handlers } from "../auth/handlers.js";
+import { keyRing } from "../auth/keys.js";
+import { Shares } from "../auth/shares.js";
+import { MANAGER_IDS } from "../config/manager-ids.js";
+import type { Settings } from "../config/schema.js";
+import { hasAccounts } from "../config/sections/auth.js";
+import { suggest } from "../config/suggestions.js";
+import { ConfigurationError } from "../errors.js";
+import type { AccessOptions } from "../http/access.js";
+import type { Services } from "../http/context.js";
+import type { Ledger } from "../runs/ledger.js";
+import { Pauses } from "../runs/pauses.js";
+import type { Host } from "./runtime.js";
+
+/** A rule for a misspelt agent would leave the real one open. */
+export function checkAgentRules({ auth, agents, graphs }: Settings): void {
+  const known = [...Object.keys(agents), ...Object.keys(graphs), ...MANAGER_IDS];
+  const unknown = Object.keys(auth.agents).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  throw new ConfigurationError(`auth.agents.${unknown}: there is no such agent or graph. ${suggest(unknown, known)}`);
+}
+
+/** How callers sign in. With no key and no accounts there is no authenticator, and every caller is the local user. */
+export async function openSignIn(
+  { auth, company }: Settings,
+  apiKey: string | undefined,
+  { env, directory, log }: Pick<Host, "env" | "directory" | "log">,
+): Promise<Pick<AccessOptions, "authenticator" | "handlers">> {
+  if (!apiKey && !hasAccounts(auth)) return {};
+  const handlers = auth.handlers === undefined ? undefined : await Handlers.load(auth.handlers, directory, log);
+  if (handlers && !handlers.authenticates && !auth.keys && !auth.jwt) {
+    throw new ConfigurationError("The Auth has no authenticate handler, so its other handlers would have no user.");
+  }
+  if (handlers?.authorises && company.enabled) {
+    throw new ConfigurationError(
+      "An Auth's `on` handlers cannot be honoured with Company on, since tasks, routines and managers would get " +
+        "round them. Turn Company off, or use auth.agents in their place.",
+    );
+  }
+  if (handlers) log.info({}, "Users see only what is theirs or shared with them. Auth handlers can only narrow that.");
+  const jwt = auth.jwt && new (await import("../auth/jwt.js")).JwtVerifier(auth.jwt, log);
+  return {
+    authenticator: new Authenticator({ keyOwner: keyRing(auth, apiKey, env), jwt, handlers }),
+    handlers: handlers?.authorises ? handlers : undefined,
+  };
+}
+
+export function accessServices(
+  ledger: Ledger,
+  rules: AgentRules,
+): Pick<Services, "shares" | "pauses" | "auditLog" | "permitCommand"> {
+  const { db } = ledger;
+  return {
+    shares: new Shares(db),
+    pauses: new Pauses(ledger),
+    auditLog: new AuditLog(db),
+    permitCommand: commandPermits(db, rules),
+  };
+}

@@ -1,0 +1,78 @@
+import { isManagerId } from "../config/manager-ids.js";
+import { type AuthSettings, hasAccounts } from "../config/sections/auth.js";
+import type { Queryable } from "../db/database.js";
+import { type Principal, type User, userOf } from "../principal.js";
+import type { RunRequest } from "../runs/executor.js";
+import type { LockedThread } from "../threads/lock.js";
+import { userOfKey } from "./keys.js";
+import { forbidden } from "./refusals.js";
+
+const ASKER = `SELECT graph_id FROM tidemark.checkpoints head JOIN tidemark.runs USING (run_id)
+  WHERE head.thread_id = $1 AND head.checkpoint_id = $2`;
+
+/** Whoever has `TIDEMARK_API_KEY` runs the server, and could change the rules. */
+function isExempt(principal: Principal): boolean {
+  return principal.user?.source === "server" || userOf(principal).source === "local";
+}
+
+/** A graph that is given no input goes on from where it stopped, which answers a breakpoint. */
+function isAnswer({ command, input }: RunRequest): boolean {
+  return command !== undefined || input === undefined || input === null;
+}
+
+/** Who may use each agent, and who may approve what it asks. */
+export class AgentRules {
+  readonly #rules: Map<string, AuthSettings["agents"][string]>;
+
+  constructor(private readonly settings: AuthSettings = { agents: {} }) {
+    this.#rules = new Map(Object.entries(settings.agents));
+  }
+
+  /** A cron outlives the call that saved it, so its key is looked up again. */
+  current(principal: Principal): Principal {
+    const { key: name, identity } = userOf(principal);
+    if (name === undefined) return principal;
+    const key = this.settings.keys?.[name];
+    const user = key && userOfKey(name, key);
+    if (user?.identity === identity) return { ...principal, user };
+    throw forbidden(`This was set up with the key ${JSON.stringify(name)}, which ${identity} no longer has.`);
+  }
+
+  /** What a run keeps of whoever started it. A server with no accounts has nobody to tell apart. */
+  starter(principal: Principal): User | undefined {
+    return hasAccounts(this.settings) ? userOf(principal) : undefined;
+  }
+
+  mayUse(principal: Principal, agent: string): boolean {
+    const group = this.#rules.get(agent)?.group;
+    return group === undefined || isExempt(principal) || userOf(principal).groups.includes(group);
+  }
+
+  requireUse(principal: Principal, agent: string): void {
+    if (principal.guest && isManagerId(agent)) {
+      throw forbidden("A manager acts for the thread's owner, so only the owner can talk to it.");
+    }
+    if (this.mayUse(principal, agent)) return;
+    throw forbidden(`${agent} is restricted to the group ${JSON.stringify(this.#rules.get(agent)?.group)}.`);
+  }
+
+  requireApprover(principal: Principal, agent: string, deed = "Answering"): void {
+    const role = this.#rules.get(agent)?.approverRole;
+    if (role === undefined || isExempt(principal) || userOf(principal).roles.includes(role)) return;
+    throw forbidden(`${deed} for ${agent} needs the role ${JSON.stringify(role)}.`);
+  }
+
+  /** The rules of the agent that asked hold too, since an answer may name another. */
+  async checkAnswer(
+    tx: Queryable,
+    principal: Principal,
+    { threadId, headId }: LockedThread,
+    agent: string,
+    request: RunRequest,
+  ): Promise<void> {
+    if (this.#rules.size === 0 || !isAnswer(request)) return;
+    this.requireApprover(principal, agent);
+    const [asker] = await tx.query<{ graph_id: string }>(ASKER, [threadId, request.checkpoint_id ?? headId]);
+    if (asker) this.requireApprover(principal, asker.graph_id);
+  }
+}

@@ -1,0 +1,115 @@
+// The `assistants`, `crons` and `store` events of an Auth's handlers.
+import { randomUUID } from "node:crypto";
+import { contains } from "../../auth/filters.js";
+import type { AuthEvent } from "../../auth/handlers.js";
+import { TidemarkError } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import { userOf } from "../../principal.js";
+import { askWithMetadata, idOf, type Review, type Reviewed, refuseFilter, unlessMissing } from "./review.js";
+import { reviewRun } from "./thread-events.js";
+
+function requireMatch(noun: "Assistant" | "Cron", id: string, metadata: JsonObject, filter?: JsonObject): void {
+  if (!filter || contains(metadata, filter)) return;
+  throw new TidemarkError(`${noun}NotFound`, "not-found", `There is no ${noun.toLowerCase()} "${id}".`);
+}
+
+function onAssistant(action: "read" | "update" | "delete"): Review {
+  return async ({ ask, services, principal, params, query, body }) => {
+    const { assistant_id, metadata } = await services.assistants.get(principal, params.assistant ?? "");
+    const filter = await (action === "update"
+      ? askWithMetadata(ask, "assistants:update", body, { ...body, assistant_id })
+      : ask(`assistants:${action}`, { assistant_id }));
+    requireMatch("Assistant", assistant_id, metadata, filter);
+    // The route finds the threads by a search, which the filter narrows.
+    return action === "delete" && query.has("delete_threads") ? ask("threads:delete", {}) : undefined;
+  };
+}
+
+const createAssistant: Review = async ({ ask, services, principal, body }) => {
+  body.assistant_id ??= randomUUID();
+  const id = idOf(body.assistant_id) ?? "";
+  const filter = await askWithMetadata(ask, "assistants:create", body, { ...body, assistant_id: id });
+  const existing = filter && (await services.assistants.get(principal, id).catch(unlessMissing));
+  if (!filter || !existing || contains(existing.metadata, filter)) return;
+  throw new TidemarkError("AssistantExists", "conflict", `Assistant ${id} already exists.`);
+};
+
+function searching(event: AuthEvent): Review {
+  return ({ ask, body }) => ask(event, structuredClone(body));
+}
+
+export const assistants = {
+  create: createAssistant,
+  read: onAssistant("read"),
+  update: onAssistant("update"),
+  remove: onAssistant("delete"),
+  search: searching("assistants:search"),
+};
+
+/** No handler is at hand when a cron fires, so its runs are asked about whenever it is saved. */
+async function reviewTicks(call: Reviewed, saved: JsonObject, threadId: string | null): Promise<void> {
+  const { body } = call;
+  const metadata = { ...(saved.metadata as JsonObject), ...(body.metadata as JsonObject) };
+  const options = await reviewRun(call, { ...saved, ...body, metadata }, threadId);
+  for (const key of ["metadata", "input", "config", "context"]) body[key] = options[key];
+}
+
+const createCron: Review = async (call) => {
+  const { ask, principal, params, body } = call;
+  const { schedule, end_time } = body;
+  const fields = { payload: body, schedule, end_time, thread_id: idOf(params.thread) };
+  await askWithMetadata(ask, "crons:create", body, { ...fields, user_id: userOf(principal).identity });
+  if (body.assistant_id) await reviewTicks(call, {}, params.thread ?? null);
+};
+
+function onCron(action: "read" | "update" | "delete"): Review {
+  return async (call) => {
+    const { ask, services, principal, params, body } = call;
+    const { cron_id, metadata, payload, assistant_id, thread_id } = await services.crons.get(
+      principal,
+      params.cron ?? "",
+    );
+    const pausing = body.enabled === false && Object.keys(body).length === 1;
+    const filter = await (action === "update" && !pausing
+      ? askWithMetadata(ask, "crons:update", body, { cron_id, payload: body, schedule: body.schedule })
+      : ask(`crons:${action}`, { cron_id }));
+    requireMatch("Cron", cron_id, metadata, filter);
+    if (action !== "update" || pausing) return;
+    body.assistant_id = assistant_id;
+    await reviewTicks(call, { ...payload, metadata }, thread_id);
+  };
+}
+
+export const crons = {
+  create: createCron,
+  read: onCron("read"),
+  update: onCron("update"),
+  remove: onCron("delete"),
+  search: searching("crons:search"),
+};
+
+const STORE = "the store, where each user has their own items. Return true, or change value.namespace.";
+
+/** `field` is what the body calls the namespace. */
+function onStore(event: AuthEvent, field: string): Review {
+  return async ({ ask, body }) => {
+    const value = { ...body, namespace: body[field] };
+    refuseFilter(await ask(event, value), STORE);
+    Object.assign(body, value, { [field]: value.namespace });
+  };
+}
+
+const getItem: Review = async ({ ask, query }) => {
+  const value = { namespace: query.get("namespace")?.split(".").filter(Boolean) ?? [], key: query.get("key") };
+  refuseFilter(await ask("store:get", value), STORE);
+  query.set("namespace", value.namespace.join("."));
+  if (value.key !== null) query.set("key", value.key);
+};
+
+export const store = {
+  get: getItem,
+  put: onStore("store:put", "namespace"),
+  remove: onStore("store:delete", "namespace"),
+  search: onStore("store:search", "namespace_prefix"),
+  namespaces: onStore("store:list_namespaces", "prefix"),
+};

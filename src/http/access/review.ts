@@ -1,0 +1,95 @@
+// What is common to putting any call before an Auth's `on` handlers.
+import { contains } from "../../auth/filters.js";
+import type { Ask, AuthEvent } from "../../auth/handlers.js";
+import { notHonoured } from "../../auth/refusals.js";
+import { TidemarkError } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import type { Principal } from "../../principal.js";
+import { threadNotFound } from "../../threads/lock.js";
+import type { Call, Services } from "../context.js";
+import { check, jsonObject, metadata, parseJson, readBytes } from "../requests.js";
+import type { Endpoint } from "./endpoint.js";
+
+export interface Asking {
+  ask: Ask;
+  services: Services;
+  principal: Principal;
+}
+
+export interface Reviewed extends Asking {
+  params: Endpoint["params"];
+  /** The route gets these two as the review leaves them. */
+  query: URLSearchParams;
+  body: JsonObject;
+}
+
+/** Asks the handlers about one call. What it returns is the filter for all that the call lists. */
+export type Review = (call: Reviewed) => Promise<JsonObject | undefined> | Promise<void>;
+
+/** For a route that touches nothing that handlers have an event for. */
+export const noEvent: Review = async () => {};
+
+export async function runReview(
+  c: Call,
+  ask: Ask,
+  services: Services,
+  { params }: Endpoint,
+  review: Review,
+): Promise<void> {
+  if (review === noEvent) return;
+  const { method } = c.req;
+  const bytes = method === "GET" || method === "HEAD" ? undefined : await readBytes(c);
+  if (bytes) check(jsonObject, parseJson(bytes, c.var.limits), "body");
+  // Parsed again, since some routes tell a null from an absent field.
+  const body = bytes?.length ? (JSON.parse(new TextDecoder().decode(bytes)) as JsonObject) : {};
+  const url = new URL(c.req.url);
+  const { principal } = c.var;
+  const filter = await review({ ask, services, principal, params, query: url.searchParams, body });
+  if (filter) c.set("principal", { ...principal, filter });
+  if (!bytes && url.href === c.req.url) return;
+  const headers = new Headers(c.req.raw.headers);
+  headers.delete("content-length");
+  c.req.raw = new Request(url, { method, headers, body: bytes && JSON.stringify(body) });
+}
+
+/** Asks, and puts the metadata that the handler leaves in `value` into `target`. */
+export async function askWithMetadata(
+  ask: Ask,
+  event: AuthEvent,
+  target: JsonObject,
+  fields: JsonObject,
+): Promise<JsonObject | undefined> {
+  const value = { ...fields, metadata: check(metadata, target.metadata ?? {}, "metadata") };
+  const filter = await ask(event, value);
+  target.metadata = value.metadata ?? {};
+  return filter;
+}
+
+export function unlessMissing(error: unknown): undefined {
+  if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
+  throw error;
+}
+
+/** Whether the thread exists, and the filter leaves it out. */
+export async function hidesThread(
+  { services, principal }: Asking,
+  threadId: unknown,
+  filter: JsonObject | undefined,
+): Promise<boolean> {
+  if (!filter || typeof threadId !== "string") return false;
+  const thread = await services.threads.get(principal, threadId).catch(unlessMissing);
+  return thread !== undefined && !contains(thread.metadata, filter);
+}
+
+export async function requireThread(call: Asking, threadId: unknown, filter: JsonObject | undefined): Promise<void> {
+  if (await hidesThread(call, threadId, filter)) throw threadNotFound(String(threadId));
+}
+
+export function refuseFilter(filter: JsonObject | undefined, what: string): void {
+  if (filter) throw notHonoured(`a filter cannot be applied to ${what}`);
+}
+
+/** Ids are the same in either case, and a handler may compare them. */
+export function idOf(given: unknown): string | undefined {
+  return typeof given === "string" ? given.toLowerCase() : undefined;
+}

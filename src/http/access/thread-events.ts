@@ -1,0 +1,87 @@
+// The `threads` events of an Auth's handlers, which also stand for runs, streams and workspaces.
+import { randomUUID } from "node:crypto";
+import { TidemarkError } from "../../errors.js";
+import type { JsonObject } from "../../json.js";
+import { type Asking, askWithMetadata, hidesThread, idOf, type Review, refuseFilter, requireThread } from "./review.js";
+
+const MAX_PRUNED = 1000;
+
+function onThread(action: "read" | "update" | "delete" | "search"): Review {
+  return async (call) => {
+    const { services, principal, params } = call;
+    const thread_id = idOf(params.thread) ?? (await services.runs.find(principal, params.run ?? "")).thread_id;
+    const value = { thread_id, ...(params.run && { run_id: idOf(params.run) }) };
+    await requireThread(call, thread_id, await call.ask(`threads:${action}`, value));
+    if (/^(true|1|yes|on|y|enabled)$/i.test(call.query.get("cancel_on_disconnect") ?? "")) {
+      await requireThread(call, thread_id, await call.ask("threads:update", { thread_id, action: "interrupt" }));
+    }
+  };
+}
+
+export const read = onThread("read");
+export const update = onThread("update");
+export const remove = onThread("delete");
+export const listRuns = onThread("search");
+
+export const create: Review = async (call) => {
+  const { ask, body } = call;
+  body.thread_id ??= randomUUID();
+  const thread_id = idOf(body.thread_id);
+  const filter = await askWithMetadata(ask, "threads:create", body, {
+    thread_id,
+    if_exists: body.if_exists ?? "raise",
+  });
+  if (await hidesThread(call, thread_id, filter)) {
+    throw new TidemarkError("ThreadExists", "conflict", `Thread ${thread_id} already exists.`);
+  }
+  if (body.supersteps) await ask("threads:update", { thread_id });
+};
+
+export const patch: Review = async (call) => {
+  const thread_id = idOf(call.params.thread);
+  await requireThread(call, thread_id, await askWithMetadata(call.ask, "threads:update", call.body, { thread_id }));
+};
+
+export const copy: Review = async (call) => {
+  await read(call);
+  await askWithMetadata(call.ask, "threads:create", call.body, {});
+};
+
+export const search: Review = ({ ask, body: { metadata, ids, status, values, limit, offset } }) =>
+  ask("threads:search", structuredClone({ metadata, ids, status, values, limit, offset }));
+
+export const summarise: Review = async ({ ask }) => refuseFilter(await ask("threads:search", {}), "these totals.");
+
+export const prune: Review = async (call) => {
+  const ids = Array.isArray(call.body.thread_ids) ? call.body.thread_ids : [];
+  // The route refuses a longer list.
+  if (ids.length > MAX_PRUNED) return;
+  for (const thread_id of ids.map(idOf)) {
+    await requireThread(call, thread_id, await call.ask("threads:delete", { thread_id }));
+  }
+};
+
+export const cancel: Review = async (call) => {
+  const { params, body, query } = call;
+  const thread_id = idOf(params.thread ?? body.thread_id);
+  const metadata = { run_ids: params.run ? [params.run] : body.run_ids, status: "pending" };
+  const filter = await call.ask("threads:update", { thread_id, action: query.get("action") ?? "interrupt", metadata });
+  if (!thread_id) refuseFilter(filter, "the runs of many threads. Give a thread_id.");
+  await requireThread(call, thread_id, filter);
+};
+
+/** Asks about a run, however it is started. Returns its options with the handler's changes. */
+export async function reviewRun(call: Asking, options: JsonObject, threadId: string | null): Promise<JsonObject> {
+  const { input, command, config, context, interrupt_before, interrupt_after, stream_mode, webhook } = options;
+  const { assistant_id } = await call.services.assistants.get(call.principal, String(options.assistant_id));
+  const kwargs = { input, command, config, context, interrupt_before, interrupt_after, stream_mode, webhook };
+  const { multitask_strategy, if_not_exists, after_seconds } = options;
+  const thread_id = idOf(threadId || undefined);
+  const changed = { ...options };
+  const filter = await askWithMetadata(call.ask, "threads:create_run", changed, {
+    ...{ thread_id, assistant_id, status: "pending", multitask_strategy, if_not_exists, after_seconds, kwargs },
+    prevent_insert_if_inflight: multitask_strategy === "reject",
+  });
+  await requireThread(call, thread_id, filter);
+  return { ...changed, ...kwargs };
+}

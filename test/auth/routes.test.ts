@@ -1,0 +1,185 @@
+// Walks every route that the real app registers, so that a new one cannot be left open.
+import type { Hono } from "hono";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { createServer } from "../../src/app/server.js";
+import { isEndpoint, nameOf } from "../../src/http/access/endpoint.js";
+import { ACCESS } from "../../src/http/access/table.js";
+import { createApi } from "../../src/http/api.js";
+import { cleanEnvironment } from "../support/environment.js";
+import { temporaryFolder } from "../support/folders.js";
+import { createDatabase } from "../support/postgres.js";
+import { killServers, Server, say } from "../support/server.js";
+import { until } from "../support/until.js";
+import { caller, keyOf, keysFor } from "./callers.js";
+
+vi.mock("../../src/http/api.js", { spy: true });
+
+const PRIVATE = "alices-business";
+/** The only routes that may answer with no credentials. */
+const OPEN = ["GET /ok", "GET /live", "GET /ready", "GET /openapi.json", "GET /docs", "GET /", "GET /console/:name"];
+/** It is registered in place of Company's routes while that is off. */
+const COMPANY_OFF = "ALL /company/:resource{products|tasks|routines}/*";
+
+let server: Server;
+let routes: string[];
+let ids: Record<string, string>;
+const as = (name: string) => caller(() => server, { "x-api-key": keyOf(name) });
+const alice = as("alice");
+
+/** Starts a server in this process, where its app can be seen. */
+async function registeredRoutes(): Promise<string[]> {
+  const options = { port: 0, log: "silent", env: cleanEnvironment(), dataDir: temporaryFolder() } as const;
+  const own = await createServer({ company: {} }, { ...options, role: "api", databaseUrl: await createDatabase() });
+  try {
+    const api = vi.mocked(createApi).mock.results[0].value as Hono;
+    return [...new Set(api.routes.filter(isEndpoint).map(nameOf))];
+  } finally {
+    await own.close();
+  }
+}
+
+async function createResources() {
+  const metadata = { about: PRIVATE };
+  const thread = await alice.thread(metadata);
+  const { run_id } = await alice.turn(thread, "shell", { input: say(`echo ${PRIVATE} | tee file`) });
+  const { checkpoint_id } = await alice.ok(`GET /threads/${thread}/runs/${run_id}`);
+  await alice.ok(`PUT /threads/${thread}/shares/readers`, { access: "read" });
+  await alice.ok(`PUT /threads/${thread}/shares/writers`, { access: "write" });
+  await alice.ok("PUT /store/items", { namespace: ["notes"], key: "k", value: metadata });
+  await alice.ok("PUT /store/items", { namespace: [PRIVATE], key: "k", value: {} });
+  const { assistant_id } = await alice.ok("POST /assistants", { graph_id: "shell", metadata });
+  const cron = await alice.ok("POST /runs/crons", { ...BODIES.crons, metadata });
+  const { product_id } = await alice.ok("POST /company/products", { id: "p", name: PRIVATE, executor: "shell" });
+  const task = await alice.ok("POST /company/tasks", { product_id, title: PRIVATE });
+  const routine = await alice.ok("POST /company/routines", { ...BODIES.routines, name: PRIVATE });
+  return {
+    ...{ thread, run: run_id, checkpoint: checkpoint_id, assistant: assistant_id, cron: cron.cron_id },
+    ...{ products: product_id, tasks: task.task_id, routines: routine.routine_id },
+    ...{ group: "readers", agent: "shell", task: "gc", namespace: "inner" },
+  };
+}
+
+beforeAll(async () => {
+  const keys = keysFor({
+    ...{ alice: {}, bob: { groups: ["others"] }, olive: { roles: ["operator"] } },
+    ...{ reader: { groups: ["readers"] }, writer: { groups: ["writers"] } },
+  });
+  const config = { agents: { shell: { type: "command" } }, company: {}, auth: { keys } };
+  [server, routes] = await Promise.all([Server.on("postgres", config), registeredRoutes()]);
+  ids = await createResources();
+});
+afterAll(killServers);
+
+const RUN = { assistant_id: "shell", input: say("true") };
+/** A valid body for each route that needs one, by the end of its path, so that no refusal is only about the body. */
+const BODIES = {
+  ...{ runs: RUN, stream: RUN, wait: RUN, batch: [RUN], crons: { ...RUN, schedule: "0 0 1 1 *" } },
+  ...{ rewind: { checkpoint_id: "latest" }, state: { metadata: {} }, latest: { version: 1 } },
+  ...{ exec: { command: "cat file" }, revise: { feedback: "More." }, assistants: { graph_id: "shell" } },
+  ...{ commands: { id: 1, method: "state.get" }, events: { channels: ["values", "messages", "tools"], since: 0 } },
+  ...{ items: { namespace: ["notes"], key: "k", value: {} }, products: { id: "another" } },
+  tasks: { product_id: "p", title: "Mine" },
+  routines: { product_id: "p", name: "Mine", executor: "shell", instructions: "true" },
+};
+
+/** The route with Alice's resources in its path and its body. */
+function aimed(route: string): [string, unknown?] {
+  const last = route.split("/").at(-1);
+  const target = route
+    .replace(/(\w+)\/:id\b/, (_, kind) => `${kind}/${ids[kind]}`)
+    .replace(/:(\w+)(\{.*\}|\?)?/g, (_, name) => ids[name] ?? expect.unreachable(`Give :${name} of ${route} a value.`));
+  if (route.startsWith("GET")) return [`${target}?${last === "file" ? "path=file" : "namespace=notes&key=k"}`];
+  const special = {
+    "POST /threads/prune": { thread_ids: [ids.thread] },
+    "POST /runs/cancel": { run_ids: [ids.run] },
+    "POST /store/items/search": { namespace_prefix: [] },
+  };
+  return [target, special[route] ?? BODIES[last] ?? {}];
+}
+
+async function statusOf(who: ReturnType<typeof caller>, route: string): Promise<number> {
+  const response = await who.fetch(...aimed(route));
+  await response.body?.cancel();
+  return response.status;
+}
+
+const audienceOf = (route: string) => ACCESS[route]?.[0];
+const routesFor = (...audiences: string[]) => routes.filter((route) => audiences.includes(audienceOf(route)));
+/** These take a thread that does not exist yet, and so cannot answer 404. */
+const isProtocol = (route: string) => /\/(commands|stream\/events)$/.test(route);
+
+async function holdings() {
+  const lists = [
+    "POST /threads/search",
+    "POST /assistants/search",
+    "POST /runs/crons/search",
+    "POST /store/namespaces",
+  ];
+  const parts = ["runs", "checkpoints", "shares"].map((part) => `GET /threads/${ids.thread}/${part}`);
+  const company = ["products", "tasks", "routines"].map((kind) => `GET /company/${kind}`);
+  const all = [...lists, ...parts, ...company, "GET /store/items?namespace=notes&key=k"];
+  return Promise.all(all.map((route) => alice.ok(route)));
+}
+
+test("every registered route has an entry in the access table, and every entry a route", () => {
+  const missing = routes.filter((route) => !ACCESS[route]);
+  expect(missing, "These routes are refused to all. Add each to src/http/access/table.ts.").toEqual([]);
+  expect(Object.keys(ACCESS).filter((route) => !routes.includes(route))).toEqual([COMPANY_OFF]);
+  expect(routesFor("anyone").sort()).toEqual(OPEN.toSorted());
+});
+
+test("with no credentials, or wrong ones, only the open routes answer", async () => {
+  for (const who of [caller(() => server, {}), as("nobody")]) {
+    for (const route of routes.filter((route) => !OPEN.includes(route))) {
+      expect(await statusOf(who, route), route).toBe(401);
+    }
+    for (const route of OPEN.filter((route) => !route.includes(":")))
+      expect(await statusOf(who, route), route).not.toBe(401);
+  }
+});
+
+test("operator routes answer only an operator", async () => {
+  for (const route of routesFor("operator")) {
+    expect(await statusOf(alice, route), route).toBe(403);
+    expect(await statusOf(as("olive"), route), route).toBe(200);
+  }
+});
+
+test.each(["bob", "olive"])("%s can neither see nor change what another owns", async (name) => {
+  const before = await holdings();
+  for (const route of routesFor("user", "reader", "writer", "owner").filter((route) => !route.endsWith("/events"))) {
+    const response = await as(name).fetch(...aimed(route));
+    const text = await response.text();
+    if (route.includes("/:") && !isProtocol(route)) expect(response.status, `${route}: ${text}`).toBe(404);
+    else expect([200, 204, 404], `${route}: ${text}`).toContain(response.status);
+    expect(text, route).not.toContain(PRIVATE);
+  }
+  expect(await holdings()).toEqual(before);
+});
+
+test("another owner's subscription to a thread stays empty", async () => {
+  const heard = { bob: "", reader: "" };
+  const stop = new AbortController();
+  for (const name of ["bob", "reader"]) {
+    const [route, body] = aimed("POST /threads/:thread/stream/events");
+    const response = await as(name).fetch(route, body, { signal: stop.signal });
+    const write = (chunk: Uint8Array) => {
+      heard[name] += Buffer.from(chunk);
+    };
+    response.body.pipeTo(new WritableStream({ write })).catch(() => {});
+  }
+  await until(() => heard.reader.includes(PRIVATE));
+  stop.abort();
+  expect(heard.bob).not.toContain("event:");
+});
+
+test("a share opens the routes of its level, and no others", async () => {
+  const before = await holdings();
+  for (const route of routesFor("reader").filter((route) => !/\/(patch|bundle)$|GET .*events$/.test(route))) {
+    expect(await statusOf(as("reader"), route), route).toBe(200);
+  }
+  for (const route of routesFor("writer", "owner")) expect(await statusOf(as("reader"), route), route).toBe(403);
+  for (const route of routesFor("owner")) expect(await statusOf(as("writer"), route), route).toBe(403);
+  expect(await holdings()).toEqual(before);
+  for (const route of routesFor("writer")) expect([200, 409], route).toContain(await statusOf(as("writer"), route));
+});
