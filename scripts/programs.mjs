@@ -32,8 +32,18 @@ const PROGRAMS = {
   bubblewrap: { commands: ["bwrap"], apt: ["bubblewrap"], conda: "bubblewrap" },
   chromium: { commands: ["chromium"], apt: ["chromium"] },
   git: { commands: ["git"], apt: ["git"], conda: "git" },
+  "docker-compose": { commands: ["docker-compose"], conda: "docker-compose" },
+  kubernetes: {
+    commands: ["kube-apiserver", "kubectl", "etcd"],
+    conda: "kubernetes-server kubernetes-client etcd",
+  },
   minio: { commands: ["minio"], conda: "minio-server" },
   mongodb: { commands: ["mongod"], conda: "mongodb" },
+  node24: {
+    commands: ["node", "npm"],
+    check: ["-e", "process.exit(process.version.startsWith('v24.') ? 0 : 1)"],
+    conda: "nodejs=24",
+  },
   pgbouncer: {
     commands: ["pgbouncer"],
     folders: () => ["/usr/sbin"],

@@ -13,9 +13,12 @@ const additions = exitOnFailure(() => {
   ensureDependencies();
   ensurePeer();
   const folders = ensurePrograms(TEST_PROGRAMS);
+  // Only the package's test runs on this Node, so it stays off the PATH.
+  ensurePrograms(["node24"]);
   ensureBuild();
   run("npm", ["run", "--silent", "lint"]);
   run("npm", ["run", "--silent", "typecheck"]);
+  run("npm", ["run", "--silent", "api", "--", "--check"]);
   return folders;
 });
 

@@ -61,7 +61,7 @@ export type { OpenAIModel } from "./models/openai.js";
 export type { Resolver } from "./network/addresses.js";
 export type { WorkspaceInfo } from "./runs/workspaces.js";
 export { type BubblewrapOptions, BubblewrapSandbox } from "./sandbox/bubblewrap.js";
-export { DEFAULT_DOCKERFILE } from "./sandbox/docker/default-image.js";
 export { type DockerOptions, DockerSandbox } from "./sandbox/docker/docker.js";
+export { DEFAULT_DOCKERFILE } from "./sandbox/docker/dockerfile.js";
 export type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./sandbox/provider.js";
 export type { Entry, Snapshot } from "./snapshots/types.js";

@@ -43,9 +43,15 @@ export async function startDockerEngine() {
   const docker = await dockerClient(host);
 
   /** Makes an image of this machine's Node and a few of its programs. `scripts` are added to /usr/bin. */
-  async function importImage(name: string, { node = true, scripts = {} as Record<string, string> } = {}) {
+  async function importImage(
+    name: string,
+    { node = true, scripts = {} as Record<string, string>, programs = [] as string[] } = {},
+  ) {
     const root = folderWith({ "etc/passwd": "root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n" });
-    const paths = sh("/", `PATH=/usr/bin:/bin; for name in ${PROGRAMS.join(" ")}; do ls /usr/bin/$name; done`);
+    const paths = sh(
+      "/",
+      `PATH=/usr/bin:/bin; for name in ${[...PROGRAMS, ...programs].join(" ")}; do ls /usr/bin/$name; done`,
+    );
     const binaries = [...paths.trim().split("\n"), ...(node ? [process.execPath] : [])];
     const libraries = execFileSync("ldd", binaries, { encoding: "utf8" }).match(/\/\S+(?= \(0x)/g) ?? [];
     // The harness is linked against these too.

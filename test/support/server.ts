@@ -35,16 +35,18 @@ export interface Launch {
   wrapper?: string[];
   /** `MAIN`, when a configuration must share classes with the server. */
   main?: string;
+  /** Another Node than this one. */
+  node?: string;
 }
 
 /** Starts the built command line. */
 export function launch(
-  { args = [], env, cwd = temporaryFolder(), wrapper = [], main = JOINED_MAIN }: Launch,
+  { args = [], env, cwd = temporaryFolder(), wrapper = [], main = JOINED_MAIN, node = process.execPath }: Launch,
   faults = false,
 ) {
   const [command = "", ...rest] = [
     ...wrapper,
-    process.execPath,
+    node,
     ...SHORT_LIVED,
     ...(faults ? ["--import", PRELOAD] : []),
     main,

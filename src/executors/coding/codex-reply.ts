@@ -49,7 +49,7 @@ export async function readReply(response: Response, onEvent?: (event: JsonObject
 }
 
 /** The reply as Codex is given it. It starts a tool as soon as it sees the call, so a broken reply has no items. */
-export function toResponse(reply: Reply, headers = new Headers()): Response {
+export function toResponse(reply: Reply, headers: Headers = new Headers()): Response {
   const items = isComplete(reply) ? reply.items : [];
   const events = [
     { type: "response.created", response: {} },

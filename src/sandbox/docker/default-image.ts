@@ -3,16 +3,9 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { TidemarkError } from "../../errors.js";
+import { DEFAULT_DOCKERFILE } from "./dockerfile.js";
 import { engineMessage } from "./engine.js";
 import { tarOfText } from "./tar.js";
-
-/** For agents that name no image. */
-export const DEFAULT_DOCKERFILE = `FROM node:24-bookworm-slim
-RUN apt-get update \\
- && apt-get install --yes --no-install-recommends \\
-    build-essential ca-certificates curl git jq procps python3 python3-pip python3-venv ripgrep unzip \\
- && rm -rf /var/lib/apt/lists/*
-`;
 
 /** Named for its Dockerfile, so that a release which changes that builds it again. */
 export const DEFAULT_IMAGE = `tidemark-default:${createHash("sha256").update(DEFAULT_DOCKERFILE).digest("hex").slice(0, 12)}`;

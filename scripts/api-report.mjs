@@ -1,0 +1,93 @@
+// `npm run api` writes what users' programs depend on into api/: the types of every entry point, and the help of every
+// command. With --check, as in `npm test`, it writes nothing and fails if api/ is out of date.
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel } from "@microsoft/api-extractor";
+import { ensureBuild } from "./checkout.mjs";
+import { exitOnFailure, ROOT, SetupError } from "./commands.mjs";
+
+const MANIFEST = join(ROOT, "package.json");
+const REPORTS = join(ROOT, "api");
+
+/** @type {{ bin: { tidemark: string }, exports: Record<string, { types?: string }> }} */
+const { bin, exports } = JSON.parse(readFileSync(MANIFEST, "utf8"));
+
+/**
+ * @param {string} name
+ * @param {string} types The entry point's declarations.
+ * @param {string} folder
+ */
+function extractorConfig(name, types, folder) {
+  const compilerOptions = { target: "es2023", module: "nodenext", types: ["node"], strict: true, skipLibCheck: true };
+  const ignored = { default: { logLevel: ExtractorLogLevel.None } };
+  return ExtractorConfig.prepare({
+    configObjectFullPath: undefined,
+    packageJsonFullPath: MANIFEST,
+    configObject: {
+      projectFolder: ROOT,
+      mainEntryPointFilePath: types,
+      newlineKind: "lf",
+      compiler: { overrideTsconfig: { compilerOptions, files: [types] } },
+      apiReport: {
+        enabled: true,
+        reportFileName: name,
+        reportFolder: folder,
+        reportTempFolder: folder,
+        // A type that an export only mentions breaks programs just as well when it changes.
+        includeForgottenExports: true,
+      },
+      messages: { extractorMessageReporting: ignored, tsdocMessageReporting: ignored },
+    },
+  });
+}
+
+/** @param {string} folder */
+function reportTypes(folder) {
+  const configs = Object.entries(exports).flatMap(([path, { types }]) =>
+    types ? [extractorConfig(path === "." ? "tidemark" : basename(path), join(ROOT, types), folder)] : [],
+  );
+  const additionalEntryPoints = configs.map((config) => config.mainEntryPointFilePath);
+  let compilerState;
+  for (const config of configs) {
+    compilerState ??= CompilerState.create(config, { additionalEntryPoints });
+    const { succeeded } = Extractor.invoke(config, {
+      compilerState,
+      localBuild: true,
+      messageCallback: (message) => {
+        message.handled = message.logLevel !== ExtractorLogLevel.Error;
+      },
+    });
+    if (!succeeded) throw new SetupError(`API Extractor could not read ${config.mainEntryPointFilePath}.`);
+  }
+}
+
+/**
+ * @param {string[]} command
+ * @returns {string[]} A section for the command, and for each one beneath it.
+ */
+function helpOf(command) {
+  const args = [join(ROOT, bin.tidemark), ...command, "--help"];
+  const help = execFileSync(process.execPath, args, { env: {}, encoding: "utf8" });
+  const beneath = help.split("\nCommands:\n")[1]?.match(/(?<=^ {2})[\w-]+/gm) ?? [];
+  return [
+    `## ${["tidemark", ...command].join(" ")}\n\n\`\`\`text\n${help}\`\`\`\n`,
+    ...beneath.filter((name) => name !== "help").flatMap((name) => helpOf([...command, name])),
+  ];
+}
+
+const fresh = mkdtempSync(join(tmpdir(), "tidemark-api-"));
+process.once("exit", () => rmSync(fresh, { recursive: true }));
+exitOnFailure(() => {
+  ensureBuild();
+  reportTypes(fresh);
+  const heading = "# The command line\n\nWritten by `npm run api`.\n";
+  writeFileSync(join(fresh, "command-line.md"), [heading, ...helpOf([])].join("\n"));
+  if (!process.argv.includes("--check")) {
+    rmSync(REPORTS, { recursive: true, force: true });
+    cpSync(fresh, REPORTS, { recursive: true });
+  } else if (spawnSync("diff", ["-ru", REPORTS, fresh], { stdio: "inherit" }).status !== 0) {
+    throw new SetupError("The public API has changed. If that breaks no program, run `npm run api` and commit api/.");
+  }
+});

@@ -1,0 +1,100 @@
+// The package as users get it: the tarball on this Node, and a git URL on Node 24.
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { ROOT } from "../../scripts/commands.mjs";
+import { commandPath } from "../../scripts/programs.mjs";
+import { CLAUDE_SDK, machineWith, PROJECT, pack, repositoryOfWorkingTree } from "../support/package.js";
+import { killServers, Server } from "../support/server.js";
+
+/** With an empty cache, npm downloads the harnesses. */
+const INSTALLING = { timeout: 900_000 };
+const here = machineWith(process.execPath);
+const tool = (name: string) => join(ROOT, "node_modules/.bin", name);
+
+let gitUrl: string;
+let tarball: string;
+let fromTarball: string;
+
+beforeAll(async () => {
+  const repository = repositoryOfWorkingTree();
+  gitUrl = `git+${repository.url}`;
+  tarball = await pack(repository.path);
+  fromTarball = await here.install(tarball);
+}, INSTALLING.timeout);
+afterAll(killServers);
+
+/** Each file of the installed package, with its digest. */
+function filesIn(project: string): Record<string, string> {
+  const root = join(project, "node_modules/tidemark");
+  const paths = readdirSync(root, { recursive: true, encoding: "utf8" });
+  const own = paths.filter((path) => !path.startsWith("node_modules") && statSync(join(root, path)).isFile());
+  const digest = (path: string) =>
+    createHash("sha256")
+      .update(readFileSync(join(root, path)))
+      .digest("hex");
+  return Object.fromEntries(own.map((path) => [path, digest(path)]));
+}
+
+async function runMainJob(project: string, node: string) {
+  cpSync(PROJECT, project, { recursive: true });
+  const main = join(project, "node_modules/.bin/tidemark");
+  const server = await Server.start(join(project, "tidemark.config.ts"), { node, main, cwd: project });
+  const thread = await server.thread();
+  const first = await server.turn(thread, "coder", "node --version | tee a.txt");
+  const version = await here.run(project, node, "--version");
+  expect(first.reply).toBe(`Turn 1: ${version.trim()}`);
+
+  await server.end("SIGKILL");
+  rmSync(join(server.dataDir, "work"), { recursive: true });
+  await server.start();
+
+  const second = await server.turn(thread, "coder", "cat a.txt; echo two >> a.txt");
+  expect(second.reply).toBe(`Turn 2: ${version.trim()}`);
+  expect([await server.file(first, "a.txt"), await server.file(second, "a.txt")]).toEqual([version, `${version}two\n`]);
+
+  const page = await server.fetch("/", { headers: { accept: "text/html" } });
+  const assets = [...(await page.text()).matchAll(/(?:src|href)="([^":]+\.(?:js|css))"/g)].map(([, path]) => path);
+  expect(assets).toContainEqual(expect.stringMatching(/\.js$/));
+  for (const path of assets) {
+    const asset = await fetch(new URL(path, page.url));
+    expect(`${asset.status} ${asset.headers.get("content-type")}`).toMatch(/^200 text\/(javascript|css)/);
+    expect(await asset.text()).not.toBe("");
+  }
+  expect((await server.end()).code).toBe(0);
+}
+
+test("publint and attw find nothing wrong with the tarball, which holds no test and no source", async () => {
+  expect(await here.run(ROOT, tool("publint"), "run", tarball, "--strict")).toContain("All good");
+  await here.run(ROOT, tool("attw"), tarball, "--profile", "esm-only", "--no-definitely-typed");
+  const stray = /^(?!dist\/|docs\/|(LICENSE|README\.md|package\.json)$)|\.test\.|\/\./;
+  expect(Object.keys(filesIn(fromTarball)).filter((path) => stray.test(path))).toEqual([]);
+});
+
+test("with no optional peer, a project loads the package and passes a strict type check", async () => {
+  const { peerDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const installed = (name: string) => existsSync(join(fromTarball, "node_modules", name));
+  expect(Object.keys(peerDependencies).filter(installed)).toEqual([]);
+
+  const program =
+    'import { createServer } from "tidemark"; import "tidemark/testing"; console.log(typeof createServer);';
+  expect(await here.run(fromTarball, "node", "--input-type=module", "--eval", program)).toBe("function\n");
+
+  cpSync(PROJECT, fromTarball, { recursive: true });
+  const compilerOptions = { module: "nodenext", target: "es2023", types: ["node"], strict: true, noEmit: true };
+  writeFileSync(join(fromTarball, "tsconfig.json"), JSON.stringify({ compilerOptions }));
+  expect(await here.run(fromTarball, tool("tsc"))).toBe("");
+});
+
+test("the tarball runs the main job on this Node", INSTALLING, async () => {
+  await here.run(fromTarball, "npm", "install", CLAUDE_SDK);
+  await runMainJob(fromTarball, process.execPath);
+});
+
+test("a git URL installs the same files, and runs the main job on Node 24", INSTALLING, async () => {
+  const node = commandPath("node24", "node");
+  const fromGit = await machineWith(node).install(gitUrl, CLAUDE_SDK);
+  expect(filesIn(fromGit)).toEqual(filesIn(fromTarball));
+  await runMainJob(fromGit, node);
+});
