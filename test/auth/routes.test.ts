@@ -1,7 +1,9 @@
 // Walks every route that the real app registers, so that a new one cannot be left open.
-import type { Hono } from "hono";
+
+import { Hono } from "hono";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { createServer } from "../../src/app/server.js";
+import { authorise } from "../../src/http/access/authorise.js";
 import { isEndpoint, nameOf } from "../../src/http/access/endpoint.js";
 import { ACCESS } from "../../src/http/access/table.js";
 import { createApi } from "../../src/http/api.js";
@@ -126,6 +128,17 @@ test("every registered route has an entry in the access table, and every entry a
   expect(missing, "These routes are refused to all. Add each to src/http/access/table.ts.").toEqual([]);
   expect(Object.keys(ACCESS).filter((route) => !routes.includes(route))).toEqual([COMPANY_OFF]);
   expect(routesFor("anyone").sort()).toEqual(OPEN.toSorted());
+});
+
+test("a route with no entry is refused", async () => {
+  const app = new Hono()
+    .onError((error, c) => c.text(error.message, 403))
+    .use(authorise({} as never))
+    .get("/new", (c) => c.text("Open"))
+    .all("/any", (c) => c.text("Open"));
+  for (const path of ["/new", "/any"]) {
+    expect(await (await app.request(path)).text()).toMatch(/has no entry in the access table/);
+  }
 });
 
 test("with no credentials, or wrong ones, only the open routes answer", async () => {

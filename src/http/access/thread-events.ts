@@ -1,7 +1,9 @@
 // The `threads` events of an Auth's handlers, which also stand for runs, streams and workspaces.
+
 import { randomUUID } from "node:crypto";
 import { TidemarkError } from "../../errors.js";
 import type { JsonObject } from "../../json.js";
+import { check, jsonObject } from "../requests.js";
 import { type Asking, askWithMetadata, hidesThread, idOf, type Review, refuseFilter, requireThread } from "./review.js";
 
 const MAX_PRUNED = 1000;
@@ -72,7 +74,8 @@ export const cancel: Review = async (call) => {
 
 /** Asks about a run, however it is started. Returns its options with the handler's changes. */
 export async function reviewRun(call: Asking, options: JsonObject, threadId: string | null): Promise<JsonObject> {
-  const { input, command, config, context, interrupt_before, interrupt_after, stream_mode, webhook } = options;
+  const config = { configurable: {}, ...check(jsonObject, options.config ?? {}, "config") };
+  const { input, command, context, interrupt_before, interrupt_after, stream_mode, webhook } = options;
   const { assistant_id } = await call.services.assistants.get(call.principal, String(options.assistant_id));
   const kwargs = { input, command, config, context, interrupt_before, interrupt_after, stream_mode, webhook };
   const { multitask_strategy, if_not_exists, after_seconds } = options;
