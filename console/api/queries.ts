@@ -17,7 +17,7 @@ export const MANAGERS: Record<string, string> = {
 
 /** Whether asking again could give another answer. */
 export function isPassing(error: unknown): boolean {
-  return error instanceof ApiError && (error.status === 0 || error.status >= 500);
+  return error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
 }
 
 export const queryClient = new QueryClient({

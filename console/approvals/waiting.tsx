@@ -111,7 +111,7 @@ function Question({ thread, interrupt }: { thread: Thread; interrupt: Interrupt 
           className="grow"
           required
           aria-label="Your answer"
-          placeholder="Your answer, as text or JSON"
+          placeholder="Text or JSON"
           value={text}
           onChange={(event) => setText(event.target.value)}
         />

@@ -134,7 +134,7 @@ export function CheckpointDetail(props: Props): ReactNode {
           {size !== undefined && (
             <p className="muted">
               {count(entries, "entry", "entries")} · {bytes(size)}
-              {added_size !== null && ` · added ${bytes(added_size)} to the store`}
+              {added_size !== null && ` · added ${bytes(added_size)} to the store, with its conversation`}
             </p>
           )}
         </div>

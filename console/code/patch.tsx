@@ -142,11 +142,11 @@ export function Patch({ path, name, children }: { path: string; name: string; ch
             </>
           )}
         </span>
-        {children}
         <select aria-label="Layout" value={layout ?? ""} onChange={(event) => set({ layout: event.target.value })}>
           <option value="">Unified</option>
           <option value="split">Side by side</option>
         </select>
+        {children}
         <DownloadButton path={path} name={name}>
           Patch
         </DownloadButton>

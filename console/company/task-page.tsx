@@ -87,8 +87,8 @@ function Details({ task }: { task: Task }): ReactNode {
           )}{" "}
           · updated <Time at={task.updated_at} />
         </p>
-        <Actions task={task} />
       </div>
+      <Actions task={task} />
       {task.error && <p className="flash danger">Its last run gave no patch. {task.error.message}</p>}
       <div className="box">
         <h2 className="box-head">Description</h2>

@@ -41,11 +41,13 @@ interface Props {
   submit: string;
   /** `key` stays the same until what is to be sent changes. */
   send(input: unknown, key: string): Promise<unknown>;
+  /** It takes the focus when it appears. */
+  focused?: boolean;
   /** More buttons. */
   children?: ReactNode;
 }
 
-export function Composer({ agent, draftKey, submit, send, children }: Props): ReactNode {
+export function Composer({ agent, draftKey, submit, send, focused, children }: Props): ReactNode {
   const storageKey = `tidemark.draft.${draftKey}`;
   const [draft, setDraft] = useState(() => ({
     key: newId(),
@@ -90,6 +92,8 @@ export function Composer({ agent, draftKey, submit, send, children }: Props): Re
     <form className="composer" onSubmit={sendNow}>
       <textarea
         data-main-field
+        // biome-ignore lint/a11y/noAutofocus: only on the page whose one purpose is to write this message
+        autoFocus={focused}
         aria-label={isJson ? "Input as JSON" : "Message"}
         className={isJson ? "mono" : undefined}
         placeholder={isJson ? `{${agent.fields.map((field) => `"${field}": …`).join(", ")}}` : "Write a message"}

@@ -27,6 +27,15 @@ function useTakeovers(runs: Run[]): Attempt[] {
   return useQueries({ queries }).flatMap(({ data = [] }) => data.filter(({ attempt }) => attempt > 1));
 }
 
+function Takeover({ attempt, started_at }: Attempt): ReactNode {
+  return (
+    <Note icon={<ArrowSwitchIcon />} tone="done">
+      <strong>Taken over</strong> <Time at={started_at} />. The run was cut off, and attempt {attempt} went on from its
+      last checkpoint.
+    </Note>
+  );
+}
+
 interface Stretch {
   role: string;
   messages: Message[];
@@ -58,13 +67,14 @@ interface Props {
 }
 
 export function Flow({ agent, messages, runs, working }: Props): ReactNode {
-  const stretches = stretchesOf(messages, useTakeovers(runs));
+  const all = useTakeovers(runs);
+  const stretches = stretchesOf(messages, all);
   const results = new Map(
     messages.filter((message) => message.tool_call_id).map((message) => [message.tool_call_id, message]),
   );
   const plain = runs.some((run) => run.harness?.name === "command");
   const authors: Record<string, string> = { human: "User", ai: agent };
-  return stretches.map(({ role, messages, takeovers }, index) => (
+  const cards = stretches.map(({ role, messages, takeovers }, index) => (
     <Fragment key={messages[0]?.id ?? index}>
       {messages.length > 0 && (
         <Card author={authors[role] ?? String(role)} human={role === "human"}>
@@ -79,12 +89,19 @@ export function Flow({ agent, messages, runs, working }: Props): ReactNode {
           ))}
         </Card>
       )}
-      {takeovers.map(({ attempt, started_at }) => (
-        <Note key={started_at} icon={<ArrowSwitchIcon />} tone="done">
-          <strong>Taken over</strong> <Time at={started_at} />. The run was cut off, and attempt {attempt} went on from
-          its last checkpoint.
-        </Note>
+      {takeovers.map((takeover) => (
+        <Takeover key={takeover.started_at} {...takeover} />
       ))}
     </Fragment>
   ));
+  // A graph need not have messages to place a takeover among.
+  const unplaced = all.filter(({ after_message_id }) => after_message_id === null);
+  return (
+    <>
+      {cards}
+      {unplaced.map((takeover) => (
+        <Takeover key={takeover.started_at} {...takeover} />
+      ))}
+    </>
+  );
 }

@@ -54,10 +54,9 @@ export function useLiveValues(threadId: string, state: State, active: Run | unde
     let wanted = true;
     async function follow(runId: string): Promise<void> {
       await join(runId);
-      if (!wanted) return;
-      void refresh();
+      if (wanted) await refresh();
       // If the run is still listed by then, it was the connection that ended.
-      timer = setTimeout(() => follow(runId), REJOIN_MS);
+      if (wanted) timer = setTimeout(() => follow(runId), REJOIN_MS);
     }
     setFollowed(true);
     void follow(runId);

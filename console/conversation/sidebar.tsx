@@ -16,7 +16,7 @@ const TOKENS = {
 };
 
 export function runName({ kwargs }: Run): string {
-  return headline(messagesOf(kwargs.input)[0]?.content) || (kwargs.command ? "An answer" : "A run");
+  return headline(messagesOf(kwargs.input)[0]?.content) || (kwargs.command ? "After an answer" : "A run");
 }
 
 function Spending({ runs }: { runs: Run[] }): ReactNode {

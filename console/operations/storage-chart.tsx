@@ -41,7 +41,7 @@ export function StorageChart({ samples, hours }: { samples: Sample[]; hours: num
           y: { range: (_, __, most) => [0, Math.max(most * 1.1, 1024)] },
         },
         axes: [
-          { ...axis, space: 80 },
+          { ...axis, space: 80, gap: 10 },
           { ...axis, size: 72, incrs: STEPS, values: (_, ticks) => ticks.map(bytes) },
         ],
         series: [{}, line("Logical", LOGICAL), line("Stored", STORED)],

@@ -7,7 +7,7 @@ import {
   SignOutIcon,
   SunIcon,
 } from "@primer/octicons-react";
-import { type ReactNode, useState } from "react";
+import { type ReactNode, useState, useSyncExternalStore } from "react";
 import { Link, useLocation } from "wouter";
 import { isPassing, POLL_MS, queryClient, useApi } from "../api/queries";
 import { setKey, useSession } from "../api/session";
@@ -16,6 +16,13 @@ import { Tabs } from "../ui/tabs";
 const THEME_KEY = "tidemark.theme";
 const root = document.documentElement;
 root.dataset.theme = localStorage.getItem(THEME_KEY) ?? "";
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+
+function watchSystemTheme(listener: () => void): () => void {
+  prefersDark.addEventListener("change", listener);
+  return () => prefersDark.removeEventListener("change", listener);
+}
 
 export function Logo(): ReactNode {
   return (
@@ -29,7 +36,7 @@ export function Logo(): ReactNode {
 /** The system's theme holds until the other is chosen, and again once that choice is undone. */
 function ThemeButton(): ReactNode {
   const [chosen, setChosen] = useState(root.dataset.theme);
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const system = useSyncExternalStore(watchSystemTheme, () => (prefersDark.matches ? "dark" : "light"));
   const other = (chosen || system) === "dark" ? "light" : "dark";
 
   function toggle(): void {

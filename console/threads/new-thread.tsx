@@ -75,7 +75,7 @@ function Form({ assistants }: { assistants: Assistant[] }): ReactNode {
           </span>
         </label>
       )}
-      <Composer agent={input} draftKey="new" submit="Start thread" send={start} />
+      <Composer agent={input} draftKey="new" submit="Start thread" send={start} focused />
     </>
   );
 }

@@ -1,6 +1,6 @@
 import { useApi } from "../api/queries";
-import type { Thread } from "../api/types";
-import { headline } from "../conversation/content";
+import type { Run, Thread } from "../api/types";
+import { headline, messagesOf } from "../conversation/content";
 import { shortId } from "../ui/format";
 
 /** Everything about a thread that does not need its state to be read. */
@@ -17,5 +17,13 @@ export function useTitle({ thread_id, status, metadata: { title } }: Thread): st
     version: status,
     smooth: true,
   });
-  return named ? title : headline(data?.[0]?.extracted.first) || `Thread ${shortId(thread_id)}`;
+  const first = data?.[0]?.extracted.first;
+  // A run that has stored nothing yet, or that failed before it could, still has its input.
+  const runs = useApi<Run[]>(`/threads/${thread_id}/runs?limit=1`, {
+    enabled: !named && first === null,
+    fixed: true,
+    version: status,
+  });
+  const sent = messagesOf(runs.data?.[0]?.kwargs.input)[0]?.content;
+  return named ? title : headline(first ?? sent) || `Thread ${shortId(thread_id)}`;
 }

@@ -3,6 +3,8 @@ import { escapeText } from "../db/lossless.js";
 import { isJsonObject } from "../json.js";
 
 const MAX_CHARACTERS = 500;
+/** Fewer would match ids by chance. */
+const MIN_ID_CHARACTERS = 7;
 /** The parts of a message that its author did not write, and the contents of attachments. */
 const NOT_TEXT = new Set(["id", "role", "type", "data", "source", "image_url", "mime_type", "mimeType"]);
 
@@ -30,7 +32,8 @@ export function inputText(input: unknown): string {
 
 /** A condition on `tidemark.threads`, given the placeholder of a folded phrase. */
 export function mentions(phrase: string): string {
-  return `(starts_with(thread_id::text, ${phrase}) OR strpos(lower(metadata ->> 'title'), ${phrase}) > 0 OR EXISTS (
+  return `((length(${phrase}::text) >= ${MIN_ID_CHARACTERS} AND strpos(thread_id::text, ${phrase}) > 0)
+    OR strpos(lower(metadata ->> 'title'), ${phrase}) > 0 OR EXISTS (
     SELECT FROM tidemark.runs JOIN tidemark.input_texts USING (run_id)
     WHERE runs.thread_id = threads.thread_id AND strpos(input_text, ${phrase}) > 0))`;
 }

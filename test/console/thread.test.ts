@@ -1,0 +1,192 @@
+// A thread's pages, on a server that has a key and is beneath a prefix.
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import type { Browser, Page } from "playwright-core";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { type ScriptedModel, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
+import { repositoryWith, sh } from "../support/git.js";
+import { bash, killServers, modelEnvironment, Server } from "../support/server.js";
+import { until } from "../support/until.js";
+import { accessibilityProblems, launchBrowser, openPage } from "./browser.js";
+import { userOf } from "./user.js";
+
+const KEY = "made-up-console-key";
+const UNTRUSTED = [
+  "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">",
+  "![pixel](https://pictures.invalid/pixel.png) [press](javascript:document.title='ran') **bold**",
+].join("\n\n");
+
+let server: Server;
+let model: ScriptedModel;
+let browser: Browser;
+let page: Page;
+let faults: string[];
+let user: ReturnType<typeof userOf>;
+let repository: ReturnType<typeof repositoryWith>;
+let stalling = true;
+
+async function script({ prompt, step, signal }: ScriptedRequest) {
+  if (prompt.includes("untrusted")) return UNTRUSTED;
+  if (prompt === "hang") await once(signal, "abort");
+  if (prompt !== "work") return `Heard ${prompt}.`;
+  if (step === 0) return { ...bash("echo once >> log.txt", "First part."), reasoning: "Thinking it over." };
+  return stalling ? { text: "Never finished. ".repeat(2000), chunkDelayMs: 300 } : "Second part.";
+}
+
+beforeAll(async () => {
+  repository = repositoryWith("echo 'export const n = 1;' > n.ts");
+  model = await startScriptedModel(script);
+  const agents = {
+    coder: { type: "claude", durability: "sync" },
+    shell: { type: "command" },
+    checkout: { type: "command", repository: { url: repository.url }, sandbox: { retainCheckpoints: 2 } },
+  };
+  const env = { ...modelEnvironment(model), TIDEMARK_API_KEY: KEY };
+  [server, browser] = await Promise.all([
+    Server.on("postgres", { agents, http: { mount_prefix: "/agents" } }, { env }),
+    launchBrowser(),
+  ]);
+  ({ page, faults } = await openPage(browser, `${server.url}/agents`));
+  user = userOf(page, `${server.url}/agents/`);
+});
+afterAll(async () => {
+  await browser?.close();
+  killServers();
+  await model.close();
+});
+afterEach(() => expect(faults.splice(0)).toEqual([]));
+
+const threadId = () => /threads\/([^/?]+)/.exec(page.url())[1];
+const accessible = async () => expect(await accessibilityProblems(page)).toEqual([]);
+
+async function downloaded(name: string): Promise<Buffer> {
+  const [download] = await Promise.all([page.waitForEvent("download"), user.press(`Download ${name}`)]);
+  return readFileSync(await download.path());
+}
+
+test("a deep link asks for the key, refuses a wrong one, and then opens", async () => {
+  await page.goto(`${server.url}/agents#/products`);
+  await page.getByLabel("API key").fill("wrong");
+  await user.press("Sign in");
+  await user.sees("did not accept");
+  await accessible();
+  await page.getByLabel("API key").fill(KEY);
+  await user.press("Sign in");
+  await user.sees("Company is off");
+  expect(await page.evaluate("[Object.values(sessionStorage), localStorage.length, document.cookie]")).toEqual([
+    [KEY],
+    0,
+    "",
+  ]);
+  await user.open(`/threads/${crypto.randomUUID()}`);
+  await user.sees("It may have been deleted");
+});
+
+test("a reload and a killed server in the middle of a run lose and repeat nothing, and the takeover is noted", async () => {
+  await user.open("/threads/new?agent=coder");
+  await user.send("work");
+  await user.sees("Never finished");
+  await user.send("next");
+  await user.sees("Withdraw");
+  await page.reload();
+  await user.sees("Never finished");
+  await user.sees("Withdraw");
+  await server.end("SIGKILL");
+  stalling = false;
+  await user.sees("The server is not answering");
+  await server.start();
+  await user.sees("Heard next.");
+  await user.sees("Idle");
+  const flow = () => page.locator(".flow :is(.markdown, summary strong, .note strong)").allTextContents();
+  await user.until(flow, ["work", "First part.", "Bash", "Taken over", "Second part.", "next", "Heard next."]);
+  await page.getByText("Reasoning").click();
+  await user.sees("Thinking it over.");
+});
+
+test("a queued message can be withdrawn, and a run stopped", async () => {
+  await user.send("hang");
+  await until(() => model.requests.some(({ prompt }) => prompt === "hang"));
+  await user.send("never mind");
+  await user.press("Withdraw");
+  await user.press("Stop");
+  await user.sees("The run for “hang” was stopped");
+  const runs = await server.client.runs.list(threadId());
+  expect(runs.map(({ status }) => status)).toEqual(["interrupted", "interrupted", "success", "success"]);
+});
+
+test("attachments reach the workspace, and an agent's markup neither runs nor loads anything", async () => {
+  const svg = "<svg xmlns='http://www.w3.org/2000/svg' onload=\"document.title = 'ran'\"/>";
+  await user.open("/threads/new?agent=coder");
+  await page
+    .locator("input[type=file]")
+    .setInputFiles({ name: "a.svg", mimeType: "image/svg+xml", buffer: Buffer.from(svg) });
+  await user.send("untrusted");
+  await user.sees("pixel (not loaded)");
+  await user.sees("<script>document.title");
+  await user.sees("a.svg");
+  expect(await page.locator(".flow :is(script, img, a[href^=javascript])").count()).toBe(0);
+  await user.sees("Idle");
+  await user.open(`/threads/${threadId()}/checkpoints?view=files&folder=attachments`);
+  await page.locator(".listing a").click();
+  await user.follow("a.svg");
+  await user.sees("onload");
+  expect((await downloaded("File")).toString()).toBe(svg);
+  expect(await page.title()).toBe("untrusted · Tidemark");
+});
+
+test("a thread starts from a branch, and its checkpoints are compared, downloaded, pinned, rewound to and forked", async () => {
+  sh(repository.path, "git checkout -qb feature");
+  const commit = repository.commit("echo 'export const n = 2;' > n.ts");
+  sh(repository.path, "git checkout -q trunk");
+  await user.open("/threads/new?agent=checkout");
+  await page.getByLabel("Branch or commit").fill("feature");
+  await user.send("sed -i s/2/3/ n.ts");
+  await user.sees(commit.slice(0, 12));
+  const thread = threadId();
+  for (const n of [3, 4]) await server.turn(thread, "checkout", `sed -i s/${n}/${n + 1}/ n.ts`);
+
+  await user.follow("Checkpoints");
+  await user.sees("Files removed");
+  await user.follow("s/4/5/");
+  await user.until(() => page.locator(".diff-code").allTextContents(), ["export const n = 4;", "export const n = 5;"]);
+  expect(await page.locator(".diff-code-insert .t-keyword").allTextContents()).toEqual(["export", "const"]);
+  expect(await page.getByTitle("Added to the store").count()).toBe(4);
+  await accessible();
+  await user.follow("s/2/3/");
+  await user.sees("Retention removed");
+
+  await user.follow("s/3/4/");
+  await user.sees("1 file changed");
+  expect((await downloaded("Patch")).toString()).toContain("-export const n = 2;\n+export const n = 4;\n");
+  expect(gunzipSync(await downloaded("Archive")).includes("export const n = 4;")).toBe(true);
+  await user.press("Pin");
+  await page.getByLabel("Pinned").waitFor();
+  await user.press("Rewind");
+  await user.press("Rewind the thread");
+  await page.getByRole("link", { name: /s\/3\/4.*Current/ }).waitFor();
+  await user.press("Fork");
+  await user.sees("Forked from");
+  expect(threadId()).not.toBe(thread);
+  await user.send("cat n.ts");
+  await user.sees("export const n = 4;");
+});
+
+test("a folder of 26,000 files draws only the rows in view, and opens a name that is not UTF-8", async () => {
+  const thread = await server.thread();
+  await server.turn(
+    thread,
+    "shell",
+    `mkdir many; cd many; seq -w 25999 | xargs touch; echo found > "$(printf 'z\\377 #?')"`,
+  );
+  await user.open(`/threads/${thread}/checkpoints?view=files&folder=many`);
+  await user.sees("26,000 entries");
+  await user.sees("00001");
+  expect(await page.locator(".listing li").count()).toBeLessThan(50);
+  await accessible();
+  await page.locator(".listing").evaluate((list) => list.scrollTo(0, list.scrollHeight));
+  await user.sees("25999");
+  await page.getByLabel("Filter this folder").fill("#");
+  await user.follow("z⟨U+DCFF⟩ #?");
+  await page.getByText("found", { exact: true }).waitFor();
+});
