@@ -25,8 +25,11 @@ export function currentKey(): string | null {
   return session.key;
 }
 
+const isOurs = (name: string): boolean => name.startsWith("tidemark.");
+
+/** With `null`, the drafts of messages go too. */
 export function setKey(key: string | null): void {
-  if (key === null) sessionStorage.removeItem(STORAGE_KEY);
+  if (key === null) for (const name of Object.keys(sessionStorage).filter(isOurs)) sessionStorage.removeItem(name);
   else sessionStorage.setItem(STORAGE_KEY, key);
   change({ key, refused: key === null });
 }

@@ -35,10 +35,10 @@ test("the first page leads to a turn of the demo agent, with its tool call, cost
   await user.sees("That was message 1");
   await user.sees("Estimated cost");
   await page.locator("summary", { hasText: "Bash" }).click();
-  expect(await page.locator("details[open] .code").allTextContents()).toEqual([
-    expect.stringContaining(">> NOTES.md"),
-    "- Buy milk",
-  ]);
+  await user.until(
+    () => page.locator("details[open] .code").allTextContents(),
+    [expect.stringContaining(">> NOTES.md"), "- Buy milk"],
+  );
   await accessible();
   await user.follow("Files changed");
   expect(await page.locator(".diff-code-insert").textContent()).toBe("- Buy milk");

@@ -12,6 +12,7 @@ import { accessibilityProblems, launchBrowser, openPage } from "./browser.js";
 import { userOf } from "./user.js";
 
 const KEY = "made-up-console-key";
+const GUEST_KEY = "made-up-key-of-a-guest";
 const UNTRUSTED = [
   "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">",
   "![pixel](https://pictures.invalid/pixel.png) [press](javascript:document.title='ran') **bold**",
@@ -42,9 +43,10 @@ beforeAll(async () => {
     shell: { type: "command" },
     checkout: { type: "command", repository: { url: repository.url }, sandbox: { retainCheckpoints: 2 } },
   };
-  const env = { ...modelEnvironment(model), TIDEMARK_API_KEY: KEY };
+  const env = { ...modelEnvironment(model), TIDEMARK_API_KEY: KEY, GUEST_KEY };
+  const auth = { keys: { guest: { variable: "GUEST_KEY" } } };
   [server, browser] = await Promise.all([
-    Server.on("postgres", { agents, http: { mount_prefix: "/agents" } }, { env }),
+    Server.on("postgres", { agents, auth, http: { mount_prefix: "/agents" } }, { env }),
     launchBrowser(),
   ]);
   ({ page, faults } = await openPage(browser, `${server.url}/agents`));
@@ -189,4 +191,14 @@ test("a folder of 26,000 files draws only the rows in view, and opens a name tha
   await page.getByLabel("Filter this folder").fill("#");
   await user.follow("z⟨U+DCFF⟩ #?");
   await page.getByText("found", { exact: true }).waitFor();
+});
+
+test("after signing out, another user sees none of those threads, and is not allowed the operations", async () => {
+  await user.open("/threads");
+  await user.press("Sign out");
+  await page.getByLabel("API key").fill(GUEST_KEY);
+  await user.press("Sign in");
+  await user.sees("start your first thread");
+  await user.follow("Operations");
+  await user.sees("Not allowed");
 });
