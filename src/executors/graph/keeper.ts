@@ -1,4 +1,5 @@
-import type { BaseStore } from "@langchain/langgraph";
+import type { RunnableConfig } from "@langchain/core/runnables";
+import type { BaseStore, CheckpointTuple, StateSnapshot } from "@langchain/langgraph";
 import { matchesFilter } from "../../checkpoints/metadata-filter.js";
 import { isTransient } from "../../db/database.js";
 import { messageOf, TidemarkError } from "../../errors.js";
@@ -25,6 +26,19 @@ export interface GraphParts {
   store?(owner: string): BaseStore;
 }
 
+/** Shows the first checkpoint that is asked for without its pending values. Errors and interrupts stay. */
+class SettledSaver extends ThreadSaver {
+  #asked = false;
+
+  override async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    const first = !this.#asked;
+    this.#asked = true;
+    const tuple = await super.getTuple(config);
+    if (!first || !tuple) return tuple;
+    return { ...tuple, pendingWrites: tuple.pendingWrites?.filter(([, channel]) => channel.startsWith("__")) };
+  }
+}
+
 /** Reads and changes a thread's state through its graph. */
 export class GraphKeeper implements StateKeeper {
   constructor(private readonly parts: GraphParts) {}
@@ -33,7 +47,7 @@ export class GraphKeeper implements StateKeeper {
     const { graph } = await this.#open(thread, "threads.read");
     const { checkpoint_id, checkpoint_ns = "" } = where;
     const configurable = { thread_id: thread.threadId, checkpoint_ns, checkpoint_id };
-    const view = toStateView(await graph.getState({ configurable }, { subgraphs }));
+    const view = toStateView(await this.#snapshot(graph, thread, { configurable }, subgraphs));
     if (view.created_at === null) return undefined;
     // LangGraph leaves out a task that was answered and then asked again.
     const next = thread.head?.checkpoint.kind === "paused" && thread.head.state.tasks.map((task) => task.name);
@@ -58,7 +72,7 @@ export class GraphKeeper implements StateKeeper {
     for await (const { checkpointId: checkpoint_id } of thread.checkpoints(before)) {
       const config = { configurable: { thread_id, checkpoint_ns: "", checkpoint_id } };
       if (metadata && !matchesFilter({ ...(await saver.getTuple(config))?.metadata, thread_id }, metadata)) continue;
-      if (views.push(toStateView(await graph.getState(config))) >= limit) break;
+      if (views.push(toStateView(await this.#snapshot(graph, thread, config))) >= limit) break;
     }
     return views;
   }
@@ -86,17 +100,34 @@ export class GraphKeeper implements StateKeeper {
     }
   }
 
+  /** A run that failed in a reducer leaves behind the write that was refused, and reading applies it again. */
+  async #snapshot(
+    graph: Graph,
+    thread: ThreadAtHand,
+    config: RunnableConfig,
+    subgraphs = false,
+  ): Promise<StateSnapshot> {
+    try {
+      return await graph.getState(config, { subgraphs });
+    } catch (error) {
+      if (error instanceof TidemarkError || isTransient(error)) throw error;
+      const settled = await this.#open(thread, "threads.read", undefined, SettledSaver);
+      return settled.graph.getState(config, { subgraphs });
+    }
+  }
+
   async #open(
     { threadId, head, journal }: ThreadAtHand,
     accessContext: "threads.read" | "threads.update",
     store?: BaseStore,
+    Saver: typeof ThreadSaver = ThreadSaver,
   ): Promise<{ graph: Graph; saver: ThreadSaver; configurable: JsonObject }> {
     const { name, source, checkpointer } = this.parts;
     const reading = accessContext === "threads.read";
     const layers = carriedOver(head);
     const configurable = { ...layers.defaults, ...layers.configurable, graph_id: name, thread_id: threadId };
     const graph = await source({ configurable }, { accessContext, executionRuntime: null });
-    const saver = new ThreadSaver({
+    const saver = new Saver({
       ...{ backend: checkpointer.saverFor(journal, reading), journal, graph, threadId },
       latestId: reading ? head?.checkpoint.checkpointId : head?.newestId,
       native: nativeFor(name, graph, layers),
