@@ -15,7 +15,11 @@ export interface CallLimits extends LimitSettings {
 /** A WebSocket leaves its response behind, so only its connection tells when it is over. */
 function whenClosed({ env: { incoming, outgoing } }: Call, closed: () => void): void {
   const { socket } = incoming;
+  let open = true;
   const finish = (): void => {
+    // A connection that closes ends its response from within the same event, so both listeners are called.
+    if (!open) return;
+    open = false;
     socket.off("close", finish);
     outgoing.off("close", finish);
     closed();
