@@ -59,7 +59,8 @@ export class Work {
 
   async stateless(n: number): Promise<void> {
     const json = { assistant_id: "echo", input: say("once") };
-    const values = await (await call(this.#replica(n), "/runs/wait", { json })).json();
+    const response = await call(this.#replica(n), "/runs/wait", { json });
+    const values = (await response.json()) as { messages?: unknown[] };
     if (values.messages?.length !== 2) throw new Error(`A stateless run failed: ${JSON.stringify(values)}`);
     this.runs++;
   }
