@@ -1,7 +1,7 @@
 import type { AgentRules } from "../auth/agent-rules.js";
 import { AuditLog } from "../auth/audit.js";
 import { Authenticator } from "../auth/authenticator.js";
-import { commandPermits } from "../auth/command-permits.js";
+import { commandPermits } from "../runs/command-permits.js";
 import { Handlers } from "../auth/handlers.js";
 import { keyRing } from "../auth/keys.js";
 import { Shares } from "../auth/shares.js";

@@ -10,7 +10,7 @@ import { Bundles } from "../executors/coding/bundles.js";
 import { CheckCommands } from "../executors/coding/check-commands.js";
 import type { Services } from "../http/context.js";
 import { Loop } from "../lifecycle/loop.js";
-import { QueuedRuns } from "../limits/queued-runs.js";
+import { QueuedRuns } from "../runs/queued-runs.js";
 import type { Resolver } from "../network/addresses.js";
 import { Admission } from "../runs/admission.js";
 import { Cancellation } from "../runs/cancellation.js";

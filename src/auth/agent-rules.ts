@@ -2,10 +2,16 @@ import { isManagerId } from "../config/manager-ids.js";
 import { type AuthSettings, hasAccounts } from "../config/sections/auth.js";
 import type { Queryable } from "../db/database.js";
 import { type Principal, type User, userOf } from "../principal.js";
-import type { RunRequest } from "../runs/executor.js";
 import type { LockedThread } from "../threads/lock.js";
 import { userOfKey } from "./keys.js";
 import { forbidden } from "./refusals.js";
+
+/** The part of a run's request that tells whether it is an answer, and to what. */
+interface Asked {
+  input?: unknown;
+  command?: unknown;
+  checkpoint_id?: string;
+}
 
 const ASKER = `SELECT graph_id FROM tidemark.checkpoints head JOIN tidemark.runs USING (run_id)
   WHERE head.thread_id = $1 AND head.checkpoint_id = $2`;
@@ -16,7 +22,7 @@ function isExempt(principal: Principal): boolean {
 }
 
 /** A graph that is given no input goes on from where it stopped, which answers a breakpoint. */
-function isAnswer({ command, input }: RunRequest): boolean {
+function isAnswer({ command, input }: Asked): boolean {
   return command !== undefined || input === undefined || input === null;
 }
 
@@ -68,7 +74,7 @@ export class AgentRules {
     principal: Principal,
     { threadId, headId }: LockedThread,
     agent: string,
-    request: RunRequest,
+    request: Asked,
   ): Promise<void> {
     if (this.#rules.size === 0 || !isAnswer(request)) return;
     this.requireApprover(principal, agent);

@@ -3,7 +3,7 @@ import type { Context, Hono } from "hono";
 import type { Assistants } from "../assistants/assistants.js";
 import type { AuditLog } from "../auth/audit.js";
 import type { Session } from "../auth/authenticator.js";
-import type { CommandPermit } from "../auth/command-permits.js";
+import type { CommandPermit } from "../runs/command-permits.js";
 import type { Ask } from "../auth/handlers.js";
 import type { Shares } from "../auth/shares.js";
 import type { CollectionReport } from "../checkpoints/collector.js";

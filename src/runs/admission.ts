@@ -10,7 +10,7 @@ import { pack, packedBody } from "../db/packing.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import { currentTraceparent } from "../lifecycle/tracing.js";
-import type { QueuedRuns } from "../limits/queued-runs.js";
+import type { QueuedRuns } from "./queued-runs.js";
 import type { Principal } from "../principal.js";
 import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
