@@ -59,7 +59,8 @@ beforeAll(async () => {
     graphs: Object.fromEntries(["echo", "calls", "ask", "settings"].map((name) => [name, `${GRAPHS}:${name}`])),
   };
   const options = { args: (await sharedStorage()).args, env: modelEnvironment(model) };
-  [server, replica] = await Promise.all([Server.start(config, options), Server.start(config, options)]);
+  const apiOnly = { args: [...options.args, "--role", "api"] };
+  [server, replica] = await Promise.all([Server.start(config, options), Server.start(config, apiOnly)]);
   return () => model.close();
 });
 
