@@ -49,7 +49,7 @@ describe("run, on the quickstart example", () => {
     const said = (code: number, text: string) => ({ code, stderr: expect.stringContaining(text) });
     expect(await run(["claude", "hello"])).toMatchObject(said(1, "Set ANTHROPIC_API_KEY"));
     expect(JSON.parse((await run(["shell", "exit 4", "--json"])).stdout).error.message).toContain("code 4");
-    expect(await run(["nobody", "hello"])).toMatchObject(said(2, "This server has: claude, shell, demo"));
+    expect(await run(["nobody", "hello"])).toMatchObject(said(2, "This server has: demo, shell"));
     expect(await run(["shell", "ls", "--thread", randomUUID()])).toMatchObject(said(2, "There is no thread"));
     expect(await run([])).toMatchObject(said(2, "missing required argument"));
     expect(await run(["shell", "ls", "--url", `http://127.0.0.1:${await freePort()}`])).toMatchObject(
