@@ -5,22 +5,36 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ensureBuild, ensureDependencies, ensurePeer } from "./checkout.mjs";
-import { exitOnFailure, ROOT, run } from "./commands.mjs";
+import { exitOnFailure, ROOT } from "./commands.mjs";
 import { isolatedEnvironment } from "./environment.mjs";
 import { ensurePrograms, pathWith, TEST_PROGRAMS } from "./programs.mjs";
 
-const additions = exitOnFailure(() => {
+/**
+ * Runs a step in a process of its own, beside the others.
+ * @param {string} command
+ * @param {string[]} args
+ * @returns {Promise<boolean>} Whether it succeeded.
+ */
+async function beside(command, ...args) {
+  const [code] = await once(spawn(command, args, { cwd: ROOT, stdio: ["ignore", 2, 2] }), "exit");
+  return code === 0;
+}
+
+/** @param {Promise<boolean>[]} steps */
+async function requireAll(...steps) {
+  if ((await Promise.all(steps)).includes(false)) process.exit(1);
+}
+
+// Only one test each uses Node 24 and the PostgreSQL with pgvector, so they stay off the PATH.
+const programs = beside(process.execPath, "scripts/programs.mjs", ...TEST_PROGRAMS, "node24", "pgvector");
+exitOnFailure(() => {
   ensureDependencies();
   ensurePeer();
-  const folders = ensurePrograms(TEST_PROGRAMS);
-  // Only the package's test runs on this Node, so it stays off the PATH.
-  ensurePrograms(["node24"]);
   ensureBuild();
-  run("npm", ["run", "--silent", "lint"]);
-  run("npm", ["run", "--silent", "typecheck"]);
-  run("npm", ["run", "--silent", "api", "--", "--check"]);
-  return folders;
 });
+await requireAll(programs);
+await requireAll(...[["lint"], ["typecheck"], ["api", "--", "--check"]].map((step) => beside("npm", "run", ...step)));
+const additions = exitOnFailure(() => ensurePrograms(TEST_PROGRAMS));
 
 const home = mkdtempSync(join(tmpdir(), "tidemark-home-"));
 const vitest = spawn(process.execPath, ["node_modules/vitest/vitest.mjs", "run", ...process.argv.slice(2)], {
