@@ -161,6 +161,7 @@ describe.each(DATABASES)("on the %s database", (database) => {
       const run = await server.turn(await server.thread(), "calls", "go");
       expect((await server.frames(run, ["tools", "messages-tuple"])).slice(1, -1)).toMatchObject([
         { event: "messages", data: [{ tool_call_chunks: [{ name: "double" }] }, { langgraph_node: "plan" }] },
+        { event: "messages", data: [{ tool_call_chunks: [{ args: '{"n":2}' }] }, { langgraph_node: "plan" }] },
         { event: "tools", data: { event: "on_tool_start", name: "double" } },
         { event: "tools", data: { event: "on_tool_end", name: "double", output: "4" } },
         { event: "messages", data: [{ type: "tool", id: run.values.messages[2].id, content: "4" }, {}] },

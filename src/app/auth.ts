@@ -1,7 +1,6 @@
 import type { AgentRules } from "../auth/agent-rules.js";
 import { AuditLog } from "../auth/audit.js";
 import { Authenticator } from "../auth/authenticator.js";
-import { commandPermits } from "../runs/command-permits.js";
 import { Handlers } from "../auth/handlers.js";
 import { keyRing } from "../auth/keys.js";
 import { Shares } from "../auth/shares.js";
@@ -12,6 +11,7 @@ import { suggest } from "../config/suggestions.js";
 import { ConfigurationError } from "../errors.js";
 import type { AccessOptions } from "../http/access.js";
 import type { Services } from "../http/context.js";
+import { commandPermits } from "../runs/command-permits.js";
 import type { Ledger } from "../runs/ledger.js";
 import { Pauses } from "../runs/pauses.js";
 import type { Host } from "./runtime.js";

@@ -10,7 +10,6 @@ import { pack, packedBody } from "../db/packing.js";
 import { TidemarkError } from "../errors.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import { currentTraceparent } from "../lifecycle/tracing.js";
-import type { QueuedRuns } from "./queued-runs.js";
 import type { Principal } from "../principal.js";
 import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
@@ -18,6 +17,7 @@ import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/t
 import type { Cancellation } from "./cancellation.js";
 import { type RunRequest, requireSameFormat } from "./executor.js";
 import type { Ledger } from "./ledger.js";
+import type { QueuedRuns } from "./queued-runs.js";
 import { type MultitaskStrategy, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
 
 export interface Submission {

@@ -1,11 +1,11 @@
+import type { AgentRules } from "../auth/agent-rules.js";
+import { audit } from "../auth/audit.js";
 import type { Queryable } from "../db/database.js";
 import { TidemarkError } from "../errors.js";
 import type { Principal } from "../principal.js";
 import { heldUntil } from "./pauses.js";
 import { findRun } from "./rows.js";
 import type { WorkspaceInfo } from "./workspaces.js";
-import type { AgentRules } from "../auth/agent-rules.js";
-import { audit } from "../auth/audit.js";
 
 export type CommandPermit = (principal: Principal, workspace: WorkspaceInfo) => Promise<void>;
 

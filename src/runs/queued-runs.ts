@@ -1,9 +1,9 @@
 import { LRUCache } from "lru-cache";
 import type { LimitSettings } from "../config/sections/limits.js";
 import { only, type Transaction } from "../db/database.js";
-import { type MultitaskStrategy, UNFINISHED } from "./rows.js";
-import type { LockedThread } from "../threads/lock.js";
 import { LimitReached } from "../limits/limit-reached.js";
+import type { LockedThread } from "../threads/lock.js";
+import { type MultitaskStrategy, UNFINISHED } from "./rows.js";
 
 /** How long a count of an owner's runs is trusted. */
 const FRESH_MS = 1000;
