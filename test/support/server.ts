@@ -47,7 +47,8 @@ export function launch(
   const [command = "", ...rest] = [
     ...wrapper,
     node,
-    ...SHORT_LIVED,
+    // Benchmarks start servers here too, and must not change how they run.
+    ...(process.env.VITEST ? SHORT_LIVED : []),
     ...(faults ? ["--import", PRELOAD] : []),
     main,
     ...args,
