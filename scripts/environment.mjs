@@ -28,5 +28,5 @@ export function isolatedEnvironment(inherited, home) {
   };
 }
 
-/** Node's flags for a test's processes, which end before optimising the embedded database's code would pay. */
-export const SHORT_LIVED = ["--liftoff-only"];
+/** Node's flags for a test's processes. They end before optimised WebAssembly would pay, and have no core to spare. */
+export const SHORT_LIVED = ["--liftoff-only", "--single-threaded-gc"];

@@ -56,18 +56,22 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? 0 : 2;
-  } else {
-    console.error(error instanceof TidemarkError ? `Error: ${printable(error.message)}` : error);
-    process.exitCode = error instanceof TidemarkError && USAGE.has(error.kind) ? 2 : 1;
+async function main(): Promise<never> {
+  try {
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : 2;
+    } else {
+      console.error(error instanceof TidemarkError ? `Error: ${printable(error.message)}` : error);
+      process.exitCode = error instanceof TidemarkError && USAGE.has(error.kind) ? 2 : 1;
+    }
   }
+  // A configuration file may have started things of its own that would keep the process alive.
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write("", flushed))),
+  );
+  process.exit();
 }
-// A configuration file may have started things of its own that would keep the process alive.
-await Promise.all(
-  [process.stdout, process.stderr].map((stream) => new Promise((flushed) => stream.write("", flushed))),
-);
-process.exit();
+
+void main();

@@ -7,7 +7,8 @@ import { temporaryFolder } from "./folders.js";
  */
 export function cleanEnvironment(extra: Record<string, string | undefined> = {}): Record<string, string> {
   const environment = isolatedEnvironment(process.env, temporaryFolder());
-  for (const [name, value] of Object.entries(extra)) {
+  // Node reads these certificates at every start, and only npm goes further than this machine.
+  for (const [name, value] of Object.entries({ NODE_EXTRA_CA_CERTS: undefined, ...extra })) {
     if (value === undefined) delete environment[name];
     else environment[name] = value;
   }

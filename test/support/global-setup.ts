@@ -1,14 +1,29 @@
+import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { freemem, tmpdir } from "node:os";
 import { ensurePrograms, pathWith, TEST_PROGRAMS } from "../../scripts/programs.mjs";
 import { cleanEnvironment } from "./environment.js";
+import { createRunFolder } from "./folders.js";
 import { startMinio } from "./minio.js";
 import { startPostgres } from "./postgres.js";
 import { joinBuild } from "./quick-start.js";
 
+const MEMORY = "/dev/shm";
+const MEMORY_NEEDED = 12 * 1024 ** 3;
+
+function hasRoomInMemory(): boolean {
+  if (!existsSync(MEMORY) || /^\S+ \/dev\/shm \S+ \S*noexec/m.test(readFileSync("/proc/mounts", "utf8"))) return false;
+  const { bavail, bsize } = statfsSync(MEMORY);
+  return Math.min(bavail * bsize, freemem()) > MEMORY_NEEDED;
+}
+
 /** Starts the shared servers. Vitest's workers inherit the environment that this leaves in the process. */
 export default async function setup(): Promise<() => Promise<void>> {
-  delete process.env.TEST_RUN_FOLDER;
+  process.env.TEST_DISK_FOLDER = createRunFolder(tmpdir());
+  process.env.TEST_MEMORY_FOLDER = hasRoomInMemory() ? createRunFolder(MEMORY) : process.env.TEST_DISK_FOLDER;
+  process.env.TEST_RUN_FOLDER = process.env.TEST_MEMORY_FOLDER;
   const environment = cleanEnvironment({
     PATH: pathWith(ensurePrograms(TEST_PROGRAMS)),
+    TEST_EXTRA_CA_CERTS: process.env.NODE_EXTRA_CA_CERTS,
     AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true",
   });
   for (const name of Object.keys(process.env)) delete process.env[name];

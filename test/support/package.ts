@@ -32,6 +32,7 @@ export function machineWith(node: string) {
     npm_config_userconfig: process.env.npm_config_userconfig ?? join(homedir, ".npmrc"),
     // Or node-gyp would download Node's headers for an optional addon that it then cannot compile.
     npm_config_nodedir: dirname(dirname(node)),
+    NODE_EXTRA_CA_CERTS: process.env.TEST_EXTRA_CA_CERTS ?? process.env.NODE_EXTRA_CA_CERTS,
     npm_config_prefer_offline: "true",
     npm_config_audit: "false",
     npm_config_update_notifier: "false",

@@ -1,45 +1,71 @@
-// The tests start hundreds of processes, and each would spend a second finding and reading some 500 modules. They run
-// the same built code, joined into a few files. The examples and the package's tests run it as it ships.
-import { readFileSync, rmSync } from "node:fs";
+// The tests start hundreds of processes, and each would spend a second reading and compiling some 500 modules. They run
+// the same built code, joined and compiled once. The examples and the package's tests run it as it ships.
+import { execFile } from "node:child_process";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { build, type Plugin } from "esbuild";
 import { ROOT } from "../../scripts/commands.mjs";
+import { SHORT_LIVED } from "../../scripts/environment.mjs";
 
-/** These find files beside themselves, or are loaded only on use. */
+/** These find files beside themselves, are rarely loaded, or must be the very copy that a user's graph imports. */
 const LEFT_APART = [
+  "@anthropic-ai/*",
+  "@aws-sdk/*",
   "@electric-sql/*",
   "@foxglove/*",
+  "@langchain/*",
+  "@opentelemetry/exporter-trace-otlp-proto",
+  "@opentelemetry/resources",
+  "@opentelemetry/sdk-trace-node",
   "@toondepauw/*",
+  "dockerode",
   "jiti",
   "jsonc-parser",
-  "yaml",
-  "dockerode",
+  "mongodb",
   "pg-native",
+  "yaml",
 ];
 
 const keepOwnPlace: Plugin = {
   name: "keep-own-place",
   setup: ({ onLoad }) =>
-    onLoad({ filter: /\.js$/ }, ({ path }) => {
-      if (!path.startsWith(join(ROOT, "dist"))) return undefined;
-      return {
-        contents: readFileSync(path, "utf8").replaceAll("import.meta.url", JSON.stringify(pathToFileURL(path))),
-      };
+    onLoad({ filter: /\.m?js$/ }, ({ path }) => {
+      const text = readFileSync(path, "utf8");
+      if (!text.includes("import.meta.url")) return undefined;
+      return { contents: text.replaceAll("import.meta.url", JSON.stringify(pathToFileURL(path))) };
     }),
 };
 
+const FOLDER = join(ROOT, "test/.joined");
+/** These are joined too, each by itself, since only some servers load them. */
+const PACKAGES = ["@anthropic-ai/claude-agent-sdk", "@anthropic-ai/sdk"];
+
+async function joinInto(name: string, entry: string, external: string[]) {
+  const { outputFiles } = await build({
+    ...{ entryPoints: [entry], absWorkingDir: ROOT, external, plugins: [keepOwnPlace] },
+    ...{ bundle: true, format: "cjs", platform: "node", write: false, logLevel: "error" },
+  });
+  const body = outputFiles[0].text
+    .replace(/^#!.*/, "")
+    // Code that comes from V8's cache cannot import for itself.
+    .replace(/(?<![\w.])import\(/g, "importApart(")
+    // ASCII needs no decoding.
+    .replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  const text = `(function (module, require, importApart) {"use strict";${body}\n})`;
+  writeFileSync(join(FOLDER, `${encodeURIComponent(name)}.js`), text);
+}
+
 /** Returns the file that stands in for dist/cli/main.js. */
 export async function joinBuild(): Promise<string> {
-  const outdir = join(ROOT, "test/.joined");
-  const { peerDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
-  rmSync(outdir, { recursive: true, force: true });
-  await build({
-    entryPoints: [join(ROOT, "dist/cli/main.js")],
-    ...{ outdir, bundle: true, splitting: true, format: "esm", platform: "node", logLevel: "error" },
-    external: [...LEFT_APART, ...Object.keys(peerDependencies)],
-    banner: { js: 'const require = process.getBuiltinModule("node:module").createRequire(import.meta.url);' },
-    plugins: [keepOwnPlace],
-  });
-  return join(outdir, "main.js");
+  rmSync(FOLDER, { recursive: true, force: true });
+  mkdirSync(FOLDER);
+  await Promise.all([
+    joinInto("main", "./dist/cli/main.js", LEFT_APART),
+    ...PACKAGES.map((name) => joinInto(name, name, [])),
+  ]);
+  const main = join(ROOT, "test/support/joined-main.mjs");
+  await promisify(execFile)(process.execPath, [...SHORT_LIVED, main], { env: {} });
+  return main;
 }

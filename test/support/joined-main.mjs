@@ -1,0 +1,42 @@
+// Stands in for dist/cli/main.js: see quick-start.ts. The first time, it only compiles.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { setFlagsFromString } from "node:v8";
+import { Script } from "node:vm";
+
+const FOLDER = fileURLToPath(new URL("../.joined", import.meta.url));
+const require = createRequire(import.meta.url);
+const loaded = new Map();
+
+const fileOf = (name) => join(FOLDER, `${encodeURIComponent(name)}.js`);
+/** A package that comes in both forms is taken as a module, as dist/ takes it. */
+const requireApart = (name) => require(isBuiltin(name) ? name : fileURLToPath(import.meta.resolve(name)));
+
+async function importApart(name) {
+  if (name !== "jiti") return loaded.get(name) ?? (existsSync(fileOf(name)) ? run(name) : import(name));
+  // The tests' graphs are compiled once too.
+  const { createJiti } = await import(name);
+  return { createJiti: (path, options) => createJiti(path, { ...options, fsCache: join(FOLDER, "typescript") }) };
+}
+
+function run(name) {
+  const filename = fileOf(name);
+  const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData: readFileSync(`${filename}.v8`) });
+  const module = {};
+  script.runInThisContext()(module, requireApart, importApart);
+  loaded.set(name, module.exports);
+  return module.exports;
+}
+
+function compile(filename) {
+  setFlagsFromString("--no-lazy");
+  const script = new Script(readFileSync(filename, "latin1"), { filename });
+  // V8 accepts the result only under the flags with which it was saved.
+  setFlagsFromString("--lazy");
+  writeFileSync(`${filename}.v8`, script.createCachedData());
+}
+
+if (existsSync(`${fileOf("main")}.v8`)) run("main");
+else for (const file of readdirSync(FOLDER)) compile(join(FOLDER, file));
