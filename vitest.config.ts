@@ -1,15 +1,36 @@
 import { defineConfig } from "vitest/config";
 import { SHORT_LIVED } from "./scripts/environment.mjs";
+import { SlowestFirst } from "./test/support/order.js";
+
+/** These replace a module or a global. The other files share processes. */
+const ISOLATED = ["test/auth/routes.test.ts", "test/openapi.test.ts", "test/streams/hooks.test.ts"];
+
+const common = {
+  setupFiles: "test/support/each-file.ts",
+  // These only end a hung test. No test asserts on speed.
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+  execArgv: SHORT_LIVED,
+  restoreMocks: true,
+  unstubEnvs: true,
+};
 
 export default defineConfig({
   test: {
-    include: ["src/**/*.test.ts", "test/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    setupFiles: "test/support/each-file.ts",
-    // These only end a hung test. No test asserts on speed.
-    testTimeout: 120_000,
-    hookTimeout: 120_000,
-    maxWorkers: 2,
-    execArgv: SHORT_LIVED,
+    maxWorkers: 3,
+    sequence: { sequencer: SlowestFirst },
+    projects: [
+      {
+        test: {
+          ...common,
+          name: "shared",
+          include: ["{src,test}/**/*.test.ts"],
+          exclude: [...ISOLATED, "**/node_modules/**"],
+          isolate: false,
+        },
+      },
+      { test: { ...common, name: "isolated", include: ISOLATED } },
+    ],
   },
 });

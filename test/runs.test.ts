@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { temporaryFolder } from "./support/folders.js";
+import { diskFolder } from "./support/folders.js";
 import { descendants } from "./support/processes.js";
 import { DATABASES, GRAPHS, killServers, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
@@ -13,7 +13,7 @@ const HANG = "echo started; touch unfinished; sleep 600";
 
 describe.each(DATABASES)("on the %s database", (database) => {
   /** Shown to the sandboxes, so that a test can let a waiting script go on. */
-  const gates = temporaryFolder();
+  const gates = diskFolder();
   const gate = () => {
     const path = join(gates, randomUUID());
     return { path, wait: `until test -e ${path}; do sleep 0.02; done`, open: () => writeFileSync(path, "") };

@@ -6,7 +6,7 @@ import { BubblewrapSandbox, createServer } from "../src/index.js";
 import { sandboxConformance } from "../src/testing/index.js";
 import { cleanEnvironment } from "./support/environment.js";
 import { folderWith } from "./support/folder-state.js";
-import { temporaryFolder } from "./support/folders.js";
+import { diskFolder, temporaryFolder } from "./support/folders.js";
 import { PRESSURE, SMALL_LIMITS } from "./support/limits.js";
 import { killServers, Server, say, sharedStorage, tidemark, writeConfig } from "./support/server.js";
 
@@ -19,7 +19,10 @@ describe("bubblewrap", () => {
 });
 
 describe("a command agent", () => {
-  const tools = folderWith({ "bin/greet": "#!/bin/sh\necho hello from the toolchain\n", "project/.env": "secret" });
+  const tools = folderWith(
+    { "bin/greet": "#!/bin/sh\necho hello from the toolchain\n", "project/.env": "secret" },
+    diskFolder(),
+  );
   const outside = folderWith({ "secret.txt": "of the host" });
   const small = { type: "command", sandbox: { limits: SMALL_LIMITS } };
   let server: Server;

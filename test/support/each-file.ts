@@ -4,8 +4,12 @@ import { relative } from "node:path";
 import { afterAll, expect } from "vitest";
 import { ROOT } from "../../scripts/commands.mjs";
 import { createParentFolder, removeFolder } from "./folders.js";
+import { killServers } from "./server.js";
 
 const isUnit = relative(ROOT, expect.getState().testPath).startsWith("src/");
 const folder = createParentFolder(isUnit ? process.env.TEST_DISK_FOLDER : process.env.TEST_MEMORY_FOLDER);
 process.env.TEST_RUN_FOLDER = folder;
-afterAll(() => removeFolder(folder));
+afterAll(() => {
+  killServers();
+  removeFolder(folder);
+});

@@ -9,6 +9,11 @@ export function temporaryFolder(): string {
   return mkdtempSync(join(process.env.TEST_RUN_FOLDER, "t"));
 }
 
+/** The same on disk, for a toolchain: a sandbox is shown nothing under /dev. */
+export function diskFolder(): string {
+  return mkdtempSync(join(process.env.TEST_DISK_FOLDER, "t"));
+}
+
 /** A folder for temporary folders. */
 export function createParentFolder(within: string): string {
   const folder = realpathSync(mkdtempSync(join(within, "tidemark-")));

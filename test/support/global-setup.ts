@@ -10,6 +10,9 @@ import { joinBuild } from "./quick-start.js";
 const MEMORY = "/dev/shm";
 const MEMORY_NEEDED = 12 * 1024 ** 3;
 
+/** It gathers hundreds of databases, and autovacuum would visit each once a minute. */
+const SHARED_POSTGRES = { autovacuum: "off" };
+
 function hasRoomInMemory(): boolean {
   if (!existsSync(MEMORY) || /^\S+ \/dev\/shm \S+ \S*noexec/m.test(readFileSync("/proc/mounts", "utf8"))) return false;
   const { bavail, bsize } = statfsSync(MEMORY);
@@ -29,7 +32,7 @@ export default async function setup(): Promise<() => Promise<void>> {
   for (const name of Object.keys(process.env)) delete process.env[name];
   Object.assign(process.env, environment);
 
-  const [postgres, minio, joined] = await Promise.all([startPostgres(), startMinio(), joinBuild()]);
+  const [postgres, minio, joined] = await Promise.all([startPostgres(SHARED_POSTGRES), startMinio(), joinBuild()]);
   process.env.TEST_JOINED_MAIN = joined;
   process.env.TEST_POSTGRES_URL = postgres.url;
   process.env.TEST_MINIO_ENDPOINT = minio.endpoint;
