@@ -45,8 +45,8 @@ export function writeFiles(root: string, files: Record<string, string | Uint8Arr
   return root;
 }
 
-export function folderWith(files: Record<string, string | Uint8Array>): string {
-  return writeFiles(temporaryFolder(), files);
+export function folderWith(files: Record<string, string | Uint8Array>, folder = temporaryFolder()): string {
+  return writeFiles(folder, files);
 }
 
 /** Bytes that do not compress, and are the same for the same seed. */
