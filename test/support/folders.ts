@@ -11,7 +11,7 @@ export function temporaryFolder(): string {
 
 /** The same on disk, for a toolchain: a sandbox is shown nothing under /dev. */
 export function diskFolder(): string {
-  return mkdtempSync(join(process.env.TEST_DISK_FOLDER, "t"));
+  return mkdtempSync(join(process.env.TEST_DISK_FOLDER ?? tmpdir(), "t"));
 }
 
 /** A folder for temporary folders. */
