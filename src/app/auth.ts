@@ -9,7 +9,7 @@ import type { Settings } from "../config/schema.js";
 import { hasAccounts } from "../config/sections/auth.js";
 import { suggest } from "../config/suggestions.js";
 import { ConfigurationError } from "../errors.js";
-import type { AccessOptions } from "../http/access.js";
+import type { AccessOptions } from "../http/access/sign-in.js";
 import type { Services } from "../http/context.js";
 import { commandPermits } from "../runs/command-permits.js";
 import type { Ledger } from "../runs/ledger.js";

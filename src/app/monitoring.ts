@@ -1,4 +1,4 @@
-import type { Monitoring } from "../http/monitoring-routes.js";
+import type { Monitoring } from "../http/routes/monitoring.js";
 import { Loop } from "../lifecycle/loop.js";
 import { HEARTBEAT_SECONDS, type ReplicaFacts, Replicas } from "../operations/replicas.js";
 import { StorageSamples } from "../operations/storage-samples.js";

@@ -4,7 +4,7 @@ import { importUserExport } from "../config/modules.js";
 import type { Settings } from "../config/schema.js";
 import { ConfigurationError } from "../errors.js";
 import type { Services } from "../http/context.js";
-import { runToWire } from "../http/run-wire.js";
+import { runToWire } from "../http/wire/run-wire.js";
 import { isJsonObject } from "../json.js";
 import { Loop } from "../lifecycle/loop.js";
 import type { Teardown } from "../lifecycle/teardown.js";

@@ -11,7 +11,7 @@ import { settleTask, TaskWork } from "../company/task-work.js";
 import { Tasks } from "../company/tasks.js";
 import type { Settings } from "../config/schema.js";
 import type { Maintenance, Services } from "../http/context.js";
-import { readPayload } from "../http/cron-routes.js";
+import { readPayload } from "../http/routes/crons.js";
 import type { Log } from "../lifecycle/log.js";
 import { ClaudeClient } from "../models/claude-client.js";
 import { Operations } from "../operations/operations.js";

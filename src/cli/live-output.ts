@@ -1,4 +1,4 @@
-import type { Frame } from "../http/stream-modes.js";
+import type { Frame } from "../http/streams/stream-modes.js";
 import { isJsonObject } from "../json.js";
 import { formatBytes, printable } from "./terminal.js";
 

@@ -4,7 +4,7 @@ import { choice, section, suggest } from "../config/suggestions.js";
 import type { TidemarkConfig } from "../config/types.js";
 import { isId } from "../db/ids.js";
 import { messageOf } from "../errors.js";
-import { runOptions } from "../http/run-options.js";
+import { runOptions } from "../http/wire/run-options.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { EvalHook, Scorer } from "./cases.js";
 import { compileSchema } from "./checks/json.js";

@@ -1,7 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { TidemarkError } from "../errors.js";
 import { type ApiClient, patiently, ServerUnreachable } from "./client.js";
-import type { Frame } from "./stream-modes.js";
+import type { Frame } from "./streams/stream-modes.js";
 
 /** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
 export async function followRun(

@@ -1,4 +1,4 @@
-import { auditQuery, pausing, sharing } from "../access-routes.js";
+import { auditQuery, pausing, sharing } from "../routes/access.js";
 import { type Area, operation } from "./operation.js";
 
 const JSON_TYPE = "application/json";

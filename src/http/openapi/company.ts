@@ -1,4 +1,4 @@
-import * as schemas from "../company-routes.js";
+import * as schemas from "../routes/company.js";
 import { workspaceOperations } from "./files.js";
 import { type Area, operation } from "./operation.js";
 

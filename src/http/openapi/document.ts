@@ -1,7 +1,7 @@
 import type { z } from "zod";
 import type { LimitSettings } from "../../config/sections/limits.js";
 import { VERSION } from "../../version.js";
-import { runOptions } from "../run-options.js";
+import { runOptions } from "../wire/run-options.js";
 import { access } from "./access.js";
 import { company } from "./company.js";
 import { store, workspaces } from "./files.js";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import * as memory from "../../memory/memory.js";
-import { lookUp } from "../store-routes.js";
-import { execution, paging, stepChoice } from "../workspace-routes.js";
+import { lookUp } from "../routes/store.js";
+import { execution, paging, stepChoice } from "../routes/workspaces.js";
 import { type Area, type Operation, operation } from "./operation.js";
 
 const BYTES = "application/octet-stream";

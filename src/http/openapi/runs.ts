@@ -1,15 +1,15 @@
 import { z } from "zod";
-import * as approval from "../approval-routes.js";
-import * as cron from "../cron-routes.js";
 import { command } from "../protocol/commands.js";
 import { filter } from "../protocol/filter.js";
-import { following } from "../run-answers.js";
-import { runOptions } from "../run-options.js";
-import * as run from "../run-routes.js";
-import { namespaceList, place } from "../run-stream.js";
-import * as stateless from "../stateless-routes.js";
-import { STREAM_MODES } from "../stream-modes.js";
-import { THREAD_MODES } from "../thread-stream.js";
+import * as approval from "../routes/approvals.js";
+import * as cron from "../routes/crons.js";
+import * as run from "../routes/runs.js";
+import * as stateless from "../routes/stateless.js";
+import { namespaceList, place } from "../streams/run-stream.js";
+import { STREAM_MODES } from "../streams/stream-modes.js";
+import { THREAD_MODES } from "../streams/thread-stream.js";
+import { following } from "../wire/run-answers.js";
+import { runOptions } from "../wire/run-options.js";
 import { type Area, type Operation, operation } from "./operation.js";
 
 const THREAD = "/threads/{thread_id}";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { reportOptions } from "../../operations/operations.js";
-import { period } from "../monitoring-routes.js";
-import { options } from "../storage-routes.js";
+import { period } from "../routes/monitoring.js";
+import { options } from "../routes/storage.js";
 import { type Area, operation } from "./operation.js";
 
 const JSON_TYPE = "application/json";

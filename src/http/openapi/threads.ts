@@ -1,7 +1,7 @@
 import { z } from "zod";
-import * as assistant from "../assistant-routes.js";
-import * as state from "../state-routes.js";
-import * as thread from "../thread-routes.js";
+import * as assistant from "../routes/assistants.js";
+import * as state from "../routes/state.js";
+import * as thread from "../routes/threads.js";
 import { type Area, operation } from "./operation.js";
 
 const ASSISTANT = "/assistants/{assistant_id}";

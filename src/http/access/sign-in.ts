@@ -1,0 +1,71 @@
+// Decides who is calling. What they may do is in access/table.ts.
+import type { MiddlewareHandler } from "hono";
+import type { Authenticator, Session } from "../../auth/authenticator.js";
+import type { Handlers } from "../../auth/handlers.js";
+import { forbidden } from "../../auth/refusals.js";
+import { isLoopback } from "../../config/loopback.js";
+import { LOCAL_USER } from "../../principal.js";
+import type { Call, Environment } from "../context.js";
+import { BEARER_PROTOCOL } from "../server/upgrades.js";
+
+export interface AccessOptions {
+  /** With none, every caller is the local user. */
+  authenticator?: Authenticator;
+  /** Set if there are `on` handlers. */
+  handlers?: Handlers;
+  loopbackOnly: boolean;
+  /** Whether the configuration lets this other site's pages call the server. */
+  allowsOrigin?: (origin: string) => boolean;
+}
+
+function isFromOtherSite(c: Call, { allowsOrigin }: AccessOptions): boolean {
+  const origin = c.req.header("origin");
+  if (origin === undefined || allowsOrigin?.(origin)) return false;
+  return !URL.canParse(origin) || new URL(origin).host !== new URL(c.req.url).host;
+}
+
+/** With no key, these keep a web page from driving the server: directly, or by pointing its own name at loopback. */
+function checkBrowser(c: Call, options: AccessOptions): void {
+  if (!isFromOtherSite(c, options) && (!options.loopbackOnly || isLoopback(new URL(c.req.url).hostname))) return;
+  throw forbidden(
+    "A server with no key answers only at its own address, and not to other sites. Set TIDEMARK_API_KEY.",
+  );
+}
+
+/** A browser's WebSocket cannot send headers, so it offers its credential as a subprotocol. */
+function headersOf(c: Call): Headers {
+  const headers = new Headers(c.req.raw.headers);
+  const offers = headers.get("sec-websocket-protocol")?.split(/\s*,\s*/);
+  const encoded = offers?.find((offer) => offer.startsWith(BEARER_PROTOCOL))?.slice(BEARER_PROTOCOL.length);
+  const credential = Buffer.from(encoded ?? "", "base64url").toString("latin1");
+  if (!/^[ -~]+$/.test(credential)) return headers;
+  headers.set("authorization", `Bearer ${credential}`);
+  headers.set("x-api-key", credential);
+  return headers;
+}
+
+async function signIn(c: Call, authenticator: Authenticator, options: AccessOptions): Promise<Session> {
+  const session = await authenticator.signIn(c.req.url, c.req.method, headersOf(c));
+  // A handler may go by a cookie, which a browser sends on behalf of any page.
+  if (session.user.source === "handler" && isFromOtherSite(c, options)) {
+    throw forbidden("This server does not answer other sites' pages. List the origin in http.cors.allow_origins.");
+  }
+  return session;
+}
+
+export function access(options: AccessOptions): MiddlewareHandler<Environment> {
+  return async (c, next) => {
+    const { authenticator, handlers } = options;
+    if (!authenticator) {
+      checkBrowser(c, options);
+      c.set("principal", LOCAL_USER);
+      return next();
+    }
+    const session = await signIn(c, authenticator, options);
+    const { user } = session;
+    c.set("session", session);
+    c.set("principal", { owner: user.identity, user });
+    if (handlers && user.source !== "local") c.set("ask", (event, value) => handlers.ask(session, event, value));
+    return next();
+  };
+}

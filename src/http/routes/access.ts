@@ -1,0 +1,56 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import { AUDIT_ACTIONS } from "../../auth/audit.js";
+import { profileOf } from "../../auth/handlers.js";
+import { accessName } from "../../auth/names.js";
+import { choice, section } from "../../config/suggestions.js";
+import { SHARE_LEVELS, userOf } from "../../principal.js";
+import type { Call, Environment, Services } from "../context.js";
+import { check, page, readBody, readQuery } from "../requests.js";
+
+export const sharing = section({ access: choice(SHARE_LEVELS).default("read") });
+export const pausing = section({ reason: z.string().max(1000).optional() });
+export const auditQuery = z.object({
+  after: page.offset,
+  since: z
+    .union([z.iso.datetime({ offset: true }), z.iso.date()], {
+      error: 'must be a day or a time: "2030-01-31T12:00:00Z".',
+    })
+    .optional(),
+  action: choice(AUDIT_ACTIONS).optional(),
+  user: accessName.optional(),
+  limit: page.limit.unwrap().default(100),
+});
+
+/** Who is signed in, shared threads, pauses and the audit log. */
+export function accessRoutes({ shares, pauses, auditLog }: Services): Hono<Environment> {
+  const groupOf = (c: Call): string => check(accessName, c.req.param("group"), "The group's name");
+  const PAUSES = ["/pauses/queue", "/pauses/agents/:agent"];
+
+  return new Hono<Environment>()
+    .get("/me", (c) => {
+      const user = userOf(c.var.principal);
+      const { identity, groups, roles, source } = user;
+      return c.json({ user: identity, display_name: profileOf(user).display_name, groups, roles, source });
+    })
+    .get("/threads/:thread/shares", async (c) => c.json(await shares.list(c.var.principal, c.req.param("thread"))))
+    .put("/threads/:thread/shares/:group", async (c) => {
+      const { access } = await readBody(c, sharing);
+      await shares.share(c.var.principal, c.req.param("thread"), groupOf(c), access);
+      return c.body(null, 204);
+    })
+    .delete("/threads/:thread/shares/:group", async (c) => {
+      await shares.unshare(c.var.principal, c.req.param("thread"), groupOf(c));
+      return c.body(null, 204);
+    })
+    .get("/pauses", async (c) => c.json(await pauses.list()))
+    .on("PUT", PAUSES, async (c) => {
+      await pauses.pause(c.var.principal, c.req.param("agent"), (await readBody(c, pausing)).reason);
+      return c.json(await pauses.list());
+    })
+    .on("DELETE", PAUSES, async (c) => {
+      await pauses.resume(c.var.principal, c.req.param("agent"));
+      return c.json(await pauses.list());
+    })
+    .get("/audit", async (c) => c.json(await auditLog.read(readQuery(c, auditQuery))));
+}

@@ -1,0 +1,104 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import { ASSISTANT_ORDERS, type Assistant } from "../../assistants/assistants.js";
+import { choice } from "../../config/suggestions.js";
+import { TidemarkError } from "../../errors.js";
+import type { Outline } from "../../runs/executor.js";
+import { outlineOf } from "../../runs/outline.js";
+import type { Call, Environment, Services } from "../context.js";
+import { paged } from "../paging.js";
+import { flag, ifExists, jsonObject, metadata, page, readBody, readQuery, select, sortOrder } from "../requests.js";
+
+export const filter = z.object({
+  graph_id: z.string().optional(),
+  name: z.string().max(1000).optional(),
+  metadata: metadata.optional(),
+});
+export const changes = filter.extend({
+  description: z.string().optional(),
+  config: jsonObject.optional(),
+  context: jsonObject.optional(),
+});
+export const newAssistant = changes.extend({
+  graph_id: z.string(),
+  assistant_id: z.string().optional(),
+  if_exists: ifExists,
+});
+export const search = filter.extend({
+  ...page,
+  sort_by: choice(ASSISTANT_ORDERS).default("created_at"),
+  sort_order: sortOrder,
+  select: z.array(z.string()).optional(),
+});
+/** How many levels of subgraphs to draw, or whether to draw all. */
+const xray = z.union([z.string().regex(/^\d+$/).transform(Number), flag], {
+  error: "must be true, false or a depth.",
+});
+export const deleting = z.object({ delete_threads: flag });
+export const versionSearch = z.object({ ...page, metadata: metadata.optional() });
+export const versionChoice = z.object({ version: z.int32() });
+export const drawingOptions = z.object({ xray: xray.default(false) });
+export const subgraphOptions = z.object({ recurse: flag });
+
+export function assistantRoutes({ assistants, pruning, executors }: Services): Hono<Environment> {
+  const name = (c: Call): string => c.req.param("assistant") ?? "";
+
+  async function outlined(c: Call): Promise<Assistant & { outline: Outline }> {
+    const assistant = await assistants.get(c.var.principal, name(c));
+    const executor = executors.get(assistant.graph_id);
+    if (executor) return { ...assistant, outline: outlineOf(executor) };
+    const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
+    throw new TidemarkError("AssistantNotFound", "not-found", message);
+  }
+
+  return new Hono<Environment>()
+    .post("/", async (c) => c.json(await assistants.create(c.var.principal, await readBody(c, newAssistant))))
+    .post("/search", async (c) => {
+      const query = await readBody(c, search);
+      const found = await paged(c, query, (query) => assistants.search(c.var.principal, query));
+      return c.json(found.map((assistant) => select(assistant, query.select)));
+    })
+    .post("/count", async (c) => c.json(await assistants.count(c.var.principal, await readBody(c, filter))))
+    .get("/:assistant", async (c) => c.json(await assistants.get(c.var.principal, name(c))))
+    .patch("/:assistant", async (c) =>
+      c.json(await assistants.update(c.var.principal, name(c), await readBody(c, changes))),
+    )
+    .delete("/:assistant", async (c) => {
+      const { principal } = c.var;
+      const { delete_threads } = readQuery(c, deleting);
+      await assistants.delete(principal, name(c), async (assistant_id) => {
+        if (delete_threads) await pruning.deleteMatching(principal, { metadata: { assistant_id } });
+      });
+      return c.body(null, 204);
+    })
+    .post("/:assistant/versions", async (c) => {
+      const query = await readBody(c, versionSearch);
+      return c.json(await paged(c, query, (query) => assistants.versions(c.var.principal, name(c), query)));
+    })
+    .post("/:assistant/latest", async (c) => {
+      const { version } = await readBody(c, versionChoice);
+      return c.json(await assistants.setLatest(c.var.principal, name(c), version));
+    })
+    .get("/:assistant/graph", async (c) => {
+      const query = readQuery(c, drawingOptions);
+      const { outline, config } = await outlined(c);
+      return c.json(await outline.drawing(config, query.xray));
+    })
+    .get("/:assistant/schemas", async (c) => {
+      const { outline, config, graph_id } = await outlined(c);
+      const schemas = await outline.schemas(config);
+      return c.json({
+        graph_id,
+        input_schema: schemas.input,
+        output_schema: schemas.output,
+        state_schema: schemas.state,
+        config_schema: schemas.config,
+        context_schema: schemas.config,
+      });
+    })
+    .get("/:assistant/subgraphs/:namespace?", async (c) => {
+      const { recurse } = readQuery(c, subgraphOptions);
+      const { outline, config } = await outlined(c);
+      return c.json(await outline.subgraphs(config, { namespace: c.req.param("namespace"), recurse }));
+    });
+}

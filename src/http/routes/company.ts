@@ -1,0 +1,126 @@
+import { randomUUID } from "node:crypto";
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Actor } from "../../company/actor.js";
+import type { Company } from "../../company/company.js";
+import type { Product } from "../../company/products.js";
+import { TASK_STATUSES, type Task } from "../../company/task-rows.js";
+import { patchOf } from "../../company/task-work.js";
+import { productFields, productId, routineFields, taskFields } from "../../config/sections/company.js";
+import { choice, section } from "../../config/suggestions.js";
+import { TidemarkError } from "../../errors.js";
+import type { Call, Environment, Services } from "../context.js";
+import { page, readBody, readQuery } from "../requests.js";
+import { runToWire } from "../wire/run-wire.js";
+import { workspaceRoutes } from "./workspaces.js";
+
+export const paging = z.object({ ...page, limit: page.limit.unwrap().default(100) });
+const listing = paging.extend({ product_id: productId.optional() });
+
+export const productChanges = section(productFields).partial();
+export const newProduct = section({ ...productFields, id: productId, product_id: productId }).partial();
+
+const { title, description, feedback } = taskFields;
+export const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
+export const newTask = section({
+  ...{ product_id: productId, title, description: description.default("") },
+  status: choice(["backlog", "ready"]).default("backlog"),
+});
+
+export const routineChanges = section(routineFields).partial();
+export const newRoutine = section({ product_id: productId, ...routineFields });
+export const taskListing = listing.extend({ status: choice(TASK_STATUSES).optional() });
+export const routineListing = listing.extend({ name: routineFields.name.optional() });
+export const revision = section({ feedback });
+
+type ActorOf = (c: Call) => Actor;
+
+function productRoutes({ products, tasks }: Company, actor: ActorOf): Hono<Environment> {
+  async function toWire(c: Call, found: Product[]): Promise<object[]> {
+    const counts = await tasks.counts(
+      actor(c),
+      found.map((product) => product.product_id),
+    );
+    return found.map((product) => ({ id: product.product_id, ...product, task_counts: counts(product.product_id) }));
+  }
+  const answer = async (c: Call, product: Product): Promise<Response> => c.json((await toWire(c, [product]))[0]);
+
+  return new Hono<Environment>()
+    .get("/", async (c) => c.json(await toWire(c, await products.list(actor(c), readQuery(c, paging)))))
+    .post("/", async (c) => {
+      const { id, product_id, ...fields } = await readBody(c, newProduct);
+      if (!(id ?? product_id ?? fields.name)) {
+        throw new TidemarkError("InvalidRequest", "invalid", "A product needs an id or a name.");
+      }
+      return answer(c, await products.create(actor(c), id ?? product_id ?? randomUUID(), fields));
+    })
+    .get("/:id", async (c) => answer(c, await products.get(actor(c), c.req.param("id"))))
+    .patch("/:id", async (c) => {
+      const changes = await readBody(c, productChanges, ["executor"]);
+      return answer(c, await products.update(actor(c), c.req.param("id"), changes));
+    })
+    .delete("/:id", (c) => products.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)));
+}
+
+function taskToWire(task: Task): object {
+  return { ...task, patch_url: task.checkpoint_id && `/company/tasks/${task.task_id}/patch` };
+}
+
+function taskRoutes({ tasks, work }: Company, actor: ActorOf, services: Services): Hono<Environment> {
+  const answer = (c: Call, task: Task): Response => c.json(taskToWire(task));
+  return new Hono<Environment>()
+    .get("/", async (c) => {
+      const query = readQuery(c, taskListing);
+      return c.json((await tasks.list(actor(c), query)).map(taskToWire));
+    })
+    .post("/", async (c) => answer(c, await tasks.create(actor(c), await readBody(c, newTask))))
+    .get("/:id", async (c) => answer(c, await tasks.get(actor(c), c.req.param("id"))))
+    .patch("/:id", async (c) => {
+      return answer(c, await tasks.update(actor(c), c.req.param("id"), await readBody(c, taskChanges)));
+    })
+    .delete("/:id", (c) => tasks.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)))
+    .post("/:id/accept", async (c) => answer(c, await work.accept(actor(c), c.req.param("id"))))
+    .post("/:id/revise", async (c) => {
+      const body = await readBody(c, revision);
+      return answer(c, await work.revise(actor(c), c.req.param("id"), body.feedback));
+    })
+    .route(
+      "/:id",
+      workspaceRoutes(services, async (c) => patchOf(await tasks.get(actor(c), c.req.param("id") ?? ""))),
+    );
+}
+
+function routineRoutes({ routines }: Company, actor: ActorOf): Hono<Environment> {
+  return new Hono<Environment>()
+    .get("/", async (c) => {
+      const query = readQuery(c, routineListing);
+      return c.json(await routines.list(actor(c), query));
+    })
+    .post("/", async (c) => c.json(await routines.create(actor(c), await readBody(c, newRoutine))))
+    .get("/:id", async (c) => c.json(await routines.get(actor(c), c.req.param("id"))))
+    .patch("/:id", async (c) => {
+      const changes = await readBody(c, routineChanges, ["cron", "timezone"]);
+      return c.json(await routines.update(actor(c), c.req.param("id"), changes));
+    })
+    .delete("/:id", (c) => routines.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)))
+    .post("/:id/trigger", async (c) => c.json(runToWire(await routines.trigger(actor(c), c.req.param("id")))))
+    .post("/:id/pause", async (c) => c.json(await routines.update(actor(c), c.req.param("id"), { paused: true })))
+    .post("/:id/resume", async (c) => c.json(await routines.update(actor(c), c.req.param("id"), { paused: false })))
+    .get("/:id/runs", async (c) => {
+      return c.json((await routines.runs(actor(c), c.req.param("id"), readQuery(c, paging))).map(runToWire));
+    });
+}
+
+export function companyRoutes(services: Services): Hono<Environment> {
+  const { company } = services;
+  if (!company) {
+    return new Hono<Environment>().all("/:resource{products|tasks|routines}/*", () => {
+      throw new TidemarkError("CompanyOff", "not-found", 'Company is off. Add "company": {} to the configuration.');
+    });
+  }
+  const actor: ActorOf = (c) => company.actorFor(c.var.principal);
+  return new Hono<Environment>()
+    .route("/products", productRoutes(company, actor))
+    .route("/tasks", taskRoutes(company, actor, services))
+    .route("/routines", routineRoutes(company, actor));
+}

@@ -1,0 +1,106 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import { choice } from "../../config/suggestions.js";
+import type { JsonObject } from "../../json.js";
+import { CRON_ORDERS, type CronChanges } from "../../runs/crons/crons.js";
+import type { ReadPayload } from "../../runs/crons/launcher.js";
+import { type Cron, MISSED_POLICIES, OVERLAP_POLICIES } from "../../runs/crons/rows.js";
+import type { Call, Environment, Services } from "../context.js";
+import { check, id, jsonObject, metadata, page, readBody, select, sortOrder } from "../requests.js";
+import { runOptions, toSubmission } from "../wire/run-options.js";
+
+/** The options of a run that make sense each time. They are kept as given, and checked as a run's are. */
+export const RUN_OPTIONS = [
+  ...["input", "config", "context", "webhook", "interrupt_before", "interrupt_after", "multitask_strategy"],
+  ...["durability", "checkpoint_during", "stream_mode", "stream_subgraphs", "stream_resumable", "on_run_completed"],
+];
+const NULLABLE = ["end_time", "timezone", "webhook"];
+
+const time = z.iso
+  .datetime({ offset: true, local: true, error: 'must be a time, such as "2030-01-31T12:00:00Z".' })
+  .transform((text) => new Date(/Z$|[+-]\d\d:\d\d$/.test(text) ? text : `${text}Z`));
+
+export const changes = z.object({
+  schedule: z.string().optional(),
+  timezone: z.string().nullable().optional(),
+  end_time: time.nullable().optional(),
+  enabled: z.boolean().optional(),
+  on_overlap: choice(OVERLAP_POLICIES).optional(),
+  on_missed: choice(MISSED_POLICIES).optional(),
+  metadata: metadata.optional(),
+});
+export const checkedHere = z.object({
+  on_run_completed: choice(["delete", "keep"]).optional(),
+  webhook: runOptions.shape.webhook.nullable(),
+});
+export const required = z.object({ assistant_id: z.string(), schedule: z.string() });
+export const filter = z.object({
+  assistant_id: z.string().optional(),
+  thread_id: id.optional(),
+  enabled: z.boolean().optional(),
+  metadata: metadata.optional(),
+});
+export const search = filter.extend({
+  ...page,
+  sort_by: choice(CRON_ORDERS).default("created_at"),
+  sort_order: sortOrder,
+  select: z.array(z.string()).optional(),
+});
+
+export const readPayload: ReadPayload = (payload, threadId) =>
+  toSubmission(check(runOptions, payload, "body"), threadId);
+
+async function readChanges(body: JsonObject, { webhooks }: Services): Promise<CronChanges> {
+  const { webhook } = check(checkedHere, body, "body");
+  if (webhook) await webhooks.check(webhook);
+  const options = Object.entries(body).filter(([key]) => RUN_OPTIONS.includes(key));
+  const payload = Object.fromEntries(options.map(([key, value]) => [key, value ?? undefined]));
+  return { ...check(changes, body, "body"), payload };
+}
+
+function toWire({ owner, revision: _, saved_by: _user, now: _now, payload, ...cron }: Cron): object {
+  const { assistant_id, thread_id, metadata } = cron;
+  const { on_run_completed = "delete", ...options } = payload;
+  return {
+    ...{ ...cron, user_id: owner, payload: { ...options, assistant_id, metadata } },
+    ...(thread_id === null && { on_run_completed }),
+  };
+}
+
+export function cronRoutes(services: Services): Hono<Environment> {
+  const { crons } = services;
+
+  async function create(c: Call, thread_id: string | null): Promise<Response> {
+    const body = await readBody(c, jsonObject);
+    // Whoever names a strategy for a busy thread wants it used, and not the tick skipped.
+    const on_overlap = thread_id && body.multitask_strategy ? "run" : "skip";
+    const cron = await crons.create(c.var.principal, {
+      ...{ thread_id, timezone: null, end_time: null, enabled: true, metadata: {}, payload: {} },
+      on_overlap,
+      on_missed: "run_once",
+      ...(await readChanges(body, services)),
+      ...check(required, body, "body"),
+    });
+    return c.json(toWire(cron));
+  }
+
+  return new Hono<Environment>()
+    .post("/threads/:thread/runs/crons", (c) => create(c, c.req.param("thread")))
+    .post("/runs/crons", (c) => create(c, null))
+    .post("/runs/crons/search", async (c) => {
+      const query = await readBody(c, search);
+      const found = await crons.search(c.var.principal, { ...query, limit: query.limit + 1 });
+      if (found.length > query.limit) c.header("x-pagination-next", String(query.offset + query.limit));
+      return c.json(found.slice(0, query.limit).map((cron) => select(toWire(cron), query.select)));
+    })
+    .post("/runs/crons/count", async (c) => c.json(await crons.count(c.var.principal, await readBody(c, filter))))
+    .get("/runs/crons/:cron", async (c) => c.json(toWire(await crons.get(c.var.principal, c.req.param("cron")))))
+    .patch("/runs/crons/:cron", async (c) => {
+      const given = await readChanges(await readBody(c, jsonObject, NULLABLE), services);
+      return c.json(toWire(await crons.update(c.var.principal, c.req.param("cron"), given)));
+    })
+    .delete("/runs/crons/:cron", async (c) => {
+      await crons.delete(c.var.principal, c.req.param("cron"));
+      return c.body(null, 204);
+    });
+}

@@ -1,0 +1,30 @@
+import { Hono } from "hono";
+import { TidemarkError } from "../../errors.js";
+import { abortable } from "../../lifecycle/latch.js";
+import type { Environment, Services } from "../context.js";
+
+const DATABASE_PATIENCE_MS = 3000;
+
+/** For probes, so they need no key. Restarting mends neither a drain nor a database, so only readiness tells of those. */
+export function healthRoutes({ stopping, pingDatabase }: Services): Hono<Environment> {
+  // However many ask, the database is asked once at a time.
+  let ping: Promise<unknown> | undefined;
+  return new Hono<Environment>()
+    .get("/live", (c) => c.json({ ok: true }))
+    .on("GET", ["/ready", "/ok"], async (c) => {
+      if (stopping.aborted) throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
+      ping ??= pingDatabase().finally(() => {
+        ping = undefined;
+      });
+      await abortable(ping, AbortSignal.timeout(DATABASE_PATIENCE_MS)).catch(() => {
+        throw new TidemarkError("DatabaseUnavailable", "unavailable", "The database does not answer.");
+      });
+      return c.json({ ok: true });
+    });
+}
+
+export function metricsRoutes({ metrics: { registry } }: Services): Hono<Environment> {
+  return new Hono<Environment>().get("/metrics", async (c) =>
+    c.body(await registry.metrics(), 200, { "content-type": registry.contentType }),
+  );
+}

@@ -1,0 +1,32 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Replicas } from "../../operations/replicas.js";
+import { SAMPLE_DAYS, type StorageSamples } from "../../operations/storage-samples.js";
+import type { AttemptHistory } from "../../runs/attempt-history.js";
+import type { Environment, Services } from "../context.js";
+import { readQuery } from "../requests.js";
+
+export interface Monitoring {
+  replicas: Replicas;
+  samples: StorageSamples;
+  attempts: AttemptHistory;
+}
+
+export const period = z.object({
+  hours: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(SAMPLE_DAYS * 24)
+    .default(24),
+});
+
+export function monitoringRoutes({ runs }: Services, { replicas, samples, attempts }: Monitoring): Hono<Environment> {
+  return new Hono<Environment>()
+    .get("/operations/replicas", async (c) => c.json(await replicas.list()))
+    .get("/operations/storage", async (c) => c.json(await samples.list(c.var.principal, readQuery(c, period).hours)))
+    .get("/threads/:thread/runs/:run/attempts", async (c) => {
+      const run = await runs.get(c.var.principal, c.req.param("thread"), c.req.param("run"));
+      return c.json(await attempts.of(run, c.req.raw.signal));
+    });
+}

@@ -1,0 +1,52 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import { choice } from "../../config/suggestions.js";
+import { CANCEL_ACTIONS, RUN_STATUSES, type Run } from "../../runs/rows.js";
+import type { Call, Environment, Services } from "../context.js";
+import { paged } from "../paging.js";
+import { flag, page, readBody, readList, readQuery, select } from "../requests.js";
+import { RunAnswers, STARTING_PATHS } from "../wire/run-answers.js";
+import { runOptions } from "../wire/run-options.js";
+import { runToWire } from "../wire/run-wire.js";
+import { idempotencyKeyOf, submissionOf } from "../wire/submission.js";
+
+export const cancelling = z
+  .object({ action: choice(CANCEL_ACTIONS).default("interrupt"), wait: flag, reason: choice(["taken"]).optional() })
+  .refine(({ action, reason }) => !reason || action === "interrupt", 'a reason goes only with action "interrupt".');
+export const listing = z.object({ ...page, status: choice(RUN_STATUSES).optional() });
+
+/** The runs of a thread. */
+export function runRoutes(services: Services): Hono<Environment> {
+  const { admission, cancellation, runs, threads } = services;
+  const answers = new RunAnswers(services, ({ thread_id, run_id }) => `/threads/${thread_id}/runs/${run_id}`);
+  const threadId = (c: Call): string => c.req.param("thread") ?? "";
+  const find = (c: Call): Promise<Run> => runs.get(c.var.principal, threadId(c), c.req.param("run") ?? "");
+
+  return new Hono<Environment>()
+    .on("POST", STARTING_PATHS, async (c) => {
+      const options = await readBody(c, runOptions);
+      const submission = await submissionOf(c, services, options, threadId(c));
+      const run = await admission.submit(c.var.principal, { ...submission, idempotencyKey: idempotencyKeyOf(c) });
+      return answers.started(c, run, options);
+    })
+    .get("/", async (c) => {
+      const query = readQuery(c, listing);
+      const thread = await threads.get(c.var.principal, threadId(c));
+      const found = await paged(c, query, (query) => runs.list(thread, query));
+      const fields = readList(c, "select", z.string());
+      return c.json(found.map((run) => select(runToWire(run), fields)));
+    })
+    .get("/:run", async (c) => c.json(runToWire(await find(c))))
+    .delete("/:run", async (c) => {
+      await runs.delete(c.var.principal, threadId(c), c.req.param("run"));
+      return c.body(null, 204);
+    })
+    .get("/:run/join", async (c) => answers.join(c, await find(c)))
+    .get("/:run/stream", async (c) => answers.joinStream(c, await find(c)))
+    .post("/:run/cancel", async (c) => {
+      const { action, wait, reason } = readQuery(c, cancelling);
+      const { ended } = await cancellation.cancel(c.var.principal, threadId(c), c.req.param("run"), action, reason);
+      if (wait) await ended;
+      return c.body(null, wait ? 204 : 202);
+    });
+}

@@ -1,0 +1,116 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Checkpoint } from "../../checkpoints/rows.js";
+import { describeCheckpoint } from "../../runs/state-access.js";
+import type { Whereabouts } from "../../runs/state-keeper.js";
+import { sizeOf } from "../../runs/workspaces.js";
+import type { Thread } from "../../threads/threads.js";
+import type { Call, Environment, Services } from "../context.js";
+import { flag, id, jsonObject, metadata, page, readBody, readQuery } from "../requests.js";
+
+export { toStateView as stateToWire } from "../../runs/state-access.js";
+
+const MAX_NAMESPACE_LENGTH = 2000;
+const MAX_SUPERSTEPS = 1000;
+const MAX_UPDATES = 100;
+
+const optional = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> =>
+  schema.nullish().transform((value) => value ?? undefined);
+
+export const checkpointId = z.union([id, z.literal("latest")], { error: 'must be a UUID, or "latest".' });
+export const reference = z.object({ checkpoint_id: checkpointId });
+const whereabouts = z.object({
+  checkpoint_id: optional(checkpointId),
+  checkpoint_ns: optional(z.string().max(MAX_NAMESPACE_LENGTH)),
+});
+const update = z.object({
+  values: z.unknown().optional(),
+  command: optional(jsonObject),
+  as_node: optional(z.string()),
+});
+export const supersteps = z.array(z.object({ updates: z.array(update).min(1).max(MAX_UPDATES) })).max(MAX_SUPERSTEPS);
+export const history = z.object({
+  limit: page.limit,
+  before: z
+    .union([
+      id,
+      z.object({ checkpoint_id: id }).transform((to) => to.checkpoint_id),
+      z.object({ configurable: z.object({ checkpoint_id: id }) }).transform((to) => to.configurable.checkpoint_id),
+    ])
+    .optional(),
+  metadata: metadata.optional(),
+  checkpoint: whereabouts.optional(),
+});
+export const showing = z.object({ subgraphs: flag });
+export const lookUp = z.object({ checkpoint: whereabouts.optional(), subgraphs: z.boolean().optional() });
+export const stateChange = update.extend({
+  checkpoint: whereabouts.optional(),
+  checkpoint_id: checkpointId.optional(),
+});
+export const metadataChange = z.object({ metadata });
+export const listing = z.object({ limit: page.limit, before: id.optional() });
+
+function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
+  const {
+    checkpointId: checkpoint_id,
+    parentId: parent_id,
+    createdAt: created_at,
+    snapshots,
+    addedSize: added_size,
+  } = checkpoint;
+  const size = snapshots && sizeOf(snapshots.workspace);
+  const current = checkpoint_id === head_id;
+  return { checkpoint_id, parent_id, created_at, current, ...describeCheckpoint(checkpoint), ...size, added_size };
+}
+
+export function stateRoutes({ threads, states, stateAccess }: Services): Hono<Environment> {
+  const threadId = (c: Call): string => c.req.param("thread") ?? "";
+  const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, threadId(c));
+
+  async function stateAt(c: Call, where: Whereabouts, { subgraphs }: { subgraphs?: boolean }): Promise<Response> {
+    return c.json(await stateAccess.get(await find(c), { ...where, subgraphs }));
+  }
+
+  async function historyOf(c: Call, { checkpoint, ...query }: z.output<typeof history>): Promise<Response> {
+    const thread = await find(c);
+    // An id narrows a history to that one checkpoint.
+    if (checkpoint?.checkpoint_id) return c.json([await stateAccess.get(thread, checkpoint)]);
+    return c.json(await stateAccess.history(thread, { ...query, checkpoint_ns: checkpoint?.checkpoint_ns }));
+  }
+
+  return new Hono<Environment>()
+    .get("/:thread/state", (c) => stateAt(c, {}, readQuery(c, showing)))
+    .get("/:thread/state/:checkpoint", (c) =>
+      stateAt(c, { checkpoint_id: c.req.param("checkpoint") }, readQuery(c, showing)),
+    )
+    .post("/:thread/state/checkpoint", async (c) => {
+      const body = await readBody(c, lookUp);
+      return stateAt(c, body.checkpoint ?? {}, body);
+    })
+    .post("/:thread/state", async (c) => {
+      const { checkpoint, checkpoint_id, ...change } = await readBody(c, stateChange);
+      const where = { ...checkpoint, checkpoint_id: checkpoint?.checkpoint_id ?? checkpoint_id };
+      const made = await stateAccess.update(c.var.principal, threadId(c), {
+        ...where,
+        supersteps: [{ updates: [change] }],
+      });
+      // The SDK's types promise a config, and other servers send a checkpoint.
+      return c.json({ checkpoint: made, configurable: made });
+    })
+    .patch("/:thread/state", async (c) => {
+      await threads.update(c.var.principal, threadId(c), (await readBody(c, metadataChange)).metadata);
+      return c.body(null, 204);
+    })
+    .get("/:thread/history", (c) => historyOf(c, readQuery(c, listing)))
+    .post("/:thread/history", async (c) => historyOf(c, await readBody(c, history)))
+    .get("/:thread/checkpoints", async (c) => {
+      const query = readQuery(c, listing);
+      const thread = await find(c);
+      return c.json((await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint)));
+    })
+    .on(["PUT", "DELETE"], "/:thread/checkpoints/:checkpoint/pin", async (c) => {
+      const { thread, checkpoint } = c.req.param();
+      const changed = await threads.pin(c.var.principal, thread, checkpoint, c.req.method === "PUT");
+      return c.json({ checkpoint_id: changed.checkpointId, pinned: changed.pinned });
+    });
+}

@@ -1,0 +1,16 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Environment, Services } from "../context.js";
+import { readBody } from "../requests.js";
+import { slowJson } from "../streams/slow-json.js";
+
+export const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
+
+export function storageRoutes({ maintenance, auditLog, log }: Services): Hono<Environment> {
+  return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
+    const { dry_run, deep } = await readBody(c, options);
+    const task = c.req.param("task");
+    await auditLog.record(c.var.principal, task === "gc" ? "storage.gc" : "storage.verify", { dry_run, deep });
+    return slowJson(c, log, () => (task === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)));
+  });
+}

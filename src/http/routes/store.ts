@@ -1,0 +1,48 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import type { Item } from "../../memory/backend.js";
+import type { Environment, Services } from "../context.js";
+import { jsonObject, readBody, readQuery } from "../requests.js";
+
+export const lookUp = z.object({
+  namespace: z.string().default(""),
+  key: z.string(),
+  refresh_ttl: z.stringbool().optional(),
+});
+
+function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): object {
+  return { namespace, key, value, created_at: createdAt, updated_at: updatedAt, score };
+}
+
+/** `Memory` checks the bodies, since graphs and agents reach it by other ways. */
+export function storeRoutes({ memory, auditLog }: Services): Hono<Environment> {
+  return new Hono<Environment>()
+    .put("/items", async (c) => {
+      await memory.put(c.var.principal, await readBody(c, jsonObject, ["ttl"]));
+      return c.body(null, 204);
+    })
+    .get("/items", async (c) => {
+      const { namespace, key, refresh_ttl: refreshTtl } = readQuery(c, lookUp);
+      const item = await memory.get(c.var.principal, {
+        namespace: namespace ? namespace.split(".") : [],
+        key,
+        refreshTtl,
+      });
+      return c.json(item && toWire(item));
+    })
+    .delete("/items", async (c) => {
+      const { namespace, key } = await readBody(c, jsonObject);
+      await memory.delete(c.var.principal, { namespace, key });
+      await auditLog.record(c.var.principal, "memory.delete", { namespace, key });
+      return c.body(null, 204);
+    })
+    .post("/items/search", async (c) => {
+      const { namespace_prefix: prefix, refresh_ttl: refreshTtl, ...rest } = await readBody(c, jsonObject);
+      const items = await memory.search(c.var.principal, { ...rest, prefix, refreshTtl });
+      return c.json({ items: items.map(toWire) });
+    })
+    .post("/namespaces", async (c) => {
+      const { max_depth: maxDepth, ...rest } = await readBody(c, jsonObject);
+      return c.json({ namespaces: await memory.namespaces(c.var.principal, { ...rest, maxDepth }) });
+    });
+}

@@ -1,0 +1,15 @@
+import type { Run } from "../../runs/rows.js";
+
+/** A run as the API shows it. */
+export function runToWire(run: Run): object {
+  const { run_id, thread_id, assistant_id, status, metadata, multitask_strategy, attempt, checkpoint_id, report } = run;
+  const { created_at, updated_at, started_at, ended_at, cancel_reason } = run;
+  const { user, ...request } = run.request;
+  return {
+    ...{ run_id, thread_id, assistant_id, status, metadata, multitask_strategy, attempt, cancel_reason },
+    started_by: user?.identity,
+    kwargs: { ...request, subgraphs: request.stream_subgraphs },
+    ...{ created_at, updated_at, started_at, ended_at, checkpoint_id, error: ended_at && run.error },
+    ...{ usage: report.usage ?? {}, harness: report.harness ?? null, model: report.model ?? null },
+  };
+}

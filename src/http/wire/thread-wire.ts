@@ -1,0 +1,82 @@
+// A thread as the API shows it. Only what is selected is read.
+import pLimit from "p-limit";
+import { z } from "zod";
+import { isJsonObject, type JsonObject } from "../../json.js";
+import type { Run } from "../../runs/rows.js";
+import type { Thread } from "../../threads/threads.js";
+import type { Services } from "../context.js";
+import { select } from "../requests.js";
+
+const MAX_EXTRACTS = 10;
+const STATES_AT_ONCE = 4;
+const PATH = /^(values|metadata|config|interrupts)(\.[^.[\]]+|\[-?\d+\])*$/;
+
+export const extract = z
+  .record(
+    z.string(),
+    z.string().max(500).regex(PATH, "must be a path into values, metadata, config or interrupts: values.messages[-1]."),
+  )
+  .refine((paths) => Object.keys(paths).length <= MAX_EXTRACTS, `is over the limit of ${MAX_EXTRACTS} paths.`);
+
+export interface Projection {
+  /** Fields, and `values.<key>` for single values. The default is all. */
+  select?: string[];
+  /** Paths, by the name that each gets in `extracted`. */
+  extract?: Record<string, string>;
+}
+
+function follow(root: unknown, path: string): unknown {
+  let item = root;
+  for (const [, key = "", index] of path.matchAll(/([^.[\]]+)|\[(-?\d+)\]/g)) {
+    if (index !== undefined) item = Array.isArray(item) ? item.at(Number(index)) : undefined;
+    else item = isJsonObject(item) && Object.hasOwn(item, key) ? item[key] : undefined;
+  }
+  return item ?? null;
+}
+
+function project(thread: JsonObject, { select: fields, extract: paths }: Projection): object {
+  const keys = fields?.filter((field) => field.startsWith("values.")).map((field) => field.slice("values.".length));
+  const extracted = Object.entries(paths ?? {}).map(([name, path]) => [name, follow(thread, path)]);
+  return {
+    ...(keys?.length && isJsonObject(thread.values) ? { values: select(thread.values, keys) } : {}),
+    ...select(thread, fields),
+    ...(paths && { extracted: Object.fromEntries(extracted) }),
+  };
+}
+
+function ownFields({ head_id: _, ttl, ...thread }: Thread): JsonObject {
+  if (!ttl) return thread;
+  const expires_at = new Date(thread.updated_at.getTime() + ttl.minutes * 60_000);
+  return { ...thread, ttl: { strategy: ttl.strategy, ttl_minutes: ttl.minutes, expires_at } };
+}
+
+function runFields({ status }: Thread, run: Run | undefined): JsonObject {
+  const error = status === "error" ? run?.error : undefined;
+  return { config: run?.request.config ?? {}, context: run?.request.context, error };
+}
+
+export async function threadsToWire(
+  { states, runs }: Services,
+  threads: Thread[],
+  projection: Projection = {},
+): Promise<object[]> {
+  const roots = projection.select?.concat(Object.values(projection.extract ?? {})).map((path) => path.split(/[.[]/)[0]);
+  const wants = (...fields: string[]): boolean => !roots || fields.some((field) => roots.includes(field));
+  // A thread's first run names its assistant in the metadata.
+  const used = threads.filter((thread) => thread.metadata.assistant_id !== undefined);
+  const latest = await runs.latest(wants("config", "context", "error") ? used : []);
+
+  async function stateFields(thread: Thread): Promise<JsonObject> {
+    const { values, tasks } = await states.head(thread);
+    const waiting = tasks.filter((task) => task.interrupts.length > 0);
+    return { values, interrupts: Object.fromEntries(waiting.map((task) => [task.id, task.interrupts])) };
+  }
+
+  async function toWire(thread: Thread): Promise<object> {
+    const state = wants("values", "interrupts") ? await stateFields(thread) : {};
+    return project({ ...ownFields(thread), ...runFields(thread, latest.get(thread.thread_id)), ...state }, projection);
+  }
+
+  const limit = pLimit(STATES_AT_ONCE);
+  return Promise.all(threads.map((thread) => limit(toWire, thread)));
+}
