@@ -1,9 +1,10 @@
 // `npm run api` writes what users' programs depend on into api/: the types of every entry point, and the help of every
 // command. With --check, as in `npm test`, it writes nothing and fails if api/ is out of date.
-import { execFileSync, spawnSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel } from "@microsoft/api-extractor";
 import { ensureBuild } from "./checkout.mjs";
 import { exitOnFailure, ROOT, SetupError } from "./commands.mjs";
@@ -11,8 +12,8 @@ import { exitOnFailure, ROOT, SetupError } from "./commands.mjs";
 const MANIFEST = join(ROOT, "package.json");
 const REPORTS = join(ROOT, "api");
 
-/** @type {{ bin: { tidemark: string }, exports: Record<string, { types?: string }> }} */
-const { bin, exports } = JSON.parse(readFileSync(MANIFEST, "utf8"));
+/** @type {{ exports: Record<string, { types?: string }> }} */
+const { exports } = JSON.parse(readFileSync(MANIFEST, "utf8"));
 
 /**
  * @param {string} name
@@ -64,26 +65,30 @@ function reportTypes(folder) {
 }
 
 /**
- * @param {string[]} command
+ * @param {import("commander").Command} command
+ * @param {string} path The words that lead to it.
  * @returns {string[]} A section for the command, and for each one beneath it.
  */
-function helpOf(command) {
-  const args = [join(ROOT, bin.tidemark), ...command, "--help"];
-  const help = execFileSync(process.execPath, args, { env: {}, encoding: "utf8" });
-  const beneath = help.split("\nCommands:\n")[1]?.match(/(?<=^ {2})[\w-]+/gm) ?? [];
+function helpOf(command, path) {
+  let help = "";
+  const writeOut = (/** @type {string} */ text) => {
+    help += text;
+  };
+  command.configureOutput({ writeOut, getOutHelpWidth: () => 80, getOutHasColors: () => false }).outputHelp();
   return [
-    `## ${["tidemark", ...command].join(" ")}\n\n\`\`\`text\n${help}\`\`\`\n`,
-    ...beneath.filter((name) => name !== "help").flatMap((name) => helpOf([...command, name])),
+    `## ${path}\n\n\`\`\`text\n${help}\`\`\`\n`,
+    ...command.commands.flatMap((beneath) => helpOf(beneath, `${path} ${beneath.name()}`)),
   ];
 }
 
 const fresh = mkdtempSync(join(tmpdir(), "tidemark-api-"));
 process.once("exit", () => rmSync(fresh, { recursive: true }));
+exitOnFailure(ensureBuild);
+const { createProgram } = await import(pathToFileURL(join(ROOT, "dist/cli/program.js")).href);
 exitOnFailure(() => {
-  ensureBuild();
   reportTypes(fresh);
   const heading = "# The command line\n\nWritten by `npm run api`.\n";
-  writeFileSync(join(fresh, "command-line.md"), [heading, ...helpOf([])].join("\n"));
+  writeFileSync(join(fresh, "command-line.md"), [heading, ...helpOf(createProgram(), "tidemark")].join("\n"));
   if (!process.argv.includes("--check")) {
     rmSync(REPORTS, { recursive: true, force: true });
     cpSync(fresh, REPORTS, { recursive: true });

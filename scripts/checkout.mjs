@@ -12,8 +12,9 @@ export function ensureDependencies() {
   const stamp = "node_modules/.tidemark-stamp";
   const digest = digestOf(["package-lock.json"]);
   if (hasStamp(stamp, digest)) return;
-  // The flags override NODE_ENV=production and an `omit` setting: building needs both kinds.
-  run("npm", ["ci", "--include=dev", "--include=optional", "--no-audit", "--no-fund"]);
+  // The flags override NODE_ENV=production and an `omit` setting: building needs both kinds. Install scripts would
+  // only compile two addons for Docker over SSH, which works without them.
+  run("npm", ["ci", "--include=dev", "--include=optional", "--ignore-scripts", "--no-audit", "--no-fund"]);
   writeFileSync(join(ROOT, stamp), digest);
 }
 

@@ -1,0 +1,40 @@
+import { Command } from "commander";
+import { VERSION } from "../version.js";
+import { adoptCommand } from "./adopt.js";
+import { checkpointsCommand } from "./checkpoints.js";
+import { doctorCommand } from "./doctor.js";
+import { evalCommand } from "./eval.js";
+import { gcCommand } from "./gc.js";
+import { initCommand } from "./init.js";
+import { moveCommand } from "./move.js";
+import { operatorCommands } from "./operate.js";
+import { routinesCommand } from "./routines.js";
+import { runCommand } from "./run.js";
+import { serveCommand } from "./serve.js";
+import { threadsCommand } from "./threads.js";
+import { verifyCommand } from "./verify.js";
+
+const COMMANDS = [
+  serveCommand,
+  runCommand,
+  evalCommand,
+  initCommand,
+  doctorCommand,
+  threadsCommand,
+  checkpointsCommand,
+  routinesCommand,
+  operatorCommands,
+  gcCommand,
+  verifyCommand,
+  adoptCommand,
+  moveCommand,
+];
+
+export function createProgram(): Command {
+  const program = new Command("tidemark")
+    .description("Runs coding agents and LangGraph graphs durably.")
+    .version(VERSION)
+    .exitOverride();
+  for (const add of COMMANDS) add(program);
+  return program;
+}
