@@ -1,14 +1,15 @@
 // The procedures in docs/deployment.md for backing up, restoring and moving a server's data.
 import { execFileSync } from "node:child_process";
-import { cpSync, readdirSync } from "node:fs";
+import { cpSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { afterEach, expect, test } from "vitest";
+import { afterEach, expect, onTestFinished, test } from "vitest";
 import { commandPath } from "../scripts/programs.mjs";
 import { cleanEnvironment } from "./support/environment.js";
 import { temporaryFolder } from "./support/folders.js";
 import { createBucket } from "./support/minio.js";
 import { createDatabase } from "./support/postgres.js";
-import { GRAPHS, killServers, Server, sharedStorage, tidemark } from "./support/server.js";
+import { startProxy } from "./support/proxy.js";
+import { GRAPHS, killServers, launch, Server, sharedStorage, tidemark } from "./support/server.js";
 import { packFiles, scramble } from "./support/stored-objects.js";
 
 afterEach(killServers);
@@ -51,10 +52,12 @@ test("the embedded default is backed up by a copy, and moves to PostgreSQL with 
   });
 });
 
-test("checkpoints move to another store, first beside a running server and then for good", async () => {
+test("checkpoints move to another store, first beside a running server and then, after a crash, for good", async () => {
   const { args, databaseUrl, storeFolder } = await sharedStorage();
   const { bucket, endpoint, credentials } = await createBucket();
-  const store = `s3://${bucket}/moved?endpoint=${endpoint}`;
+  const proxy = await startProxy(endpoint);
+  onTestFinished(proxy.close);
+  const store = `s3://${bucket}/moved?endpoint=${proxy.url}`;
   const env = { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey };
   const move = (...flags: string[]) => tidemark(["move", ...args, "--to-store", store, ...flags], { env });
   const newArgs = ["--database-url", databaseUrl, "--checkpoint-store", store];
@@ -65,23 +68,54 @@ test("checkpoints move to another store, first beside a running server and then 
   expect(await move("--copy-only")).toMatchObject({ code: 1, stderr: expect.stringContaining("lost or damaged") });
   packFiles(storeFolder).forEach(scramble);
   expect((await move("--copy-only")).code).toBe(0);
-  await expect(Server.start(config, { args: newArgs, env })).rejects.toThrow("exited with 2");
+  await expect(Server.start(config, { args: newArgs, env })).rejects.toThrow("is not finished");
+  expect(await move()).toMatchObject({ code: 2, stderr: expect.stringContaining("A server is running") });
   await old.turn(first.thread_id, "shell", "echo two > b");
   await old.end();
 
-  expect((await move()).stdout).toMatch(/Copied [1-9]\d* objects? .*, and [1-9]\d* were there already/);
+  // Killed at the worst moment: the old store has lost its marker, and the new one has not got it.
+  const cutOff = launch({ args: ["move", ...args, "--to-store", store], env });
+  proxy.rule = ({ method, url, forward }) =>
+    method === "PUT" && url.includes("/markers/") ? void cutOff.child.kill("SIGKILL") : forward();
+  expect((await cutOff.exited).code).toBe(null);
+  proxy.rule = ({ forward }) => forward();
+  await expect(old.start()).rejects.toThrow("is not the one that this database uses");
+  for (const _ of ["to finish", "once too often"])
+    expect((await move()).stdout).toMatch(/Copied 0 objects .*, and [1-9]\d* were there already/);
   const moved = await Server.start(config, { args: newArgs, env });
   expect((await moved.turn(first.thread_id, "shell", "cat a b")).reply).toBe("one\ntwo\n");
-  await expect(old.start()).rejects.toThrow("is not the one that this database uses");
+  const fromOld = await tidemark(["move", ...args, "--copy-only", "--to-store", `file://${temporaryFolder()}`]);
+  expect(fromOld).toMatchObject({ code: 2, stderr: expect.stringContaining(`checkpoints are at s3://${bucket}`) });
 });
 
-test("a store that holds another database's checkpoints is not moved into", async () => {
-  const [ours, theirs] = [await sharedStorage(), await sharedStorage()];
-  await Promise.all([ours, theirs].map(async ({ args }) => (await Server.start(config, { args })).end()));
-  const markers = readdirSync(join(theirs.storeFolder, "markers"));
-  const { code, stderr } = await tidemark(["move", ...ours.args, "--to-store", theirs.storeUrl]);
-  expect([code, stderr]).toEqual([2, expect.stringContaining("another database's checkpoints")]);
-  expect(readdirSync(join(theirs.storeFolder, "markers"))).toEqual(markers);
+test("a database keeps its store when it moves, and nothing moves into a store that is in use", async () => {
+  const { storeFolder, storeUrl, databaseUrl, args } = await sharedStorage();
+  const embedded = await Server.start(config, { args: ["--checkpoint-store", storeUrl] });
+  const first = await embedded.turn(await embedded.thread(), "shell", "echo one > a");
+  await embedded.end();
+  const old = [...embedded.dataArgs, "--checkpoint-store", storeUrl];
+  expect(await tidemark(["move", ...old, "--to-database", databaseUrl, "--to-store", storeUrl])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Keep the store"),
+  });
+
+  const refusal = async (from: string[], folder: string, cause: string) =>
+    expect(await tidemark(["move", ...from, "--to-store", `file://${folder}`])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(cause),
+    });
+  const link = join(temporaryFolder(), "link");
+  symlinkSync(storeFolder, link);
+  await refusal(args, link, "is the store in use");
+  // The folder stands for a staging clone, which may take a copy of the store and must never take the store itself.
+  const copy = temporaryFolder();
+  expect((await tidemark(["move", ...old, "--to-store", `file://${copy}`])).code).toBe(0);
+  const markers = readdirSync(join(copy, "markers"));
+  await refusal(args, copy, "another database's checkpoints");
+  expect(readdirSync(join(copy, "markers"))).toEqual(markers);
+
+  const moved = await Server.start(config, { args });
+  expect((await moved.turn(first.thread_id, "shell", "cat a")).reply).toBe("one\n");
 });
 
 test("a dump restores a turn that retention has since removed, while deleteAfterSeconds keeps its objects", async () => {

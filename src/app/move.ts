@@ -1,4 +1,4 @@
-import { type CopiedObjects, copyObjects } from "../checkpoints/copy.js";
+import { areOneStore, type CopiedObjects, copyObjects } from "../checkpoints/copy.js";
 import { storeFromUrl } from "../checkpoints/stores/from-url.js";
 import { copyDatabase, hasBeenUsed } from "../db/copy.js";
 import type { Database } from "../db/database.js";
@@ -7,6 +7,7 @@ import { PostgresDatabase } from "../db/postgres.js";
 import { ConfigurationError } from "../errors.js";
 import { SILENT } from "../lifecycle/log.js";
 import type { Teardown } from "../lifecycle/teardown.js";
+import { listReplicas } from "../operations/replicas.js";
 import { type Backend, bindingOf } from "./backend.js";
 
 export interface Destination {
@@ -19,25 +20,34 @@ export interface Destination {
 export interface Moved {
   rows?: number;
   copied?: CopiedObjects;
+  /** The database has moved, and its store stays where it is. */
+  keptStore?: boolean;
 }
 
 async function openEmptyDatabase(url: string, teardown: Teardown): Promise<Database> {
   const db = await PostgresDatabase.connect({ url, poolSize: 2, log: SILENT });
   teardown.add(() => db.close());
-  await migrate(db);
   if (await hasBeenUsed(db))
     throw new ConfigurationError("A server has used the database at --to-database. Give an empty one.");
+  await migrate(db);
   return db;
 }
 
-async function requireNoWork(db: Database): Promise<void> {
+/** A server that went on would write checkpoints to the old store, where nobody would look for them. */
+async function requireStopped(db: Database): Promise<void> {
   // Only this process has the embedded database open, so whatever it shows as running is not.
-  if (
-    db.embedded ||
-    (await db.query("SELECT 1 FROM tidemark.threads WHERE active_run IS NOT NULL LIMIT 1")).length === 0
-  )
-    return;
-  throw new ConfigurationError("Runs are in progress. Stop every server with SIGTERM first, or pass --copy-only.");
+  if (db.embedded) return;
+  const live = (await listReplicas(db)).find(({ alive }) => alive);
+  if (live) {
+    throw new ConfigurationError(
+      `A server is running on ${live.host}, or was killed a moment ago. Stop every server with SIGTERM first, or pass --copy-only.`,
+    );
+  }
+  if ((await db.query("SELECT 1 FROM tidemark.threads WHERE active_run IS NOT NULL LIMIT 1")).length > 0) {
+    throw new ConfigurationError(
+      "Runs are in progress on a server that has stalled or was killed. Start a server to take them over, and stop it with SIGTERM.",
+    );
+  }
 }
 
 /** Copies a server's data to another database, store or both, and binds the result. Nothing is deleted. */
@@ -54,25 +64,26 @@ export async function moveData(
   const hasStore = await binding.isBound();
   if (hasStore && !to.toStore) {
     throw new ConfigurationError(
-      "The checkpoints need a store that every replica can reach. Add --to-store, which may be the same URL.",
+      "The checkpoints need a store that every replica can reach. Add --to-store, which may be the same URL, or the store in use.",
     );
   }
-  if (!to.copyOnly) await requireNoWork(db);
+  if (!to.copyOnly) await requireStopped(db);
   const target = to.toDatabase ? await openEmptyDatabase(to.toDatabase, teardown) : undefined;
-  const store = to.toStore && hasStore ? storeFromUrl(to.toStore, {}) : undefined;
-  let copied: CopiedObjects | undefined;
-  if (store) {
-    teardown.add(() => store.close());
-    if (store.location === storage.store.location) throw new ConfigurationError("--to-store is the store in use.");
-    await Promise.all([storage.store.open(), store.open()]);
-    await bindingOf(db, store, dataDir).reserve();
-    copied = await copyObjects(storage, store);
-  }
+  if (!to.toStore || !hasStore) return { rows: target && (await copyDatabase(db, target)) };
+
+  const store = storeFromUrl(to.toStore, {});
+  teardown.add(() => store.close());
+  await Promise.all([storage.store.open(), store.open()]);
+  const keptStore = await areOneStore(storage.store, store);
+  if (keptStore && !target) throw new ConfigurationError("--to-store is the store in use.");
+  await (keptStore ? binding.check() : bindingOf(db, store, dataDir).reserve(binding));
+  const copied = keptStore ? undefined : await copyObjects(storage, store);
   if (to.copyOnly) return { copied };
 
+  await requireStopped(db);
   const rows = target && (await copyDatabase(db, target));
-  if (store) await bindingOf(target ?? db, store, dataDir).adopt(false);
-  // When the database has moved too, the old pair still works, as a way back.
-  if (store && !target) await binding.release();
-  return { rows, copied };
+  // This comes first, so that servers never accept both stores. When the database moves too, the old pair is a way back.
+  if (!target) await binding.release();
+  await bindingOf(target ?? db, store, dataDir).adopt(false);
+  return { rows, copied, keptStore };
 }

@@ -14,6 +14,10 @@ interface Identity {
   storeLocation: string | null;
 }
 
+function movingKey({ installation }: Identity): string {
+  return `${MARKER_PREFIX}${installation}.moving`;
+}
+
 export class StoreBinding {
   /** `place` tells apart copies that the database cannot, such as two copies of an embedded database's folder. */
   constructor(
@@ -79,17 +83,32 @@ export class StoreBinding {
     return (await this.#identity()).storeLocation !== null;
   }
 
-  /** Claims an empty store for a move, with a marker that no server accepts. A move that was cut off can claim it again. */
-  async reserve(): Promise<void> {
-    const { installation } = await this.#identity();
-    const key = `${MARKER_PREFIX}${installation}.moving`;
+  /**
+   * Claims an empty store for a move from `source`, with a marker that no server accepts. A move that was cut off, or
+   * has finished, can claim it again.
+   */
+  async reserve(source: StoreBinding): Promise<void> {
+    const identity = await this.#identity();
+    const [key, moving] = [await this.#markerKey(identity), movingKey(identity)];
     const markers = await this.#markers();
-    if (markers.length > 0 ? markers.some((marker) => !marker.includes(installation)) : await this.#holdsPacks()) {
+    if (!markers.includes(key)) await source.#requireOrigin(identity);
+    if (markers.length > 0 ? markers.some((marker) => marker !== key && marker !== moving) : await this.#holdsPacks()) {
+      const whose = markers.length > 0 ? "another database's checkpoints" : "checkpoints already";
       throw new ConfigurationError(
-        `The store at ${this.store.location} holds another database's checkpoints. Give an empty store, or a prefix of its own.`,
+        `The store at ${this.store.location} holds ${whose}. Give an empty store, or a prefix of its own.`,
       );
     }
-    if (markers.length === 0) await this.#putMarker(key);
+    if (markers.length === 0) await this.#putMarker(moving);
+  }
+
+  /** A copy of the database may read its original's store, and a move that was cut off may have taken the marker. */
+  async #requireOrigin(identity: Identity): Promise<void> {
+    const isOurs = (marker: string): boolean =>
+      marker.includes(identity.installation) && marker !== movingKey(identity);
+    if (identity.storeLocation === this.store.location || (await this.#markers()).some(isOurs)) return;
+    throw new ConfigurationError(
+      `This database's checkpoints are at ${identity.storeLocation}, and not at ${this.store.location}. Pass the servers' own --checkpoint-store.`,
+    );
   }
 
   /** Takes this database's marker off the store, so that no server goes on writing there. */
@@ -133,8 +152,13 @@ export class StoreBinding {
     await this.store.put(key, body, await sha256(body));
   }
 
-  #foreign({ installation }: Identity, markers: string[]): ConfigurationError {
-    const copy = markers.some((marker) => marker.includes(installation));
+  #foreign(identity: Identity, markers: string[]): ConfigurationError {
+    if (markers.includes(movingKey(identity))) {
+      return new ConfigurationError(
+        `A move into the checkpoint store at ${this.store.location} is not finished. Stop every server, and run \`tidemark move\` again without --copy-only.`,
+      );
+    }
+    const copy = markers.some((marker) => marker.includes(identity.installation));
     return new ConfigurationError(
       `The checkpoint store at ${this.store.location} belongs to ` +
         (copy

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
 import { PACK_COLUMNS, type Pack, type Storage, sha256 } from "./packs.js";
@@ -11,6 +12,18 @@ export interface CopiedObjects {
   bytes: number;
   /** Those that the other store had already. */
   skipped: number;
+}
+
+/** Locations cannot tell this, since a folder may have a link to it and a host may have two names. */
+export async function areOneStore(one: CheckpointStore, other: CheckpointStore): Promise<boolean> {
+  const key = `probes/${randomUUID()}`;
+  const bytes = Buffer.from(key);
+  await other.put(key, bytes, await sha256(bytes));
+  try {
+    return (await one.head(key)) !== undefined;
+  } finally {
+    await other.delete([key]);
+  }
 }
 
 /** Copies each object that the database knows, and checks it on the way. Running it again copies only what is missing. */

@@ -8,7 +8,7 @@ import { formatBytes, plural } from "./terminal.js";
 async function move({ toDatabase, toStore, copyOnly, ...flags }: DataFlags & Destination): Promise<void> {
   if (!toDatabase && !toStore) throw new ConfigurationError("Say where to: --to-database, --to-store or both.");
   const { moveData } = await import("../app/move.js");
-  const { rows, copied } = await withBackend(flags, (backend, teardown) =>
+  const { rows, copied, keptStore } = await withBackend(flags, (backend, teardown) =>
     moveData(backend, { toDatabase, toStore, copyOnly }, teardown),
   );
   if (copied) {
@@ -16,11 +16,14 @@ async function move({ toDatabase, toStore, copyOnly, ...flags }: DataFlags & Des
     console.log(`Copied ${plural(objects, "object")} (${formatBytes(bytes)}), and ${skipped} were there already.`);
   }
   if (rows !== undefined) console.log(`Copied ${plural(rows, "row")}.`);
-  const newFlags = [toDatabase && "--database-url", toStore && "--checkpoint-store"].filter(Boolean).join(" and ");
+  const newFlags = [toDatabase && "--database-url", toStore && !keptStore && "--checkpoint-store"]
+    .filter(Boolean)
+    .join(" and ");
+  const left = keptStore ? "Keep the store. The old database is" : "The old data is";
   console.log(
     copyOnly
       ? "To finish, stop the servers and run this again without --copy-only."
-      : `Start the servers with the new ${newFlags}. The old data is still there, for you to delete.`,
+      : `Start the servers with the new ${newFlags}. ${left} still there, for you to delete.`,
   );
 }
 

@@ -78,6 +78,8 @@ async function copySequences(from: Queryable, to: Queryable): Promise<void> {
 
 /** Whether a server has ever run on it. */
 export async function hasBeenUsed(db: Queryable): Promise<boolean> {
+  const tables = await db.query("SELECT 1 FROM pg_tables WHERE schemaname = 'tidemark' AND tablename = 'threads'");
+  if (tables.length === 0) return false;
   const sql = "SELECT EXISTS (SELECT FROM tidemark.assistants) OR EXISTS (SELECT FROM tidemark.threads) AS used";
   return only(await db.query<{ used: boolean }>(sql)).used;
 }

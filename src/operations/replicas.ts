@@ -50,13 +50,17 @@ export class Replicas {
   }
 
   list(): Promise<Replica[]> {
-    return this.db.query<Replica>(
-      `SELECT replica_id, host, role, version, concurrency, started_at, seen_at,
+    return listReplicas(this.db);
+  }
+}
+
+export function listReplicas(db: Queryable): Promise<Replica[]> {
+  return db.query<Replica>(
+    `SELECT replica_id, host, role, version, concurrency, started_at, seen_at,
          seen_at > now() - make_interval(secs => $1) AS alive,
          (SELECT count(*) FROM tidemark.threads
           WHERE status = 'busy' AND active_run IS NOT NULL AND active_replica = replica_id) AS running
        FROM tidemark.replicas ORDER BY started_at, replica_id LIMIT 1000`,
-      [3 * HEARTBEAT_SECONDS],
-    );
-  }
+    [3 * HEARTBEAT_SECONDS],
+  );
 }
