@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { afterEach, expect, onTestFinished, test } from "vitest";
 import { startScriptedModel } from "../src/testing/index.js";
+import { startLink } from "./cluster/link.js";
 import { createDatabase, queryOnce } from "./support/postgres.js";
 import { bash, GRAPHS, killServers, modelEnvironment, Server, say, sharedStorage } from "./support/server.js";
 import { until } from "./support/until.js";
@@ -31,7 +32,7 @@ function fields(bytes: Buffer): Buffer[][] {
   return found;
 }
 
-async function startCollector() {
+async function startCollector(status = 200) {
   const spans = [];
   const server = createServer(async (request, response) => {
     const inside = (messages, number) => messages.flatMap((message) => fields(message)[number] ?? []);
@@ -39,7 +40,7 @@ async function startCollector() {
       const [trace, id, parent] = [1, 2, 4].map((number) => span[number]?.[0].toString("hex"));
       spans.push({ trace, id, parent, name: String(span[5][0]), attributes: String(span[9]) });
     }
-    response.end();
+    response.writeHead(status).end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
@@ -74,6 +75,7 @@ test("a run that is taken over shows in the metrics, the logs and one trace acro
   await worker.process.exited;
   const second = await submit();
   expect(await scrape(api)).toMatchObject({
+    'tidemark_takeovers_total{agent="coder"}': 0,
     tidemark_pending_runs: 1,
     'tidemark_http_request_seconds_count{method="POST",route="/threads/:thread/runs",status="200"}': 2,
   });
@@ -94,8 +96,8 @@ test("a run that is taken over shows in the metrics, the logs and one trace acro
 
   const [, { stderr }] = await Promise.all([api.end(), worker.end()]);
   const lines = stderr
+    .trim()
     .split("\n")
-    .filter((line) => line.startsWith("{"))
     .map((line) => JSON.parse(line));
   expect(lines).toContainEqual(
     expect.objectContaining({ msg: "Run succeeded", thread_id: run.thread_id, run_id: run.run_id, attempt: 2 }),
@@ -114,16 +116,32 @@ test("a run that is taken over shows in the metrics, the logs and one trace acro
   ]);
 });
 
-test("without its database a replica is alive and not ready", async () => {
+test("without its database a replica is alive and not ready, and the log tells of a collector that refuses", async () => {
   const url = await createDatabase();
-  const server = await Server.start({ graphs: { echo: `${GRAPHS}:echo` } }, { args: ["--database-url", url] });
+  const [link, collector] = await Promise.all([startLink(url), startCollector(404)]);
+  onTestFinished(link.close);
+  const server = await Server.start(
+    { graphs: { echo: `${GRAPHS}:echo` } },
+    { args: ["--database-url", link.url], env: { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url } },
+  );
   const probes = () => Promise.all(["/live", "/ready", "/ok"].map(async (path) => (await server.fetch(path)).status));
   const name = new URL(url).pathname.slice(1);
   const sql = (text) => queryOnce(process.env.TEST_POSTGRES_URL, text);
   expect(await probes()).toEqual([200, 200, 200]);
+
+  // A connection to a host that has vanished neither answers nor closes.
+  const stalled = link.failAt("SELECT 1\0", "stall half-way");
+  const probe = server.fetch("/ready");
+  await stalled;
+  void link.failAt("AS runs FROM", "stall half-way");
+  expect(await (await server.fetch("/metrics")).text()).toMatch(/^tidemark_pending_runs nan$/im);
+  expect((await probe).status).toBe(503);
+  expect(await probes()).toEqual([200, 200, 200]);
+
   await sql(`ALTER DATABASE ${name} ALLOW_CONNECTIONS false`);
   await sql(`SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '${name}'`);
   expect(await probes()).toEqual([200, 503, 503]);
   await sql(`ALTER DATABASE ${name} ALLOW_CONNECTIONS true`);
   await until(async () => (await probes()).every((status) => status === 200));
+  expect(await server.end()).toMatchObject({ code: 0, stderr: expect.stringContaining("Cannot send traces") });
 });

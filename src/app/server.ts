@@ -1,6 +1,5 @@
 import { resolve } from "node:path";
 import type { Hono } from "hono";
-import pino from "pino";
 import { isLoopback } from "../config/loopback.js";
 import { parseConfig, type Settings } from "../config/schema.js";
 import { hasAccounts } from "../config/sections/auth.js";
@@ -13,6 +12,7 @@ import { listen } from "../http/server/listen.js";
 import type { Log } from "../lifecycle/log.js";
 import { Teardown } from "../lifecycle/teardown.js";
 import { Worker } from "../runs/worker.js";
+import { openLog } from "../telemetry/log.js";
 import { observeRuns } from "../telemetry/runs.js";
 import { checkAgentRules, openSignIn } from "./auth.js";
 import { type DataOptions, refuseLocalStore } from "./backend.js";
@@ -136,7 +136,7 @@ async function assemble<Exposed>(
   teardown: Teardown,
 ): Promise<Running<Exposed>> {
   const { host = DEFAULT_HOST, role = "all", env = process.env, log: logging = "info" } = options;
-  const log = typeof logging === "string" ? pino({ level: logging, base: null }, pino.destination(2)) : logging;
+  const log = typeof logging === "string" ? openLog(logging) : logging;
   const directory = resolve(options.directory ?? ".");
   const works = role !== "api";
 

@@ -72,30 +72,33 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
 }
 
 async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
-  const [{ loadConfig }, { createServer }] = await Promise.all([
+  const [{ loadConfig }, { createServer }, { openLog }, { exportTraces }] = await Promise.all([
     import("../config/load.js"),
     import("../app/server.js"),
+    import("../telemetry/log.js"),
+    import("../telemetry/exporter.js"),
   ]);
+  const log = openLog(logLevel);
   const announce = connectDefaultClient();
   const { config, directory, notices = [] } = await loadConfig(file);
   for (const notice of notices) console.error(notice);
   const allow = [...(config.webhooks?.allow ?? []), ...(webhooksAllow?.match(/[^\s,]+/g) ?? [])];
   const webhooks = { ...config.webhooks, allow };
-  const flushTraces = await (await import("../telemetry/exporter.js")).exportTraces();
-  const server = await createServer({ ...config, webhooks }, { ...flags, directory, log: logLevel });
+  const flushTraces = await exportTraces(log);
+  const server = await createServer({ ...config, webhooks }, { ...flags, directory, log });
   announce(server.url);
 
   const stopped = deferred<void>();
   const close = (drain: boolean): void => void server.close({ drain }).then(stopped.resolve, stopped.reject);
   onStopSignals(
     () => {
-      console.error("Stopping once the steps in progress are stored. Signal again to stop at once.");
+      log.info({}, "Stopping once the steps in progress are stored. Signal again to stop at once.");
       close(true);
     },
     () => close(false),
   );
   // A graph runs in this process, and a promise that it forgets must not end everybody's runs.
-  process.on("unhandledRejection", (reason) => console.error("Unhandled rejection:", reason));
+  process.on("unhandledRejection", (reason) => log.error({ err: reason }, "Unhandled rejection"));
   console.log(banner(config, server.url, flags.role));
   await stopped.promise.finally(flushTraces);
 }

@@ -7,7 +7,7 @@ import { type AccessOptions, access } from "./access/sign-in.js";
 import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
 import { limited } from "./limited.js";
-import { observeRequests } from "./observe.js";
+import { describeRequest, observeRequests } from "./observe.js";
 import { accessRoutes } from "./routes/access.js";
 import { approvalRoutes } from "./routes/approvals.js";
 import { assistantRoutes } from "./routes/assistants.js";
@@ -38,7 +38,7 @@ export function createApi(
 ): Hono<Environment> {
   const api = new Hono<Environment>({ getPath: routePath(services.http) });
   api.onError((error, c) => {
-    const { status, body } = toFailure(error, services.log);
+    const { status, body } = toFailure(error, services.log, describeRequest(c));
     if (error instanceof LimitReached) c.header("retry-after", String(error.retryAfterSeconds));
     if (error instanceof HandlerRefusal) for (const [name, value] of error.headers) c.header(name, value);
     return c.json(body, status);

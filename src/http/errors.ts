@@ -24,8 +24,12 @@ export function kindOfStatus(status: number): ErrorKind {
   return (Object.keys(STATUSES) as ErrorKind[]).findLast((kind) => STATUSES[kind] === status) ?? "failed";
 }
 
-/** An unexpected error is logged, and its text is kept from the caller. */
-export function toFailure(error: unknown, log: Log): { status: ContentfulStatusCode; body: RunError } {
+/** An unexpected error is logged with `details`, and its text is kept from the caller. */
+export function toFailure(
+  error: unknown,
+  log: Log,
+  details: object = {},
+): { status: ContentfulStatusCode; body: RunError } {
   if (error instanceof TidemarkError) {
     const status = error instanceof HandlerRefusal ? (error.status as ContentfulStatusCode) : STATUSES[error.kind];
     return { status, body: { error: error.name, message: error.message } };
@@ -33,6 +37,6 @@ export function toFailure(error: unknown, log: Log): { status: ContentfulStatusC
   if (isTransient(error)) {
     return { status: 503, body: { error: "DatabaseUnavailable", message: "The database is out of reach. Try again." } };
   }
-  log.error({ err: error }, "A request failed");
+  log.error({ ...details, err: error }, "A request failed");
   return { status: 500, body: { error: "InternalError", message: "The server failed. Its log has the cause." } };
 }

@@ -1,4 +1,4 @@
-import { SpanKind, SpanStatusCode } from "@opentelemetry/api";
+import { type Context, context, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
 import { contextOf, tracer } from "../lifecycle/tracing.js";
@@ -9,31 +9,33 @@ function routeOf(c: Call): string {
   return matchedRoutes(c).find(({ method }) => method !== "ALL")?.path ?? "other";
 }
 
+/** What a line in the log says of a request. */
+export function describeRequest(c: Call): object {
+  return { method: c.req.method, route: routeOf(c), thread_id: c.req.param("thread"), run_id: c.req.param("run") };
+}
+
+/** An application that mounts the server may have begun a span for this request. */
+function parentOf(c: Call): Context {
+  return trace.getActiveSpan()?.isRecording() ? context.active() : contextOf(c.req.header("traceparent"));
+}
+
 /** Gives each request a span, a time in the metrics and a line in the debug log. */
 export function observeRequests({ metrics, log }: Services): MiddlewareHandler<Environment> {
   return (c, next) => {
     const [method, route, started] = [c.req.method, routeOf(c), performance.now()];
     const options = { kind: SpanKind.SERVER, attributes: { "http.request.method": method, "http.route": route } };
-    return tracer().startActiveSpan(
-      `${method} ${route}`,
-      options,
-      contextOf(c.req.header("traceparent")),
-      async (span) => {
-        try {
-          await next();
-          const { status } = c.res;
-          const ms = performance.now() - started;
-          metrics.requestTime.observe({ method, route, status }, ms / 1000);
-          log.debug(
-            { method, route, status, ms: Math.round(ms), thread_id: c.req.param("thread"), run_id: c.req.param("run") },
-            "Request",
-          );
-          span.setAttribute("http.response.status_code", status);
-          if (status >= 500) span.setStatus({ code: SpanStatusCode.ERROR });
-        } finally {
-          span.end();
-        }
-      },
-    );
+    return tracer().startActiveSpan(`${method} ${route}`, options, parentOf(c), async (span) => {
+      try {
+        await next();
+        const { status } = c.res;
+        const ms = performance.now() - started;
+        metrics.requestTime.observe({ method, route, status }, ms / 1000);
+        log.debug({ ...describeRequest(c), status, ms: Math.round(ms) }, "Request");
+        span.setAttribute("http.response.status_code", status);
+        if (status >= 500) span.setStatus({ code: SpanStatusCode.ERROR });
+      } finally {
+        span.end();
+      }
+    });
   };
 }

@@ -96,7 +96,7 @@ export class RunAttempt implements Attempt {
       this.#abort.abort(cause);
       observer.stopped(cause);
       await this.#fail(cause).then(
-        () => this.log.info(details, `Run stopped: ${messageOf(cause)}`),
+        () => this.log.info({ ...details, error: toErrorRecord(cause).name }, `Run stopped: ${messageOf(cause)}`),
         (error) => this.log.warn(details, `Attempt abandoned: ${messageOf(error)}`),
       );
     }

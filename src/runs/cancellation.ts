@@ -90,7 +90,12 @@ export class Cancellation {
     }
     await tx.query("UPDATE tidemark.runs SET cancel_action = $2 WHERE run_id = $1", [run.run_id, action]);
     const ended = new Promise<void>((resolve) => tx.afterCommit(() => resolve(this.#track(run))));
-    ended.catch((error) => this.log.warn({ run_id: run.run_id, err: error }, "The next attempt will end this run."));
+    ended.catch((error) =>
+      this.log.warn(
+        { thread_id: run.thread_id, run_id: run.run_id, err: error },
+        "The next attempt will end this run.",
+      ),
+    );
     return { ended };
   }
 

@@ -1,14 +1,32 @@
+import type { SpanExporter } from "@opentelemetry/sdk-trace-node";
 import { loadPeer } from "../config/peers.js";
-import { ConfigurationError } from "../errors.js";
+import { ConfigurationError, codeOf, messageOf } from "../errors.js";
+import type { Log } from "../lifecycle/log.js";
 import { VERSION } from "../version.js";
 
 const PACKAGES = "@opentelemetry/sdk-trace-node @opentelemetry/exporter-trace-otlp-proto @opentelemetry/resources";
+
+/** The SDK drops spans without a word. This logs the first failure of each outage. */
+function loggingFailures(exporter: SpanExporter, log: Log): SpanExporter {
+  let failing = false;
+  return {
+    export: (spans, done) =>
+      exporter.export(spans, (result) => {
+        const { error } = result;
+        if (error && !failing)
+          log.warn({}, `Cannot send traces to the collector: ${messageOf(error) || codeOf(error)}`);
+        failing = error !== undefined;
+        done(result);
+      }),
+    shutdown: () => exporter.shutdown(),
+  };
+}
 
 /**
  * Sends this process's spans over OTLP, if OpenTelemetry's own variables name a collector. That is a choice for the whole
  * process, so only the command line makes it. Resolves with a function that sends what is left.
  */
-export async function exportTraces(): Promise<() => Promise<void>> {
+export async function exportTraces(log: Log): Promise<() => Promise<void>> {
   const { env } = process;
   const off = env.OTEL_SDK_DISABLED === "true" || env.OTEL_TRACES_EXPORTER === "none";
   if (off || !(env.OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || env.OTEL_EXPORTER_OTLP_ENDPOINT)) return async () => {};
@@ -29,7 +47,7 @@ export async function exportTraces(): Promise<() => Promise<void>> {
     resource: resources
       .resourceFromAttributes({ "service.name": "tidemark", "service.version": VERSION })
       .merge(resources.detectResources({ detectors: [resources.envDetector] })),
-    spanProcessors: [new sdk.BatchSpanProcessor(new OTLPTraceExporter())],
+    spanProcessors: [new sdk.BatchSpanProcessor(loggingFailures(new OTLPTraceExporter(), log))],
   });
   provider.register();
   // A collector that is down must not turn a clean stop into a failure.

@@ -1,6 +1,9 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 import { only, type Queryable } from "../db/database.js";
+import { abortable } from "../lifecycle/latch.js";
 
+/** Well within the 10 s that Prometheus gives a scrape. */
+const PATIENCE_MS = 3000;
 const SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800];
 
 /** One replica's Prometheus metrics. No label holds anything that a caller chooses, so their number is bounded. */
@@ -29,7 +32,7 @@ export class Metrics {
     this.#gauge("process_resident_memory_bytes", "Resident memory.", async () => process.memoryUsage.rss());
     this.#gauge("tidemark_pending_runs", "Runs that have not started, on all replicas.", async () => {
       const sql = "SELECT count(*) AS runs FROM tidemark.runs WHERE status = 'pending'";
-      return only(await db.query<{ runs: number }>(sql)).runs;
+      return only(await abortable(db.query<{ runs: number }>(sql), AbortSignal.timeout(PATIENCE_MS))).runs;
     });
   }
 

@@ -7,16 +7,16 @@ const DATABASE_PATIENCE_MS = 3000;
 
 /** For probes, so they need no key. Restarting mends neither a drain nor a database, so only readiness tells of those. */
 export function healthRoutes({ stopping, pingDatabase }: Services): Hono<Environment> {
-  // However many ask, the database is asked once at a time.
+  // However many ask, they share one question. It is given up in time, since its connection may never answer again.
   let ping: Promise<unknown> | undefined;
   return new Hono<Environment>()
     .get("/live", (c) => c.json({ ok: true }))
     .on("GET", ["/ready", "/ok"], async (c) => {
       if (stopping.aborted) throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
-      ping ??= pingDatabase().finally(() => {
+      ping ??= abortable(pingDatabase(), AbortSignal.timeout(DATABASE_PATIENCE_MS)).finally(() => {
         ping = undefined;
       });
-      await abortable(ping, AbortSignal.timeout(DATABASE_PATIENCE_MS)).catch(() => {
+      await ping.catch(() => {
         throw new TidemarkError("DatabaseUnavailable", "unavailable", "The database does not answer.");
       });
       return c.json({ ok: true });

@@ -81,7 +81,12 @@ export class Webhooks {
     setMaxListeners(CONCURRENCY + 1, stopping);
     for (const call of await takeCalls(db, free, settings.timeoutSeconds + LEASE_MARGIN_SECONDS)) {
       const sending = this.#settle(call, stopping)
-        .catch((error) => log.warn({ run_id: call.run_id }, `A webhook will be called again: ${messageOf(error)}`))
+        .catch((error) =>
+          log.warn(
+            { thread_id: call.thread_id, run_id: call.run_id },
+            `A webhook will be called again: ${messageOf(error)}`,
+          ),
+        )
         .finally(() => {
           this.#sending.delete(sending);
           this.#loop.wake();
@@ -92,14 +97,17 @@ export class Webhooks {
 
   async #settle(call: Call, stopping: AbortSignal): Promise<void> {
     const { db, settings, log } = this.parts;
-    const { run_id, tries } = call;
+    const { thread_id, run_id, tries } = call;
     const exhausted = tries > settings.retrySeconds.length + 1;
     const failure = exhausted ? { reason: "The last try was cut off.", final: true } : await this.#try(call, stopping);
     if (!failure) return removeCall(db, call);
     if (stopping.aborted && !failure.final) return postponeCall(db, call, 0, tries - 1);
     const pause = failure.final ? undefined : settings.retrySeconds[tries - 1];
     // The address stays out of the log, since its path or query often is the receiver's secret.
-    log.warn({ run_id, tries }, `A webhook ${pause === undefined ? "was given up" : "failed"}. ${failure.reason}`);
+    log.warn(
+      { thread_id, run_id, tries },
+      `A webhook ${pause === undefined ? "was given up" : "failed"}. ${failure.reason}`,
+    );
     return pause === undefined ? removeCall(db, call) : postponeCall(db, call, pause);
   }
 
