@@ -20,19 +20,24 @@ export interface OperationsReport {
   cost: Cost;
 }
 
+/** An error's message may quote the conversation or the files, which an operator has no right to. */
+function shownTo({ owner, filter }: Principal, run: FailedRun): FailedRun {
+  return run.owner === owner && !filter ? run : { ...run, message: "Only its owner can read the message." };
+}
+
 /** How the server is doing, for people and for the OS Manager. It only reads. */
 export class Operations {
   constructor(private readonly db: Queryable) {}
 
-  async report(principal: Principal, { limit, ...window }: Window & { limit: number }): Promise<OperationsReport> {
+  async report(reader: Principal, { limit, ...window }: Window & { limit: number }): Promise<OperationsReport> {
     const { db } = this;
     return {
       hours: window.hours,
-      queue: await queueHealth(db, principal),
-      runs: await countOutcomes(db, principal, window),
-      failed_runs: await failedRuns(db, principal, window, limit),
-      storage: await storageUse(db, principal),
-      cost: await costOf(db, principal, window),
+      queue: await queueHealth(db, window.owner),
+      runs: await countOutcomes(db, window),
+      failed_runs: (await failedRuns(db, window, limit)).map((run) => shownTo(reader, run)),
+      storage: await storageUse(db, window.owner),
+      cost: await costOf(db, window),
     };
   }
 }

@@ -1,6 +1,6 @@
 import { only, type Queryable } from "../db/database.js";
-import type { Principal } from "../principal.js";
 import { UNFINISHED } from "../runs/rows.js";
+import { IN_SCOPE, type Scope } from "./scope.js";
 
 export interface QueueHealth {
   running: number;
@@ -18,27 +18,27 @@ export interface QueueHealth {
   crons: { enabled: number; paused: number; refused: number; overdue: number };
 }
 
-export async function queueHealth(db: Queryable, { owner }: Principal): Promise<QueueHealth> {
+export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHealth> {
   const waiting = "status = 'pending' AND not_before <= now()";
   const runs = await db.query<Omit<QueueHealth, "replicas" | "crons">>(
     `SELECT count(*) FILTER (WHERE status = 'running') AS running, count(*) FILTER (WHERE ${waiting}) AS waiting,
        count(*) FILTER (WHERE status = 'pending' AND not_before > now()) AS delayed,
        count(*) FILTER (WHERE lost_attempts > 0) AS retrying,
        extract(epoch FROM now() - min(not_before) FILTER (WHERE ${waiting}))::integer AS oldest_waiting_seconds,
-       (SELECT count(*) FROM tidemark.threads WHERE owner = $1 AND status = 'interrupted') AS interrupted_threads
-     FROM tidemark.runs WHERE owner = $1 AND ${UNFINISHED}`,
+       (SELECT count(*) FROM tidemark.threads WHERE ${IN_SCOPE} AND status = 'interrupted') AS interrupted_threads
+     FROM tidemark.runs WHERE ${IN_SCOPE} AND ${UNFINISHED}`,
     [owner],
   );
   const replicas = await db.query<QueueHealth["replicas"][number]>(
     `SELECT active_replica AS replica_id, count(*) AS running FROM tidemark.threads
-     WHERE owner = $1 AND status = 'busy' AND active_replica IS NOT NULL GROUP BY 1 ORDER BY 1`,
+     WHERE ${IN_SCOPE} AND status = 'busy' AND active_replica IS NOT NULL GROUP BY 1 ORDER BY 1`,
     [owner],
   );
   const crons = await db.query<QueueHealth["crons"]>(
     `SELECT count(*) FILTER (WHERE enabled) AS enabled, count(*) FILTER (WHERE NOT enabled) AS paused,
        count(*) FILTER (WHERE enabled AND position('"outcome":"refused"'::bytea IN last_tick) > 0) AS refused,
        count(*) FILTER (WHERE next_run_date < now() - interval '1 minute') AS overdue
-     FROM tidemark.crons WHERE owner = $1 AND schedule IS NOT NULL`,
+     FROM tidemark.crons WHERE ${IN_SCOPE} AND schedule IS NOT NULL`,
     [owner],
   );
   return { ...only(runs), replicas, crons: only(crons) };

@@ -1,18 +1,20 @@
 import type { Queryable } from "../db/database.js";
 import { fromBytes } from "../db/lossless.js";
 import type { RunError } from "../events/event.js";
-import type { Principal } from "../principal.js";
 import { PRODUCT_OF_RUN } from "../runs/crons/unattended.js";
+import type { Scope } from "./scope.js";
 
 const MAX_MESSAGE_CHARACTERS = 500;
 
 export interface Window {
+  owner: Scope;
   hours: number;
   /** Leaves out the runs of every other product. */
   productId?: string | null;
 }
 
 export interface FailedRun extends RunError {
+  owner: string;
   thread_id: string;
   run_id: string;
   agent: string;
@@ -29,33 +31,37 @@ export interface Cost {
   by_agent: { agent: string; model: string | null; usage: Usage }[];
 }
 
-const ENDED = `owner = $1 AND ended_at > now() - make_interval(hours => $2)
+/** The index of ended runs starts with their owner. Stepping through its owners spares a scan of every run. */
+const OWNERS = `CASE WHEN $1::text IS NOT NULL THEN ARRAY[$1] ELSE ARRAY(
+  WITH RECURSIVE owners(name) AS (
+    SELECT min(owner) FROM tidemark.runs WHERE ended_at IS NOT NULL
+    UNION ALL
+    SELECT (SELECT min(owner) FROM tidemark.runs WHERE ended_at IS NOT NULL AND owner > name)
+    FROM owners WHERE name IS NOT NULL
+  ) TABLE owners) END`;
+
+const ENDED = `owner = ANY(${OWNERS}) AND ended_at > now() - make_interval(hours => $2)
   AND ($3::text IS NULL OR coalesce(${PRODUCT_OF_RUN}, $3) = $3)`;
 
-function windowValues({ owner }: Principal, { hours, productId = null }: Window): unknown[] {
+function windowValues({ owner, hours, productId = null }: Window): unknown[] {
   return [owner, hours, productId];
 }
 
-export async function countOutcomes(db: Queryable, principal: Principal, window: Window): Promise<Usage> {
+export async function countOutcomes(db: Queryable, window: Window): Promise<Usage> {
   const rows = await db.query<{ status: string; count: number }>(
     `SELECT status, count(*) FROM tidemark.runs WHERE ${ENDED} GROUP BY 1`,
-    windowValues(principal, window),
+    windowValues(window),
   );
   const counts = Object.fromEntries(rows.map(({ status, count }) => [status, count]));
   return { success: 0, error: 0, timeout: 0, interrupted: 0, ...counts };
 }
 
 /** Newest first. */
-export async function failedRuns(
-  db: Queryable,
-  principal: Principal,
-  window: Window,
-  limit: number,
-): Promise<FailedRun[]> {
+export async function failedRuns(db: Queryable, window: Window, limit: number): Promise<FailedRun[]> {
   const rows = await db.query<Omit<FailedRun, keyof RunError> & { error: Uint8Array }>(
-    `SELECT thread_id, run_id, graph_id AS agent, ${PRODUCT_OF_RUN} AS product_id, status, ended_at, error
+    `SELECT owner, thread_id, run_id, graph_id AS agent, ${PRODUCT_OF_RUN} AS product_id, status, ended_at, error
      FROM tidemark.runs WHERE ${ENDED} AND status IN ('error', 'timeout') ORDER BY ended_at DESC LIMIT $4`,
-    [...windowValues(principal, window), limit],
+    [...windowValues(window), limit],
   );
   return rows.map((row) => {
     const { error, message } = fromBytes<RunError>(row.error);
@@ -63,13 +69,13 @@ export async function failedRuns(
   });
 }
 
-export async function costOf(db: Queryable, principal: Principal, window: Window): Promise<Cost> {
+export async function costOf(db: Queryable, window: Window): Promise<Cost> {
   const rows = await db.query<{ agent: string; model: string | null; figure: string; amount: number }>(
     `SELECT graph_id AS agent, reported ->> 'model' AS model, key AS figure, sum(value::numeric)::float8 AS amount
      FROM (SELECT graph_id, convert_from(report, 'UTF8')::json AS reported FROM tidemark.runs
            WHERE ${ENDED} AND report IS NOT NULL) ended, json_each_text(reported -> 'usage')
      GROUP BY 1, 2, 3 ORDER BY 1, 2, 3`,
-    windowValues(principal, window),
+    windowValues(window),
   );
   const cost: Cost = { usage: {}, by_agent: [] };
   for (const { agent, model, figure, amount } of rows) {

@@ -1,5 +1,5 @@
 import type { Queryable } from "../db/database.js";
-import type { Principal } from "../principal.js";
+import { IN_SCOPE, type Scope } from "./scope.js";
 import { LOGICAL_BYTES } from "./storage-use.js";
 
 export const SAMPLE_DAYS = 90;
@@ -38,13 +38,14 @@ export class StorageSamples {
   }
 
   /** Oldest first. The last is measured now. */
-  list({ owner }: Principal, hours: number): Promise<StorageSample[]> {
+  list(owner: Scope, hours: number): Promise<StorageSample[]> {
     return this.db.query<StorageSample>(
-      `SELECT taken_at, logical_bytes, stored_bytes FROM tidemark.storage_samples
-       WHERE owner = $1 AND taken_at > now() - make_interval(hours => $2)
+      `SELECT taken_at, sum(logical_bytes)::bigint AS logical_bytes, sum(stored_bytes)::bigint AS stored_bytes
+       FROM tidemark.storage_samples
+       WHERE ${IN_SCOPE} AND taken_at > now() - make_interval(hours => $2) GROUP BY taken_at
        UNION ALL
        SELECT now(), coalesce(sum(logical_bytes), 0)::bigint, coalesce(sum(stored_bytes), 0)::bigint
-       FROM (${measured("owner = $1")}) present ORDER BY 1`,
+       FROM (${measured(IN_SCOPE)}) present ORDER BY 1`,
       [owner, hours],
     );
   }

@@ -1,5 +1,5 @@
 import { only, type Queryable } from "../db/database.js";
-import type { Principal } from "../principal.js";
+import { IN_SCOPE, type Scope } from "./scope.js";
 
 const HISTORY_DAYS = 30;
 
@@ -33,20 +33,20 @@ function total(days: Day[], field: "bytes" | "count", through = "9999"): number 
   return days.reduce((sum, day) => sum + (day.date <= through ? day[field] : 0), 0);
 }
 
-export async function storageUse(db: Queryable, { owner }: Principal): Promise<StorageUse> {
+export async function storageUse(db: Queryable, owner: Scope): Promise<StorageUse> {
   const logical = await db.query<Day>(
     `SELECT ${DATE}, count(*), coalesce(sum(${LOGICAL_BYTES}), 0)::bigint AS bytes
-     FROM tidemark.checkpoints WHERE owner = $1 AND snapshots IS NOT NULL GROUP BY 1`,
+     FROM tidemark.checkpoints WHERE ${IN_SCOPE} AND snapshots IS NOT NULL GROUP BY 1`,
     [owner],
   );
   const stored = await db.query<Day>(
-    `SELECT ${DATE}, count(*), sum(size) AS bytes FROM tidemark.packs WHERE owner = $1 AND stored GROUP BY 1`,
+    `SELECT ${DATE}, count(*), sum(size) AS bytes FROM tidemark.packs WHERE ${IN_SCOPE} AND stored GROUP BY 1`,
     [owner],
   );
   const { now, ...sizes } = only(
     await db.query<{ unused_bytes: number; database_bytes: number; now: Date }>(
       `SELECT coalesce(sum(size), 0) AS unused_bytes, pg_database_size(current_database()) AS database_bytes, now() AS now
-       FROM tidemark.packs WHERE owner = $1 AND stored
+       FROM tidemark.packs WHERE ${IN_SCOPE} AND stored
          AND NOT EXISTS (SELECT FROM tidemark.checkpoint_packs used WHERE used.pack_id = packs.pack_id)`,
       [owner],
     ),

@@ -73,7 +73,8 @@ export function operationTools(parts: OperationParts): Tool[] {
       description: "Queue health, how runs ended, the latest failures, storage, and tokens and cost by agent.",
       input: { hours: reportOptions.hours },
       needsPerson: false,
-      run: (actor, { hours }) => operations.report(actor, { hours, limit: 20, productId: actor.productId }),
+      run: (actor, { hours }) =>
+        operations.report(actor, { owner: actor.owner, hours, limit: 20, productId: actor.productId }),
     }),
     tool("list_crons", {
       description: "Schedules, the soonest first. One with a product_id is the routine of the same id.",

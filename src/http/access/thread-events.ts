@@ -52,7 +52,8 @@ export const copy: Review = async (call) => {
 export const search: Review = ({ ask, body: { metadata, ids, status, values, limit, offset } }) =>
   ask("threads:search", structuredClone({ metadata, ids, status, values, limit, offset }));
 
-export const summarise: Review = async ({ ask }) => refuseFilter(await ask("threads:search", {}), "these totals.");
+/** A filter leaves the totals whole, and keeps back the messages of failed runs. */
+export const summarise: Review = ({ ask }) => ask("threads:search", {});
 
 export const prune: Review = async (call) => {
   const ids = Array.isArray(call.body.thread_ids) ? call.body.thread_ids : [];

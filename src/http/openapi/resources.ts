@@ -5,13 +5,10 @@ import { MISSED_POLICIES, OVERLAP_POLICIES } from "../../runs/crons/rows.js";
 import { MULTITASK_STRATEGIES, RUN_STATUSES } from "../../runs/rows.js";
 import { THREAD_STATUSES } from "../../threads/search.js";
 import { id, jsonObject as object } from "../requests.js";
+import { count, Failure, text, time } from "./fields.js";
+import { SERVER_RESOURCES } from "./server-resources.js";
 
-const text = z.string();
-const time = text.meta({ format: "date-time" });
-const count = z.int().min(0);
 const times = { created_at: time, updated_at: time };
-
-const Failure = z.object({ error: text.describe("A stable name."), message: text });
 
 const AssistantVersion = z.object({
   ...{ assistant_id: id, graph_id: text, name: text, description: text.nullable(), version: count },
@@ -45,6 +42,7 @@ const Checkpoint = z.object({
 const Run = z.object({
   ...{ run_id: id, thread_id: id, assistant_id: id, status: z.enum(RUN_STATUSES), metadata: object },
   ...{ multitask_strategy: z.enum(MULTITASK_STRATEGIES), attempt: count, cancel_reason: text.nullable() },
+  started_by: text.optional().describe("The user, on a server with accounts."),
   kwargs: object.describe("What was asked of it."),
   ...{ ...times, started_at: time.nullable(), ended_at: time.nullable() },
   ...{ checkpoint_id: id.nullable(), error: Failure.nullable(), usage: object, model: text.nullable() },
@@ -91,6 +89,8 @@ const Routine = z.object({
   ...{ paused: z.boolean(), last_run: object.nullable(), ...schedule },
 });
 
+const jsonSchema = object.nullish().describe("A JSON Schema, if the agent declares one.");
+
 const selected = (schema: z.ZodObject): z.ZodType =>
   schema.partial().describe("It has the fields that `select` names, or all.");
 
@@ -108,6 +108,15 @@ export const RESOURCES = {
   ItemOrNull: Item.nullable(),
   Items: z.object({ items: z.array(Item) }),
   Namespaces: z.object({ namespaces: z.array(z.array(text)) }),
+  Attempt: z.object({ attempt: count, started_at: time, after_message_id: text.nullable() }),
+  PruneReport: z.object({ pruned_count: count, skipped: z.array(Failure.extend({ thread_id: id })).optional() }),
+  Drawing: z.object({ nodes: z.array(object), edges: z.array(object) }),
+  Schemas: z.object({
+    ...{ graph_id: text, input_schema: jsonSchema, output_schema: jsonSchema, state_schema: jsonSchema },
+    ...{ config_schema: jsonSchema, context_schema: jsonSchema },
+  }),
+  Subgraphs: z.record(text, object).describe("The schemas of each subgraph, by its namespace."),
+  ...SERVER_RESOURCES,
   Count: z.int().min(0),
   Error: Failure,
 };

@@ -47,7 +47,7 @@ export const runs: Area = {
     operation(`GET ${THREAD}/runs`, "listRuns", ["SelectedRun"], {
       query: run.listing.extend({ select: z.array(z.string()).optional() }),
     }),
-    operation(`GET ${RUN}/attempts`, "listAttempts", "application/json"),
+    operation(`GET ${RUN}/attempts`, "listAttempts", ["Attempt"]),
     operation(`DELETE ${RUN}`, "deleteRun", null),
     operation(`POST ${RUN}/cancel`, "cancelRun", null, { query: run.cancelling, also: { 202: "Without `wait`." } }),
     ...common("/runs", "StatelessRun"),

@@ -7,7 +7,6 @@ import { type Area, operation } from "./operation.js";
 const ASSISTANT = "/assistants/{assistant_id}";
 const THREAD = "/threads/{thread_id}";
 const PIN = `${THREAD}/checkpoints/{checkpoint_id}/pin`;
-const JSON_TYPE = "application/json";
 
 export const assistants: Area = {
   name: "Assistants",
@@ -21,10 +20,12 @@ export const assistants: Area = {
     operation(`DELETE ${ASSISTANT}`, "deleteAssistant", null, { query: assistant.deleting }),
     operation(`POST ${ASSISTANT}/versions`, "listVersions", ["AssistantVersion"], { body: assistant.versionSearch }),
     operation(`POST ${ASSISTANT}/latest`, "setLatestVersion", "Assistant", { body: assistant.versionChoice }),
-    operation(`GET ${ASSISTANT}/graph`, "drawGraph", JSON_TYPE, { query: assistant.drawingOptions }),
-    operation(`GET ${ASSISTANT}/schemas`, "getSchemas", JSON_TYPE),
-    operation(`GET ${ASSISTANT}/subgraphs`, "listSubgraphs", JSON_TYPE, { query: assistant.subgraphOptions }),
-    operation(`GET ${ASSISTANT}/subgraphs/{namespace}`, "getSubgraph", JSON_TYPE, { query: assistant.subgraphOptions }),
+    operation(`GET ${ASSISTANT}/graph`, "drawGraph", "Drawing", { query: assistant.drawingOptions }),
+    operation(`GET ${ASSISTANT}/schemas`, "getSchemas", "Schemas"),
+    operation(`GET ${ASSISTANT}/subgraphs`, "listSubgraphs", "Subgraphs", { query: assistant.subgraphOptions }),
+    operation(`GET ${ASSISTANT}/subgraphs/{namespace}`, "getSubgraph", "Subgraphs", {
+      query: assistant.subgraphOptions,
+    }),
   ],
 };
 
@@ -35,7 +36,7 @@ export const threads: Area = {
     operation("POST /threads", "createThread", "Thread", { body: thread.newThread }),
     operation("POST /threads/search", "searchThreads", ["SelectedThread"], { body: thread.search }),
     operation("POST /threads/count", "countThreads", "Count", { body: thread.filter }),
-    operation("POST /threads/prune", "pruneThreads", JSON_TYPE, { body: thread.pruned }),
+    operation("POST /threads/prune", "pruneThreads", "PruneReport", { body: thread.pruned }),
     operation(`GET ${THREAD}`, "getThread", "Thread"),
     operation(`PATCH ${THREAD}`, "updateThread", "Thread", {
       body: thread.changes,

@@ -5,6 +5,7 @@ import { SAMPLE_DAYS, type StorageSamples } from "../../operations/storage-sampl
 import type { AttemptHistory } from "../../runs/attempt-history.js";
 import type { Environment, Services } from "../context.js";
 import { readQuery } from "../requests.js";
+import { oneOwner } from "./operations.js";
 
 export interface Monitoring {
   replicas: Replicas;
@@ -19,12 +20,16 @@ export const period = z.object({
     .min(1)
     .max(SAMPLE_DAYS * 24)
     .default(24),
+  owner: oneOwner,
 });
 
 export function monitoringRoutes({ runs }: Services, { replicas, samples, attempts }: Monitoring): Hono<Environment> {
   return new Hono<Environment>()
     .get("/operations/replicas", async (c) => c.json(await replicas.list()))
-    .get("/operations/storage", async (c) => c.json(await samples.list(c.var.principal, readQuery(c, period).hours)))
+    .get("/operations/storage", async (c) => {
+      const { owner = null, hours } = readQuery(c, period);
+      return c.json(await samples.list(owner, hours));
+    })
     .get("/threads/:thread/runs/:run/attempts", async (c) => {
       const run = await runs.get(c.var.principal, c.req.param("thread"), c.req.param("run"));
       return c.json(await attempts.of(run, c.req.raw.signal));
