@@ -7,6 +7,8 @@ export interface User {
   source: "local" | "key" | "jwt" | "handler" | "server";
   groups: string[];
   roles: string[];
+  /** Whose things they work with, if an `authenticate` handler has several users share an owner. */
+  owner?: string;
   /** The name of their API key. */
   key?: string;
   /** What else an `authenticate` handler or a token said of them. */
@@ -36,6 +38,10 @@ export function userOf({ owner, user }: Principal): User {
   if (user) return user;
   const local = owner === LOCAL_USER.owner;
   return { identity: owner, source: local ? "local" : "server", groups: [], roles: local ? [OPERATOR] : [] };
+}
+
+export function ownerOf({ owner, identity }: User): string {
+  return owner ?? identity;
 }
 
 export function isOperator(principal: Principal): boolean {

@@ -3,6 +3,8 @@ import { request } from "node:http";
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { parseConfig } from "../src/config/schema.js";
+import { clientAddress } from "../src/limits/client-address.js";
+import { FailedSignIns } from "../src/limits/failed-sign-ins.js";
 import { OpenStreams } from "../src/limits/open-streams.js";
 import { RequestRate } from "../src/limits/request-rate.js";
 import { GRAPHS, killServers, Server, say } from "./support/server.js";
@@ -168,6 +170,29 @@ test("each owner has a bucket, which refills up to the burst", () => {
   drain("bob", 0, 3);
   drain("ada", 1000, 2);
   drain("ada", 60_000, 3);
+});
+
+test("a wrong key that is repeated holds up only itself, and new ones hold up their address for a while", () => {
+  const signIns = new FailedSignIns({ failedSignInsPerMinute: 2 });
+  const wait = (fingerprint: string, now = 0) =>
+    signIns.refusal({ address: "office", fingerprint }, now)?.retryAfterSeconds;
+  const fail = (fingerprint: string) => signIns.failed({ address: "office", fingerprint }, 0);
+  for (let n = 0; n < 3; n++) fail("stale");
+  expect([wait("stale"), wait("new")]).toEqual([30, undefined]);
+  // Slow handlers let several in at once.
+  for (const guess of ["a", "b"]) fail(guess);
+  expect([wait("new"), wait("new", 60_000)]).toEqual([60, undefined]);
+});
+
+test.each([
+  ["::ffff:192.0.2.1", "198.51.100.1", 0, "192.0.2.1"],
+  ["192.0.2.1", "198.51.100.1, 198.51.100.2:4711, 198.51.100.3", 2, "198.51.100.2"],
+  ["192.0.2.1", "[2001:db8::5]:4711", 1, "2001:db8:0:0"],
+  ["192.0.2.1", "unknown", 1, "192.0.2.1"],
+  ["192.0.2.1", undefined, 1, "192.0.2.1"],
+  ["", undefined, 0, ""],
+])("a request from %j that was forwarded for %j by %i proxies counts as %j", (peer, header, proxies, address) => {
+  expect(clientAddress(peer, header, proxies)).toBe(address);
 });
 
 test("one owner's streams leave room for another's", () => {

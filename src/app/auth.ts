@@ -11,6 +11,7 @@ import { suggest } from "../config/suggestions.js";
 import { ConfigurationError } from "../errors.js";
 import type { AccessOptions } from "../http/access/sign-in.js";
 import type { Services } from "../http/context.js";
+import { FailedSignIns } from "../limits/failed-sign-ins.js";
 import { commandPermits } from "../runs/command-permits.js";
 import type { Ledger } from "../runs/ledger.js";
 import { Pauses } from "../runs/pauses.js";
@@ -26,7 +27,7 @@ export function checkAgentRules({ auth, agents, graphs }: Settings): void {
 
 /** How callers sign in. With no key and no accounts there is no authenticator, and every caller is the local user. */
 export async function openSignIn(
-  { auth, company }: Settings,
+  { auth, company, limits }: Settings,
   apiKey: string | undefined,
   { env, directory, log }: Pick<Host, "env" | "directory" | "log">,
 ): Promise<Pick<AccessOptions, "authenticator" | "handlers">> {
@@ -41,10 +42,13 @@ export async function openSignIn(
         "round them. Turn Company off, or use auth.agents in their place.",
     );
   }
-  if (handlers) log.info({}, "Users see only what is theirs or shared with them. Auth handlers can only narrow that.");
+  if (handlers) log.info({}, "Users are kept apart, unless the authenticate handler gives them one tidemark_owner.");
   const jwt = auth.jwt && new (await import("../auth/jwt.js")).JwtVerifier(auth.jwt, log);
   return {
-    authenticator: new Authenticator({ keyOwner: keyRing(auth, apiKey, env), jwt, handlers }),
+    authenticator: new Authenticator(
+      { keyOwner: keyRing(auth, apiKey, env), jwt, handlers },
+      new FailedSignIns(limits),
+    ),
     handlers: handlers?.authorises ? handlers : undefined,
   };
 }

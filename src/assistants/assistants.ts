@@ -102,7 +102,7 @@ export class Assistants {
     const { description = null, config = {}, context = {} } = assistant;
     refuseReserved(assistant_id, name, graph_id);
     if (!isId(assistant_id)) throw new TidemarkError("InvalidRequest", "invalid", "assistant_id: must be a UUID.");
-    if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
+    if (!this.agents.has(graph_id)) throw this.#unknown(principal, graph_id);
     this.rules.requireUse(principal, graph_id);
     const content = { graph_id, name, metadata, description, config, context };
     const created = await insert(this.db, principal.owner, assistant_id, content);
@@ -122,7 +122,7 @@ export class Assistants {
       refuseReserved(changes.name, changes.graph_id);
       const current = await this.#lock(tx, principal, idOrName);
       const { graph_id = current.graph_id } = changes;
-      if (!this.agents.has(graph_id)) throw this.#unknown(graph_id);
+      if (!this.agents.has(graph_id)) throw this.#unknown(principal, graph_id);
       this.rules.requireUse(principal, graph_id);
       if (graph_id !== current.graph_id) refuseIfConfigured(current, "run another graph");
       const content = { ...current, ...changes, metadata: { ...current.metadata, ...changes.metadata } };
@@ -176,14 +176,14 @@ export class Assistants {
 
   async #find(db: Queryable, principal: Principal, idOrName: string, locking = ""): Promise<Assistant> {
     const id = this.agents.has(idOrName) ? defaultId(idOrName) : idOrName;
-    if (!isId(id)) throw this.#unknown(idOrName);
+    if (!isId(id)) throw this.#unknown(principal, idOrName);
     // Of an owner's own assistants, a guest gets only the one that the shared thread runs.
     const owner = principal.guest && principal.guest.assistantId !== id.toLowerCase() ? EVERYBODY : principal.owner;
     const [row] = await db.query<Row<Assistant>>(
       `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${VISIBLE} AND assistant_id = $3 ${locking}`,
       [owner, [...this.agents.keys()], id],
     );
-    if (!row) throw this.#unknown(idOrName);
+    if (!row) throw this.#unknown(principal, idOrName);
     const assistant = fromRow(row);
     this.rules.requireUse(principal, assistant.graph_id);
     return assistant;
@@ -201,12 +201,16 @@ export class Assistants {
 
   #filter(principal: Principal, { graph_id, name = "", metadata = {} }: AssistantFilter): unknown[] {
     const graph = graph_id === undefined ? null : escapeText(graph_id);
-    const usable = [...this.agents.keys()].filter((agent) => this.rules.mayUse(principal, agent));
+    const usable = this.#usable(principal);
     return [principal.owner, usable, graph, escapeText(name), [metadata, principal.filter ?? {}].map(toSearchable)];
   }
 
-  #unknown(name: string): TidemarkError {
-    const known = [...this.agents.keys()].join(", ");
+  #usable(principal: Principal): string[] {
+    return [...this.agents.keys()].filter((agent) => this.rules.mayUse(principal, agent));
+  }
+
+  #unknown(principal: Principal, name: string): TidemarkError {
+    const known = this.#usable(principal).join(", ");
     const message = `There is no assistant or agent ${JSON.stringify(name.slice(0, 100))}. This server has: ${known}.`;
     return new TidemarkError("AssistantNotFound", "not-found", message);
   }

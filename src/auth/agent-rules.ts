@@ -13,8 +13,10 @@ interface Asked {
   checkpoint_id?: string;
 }
 
-const ASKER = `SELECT graph_id FROM tidemark.checkpoints head JOIN tidemark.runs USING (run_id)
-  WHERE head.thread_id = $1 AND head.checkpoint_id = $2`;
+/** An answer waits behind the thread's unfinished runs, so it may meet a question that one of those has yet to ask. */
+const ASKERS = `SELECT graph_id FROM tidemark.checkpoints head JOIN tidemark.runs USING (run_id)
+  WHERE head.thread_id = $1 AND head.checkpoint_id = $2
+  UNION SELECT graph_id FROM tidemark.runs WHERE thread_id = $1 AND status IN ('pending', 'running')`;
 
 /** Whoever has `TIDEMARK_API_KEY` runs the server, and could change the rules. */
 function isExempt(principal: Principal): boolean {
@@ -62,23 +64,28 @@ export class AgentRules {
     throw forbidden(`${agent} is restricted to the group ${JSON.stringify(this.#rules.get(agent)?.group)}.`);
   }
 
+  hasApprovers(agent: string): boolean {
+    return this.#rules.get(agent)?.approverRole !== undefined;
+  }
+
   requireApprover(principal: Principal, agent: string, deed = "Answering"): void {
     const role = this.#rules.get(agent)?.approverRole;
     if (role === undefined || isExempt(principal) || userOf(principal).roles.includes(role)) return;
     throw forbidden(`${deed} for ${agent} needs the role ${JSON.stringify(role)}.`);
   }
 
-  /** The rules of the agent that asked hold too, since an answer may name another. */
+  /** The rules of the agent that asked hold too, since an answer may name another. Returns whether it took a role. */
   async checkAnswer(
     tx: Queryable,
     principal: Principal,
     { threadId, headId }: LockedThread,
     agent: string,
     request: Asked,
-  ): Promise<void> {
-    if (this.#rules.size === 0 || !isAnswer(request)) return;
-    this.requireApprover(principal, agent);
-    const [asker] = await tx.query<{ graph_id: string }>(ASKER, [threadId, request.checkpoint_id ?? headId]);
-    if (asker) this.requireApprover(principal, asker.graph_id);
+  ): Promise<boolean> {
+    if (this.#rules.size === 0 || !isAnswer(request)) return false;
+    const askers = await tx.query<{ graph_id: string }>(ASKERS, [threadId, request.checkpoint_id ?? headId]);
+    const agents = [agent, ...askers.map(({ graph_id }) => graph_id)];
+    for (const each of agents) this.requireApprover(principal, each);
+    return agents.some((each) => this.hasApprovers(each));
   }
 }

@@ -4,7 +4,7 @@ import type { JsonObject } from "../json.js";
 import { type Principal, userOf } from "../principal.js";
 
 export const AUDIT_ACTIONS = [
-  ...["approval.answer", "interrupt.answer", "workspace.exec", "thread.share", "thread.unshare"],
+  ...["approval.answer", "interrupt.answer", "state.edit", "workspace.exec", "thread.share", "thread.unshare"],
   ...["thread.delete", "thread.prune", "run.delete", "run.rollback", "assistant.delete", "cron.delete"],
   ...["memory.delete", "product.delete", "task.delete", "routine.delete"],
   ...["queue.pause", "queue.resume", "agent.pause", "agent.resume", "agent.update", "storage.gc", "storage.verify"],

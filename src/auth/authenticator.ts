@@ -1,4 +1,7 @@
+import { hash } from "node:crypto";
+import { TidemarkError } from "../errors.js";
 import type { JsonObject } from "../json.js";
+import type { FailedSignIns, SignIn } from "../limits/failed-sign-ins.js";
 import type { User } from "../principal.js";
 import { type Handlers, profileOf, type Subject } from "./handlers.js";
 import type { JwtVerifier } from "./jwt.js";
@@ -18,27 +21,58 @@ export interface Methods {
   handlers?: Handlers;
 }
 
-/** Tries keys, then tokens, and then the `authenticate` handler. */
-export class Authenticator {
-  constructor(private readonly methods: Methods) {}
+export interface Arrival extends Pick<Request, "url" | "method" | "headers"> {
+  address: string;
+}
 
-  async signIn(url: string, method: string, headers: Headers): Promise<Session> {
+function sessionOf(secrets: Secrets, found: { user: User; profile?: JsonObject; expiresAt?: number }): Session {
+  return { secrets, profile: profileOf(found.user), ...found };
+}
+
+/** Tries keys and tokens, and then the `authenticate` handler. */
+export class Authenticator {
+  constructor(
+    private readonly methods: Methods,
+    private readonly failures: FailedSignIns,
+  ) {}
+
+  async signIn(arrival: Arrival): Promise<Session> {
+    const { failures } = this;
+    const refusal = failures.refusal(this.#describe(arrival));
+    try {
+      const session = await this.#identify(arrival, refusal);
+      failures.succeeded(this.#describe(arrival));
+      return session;
+    } catch (error) {
+      if (error instanceof TidemarkError && error.kind === "unavailable") throw error;
+      if (refusal) throw refusal;
+      failures.failed(this.#describe(arrival));
+      throw error;
+    }
+  }
+
+  /** Ask again after a handler has run, since that shows which headers it goes by. */
+  #describe({ address, headers }: Arrival): SignIn {
+    const names = new Set(["authorization", "x-api-key", ...(this.methods.handlers?.credentialHeaders ?? [])]);
+    const sent = [...headers].filter(([name]) => names.has(name));
+    return { address, fingerprint: hash("sha256", JSON.stringify([address, sent]), "base64") };
+  }
+
+  /** With a `refusal` only a signed token is looked at, since nobody can guess one. */
+  async #identify({ url, method, headers }: Arrival, refusal: Error | undefined): Promise<Session> {
     const { keyOwner, jwt, handlers } = this.methods;
     const secrets = new Secrets(headers);
-    const session = (found: { user: User; profile?: JsonObject; expiresAt?: number }): Session => ({
-      ...{ secrets, profile: profileOf(found.user) },
-      ...found,
-    });
-    // The SDK may fill x-api-key with a LangSmith key unasked, so a right credential in either header is enough.
+    // The SDK may fill x-api-key with a LangSmith key unasked, so what is neither a key nor a token is passed over.
     const offered = [headers.get("authorization")?.replace(/^bearer +/i, ""), headers.get("x-api-key")];
     for (const credential of offered) {
       if (!credential) continue;
-      const user = keyOwner(credential);
-      if (user) return session({ user });
-      if (jwt?.recognises(credential)) return session(await jwt.verify(credential));
+      const user = refusal ? undefined : keyOwner(credential);
+      if (user) return sessionOf(secrets, { user });
+      if (jwt?.recognises(credential)) return sessionOf(secrets, await jwt.verify(credential));
     }
+    if (refusal) throw refusal;
     if (handlers?.authenticates) {
-      return session(await handlers.authenticate(new Request(url, { method, headers }), secrets));
+      return sessionOf(secrets, await handlers.authenticate(new Request(url, { method, headers }), secrets));
     }
     throw unauthenticated(
       `This server needs its key${jwt ? " or a token of its issuer" : ""}, as the x-api-key header or a bearer token. ` +

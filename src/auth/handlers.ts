@@ -12,6 +12,7 @@ import { forbidden, HandlerRefusal, notHonoured } from "./refusals.js";
 import type { Secrets } from "./secrets.js";
 
 const TIMEOUT_SECONDS = 10;
+const MAX_CREDENTIAL_HEADERS = 32;
 const MAX_DETAILS_BYTES = 64 * 1024;
 
 const ACTIONS = {
@@ -49,6 +50,7 @@ export interface Subject {
 
 const signedIn = z.looseObject({
   identity,
+  tidemark_owner: identity.optional(),
   groups: accessNames.catch([]),
   roles: accessNames.catch([]),
   permissions: z.array(z.unknown()).catch([]),
@@ -56,10 +58,13 @@ const signedIn = z.looseObject({
 
 /** A user as graphs and handlers see one. */
 export function profileOf({ identity, groups, roles, details }: User): JsonObject {
-  return { display_name: identity, is_authenticated: true, permissions: roles, ...details, identity, groups, roles };
+  return { display_name: identity, is_authenticated: true, permissions: roles, groups, roles, ...details, identity };
 }
 
 export class Handlers {
+  /** The headers that `authenticate` has been seen to read. */
+  readonly credentialHeaders: Set<string> = new Set();
+
   private constructor(
     private readonly registered: Registered,
     private readonly log: Log,
@@ -92,7 +97,9 @@ export class Handlers {
     // A credential may come in a header of any name, and only the handler knows which.
     const get = (name: string): string | null => {
       const value = read(name);
-      if (value && !/^(host|origin|user-agent)$/i.test(name)) secrets.suspect(value);
+      if (/^(host|origin|user-agent)$/i.test(name)) return value;
+      if (this.credentialHeaders.size < MAX_CREDENTIAL_HEADERS) this.credentialHeaders.add(name.toLowerCase());
+      if (value) secrets.suspect(value);
       return value;
     };
     Object.defineProperty(headers, "get", { value: get });
@@ -101,15 +108,17 @@ export class Handlers {
     const own = isJsonObject(said) ? said : { identity: said };
     const { data, error } = signedIn.safeParse(own);
     if (error) throw notHonoured(`authenticate gave no usable user. ${describeIssues(error, "its result")[0]}`);
-    const { identity, groups, roles, is_authenticated = true, ...rest } = data;
-    if ([read("authorization")?.split(" ").at(-1), read("x-api-key")].includes(identity) && secrets.occurIn(identity)) {
+    const { identity, groups, roles, tidemark_owner: owner, is_authenticated = true, ...rest } = data;
+    const sent = [read("authorization")?.split(" ").at(-1), read("x-api-key")];
+    if ([identity, owner].some((name) => name && sent.includes(name) && secrets.occurIn(name))) {
       throw notHonoured("authenticate gave the credential itself as the identity, which is stored and shown.");
     }
-    const json = JSON.stringify(rest);
+    // Groups and roles of another shape mean nothing here, and may still to the project's graphs.
+    const json = JSON.stringify({ ...rest, groups: own.groups, roles: own.roles });
     if (Buffer.byteLength(json) > MAX_DETAILS_BYTES) throw notHonoured("authenticate gave a user of over 64 KiB.");
     const details = { ...(secrets.strip(JSON.parse(json)) as JsonObject), is_authenticated };
     return {
-      user: { identity, source: "handler", groups, roles, details },
+      user: { identity, source: "handler", owner, groups, roles, details },
       profile: { display_name: identity, ...own, identity, is_authenticated, permissions: rest.permissions },
     };
   }

@@ -27,7 +27,7 @@ export class Shares {
        WHERE thread_id = ${thread ? "$1" : "(SELECT thread_id FROM tidemark.runs WHERE run_id = $1)"}
          AND owner <> $2 AND group_name = ANY($3::text[])
        ORDER BY access = 'write' DESC LIMIT 1`,
-      [id, user.identity, user.groups],
+      [id, caller.owner, user.groups],
     );
     return found && { owner: found.owner, user, guest: { access: found.access, assistantId: found.assistantId } };
   }

@@ -1,5 +1,7 @@
 import type { Queryable } from "../db/database.js";
+import { toSearchable } from "../db/lossless.js";
 import { sharingReads } from "../db/shared-reads.js";
+import type { JsonObject } from "../json.js";
 import { isRunLifecycle, type LoggedEvent } from "./event.js";
 import { BATCH_BYTES, BATCH_EVENTS, EventReader, type EventRow } from "./stored.js";
 import type { ThreadWatcher } from "./watcher.js";
@@ -8,6 +10,8 @@ import type { ThreadWatcher } from "./watcher.js";
 export interface ThreadRef {
   owner: string;
   threadId: string;
+  /** What its metadata must contain. While it does not, `follow` finds no thread. */
+  filter?: JsonObject;
 }
 
 export interface LoggedRun {
@@ -59,7 +63,7 @@ const NEXT_BATCH = `
       ORDER BY seq LIMIT ${BATCH_EVENTS}
     ) AS page JOIN tidemark.runs USING (run_id) WHERE bytes_before < ${BATCH_BYTES}
   ) AS batch ON true
-  WHERE thread_id = $1 AND owner = $2 ORDER BY seq`;
+  WHERE thread_id = $1 AND owner = $2 AND ($6::text IS NULL OR metadata @> $6::text::jsonb) ORDER BY seq`;
 
 /** Reads a thread's log across its runs, from any replica. */
 export class ThreadLog {
@@ -73,16 +77,24 @@ export class ThreadLog {
   }
 
   /** Yields the thread's committed events in order, and waits for more until the signal aborts. */
-  async *follow({ owner, threadId }: ThreadRef, options: FollowThreadOptions): AsyncGenerator<ThreadEntry> {
+  async *follow({ owner, threadId, filter }: ThreadRef, options: FollowThreadOptions): AsyncGenerator<ThreadEntry> {
     const { signal } = options;
     const channels = [...new Set(["lifecycle", ...options.channels])].sort();
     const reader = new EventReader(this.#db, threadId, signal);
     const watch = this.watcher.watch(threadId);
+    const required = filter ? toSearchable(filter) : null;
     let open: LoggedRun | undefined;
     let born: number | undefined;
     try {
       for (let cursor = options.after; !signal.aborted; ) {
-        const rows: Row[] = await reader.query(NEXT_BATCH, [threadId, owner, cursor, channels, open?.runId ?? null]);
+        const rows: Row[] = await reader.query(NEXT_BATCH, [
+          threadId,
+          owner,
+          cursor,
+          channels,
+          open?.runId ?? null,
+          required,
+        ]);
         const [thread] = rows;
         const deleted = born !== undefined && born !== thread?.born.getTime();
         born = thread?.born.getTime();

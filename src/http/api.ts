@@ -51,7 +51,7 @@ export function createApi(
   });
   api.use(crossOrigin(services.http));
   api.route("/", healthRoutes(services));
-  const guard = access({ ...options, allowsOrigin: originTest(services.http) });
+  const guard = access({ ...options, proxies: services.limits.proxies, allowsOrigin: originTest(services.http) });
   if (options.workerOnly) return api.use("/metrics", guard, authorise(services)).route("/", metricsRoutes(services));
 
   return api

@@ -98,14 +98,14 @@ export class Admission {
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
 
     return async (tx) => {
-      if (submission.createThread && isId(threadId))
+      if (submission.createThread && !principal.guest && isId(threadId))
         await insertThread(tx, principal, threadId, submission.threadMetadata);
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
       if (earlier) return earlier;
       await this.queuedRuns.admit(tx, thread, submission.strategy);
       if (thread.temporary && (thread.jobId !== null || thread.lastSeq > 0)) throw threadNotFound(threadId);
-      await this.rules.checkAnswer(tx, principal, thread, assistant.graph_id, request);
+      const approves = await this.rules.checkAnswer(tx, principal, thread, assistant.graph_id, request);
       // Refusing an answer after stopping the runs that it replaces would leave the agent in the middle of its turn.
       const replaces = thread.jobId !== null && submission.strategy !== "enqueue";
       const stored = replaces ? { ...request, strict_resume: undefined } : request;
@@ -125,7 +125,7 @@ export class Admission {
       if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, executor, { format });
       const run = toRun({ ...row, request: Buffer.from(json) });
       await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
-      if (request.command?.resume !== undefined && !executor.admit) {
+      if ((approves || request.command?.resume !== undefined) && !executor.admit) {
         await audit(tx, principal, "interrupt.answer", {
           agent: run.graph_id,
           thread_id: run.thread_id,

@@ -1,11 +1,12 @@
 import type { AgentRules } from "../auth/agent-rules.js";
+import { audit } from "../auth/audit.js";
 import { matchesFilter } from "../checkpoints/metadata-filter.js";
 import { type Checkpoint, findBase, listCheckpoints, NO_RUN } from "../checkpoints/rows.js";
 import { DocumentReader } from "../db/documents.js";
 import { TidemarkError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
 import type { JsonObject } from "../json.js";
-import { type Principal, userOf } from "../principal.js";
+import { ownerOf, type Principal, userOf } from "../principal.js";
 import { type ThreadState, ThreadStates } from "../threads/states.js";
 import { getThread, requireCheckpoint, type Thread } from "../threads/threads.js";
 import { type Executor, requireSameFormat } from "./executor.js";
@@ -124,8 +125,9 @@ export class StateAccess {
     // An edit can stand in for the node that asks, or change what is being approved.
     this.rules.requireApprover(principal, name, "Editing state");
     requireSameFormat(name, executor, atHand.head?.checkpoint);
+    if (this.rules.hasApprovers(name)) await audit(this.ledger.db, principal, "state.edit", { agent: name, thread_id });
     const checkpoint = await executor.keeper.update(
-      userOf(principal).identity,
+      ownerOf(userOf(principal)),
       atHand,
       await this.#resolve(thread, where),
       supersteps,

@@ -26,7 +26,9 @@ export class StatelessRuns {
     for (const [index, { keep, ...submission }] of submissions.entries()) {
       // Keys belong to a thread, so a repeated one has to lead to the same thread.
       const key = submission.idempotencyKey;
-      const threadId = key ? uuidV5(JSON.stringify([principal.owner, key, index]), KEYED_THREADS) : randomUUID();
+      // Users who share an owner do not share their keys.
+      const whose = principal.user?.owner ? [principal.owner, principal.user.identity] : principal.owner;
+      const threadId = key ? uuidV5(JSON.stringify([whose, key, index]), KEYED_THREADS) : randomUUID();
       const store = await this.admission.prepare(principal, { ...submission, threadId, createThread: false });
       writes.push(async (tx) => {
         await insertThread(tx, principal, threadId, submission.metadata, { temporary: !keep });

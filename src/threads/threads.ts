@@ -152,6 +152,12 @@ export class Threads {
     return getThread(this.db, principal, threadId);
   }
 
+  /** Also of a temporary thread whose run has ended, since that run can still be read. */
+  async metadataOf(principal: Principal, threadId: string): Promise<JsonObject> {
+    const sql = `SELECT ${COLUMNS} FROM tidemark.threads WHERE owner = $1 AND thread_id = $2`;
+    return (await oneThread(this.db, principal, threadId, sql)).metadata;
+  }
+
   /** Merges `metadata` into the thread's. A `ttl` of `null` takes the thread's away. */
   update(principal: Principal, threadId: string, metadata: JsonObject, ttl?: ThreadTtl | null): Promise<Thread> {
     const sql = `UPDATE tidemark.threads SET metadata = metadata || $3::text::jsonb, updated_at = now()

@@ -72,8 +72,9 @@ beforeAll(async () => {
       ...{ shell: { type: "command" }, staffed: { type: "command" } },
       careful: { type: "claude", requireApproval: ["Bash"] },
     },
-    graphs: { whoami: `${GRAPHS}:whoami`, ask: `${GRAPHS}:ask`, free: `${GRAPHS}:ask` },
+    graphs: { whoami: `${GRAPHS}:whoami`, ask: `${GRAPHS}:ask`, free: `${GRAPHS}:ask`, broken: `${GRAPHS}:broken` },
     company: {},
+    limits: { proxies: 1, failedSignInsPerMinute: 20 },
     http: { configurable_headers: { includes: ["*"] } },
   };
   const env = { ...modelEnvironment(model), TIDEMARK_API_KEY: keyOf("local"), CAROLS_KEY: keyOf("carol") };
@@ -129,6 +130,25 @@ describe("signing in", () => {
         body: { message: expect.stringMatching(why) },
       });
     }
+  });
+
+  test("guessing is refused by address, where a key that has worked and a signed token still get in", async () => {
+    const from = (address: string, key: string) =>
+      caller(() => server, { "x-api-key": key, "x-forwarded-for": `claimed, ${address}` }).fetch("GET /me");
+    const here = (key: string) => from("192.0.2.1", key);
+    expect((await here(keyOf("alice"))).status).toBe(200);
+    // The bucket refills meanwhile, so a right key may slip in. It is then one that has worked.
+    const unused = ["bob", "carol", "olive", "leaver"];
+    let guess = 0;
+    const refused = await until(async () => {
+      if ((await here(`guess-${guess++}`)).status === 401) return undefined;
+      const response = await here(keyOf(unused.pop()));
+      return response.ok ? undefined : response;
+    });
+    expect([refused.status, (await refused.json()).error]).toEqual([429, "TooManyFailedSignIns"]);
+    expect(Number(refused.headers.get("retry-after"))).toBeGreaterThan(0);
+    const others = [here(keyOf("alice")), here(await token()), from("192.0.2.2", keyOf("bob"))];
+    expect((await Promise.all(others)).map(({ status }) => status)).toEqual([200, 200, 200]);
   });
 
   test("a browser's WebSocket signs in by subprotocol, and closes when its token ends", async () => {
@@ -206,6 +226,7 @@ describe("an agent that is restricted to a group", () => {
     const names = async (who: typeof bob) => (await who.ok("POST /assistants/search", {})).map(({ name }) => name);
     expect(await names(alice)).toContain("staffed");
     expect(await names(bob)).not.toContain("staffed");
+    expect(await bob.refusal("GET /assistants/absent")).toMatch(/This server has: shell, careful,/);
     const own = await bob.ok("POST /assistants", { graph_id: "shell" });
     await bob.ok("POST /company/products", { id: "p" });
     const routine = { product_id: "p", name: "r", executor: "staffed", instructions: "true" };
@@ -284,6 +305,25 @@ describe("approving", () => {
     expect(await auditOf("interrupt.answer")).toMatchObject([{ user: "carol", details: { thread_id: thread } }]);
   });
 
+  test("an answer that is queued ahead of its question needs the role", async () => {
+    const runs = `POST /threads/${await alice.thread()}/runs`;
+    const { run_id } = await alice.ok(runs, { assistant_id: "ask", input: {}, after_seconds: 600 });
+    expect(await alice.refusal(runs, { assistant_id: "free", command: { resume: "yes" } })).toMatch(NEEDS_ROLE);
+    await alice.ok(`${runs}/${run_id}/cancel`);
+  });
+
+  test("going on from a breakpoint, and editing state, are on record", async () => {
+    const thread = await carol.thread();
+    const after = (await olive.ok("GET /audit?limit=1000")).at(-1).entry_id;
+    await carol.turn(thread, "ask", { input: {}, interrupt_before: ["node"] });
+    await carol.turn(thread, "ask", {});
+    await carol.ok(`POST /threads/${thread}/state`, { values: { seen: "yes" }, as_node: "node" });
+    expect(await olive.ok(`GET /audit?after=${after}`)).toMatchObject([
+      { action: "interrupt.answer", user: "carol" },
+      { action: "state.edit", details: { agent: "ask", thread_id: thread } },
+    ]);
+  });
+
   test("a command on a workspace needs the role too", async () => {
     const thread = await alice.thread();
     await alice.ok(`PUT /threads/${thread}/shares/team`, { access: "write" });
@@ -310,6 +350,25 @@ describe("an operator", () => {
     const status = async (name: string) =>
       (await caller(() => worker, { "x-api-key": keyOf(name) }).fetch("GET /metrics")).status;
     expect([await status("nobody"), await status("bob"), await status("olive")]).toEqual([401, 403, 200]);
+  });
+
+  test("sees every owner's queue, failures and storage, but not what a failure says", async () => {
+    const later = await bob.ok("POST /runs", { assistant_id: "whoami", input: {}, after_seconds: 600 });
+    for (const who of [bob, olive]) await who.ok("POST /runs/wait", { assistant_id: "broken", input: {} });
+    const { queue, failed_runs, storage } = await olive.ok("GET /operations?limit=2");
+    expect(queue.delayed).toBe(1);
+    expect(failed_runs).toMatchObject([
+      { owner: "olive", error: "RangeError", message: "Private words" },
+      { owner: "bob", error: "RangeError", message: "Only its owner can read the message." },
+    ]);
+    expect(storage.stored_bytes).toBeGreaterThan(0);
+    expect((await olive.ok("GET /operations/storage")).at(-1).stored_bytes).toBeGreaterThan(0);
+    expect(await olive.ok("GET /operations?owner=olive")).toMatchObject({
+      ...{ queue: { delayed: 0 }, runs: { error: 1 }, storage: { stored_bytes: 0 } },
+    });
+    expect((await olive.ok("GET /operations/storage?owner=olive")).at(-1).stored_bytes).toBe(0);
+    expect(await toolResults(olive, OS, ["read_operations"])).toEqual([expect.not.stringContaining("bob")]);
+    await bob.ok("POST /runs/cancel", { run_ids: [later.run_id] });
   });
 
   test("pauses one agent, or the whole queue, on another replica", async () => {

@@ -14,3 +14,5 @@ export const whoami = graph(async (_, { configurable, store }) => ({
 }));
 
 export const ask = graph(() => ({ seen: interrupt("Go on?") }));
+
+export const broken = graph(() => Promise.reject(new RangeError("Private words")));

@@ -126,11 +126,19 @@ test("a handler can move the store's namespaces", async () => {
   expect(await blue.ok("POST /store/namespaces")).toEqual({ namespaces: [] });
 });
 
+test("a filter on the store pages through what it leaves, and a dot in a label leads nowhere", async () => {
+  for (const n of [1, 2, 3, 4])
+    await red.ok("PUT /store/items", { namespace: ["n"], key: `${n}`, value: { odd: n % 2 } });
+  const page = { namespace_prefix: ["n"], limit: 1 };
+  const found = [0, 1, 2].map((offset) => wishing({ odd: 1 }).ok("POST /store/items/search", { ...page, offset }));
+  expect((await Promise.all(found)).flatMap(({ items }) => items.map(({ key }) => key)).sort()).toEqual(["1", "3"]);
+  expect(await as("alice", { team: "red.n" }).refusal("GET /store/items?key=1")).toMatch(/^422: .*hold a dot/);
+});
+
 test.each([
   [{ team: { $ne: "red" } }, "POST /threads/search"],
   [{ $or: [{ team: "red" }] }, "POST /threads/search"],
   ["yes", "POST /threads/search"],
-  [{ team: "red" }, "POST /store/namespaces"],
   [{ team: "red" }, "POST /runs/cancel"],
 ])("the filter %j on %s fails closed", async (filter, route) => {
   expect(await wishing(filter).refusal(route)).toMatch(/^403: Refused, since an Auth handler cannot be honoured/);

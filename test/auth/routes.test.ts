@@ -170,6 +170,31 @@ test.each(["bob", "olive"])("%s can neither see nor change what another owns", a
   expect(await holdings()).toEqual(before);
 });
 
+test("a share opens no other thread, by the ids of its runs and checkpoints", async () => {
+  const other = await alice.thread();
+  await alice.turn(other, "shell", { input: say("true") });
+  await alice.ok(`PUT /threads/${other}/shares/others`, { access: "write" });
+  const { run, checkpoint, checkpoint: checkpoint_id } = ids;
+  const attempts = {
+    ...{ [`GET /runs/${run}`]: undefined, [`GET /runs/${run}/stream`]: undefined, [`POST /runs/${run}/cancel`]: {} },
+    ...{ [`GET /runs/${run}/workspace/archive`]: undefined, [`GET /checkpoints/${checkpoint}/workspace`]: undefined },
+    [`GET /checkpoints/latest/workspace/patch?from=${checkpoint}`]: undefined,
+    ...{ [`GET /state/${checkpoint}`]: undefined, "POST /history": { checkpoint: { checkpoint_id } } },
+    ...{ "POST /rewind": { checkpoint_id }, "POST /runs": { ...RUN, checkpoint_id } },
+    "POST /runs/wait": { ...RUN, checkpoint: { checkpoint_map: { "": checkpoint } } },
+  };
+  for (const [route, body] of Object.entries(attempts)) {
+    expect(await as("bob").refusal(route.replace(" ", ` /threads/${other}`), body), route).toMatch(/^404/);
+  }
+
+  // Nor does whoever next takes a deleted thread's id find its files or its conversation.
+  await alice.turn(other, "shell", { input: say(`echo ${PRIVATE} > file`) });
+  await alice.ok(`DELETE /threads/${other}`);
+  const input = say("ls; echo Done");
+  const { values } = await as("bob").turn(other, "shell", { input, if_not_exists: "create" });
+  expect(values.messages.map(({ content }) => content.trim())).toEqual(["ls; echo Done", "Done"]);
+});
+
 test("another owner's subscription to a thread stays empty", async () => {
   const heard = { bob: "", reader: "" };
   const stop = new AbortController();

@@ -24,6 +24,10 @@ export interface LimitsConfig {
   requestsPerSecond?: number;
   /** How many requests an owner may make at once after a pause. The default is five seconds' worth. */
   requestBurst?: number;
+  /** Wrong credentials from one address, on each replica. The default is 300. */
+  failedSignInsPerMinute?: number;
+  /** How many proxies in front of the server add to `X-Forwarded-For`, which then gives that address. The default is 0. */
+  proxies?: number;
 }
 
 const MIB = 1024 ** 2;
@@ -51,6 +55,8 @@ export const limits = section({
   openStreamsPerOwner: count.default(5000),
   requestsPerSecond: z.number().positive().default(2000),
   requestBurst: count.optional(),
+  failedSignInsPerMinute: count.default(300),
+  proxies: z.int().min(0).max(10).default(0),
 }).prefault({});
 
 export type LimitSettings = z.output<typeof limits>;

@@ -8,7 +8,7 @@ import type { Transaction } from "../../db/database.js";
 import { CheckpointDamaged } from "../../errors.js";
 import type { FolderSettings, PerFolder } from "../../guest/protocol.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Principal } from "../../principal.js";
+import { ownerOf, type Principal } from "../../principal.js";
 import { checkPin, parseOverride } from "../../repository/pin.js";
 import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../runs/executor.js";
 import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
@@ -107,7 +107,10 @@ export class CodingExecutor implements Executor {
       });
       await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
       const hostTools =
-        (await this.parts.hostTools?.({ owner: attempt.request.user?.identity ?? owner }, sandbox)) ?? {};
+        (await this.parts.hostTools?.(
+          { owner: attempt.request.user ? ownerOf(attempt.request.user) : owner },
+          sandbox,
+        )) ?? {};
       const parts = { attempt, sandbox, harness, packs, approvals, env, hostTools, maxOutputBytes };
       const { state, alongside, events } = await takeTurn(parts);
       // Nothing is awaited between these and `complete`, so they commit with it, however large they are.

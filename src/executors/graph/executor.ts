@@ -2,6 +2,7 @@ import { isGraphDrained, RunControl } from "@langchain/langgraph";
 import { AttemptLost, TidemarkError } from "../../errors.js";
 import { isJsonObject } from "../../json.js";
 import { abortable } from "../../lifecycle/latch.js";
+import { ownerOf } from "../../principal.js";
 import type { Attempt, Completed, Executor, NamedState, Outline, RunRequest } from "../../runs/executor.js";
 import type { StateKeeper } from "../../runs/state-keeper.js";
 import { relayGraph } from "../graph-events/relay.js";
@@ -69,7 +70,7 @@ export class GraphExecutor implements Executor {
     });
     const graph = copyGraph(built, {
       checkpointer: saver,
-      store: store?.(request.user?.identity ?? attempt.owner) ?? built.store,
+      store: store?.(request.user ? ownerOf(request.user) : attempt.owner) ?? built.store,
     });
 
     const control = new RunControl();

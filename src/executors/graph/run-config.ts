@@ -73,6 +73,8 @@ export function configFor(attempt: Attempt, graph_id: string, { defaults, config
   return {
     ...config,
     configurable: {
+      // LangGraph's server gives this default, and projects that come from there keep their memory under it.
+      ...(request.user?.source === "handler" && { user_id: request.user.identity }),
       ...defaults,
       ...configurable,
       ...signedIn(request.user),

@@ -4,8 +4,10 @@ import { contains } from "../../auth/filters.js";
 import type { AuthEvent } from "../../auth/handlers.js";
 import { TidemarkError } from "../../errors.js";
 import type { JsonObject } from "../../json.js";
+import { address } from "../../memory/memory.js";
 import { userOf } from "../../principal.js";
-import { askWithMetadata, idOf, type Review, type Reviewed, refuseFilter, unlessMissing } from "./review.js";
+import { check } from "../requests.js";
+import { askWithMetadata, idOf, type Review, type Reviewed, unlessMissing } from "./review.js";
 import { reviewRun } from "./thread-events.js";
 
 function requireMatch(noun: "Assistant" | "Cron", id: string, metadata: JsonObject, filter?: JsonObject): void {
@@ -88,22 +90,24 @@ export const crons = {
   search: searching("crons:search"),
 };
 
-const STORE = "the store, where each user has their own items. Return true, or change value.namespace.";
-
 /** `field` is what the body calls the namespace. */
 function onStore(event: AuthEvent, field: string): Review {
   return async ({ ask, body }) => {
     const value = { ...body, namespace: body[field] };
-    refuseFilter(await ask(event, value), STORE);
+    const filter = await ask(event, value);
     Object.assign(body, value, { [field]: value.namespace });
+    return filter;
   };
 }
 
 const getItem: Review = async ({ ask, query }) => {
   const value = { namespace: query.get("namespace")?.split(".").filter(Boolean) ?? [], key: query.get("key") };
-  refuseFilter(await ask("store:get", value), STORE);
+  const filter = await ask("store:get", value);
+  // A dot in a label that the handler added would otherwise lead to another namespace.
+  check(address.shape.namespace, value.namespace, "namespace");
   query.set("namespace", value.namespace.join("."));
   if (value.key !== null) query.set("key", value.key);
+  return filter;
 };
 
 export const store = {

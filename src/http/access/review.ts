@@ -77,8 +77,8 @@ export async function hidesThread(
   filter: JsonObject | undefined,
 ): Promise<boolean> {
   if (!filter || typeof threadId !== "string") return false;
-  const thread = await services.threads.get(principal, threadId).catch(unlessMissing);
-  return thread !== undefined && !contains(thread.metadata, filter);
+  const found = await services.threads.metadataOf(principal, threadId).catch(unlessMissing);
+  return found !== undefined && !contains(found, filter);
 }
 
 export async function requireThread(call: Asking, threadId: unknown, filter: JsonObject | undefined): Promise<void> {

@@ -4,7 +4,8 @@ import type { Authenticator, Session } from "../../auth/authenticator.js";
 import type { Handlers } from "../../auth/handlers.js";
 import { forbidden } from "../../auth/refusals.js";
 import { isLoopback } from "../../config/loopback.js";
-import { LOCAL_USER } from "../../principal.js";
+import { clientAddress } from "../../limits/client-address.js";
+import { LOCAL_USER, ownerOf } from "../../principal.js";
 import type { Call, Environment } from "../context.js";
 import { BEARER_PROTOCOL } from "../server/upgrades.js";
 
@@ -14,6 +15,8 @@ export interface AccessOptions {
   /** Set if there are `on` handlers. */
   handlers?: Handlers;
   loopbackOnly: boolean;
+  /** `limits.proxies`. */
+  proxies?: number;
   /** Whether the configuration lets this other site's pages call the server. */
   allowsOrigin?: (origin: string) => boolean;
 }
@@ -45,7 +48,9 @@ function headersOf(c: Call): Headers {
 }
 
 async function signIn(c: Call, authenticator: Authenticator, options: AccessOptions): Promise<Session> {
-  const session = await authenticator.signIn(c.req.url, c.req.method, headersOf(c));
+  const peer = c.env.incoming.socket.remoteAddress ?? "";
+  const address = clientAddress(peer, c.req.header("x-forwarded-for"), options.proxies ?? 0);
+  const session = await authenticator.signIn({ url: c.req.url, method: c.req.method, headers: headersOf(c), address });
   // A handler may go by a cookie, which a browser sends on behalf of any page.
   if (session.user.source === "handler" && isFromOtherSite(c, options)) {
     throw forbidden("This server does not answer other sites' pages. List the origin in http.cors.allow_origins.");
@@ -64,7 +69,7 @@ export function access(options: AccessOptions): MiddlewareHandler<Environment> {
     const session = await signIn(c, authenticator, options);
     const { user } = session;
     c.set("session", session);
-    c.set("principal", { owner: user.identity, user });
+    c.set("principal", { owner: ownerOf(user), user });
     if (handlers && user.source !== "local") c.set("ask", (event, value) => handlers.ask(session, event, value));
     return next();
   };

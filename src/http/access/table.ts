@@ -85,10 +85,10 @@ export const ACCESS: Readonly<Record<string, Entry | undefined>> = {
   "DELETE /threads/:thread/checkpoints/:checkpoint/pin": ["owner", threads.update],
 
   // A reader's commands that would change the thread are refused when they lock it.
-  "POST /threads/:thread/commands": ["reader", threads.read],
-  "GET /threads/:thread/stream": ["reader", threads.read],
-  "GET /threads/:thread/stream/events": ["reader", threads.read],
-  "POST /threads/:thread/stream/events": ["reader", threads.read],
+  "POST /threads/:thread/commands": ["reader", threads.follow],
+  "GET /threads/:thread/stream": ["reader", threads.follow],
+  "GET /threads/:thread/stream/events": ["reader", threads.follow],
+  "POST /threads/:thread/stream/events": ["reader", threads.follow],
 
   "POST /threads/:thread/runs": ["writer", startsRun],
   "POST /threads/:thread/runs/stream": ["writer", startsRun],

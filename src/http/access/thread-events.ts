@@ -25,6 +25,14 @@ export const update = onThread("update");
 export const remove = onThread("delete");
 export const listRuns = onThread("search");
 
+/** The thread may appear, or change, while the call stays open. So the route keeps the filter, and applies it. */
+export const follow: Review = async (call) => {
+  const thread_id = idOf(call.params.thread);
+  const filter = await call.ask("threads:read", { thread_id });
+  await requireThread(call, thread_id, filter);
+  return filter;
+};
+
 export const create: Review = async (call) => {
   const { ask, body } = call;
   body.thread_id ??= randomUUID();
@@ -45,8 +53,12 @@ export const patch: Review = async (call) => {
 };
 
 export const copy: Review = async (call) => {
+  const { ask, services, principal, params, body } = call;
   await read(call);
-  await askWithMetadata(call.ask, "threads:create", call.body, {});
+  // The handler judges the metadata that the copy will have.
+  const { forked_from: _, ...inherited } = (await services.threads.get(principal, params.thread ?? "")).metadata;
+  body.metadata = { ...inherited, ...check(jsonObject, body.metadata ?? {}, "metadata") };
+  await askWithMetadata(ask, "threads:create", body, {});
 };
 
 export const search: Review = ({ ask, body: { metadata, ids, status, values, limit, offset } }) =>

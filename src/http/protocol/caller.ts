@@ -1,7 +1,9 @@
+import { contains } from "../../auth/filters.js";
 import { TidemarkError } from "../../errors.js";
 import type { ThreadRef } from "../../events/thread-log.js";
 import type { JsonObject } from "../../json.js";
 import type { Run } from "../../runs/rows.js";
+import { threadNotFound } from "../../threads/lock.js";
 import type { Thread } from "../../threads/threads.js";
 import type { Call, Services } from "../context.js";
 import { CommandError, type Outcome } from "./replies.js";
@@ -15,8 +17,10 @@ export interface Caller {
 
 export type Handler = (caller: Caller, params: JsonObject) => Promise<Outcome>;
 
-export function getThread({ call, services, thread }: Caller): Promise<Thread> {
-  return services.threads.get(call.var.principal, thread.threadId);
+export async function getThread({ call, services, thread: { threadId, filter } }: Caller): Promise<Thread> {
+  const thread = await services.threads.get(call.var.principal, threadId);
+  if (filter && !contains(thread.metadata, filter)) throw threadNotFound(threadId);
+  return thread;
 }
 
 export function findThread(caller: Caller): Promise<Thread | undefined> {

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { z } from "zod";
 import { TidemarkError } from "../../errors.js";
+import { ownerOf, userOf } from "../../principal.js";
 import { toFailure } from "../errors.js";
 import { check, parseJson } from "../requests.js";
 import type { Caller } from "./caller.js";
@@ -79,7 +80,8 @@ export class ProtocolSocket {
       const { limits, principal } = this.caller.call.var;
       const asked = check(command, parseJson(message, limits), "body");
       id = asked.id;
-      limits.rate.spend(principal.owner);
+      // A guest's principal is the thread's owner, whose rate is not theirs to use up.
+      limits.rate.spend(ownerOf(userOf(principal)));
       const outcome = await (asked.method.startsWith("subscription.")
         ? this.#change(asked)
         : execute(this.caller, asked));

@@ -46,8 +46,9 @@ export const getTree: Handler = (caller, params) =>
   reading(caller, async () => {
     const { call, services, thread } = caller;
     const { run_id } = check(treeQuery, params, "params");
+    const visible = await getThread(caller);
     const run = await (run_id === undefined
-      ? currentRun(caller, await getThread(caller))
+      ? currentRun(caller, visible)
       : services.runs.get(call.var.principal, thread.threadId, run_id));
     return { tree: await agentTree(services.threadLog, run) };
   });

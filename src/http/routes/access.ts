@@ -30,8 +30,8 @@ export function accessRoutes({ shares, pauses, auditLog }: Services): Hono<Envir
   return new Hono<Environment>()
     .get("/me", (c) => {
       const user = userOf(c.var.principal);
-      const { identity, groups, roles, source } = user;
-      return c.json({ user: identity, display_name: profileOf(user).display_name, groups, roles, source });
+      const { identity, groups, roles, source, owner } = user;
+      return c.json({ user: identity, display_name: profileOf(user).display_name, groups, roles, source, owner });
     })
     .get("/threads/:thread/shares", async (c) => c.json(await shares.list(c.var.principal, c.req.param("thread"))))
     .put("/threads/:thread/shares/:group", async (c) => {

@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import type { Item } from "../../memory/backend.js";
+import { filtered } from "../access/filtered-memory.js";
 import type { Environment, Services } from "../context.js";
 import { jsonObject, readBody, readQuery } from "../requests.js";
 
@@ -15,7 +16,9 @@ function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): o
 }
 
 /** `Memory` checks the bodies, since graphs and agents reach it by other ways. */
-export function storeRoutes({ memory, auditLog }: Services): Hono<Environment> {
+export function storeRoutes(services: Services): Hono<Environment> {
+  const { auditLog } = services;
+  const memory = filtered(services.memory);
   return new Hono<Environment>()
     .put("/items", async (c) => {
       await memory.put(c.var.principal, await readBody(c, jsonObject, ["ttl"]));

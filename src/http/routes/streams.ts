@@ -20,7 +20,8 @@ export function streamRoutes(services: Services): Hono<Environment> {
   /** The thread need not exist yet. */
   function callerOf(call: Call): Caller {
     const threadId = check(id, call.req.param("thread"), "The thread's id").toLowerCase();
-    return { call, services, thread: { owner: call.var.principal.owner, threadId } };
+    const { owner, filter } = call.var.principal;
+    return { call, services, thread: { owner, threadId, filter } };
   }
 
   async function follow(c: Call): Promise<Response> {

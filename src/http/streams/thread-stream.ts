@@ -100,7 +100,7 @@ export async function* threadStream(
   const follower = new Follower(services, following);
   const everything = modes.includes("run_modes");
   const channels = ["input.answered", ...(everything ? new StreamModes(STREAM_MODES, true).channels : [])];
-  const ref = { owner: principal.owner, threadId: thread.thread_id };
+  const ref = { owner: principal.owner, threadId: thread.thread_id, filter: principal.filter };
   const after = everything ? runStart : cursor.seq;
   for await (const entry of services.threadLog.follow(ref, { after, channels, signal })) {
     if (entry.type === "deleted") return;
