@@ -1,11 +1,12 @@
 import type { BaseStore } from "@langchain/langgraph";
+import { resolveExport } from "../config/modules.js";
 import { loadPeer } from "../config/peers.js";
 import type { Settings } from "../config/schema.js";
 import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../config/sections/graphs.js";
 import type { Queryable } from "../db/database.js";
 import { ConfigurationError } from "../errors.js";
 import { ExternalCheckpointer, type ExternalSaver } from "../executors/graph/external.js";
-import { type GraphSource, loadGraph, resolveExport } from "../executors/graph/load.js";
+import { type GraphSource, loadGraph } from "../executors/graph/load.js";
 import { openMongo } from "../executors/graph/mongodb.js";
 import { isJsonObject, type JsonObject } from "../json.js";
 import type { Log } from "../lifecycle/log.js";

@@ -1,6 +1,6 @@
 // Wires what surrounds runs and threads: stateless runs, webhooks, pruning and the user's own routes.
 import type { Hono } from "hono";
-import { importUserExport } from "../config/modules.js";
+import { resolveExport } from "../config/modules.js";
 import type { Settings } from "../config/schema.js";
 import { ConfigurationError } from "../errors.js";
 import type { Services } from "../http/context.js";
@@ -24,7 +24,7 @@ interface Parts extends Pick<Services, "threads" | "states" | "branching" | "adm
 type Resources = Pick<Services, "executors" | "stateless" | "webhooks" | "pruning" | "http" | "app">;
 
 async function loadApp(source: string | object, directory: string): Promise<Hono> {
-  const app = await (typeof source === "string" ? importUserExport(source, directory) : source);
+  const app = await resolveExport(source, directory);
   if (isJsonObject(app) && Array.isArray(app.routes) && typeof app.fetch === "function") return app as unknown as Hono;
   throw new ConfigurationError(`http.app: ${typeof source === "string" ? source : "this"} is not a Hono app.`);
 }

@@ -39,3 +39,8 @@ export async function importUserExport(reference: string, directory: string): Pr
   const [, file = reference, name] = /^(.*):([\w$]*)$/.exec(reference) ?? [];
   return (await importUserModule(resolve(directory, file.replaceAll("\\", "/"))))[name || "default"];
 }
+
+/** Takes a value, a promise of one, or `"./file.ts:export"`. */
+export async function resolveExport(source: unknown, directory: string): Promise<unknown> {
+  return typeof source === "string" ? importUserExport(source, directory) : source;
+}

@@ -1,6 +1,5 @@
-import { resolve } from "node:path";
 import type { Pregel } from "@langchain/langgraph";
-import { importUserModule } from "../../config/modules.js";
+import { resolveExport } from "../../config/modules.js";
 import { ConfigurationError } from "../../errors.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 
@@ -13,16 +12,6 @@ export type Access =
   | { accessContext: "threads.read" | "threads.update" | "assistants.read"; executionRuntime: null };
 
 export type GraphSource = (config: JsonObject, access: Access) => Promise<Graph>;
-
-async function importExport(reference: string, directory: string): Promise<unknown> {
-  const [, file = reference, name = "default"] = /^(.*):([\w$]+)$/.exec(reference) ?? [];
-  return (await importUserModule(resolve(directory, file)))[name];
-}
-
-/** Takes a value, a promise of one, or `"./file.ts:export"`. */
-export async function resolveExport(source: unknown, directory: string): Promise<unknown> {
-  return typeof source === "string" ? importExport(source, directory) : source;
-}
 
 /** Takes a graph, compiled or not, an agent that has one, or a function that returns any of those. */
 export async function loadGraph(name: string, source: unknown, directory: string): Promise<GraphSource> {
