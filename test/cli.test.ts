@@ -95,7 +95,7 @@ test("run shows the progress of a slow restore", async () => {
   expect(await command.exited).toMatchObject({
     code: 0,
     stdout: "kept\n",
-    stderr: expect.stringMatching(/Restoring the workspace: 0 B of \d/),
+    stderr: expect.stringMatching(/Restoring the workspace: 0 bytes of \d/),
   });
   await server.end();
   await proxy.close();

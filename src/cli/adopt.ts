@@ -1,7 +1,8 @@
 import type { Command } from "commander";
+import { formatBytes } from "../format-bytes.js";
 import { withBackend } from "./maintenance.js";
 import { type DataFlags, withDataFlags } from "./options.js";
-import { formatBytes, plural } from "./terminal.js";
+import { plural } from "./terminal.js";
 
 function adopt({ force = false, ...flags }: DataFlags & { force?: boolean }): Promise<void> {
   return withBackend(flags, async ({ storage, binding, maintenance }) => {

@@ -5,10 +5,11 @@ import { rename, rm, stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
 import { ConfigurationError, messageOf, TidemarkError } from "../errors.js";
+import { formatBytes } from "../format-bytes.js";
 import type { Entry } from "../snapshots/types.js";
 import { encodePath } from "../snapshots/url-paths.js";
 import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
-import { formatBytes, printable, printJson, printTable } from "./terminal.js";
+import { printable, printJson, printTable } from "./terminal.js";
 
 type Flags = ClientFlags & { at: string };
 

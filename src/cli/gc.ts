@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
 import type { Tally } from "../checkpoints/collector.js";
+import { formatBytes } from "../format-bytes.js";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
 import { withDataFlags } from "./options.js";
-import { formatBytes, plural, printJson } from "./terminal.js";
+import { plural, printJson } from "./terminal.js";
 
 async function gc({ dryRun = false, ...flags }: MaintenanceFlags & { dryRun?: boolean }): Promise<void> {
   const report = await maintain(flags, (maintenance) => maintenance.collect(dryRun));

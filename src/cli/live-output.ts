@@ -1,6 +1,7 @@
+import { formatBytes } from "../format-bytes.js";
 import type { Frame } from "../http/streams/stream-modes.js";
 import { isJsonObject } from "../json.js";
-import { formatBytes, printable } from "./terminal.js";
+import { printable } from "./terminal.js";
 
 const SUMMARY_CHARACTERS = 160;
 const SET_UP_STEPS = new Map<unknown, string>([

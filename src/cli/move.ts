@@ -1,9 +1,10 @@
 import { type Command, Option } from "commander";
 import type { Destination } from "../app/move.js";
 import { ConfigurationError } from "../errors.js";
+import { formatBytes } from "../format-bytes.js";
 import { withBackend } from "./maintenance.js";
 import { type DataFlags, withDataFlags } from "./options.js";
-import { formatBytes, plural } from "./terminal.js";
+import { plural } from "./terminal.js";
 
 async function move({ toDatabase, toStore, copyOnly, ...flags }: DataFlags & Destination): Promise<void> {
   if (!toDatabase && !toStore) throw new ConfigurationError("Say where to: --to-database, --to-store or both.");

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
+import { formatBytes } from "../format-bytes.js";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
 import { withDataFlags } from "./options.js";
-import { formatBytes, plural, printJson } from "./terminal.js";
+import { plural, printJson } from "./terminal.js";
 
 async function verify({ deep = false, ...flags }: MaintenanceFlags & { deep?: boolean }): Promise<void> {
   const report = await maintain(flags, (maintenance) => maintenance.verify(deep));

@@ -3,8 +3,8 @@ import { CEILINGS, type LimitSettings } from "../config/sections/limits.js";
 import { describeIssues } from "../config/suggestions.js";
 import { isId } from "../db/ids.js";
 import { messageOf, TidemarkError } from "../errors.js";
+import { formatBytes } from "../format-bytes.js";
 import { isJsonObject, type JsonObject } from "../json.js";
-import { formatBytes } from "../snapshots/limits.js";
 import type { Call } from "./context.js";
 
 const MAX_METADATA_BYTES = 1024 * 1024;

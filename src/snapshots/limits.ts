@@ -1,15 +1,10 @@
 import { TidemarkError } from "../errors.js";
+import { formatBytes } from "../format-bytes.js";
 import type { SnapshotLimits } from "./types.js";
 
 export interface NamedLimits extends SnapshotLimits {
   /** What comes before `maxBytes` and `maxEntries` in the names of the user's settings. */
   settingPrefix: string;
-}
-
-export function formatBytes(bytes: number): string {
-  const units = ["bytes", "KiB", "MiB", "GiB", "TiB"];
-  const power = Math.min(units.length - 1, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${units[power]}`;
 }
 
 export const formatCount = (count: number): string => count.toLocaleString("en-US");

@@ -1,11 +1,12 @@
 // Images and files in a message, in the shapes that LangChain, Anthropic's and OpenAI's clients give them.
+
 import type { LimitSettings } from "../../config/sections/limits.js";
 import { TidemarkError } from "../../errors.js";
+import { formatBytes } from "../../format-bytes.js";
 import { PATHS } from "../../guest/protocol.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { tryScript } from "../../sandbox/scripts.js";
-import { formatBytes } from "../../snapshots/limits.js";
 
 /** The Messages API takes 5 MiB of base64. */
 const MAX_MODEL_IMAGE_BYTES = 3.75 * 1024 * 1024;

@@ -1,7 +1,8 @@
+import { formatBytes } from "../../format-bytes.js";
 import { type Item, isFolder, typeOf } from "../disk/item.js";
 import type { Scan } from "../disk/scan.js";
 import { toText } from "../format/paths.js";
-import { describeExcess, formatBytes, formatCount, type NamedLimits, tooLarge } from "../limits.js";
+import { describeExcess, formatCount, type NamedLimits, tooLarge } from "../limits.js";
 import { MAX_FILE_BYTES } from "./chunker.js";
 
 const sizeOf = (item: Item): number => (typeOf(item) === "file" ? item.size : 0);
