@@ -18,14 +18,12 @@ import { threads } from "./sections/threads.js";
 import { webhooks } from "./sections/webhooks.js";
 import { choice, describeIssues, section, suggest } from "./suggestions.js";
 import type { TidemarkConfig, TokenSource } from "./types.js";
+import { count, seconds, text } from "./values.js";
 
 const DAY_SECONDS = 24 * 3600;
 const GIT_TOKENS = ["GITHUB_TOKEN", "GITHUB_READ_TOKEN"];
 const AGENT_TYPES = ["claude", "codex", "command"];
 
-const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
-const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
-const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
 const RESERVED = "this name is reserved for a built-in manager. Choose another.";
 const isFree = (value: string): boolean => !isManagerId(value);
 const name = z

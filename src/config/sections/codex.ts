@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { OpenAIModel } from "../../models/openai.js";
 import { choice, section, suggest } from "../suggestions.js";
+import { httpUrl } from "../values.js";
 import { type HarnessOptions, harnessOptions, toolNames } from "./harness.js";
 import { type ModelAccessConfig, modelAccess } from "./models.js";
 
@@ -55,7 +56,7 @@ const model = section({
     .regex(/^[!-~]{1,256}$/, "must be a model's id, with no spaces.")
     .optional(),
   apiKey: z.string().optional(),
-  baseUrl: z.url({ protocol: /^https?$/, error: "must be an http(s) URL." }).optional(),
+  baseUrl: httpUrl.optional(),
   maxRetries: z.int().min(0).max(100).default(4),
 });
 

@@ -1,9 +1,11 @@
 // The settings that Claude Code and Codex agents share.
+
 import { existsSync } from "node:fs";
 import { basename, isAbsolute, join, resolve } from "node:path";
 import { z } from "zod";
 import { isJsonObject, type JsonObject } from "../../json.js";
 import { section } from "../suggestions.js";
+import { either, httpUrl, seconds, text, variableName } from "../values.js";
 
 /** A tool call that has not run yet. */
 export interface ProposedCall {
@@ -45,20 +47,9 @@ export interface HarnessOptions {
 const MAX_OUTPUT_SCHEMA_BYTES = 64 * 1024;
 const YEAR_SECONDS = 365 * 24 * 3600;
 
-const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
-
 export const toolNames = z
   .array(z.string().regex(/^[\w.*-]{1,200}$/, 'must be only a tool\'s name, such as "Bash" or "mcp__github__*".'))
   .max(1000);
-
-/** Picks the schema by the value, so that an error speaks of the form that was meant and not of every form. */
-export function either<T>(pick: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
-  return z.unknown().transform((value, context) => {
-    const result = pick(value).safeParse(value);
-    for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
-    return result.data as T;
-  });
-}
 
 const requireApproval = either<boolean | string[] | ApprovalPredicate>((value) =>
   Array.isArray(value)
@@ -72,10 +63,10 @@ const requireApproval = either<boolean | string[] | ApprovalPredicate>((value) =
 const stdioServer = section({
   command: z.string({ error: "a server needs a command or a url." }).min(1).pipe(text),
   args: z.array(text).default([]),
-  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/, "this is not a variable's name."), text).default({}),
+  env: z.record(variableName, text).default({}),
 });
 const httpServer = section({
-  url: z.url({ protocol: /^https?$/, error: "must be an http(s) URL." }),
+  url: httpUrl,
   headers: z
     .record(
       z.string().regex(/^[\w-]+$/, "this is not a header's name."),
@@ -93,8 +84,7 @@ const skill = text
 export const harnessOptions = {
   instructions: z.string().optional(),
   requireApproval: requireApproval.default(false),
-  approvalTimeoutSeconds: z
-    .number({ error: "must be a number of seconds, written without quotes or a unit." })
+  approvalTimeoutSeconds: seconds
     .positive()
     .max(10 * YEAR_SECONDS)
     .optional(),

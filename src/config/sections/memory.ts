@@ -1,8 +1,9 @@
 // Long-term memory. The keys under `store` are spelled as in langgraph.json.
+
 import { z } from "zod";
 import { isJsonObject } from "../../json.js";
 import { section } from "../suggestions.js";
-import { either } from "./harness.js";
+import { either, minutes } from "../values.js";
 
 /** Gives one vector for each text. */
 export type EmbedFunction = (texts: string[]) => ArrayLike<number>[] | Promise<ArrayLike<number>[]>;
@@ -56,8 +57,6 @@ const MAX_DIMS = 16_000;
 export function isStore(value: unknown): value is StoreLike {
   return isJsonObject(value) && typeof value.batch === "function";
 }
-
-const minutes = z.number({ error: "must be a number of minutes, written without quotes or a unit." }).positive();
 
 const builtIn = section({
   index: section({

@@ -1,7 +1,9 @@
 // The model setting, and the terms on which an agent uses its model.
+
 import { z } from "zod";
 import { CLAUDE_PROVIDERS, type ClaudeModel, type ClaudeProvider } from "../../models/claude.js";
 import { choice, section } from "../suggestions.js";
+import { count, httpUrl } from "../values.js";
 
 export interface GatewayConfig {
   /** Models that the sandbox may ask for, beside the agent's own. */
@@ -31,7 +33,6 @@ export interface ServerBudgetConfig {
   tokensPerOwnerPerDay?: number;
 }
 
-const tokens = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 const modelId = z.string().regex(/^[!-~]{1,2048}$/, "must be a model's id, with no spaces.");
 const label = z.string().regex(/^[A-Za-z0-9-]+$/, "must be letters, digits and dashes.");
 const isFunction = (value: unknown): boolean => typeof value === "function";
@@ -55,7 +56,7 @@ const model = section({
   provider: choice(CLAUDE_PROVIDERS).optional(),
   id: modelId.optional(),
   apiKey: z.string().optional(),
-  baseUrl: z.url({ protocol: /^https?$/, error: "must be an http(s) URL." }).optional(),
+  baseUrl: httpUrl.optional(),
   region: label.optional(),
   credentials: z
     .custom<NonNullable<ClaudeModel["credentials"]>>(
@@ -91,9 +92,9 @@ const model = section({
 /** What `claude()` returns, or a model's id. */
 export const claudeModel = z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model);
 
-export const budget = section({ tokensPerRun: tokens.optional(), tokensPerDay: tokens.optional() }).prefault({});
+export const budget = section({ tokensPerRun: count.optional(), tokensPerDay: count.optional() }).prefault({});
 
-export const serverBudget = section({ tokensPerOwnerPerDay: tokens.optional() }).prefault({});
+export const serverBudget = section({ tokensPerOwnerPerDay: count.optional() }).prefault({});
 
 /** For each agent that reaches its model through the gateway. */
 export const modelAccess = {

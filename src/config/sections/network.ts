@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { HOST_ENTRY_ADVICE, parseHostEntry } from "../../network/host-list.js";
 import { choice, section } from "../suggestions.js";
+import { httpUrl, variableName } from "../values.js";
 
 /** A server that an agent reaches through the host, which adds a credential that the agent never sees. */
 export interface RouteConfig {
@@ -28,10 +29,8 @@ export interface NetworkConfig {
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"] as const;
 const MAX_HOSTS = 1000;
 
-export const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "this is not a variable's name.");
-
 const route = section({
-  url: z.url({ protocol: /^https?$/, error: "must be an http(s) URL.", abort: true }).refine((text) => {
+  url: httpUrl.refine((text) => {
     const { username, password, search, hash } = new URL(text);
     return !(username || password || search || hash);
   }, "must have no user, password, query or fragment. The credential goes in tokenVariable."),

@@ -2,7 +2,8 @@ import { statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { choice, section } from "../suggestions.js";
-import { type NetworkConfig, network, variableName } from "./network.js";
+import { count, text, variableName } from "../values.js";
+import { type NetworkConfig, network } from "./network.js";
 
 /** For all the processes of one sandbox together. */
 export interface ResourceLimits {
@@ -55,8 +56,6 @@ const MAX_COMMAND_CHARACTERS = 32_000;
 const SERVER_SECRETS =
   /^(TIDEMARK_(API_KEY|DATABASE_URL|CHECKPOINT_STORE)|ANTHROPIC_\w*(KEY|TOKEN)|OPENAI_API_KEY|AWS_BEARER_TOKEN_BEDROCK|GITHUB_READ_TOKEN)$/;
 
-const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
-const text = z.string().refine((value) => !value.includes("\0"), "must not hold a NUL character.");
 const command = z
   .string({ error: 'must be a shell command, such as "npm ci".' })
   .max(MAX_COMMAND_CHARACTERS)

@@ -1,5 +1,5 @@
-import { z } from "zod";
 import { choice, section } from "../suggestions.js";
+import { minutes as anyMinutes } from "../values.js";
 
 export const PRUNE_STRATEGIES = ["delete", "keep_latest"] as const;
 /** `keep_latest` leaves the thread with its current state, and removes its history. */
@@ -19,10 +19,7 @@ export interface ThreadsConfig {
 
 const DAY_MINUTES = 24 * 60;
 
-export const minutes = z
-  .number({ error: "must be a number of minutes, written without quotes or a unit." })
-  .positive()
-  .max(36_500 * DAY_MINUTES);
+export const minutes = anyMinutes.max(36_500 * DAY_MINUTES);
 export const pruneStrategy = choice(PRUNE_STRATEGIES).default("delete");
 
 export const threadTtl = section({
