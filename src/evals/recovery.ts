@@ -125,7 +125,7 @@ class Recovery {
   }
 }
 
-export const RECOVERY_CASES = {
+const RECOVERY_CASES = {
   finishTask: "finishes a coding task",
   readElsewhere: "serves the files through another replica",
   resume: "resumes without its sandbox",

@@ -1,6 +1,6 @@
 import { TidemarkError } from "../errors.js";
 
-export const DEFAULT_OPENAI_MODEL = "gpt-6.3-astra";
+const DEFAULT_OPENAI_MODEL = "gpt-6.3-astra";
 
 export interface OpenAIModel {
   /** The default is `gpt-6.3-astra`. */

@@ -5,7 +5,7 @@ import { CheckpointDamaged, CheckpointObjectNotFound, ConfigurationError, Tidema
 import type { ByteRange, CheckpointStore } from "./store.js";
 
 export const MAX_OBJECT_BYTES = 64 * 1024 * 1024;
-export const MAX_KEY_LENGTH = 512;
+const MAX_KEY_LENGTH = 512;
 
 // 255 is the longest file name on common file systems, and so in object stores that are built on one.
 const SEGMENT = /^[a-z0-9_-][a-z0-9._-]{0,254}$/;

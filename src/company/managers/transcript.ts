@@ -5,7 +5,7 @@ import type { Message } from "../../executors/coding/conversation.js";
 const MAX_HISTORY_CHARACTERS = 150_000;
 
 /** The API refuses a lone surrogate, which a user's text or a cut can hold. */
-export function wellFormed(text: string): string {
+function wellFormed(text: string): string {
   return text.replace(/\p{Surrogate}/gu, "\uFFFD");
 }
 

@@ -11,7 +11,7 @@ import { includesId } from "./known-chunks.js";
 export const JOB_BYTES = 12 * 1024 * 1024;
 const BLOCK_BYTES = 2 * 1024 * 1024;
 
-export const ZEROS = -1;
+const ZEROS = -1;
 export const KNOWN = -2;
 
 export interface ReadRequest {
@@ -88,7 +88,7 @@ export async function readFiles(request: ReadRequest): Promise<ReadResult> {
 }
 
 /** Asks for one byte more than `length`, which shows whether the file has grown without another system call. */
-export function readInto(
+function readInto(
   path: string | Buffer,
   buffer: Buffer,
   position: number,

@@ -4,7 +4,7 @@ import { type EntryType, MAX_MTIME_SECONDS, type TreeEntry } from "../format/mod
 import { isAscii } from "../format/paths.js";
 
 /** The stat fields that are kept, in the order in which they cross threads and are cached. */
-export const FIELD_COUNT = 8;
+const FIELD_COUNT = 8;
 
 export type Stat = Pick<Stats, "mode" | "size" | "mtimeMs" | "ctimeMs" | "ino" | "dev" | "nlink" | "blocks">;
 
