@@ -1,13 +1,7 @@
-export { type EvalOptions, type RecoveryOptions, runEvals, runRecoverySuite } from "./app/evals.js";
-export { openRunCheckpoint, type RunCheckpoint, type RunCheckpointOptions } from "./app/run-checkpoint.js";
-export {
-  createHandler,
-  createServer,
-  type HandlerOptions,
-  type ServerOptions,
-  type TidemarkHandler,
-  type TidemarkServer,
-} from "./app/server.js";
+export type { EvalOptions, RecoveryOptions } from "./app/evals.js";
+export { createHandler, createServer, openRunCheckpoint, runEvals, runRecoverySuite } from "./app/on-use.js";
+export type { RunCheckpoint, RunCheckpointOptions } from "./app/run-checkpoint.js";
+export type { HandlerOptions, ServerOptions, TidemarkHandler, TidemarkServer } from "./app/server.js";
 export { CachedCheckpointStore, type CachedCheckpointStoreOptions } from "./checkpoints/stores/cache.js";
 export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./checkpoints/stores/file.js";
 export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./checkpoints/stores/postgres.js";

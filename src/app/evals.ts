@@ -126,10 +126,6 @@ function placeOnThreads(sessions: LoadedCase[][], threadId: string | undefined, 
   return placed;
 }
 
-/**
- * Runs a suite, or the one in a file. A failing case is in the report. A wrong file, an unknown agent or an empty
- * selection is thrown as a `TidemarkError`, before anything runs.
- */
 export async function runEvals(source: string | EvalSuite, options: EvalOptions = {}): Promise<EvalReport> {
   const suite = { ...(await loadSuite(source, options.directory)), ...overridesIn(options) };
   const { concurrency, repeat } = suite;
@@ -143,7 +139,6 @@ export async function runEvals(source: string | EvalSuite, options: EvalOptions 
   });
 }
 
-/** Runs the built-in suite, which shows that a coding agent's thread outlives its sandbox and its server. */
 export async function runRecoverySuite(options: RecoveryOptions): Promise<EvalReport> {
   const { timeoutSeconds = DEFAULT_TIMEOUT_SECONDS } = overridesIn(options);
   const once = { concurrency: 1, repeat: 1 };

@@ -87,10 +87,6 @@ async function throughServer(client: ApiClient, locator: RunLocator): Promise<{ 
   };
 }
 
-/**
- * Opens a run's files with no sandbox. Throws `CheckpointObjectNotFound` once retention has removed them. Opened
- * directly, they stay readable until `close`, even if retention removes the checkpoint meanwhile.
- */
 export function openRunCheckpoint(options: RunCheckpointOptions): Promise<RunCheckpoint> {
   const teardown = new Teardown();
   return teardown.unless(async () => {
