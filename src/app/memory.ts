@@ -13,9 +13,8 @@ import { loadEmbedder } from "../memory/embedders.js";
 import { Memory } from "../memory/memory.js";
 import { SqlMemory } from "../memory/sql-memory.js";
 import { VectorIndex } from "../memory/vector-index.js";
+import { PORTS } from "../sandbox/ports.js";
 
-/** On the sandbox's own loopback. */
-const TOOLS_PORT = 27_423;
 const DEFAULT_SWEEP_MINUTES = 5;
 
 interface MemoryParts {
@@ -64,7 +63,7 @@ export async function memoryToolsFor(
   if (!scope || agent.type === "command") return undefined;
   const toolsOf = await memoryTools(memory, scope, log);
   return async (principal, sandbox) => {
-    await sandbox.listen(TOOLS_PORT, toolsOf(principal));
-    return { memory: `http://127.0.0.1:${TOOLS_PORT}/mcp` };
+    await sandbox.listen(PORTS.tools, toolsOf(principal));
+    return { memory: `http://127.0.0.1:${PORTS.tools}/mcp` };
   };
 }

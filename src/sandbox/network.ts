@@ -1,15 +1,13 @@
 // Gives a sandbox the network that its agent's settings allow, as ports on its own loopback.
+
 import type { NetworkSettings } from "../config/sections/network.js";
 import type { Resolver } from "../network/addresses.js";
 import { parseHostEntry } from "../network/host-list.js";
 import { type Denial, EgressProxy } from "../network/proxy.js";
 import { Routes } from "../network/routes.js";
+import { OWN_PORTS, PORTS } from "./ports.js";
 import type { Sandbox } from "./sandbox.js";
 
-const PROXY_PORT = 27_421;
-const ROUTES_PORT = 27_422;
-/** Kept for the model gateway, the two above and the host's tools. */
-const OWN_PORTS = { first: 27_420, last: 27_439 };
 const FIRST_UNPRIVILEGED_PORT = 1024;
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];
 /** An agent that scans the network must not fill the run's log. */
@@ -24,7 +22,7 @@ export interface NetworkParts {
 }
 
 function proxyVariables(): Record<string, string> {
-  const url = `http://127.0.0.1:${PROXY_PORT}`;
+  const url = `http://127.0.0.1:${PORTS.proxy}`;
   const variables = Object.entries({ http_proxy: url, https_proxy: url, no_proxy: LOOPBACK.join() });
   const upperCase = variables.map(([name, value]) => [name.toUpperCase(), value]);
   return { ...Object.fromEntries([...variables, ...upperCase]), NODE_USE_ENV_PROXY: "1" };
@@ -61,7 +59,7 @@ export async function openNetwork(
   if (allow.length > 0) {
     const proxy = new EgressProxy(allow, firstOfEach(onDenied), resolver);
     Object.assign(variables, proxyVariables());
-    opening.push(sandbox.listen(PROXY_PORT, (connection) => proxy.accept(connection)));
+    opening.push(sandbox.listen(PORTS.proxy, (connection) => proxy.accept(connection)));
     for (const [port, host] of forwardedPorts(allow)) {
       opening.push(sandbox.listen(port, (connection) => proxy.forward(connection, host, port)));
     }
@@ -70,9 +68,9 @@ export async function openNetwork(
     const server = new Routes(routes, env);
     for (const name of Object.keys(routes)) {
       variables[`TIDEMARK_ROUTE_${name.toUpperCase().replaceAll("-", "_")}`] =
-        `http://127.0.0.1:${ROUTES_PORT}/${name}`;
+        `http://127.0.0.1:${PORTS.routes}/${name}`;
     }
-    opening.push(sandbox.listen(ROUTES_PORT, (connection) => server.accept(connection)));
+    opening.push(sandbox.listen(PORTS.routes, (connection) => server.accept(connection)));
   }
   await Promise.all(opening);
   return variables;

@@ -7,15 +7,13 @@ import { claudeCodeVariables } from "../../models/claude-code.js";
 import { type ClaudeEndpoint, claudeEndpoint } from "../../models/claude-endpoint.js";
 import { claudeUpstream } from "../../models/claude-upstream.js";
 import { ModelGateway } from "../../models/gateway.js";
+import { PORTS } from "../../sandbox/ports.js";
 import { claudeOptions, skillMounts } from "./claude-options.js";
 import { ClaudeTurn } from "./claude-turn.js";
 import type { Harness, Turn } from "./harness.js";
 
 const SDK = "@anthropic-ai/claude-agent-sdk";
 const BINARY = "/opt/claude/claude";
-/** On the sandbox's own loopback. It is fixed, so the harness can start while the port opens. */
-const GATEWAY_PORT = 27_420;
-
 async function load(): Promise<{ sdk: typeof import("@anthropic-ai/claude-agent-sdk"); binary: string }> {
   const sdk = await loadPeer(SDK, "A claude agent", () => import("@anthropic-ai/claude-agent-sdk"));
   const besideSdk = createRequire(createRequire(import.meta.url).resolve(SDK));
@@ -50,7 +48,7 @@ export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv, 
       const run = async (turn: Turn): Promise<unknown> => {
         const upstream = claudeUpstream(endpoint, access.log);
         const claude = new ClaudeTurn(turn, {
-          ...claudeOptions(settings, turn, claudeCodeVariables(endpoint, access, GATEWAY_PORT)),
+          ...claudeOptions(settings, turn, claudeCodeVariables(endpoint, access, PORTS.gateway)),
           pathToClaudeCodeExecutable: BINARY,
           model: endpoint.model,
         });
@@ -58,7 +56,7 @@ export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv, 
         turn.attempt.report({ usage: { input_tokens: 0, output_tokens: 0, cost_usd: 0 } });
         const [, session] = await gateway.during(() =>
           Promise.all([
-            turn.sandbox.listen(GATEWAY_PORT, (connection) => gateway.accept(connection)),
+            turn.sandbox.listen(PORTS.gateway, (connection) => gateway.accept(connection)),
             claude.run(sdk.query),
           ]),
         );

@@ -1,14 +1,13 @@
 // How `codex app-server` is started. Settings go on its command line, where they win over any file's.
+
 import type { CodexSettings, CodexTool } from "../../config/sections/codex.js";
 import { type Command, PATHS } from "../../guest/protocol.js";
 import { isJsonObject, type JsonObject } from "../../json.js";
+import { PORTS } from "../../sandbox/ports.js";
 import type { Turn } from "./harness.js";
 
 export const CODEX_FOLDER = "/opt/codex";
 export const SKILLS_FOLDER = "/opt/skills";
-/** On the sandbox's own loopback. */
-export const GATEWAY_PORT = 27_420;
-
 /** Codex hears nothing while a step is stored or a reply is read, so this must outlast both. */
 const IDLE_TIMEOUT_MS = 7 * 24 * 3600 * 1000;
 const MCP_START_SECONDS = 60;
@@ -73,7 +72,7 @@ function configuration(settings: CodexSettings, turn: Turn): JsonObject {
     model_provider: "tidemark",
     "model_providers.tidemark": {
       name: "tidemark",
-      base_url: `http://127.0.0.1:${GATEWAY_PORT}/v1`,
+      base_url: `http://127.0.0.1:${PORTS.gateway}/v1`,
       wire_api: "responses",
       // The two kinds of retry would multiply, and the second covers both.
       request_max_retries: 0,

@@ -7,7 +7,8 @@ import type { ModelAccess } from "../../models/access.js";
 import { ModelGateway } from "../../models/gateway.js";
 import { openAIEndpoint } from "../../models/openai.js";
 import { openAIUpstream } from "../../models/openai-upstream.js";
-import { CODEX_FOLDER, GATEWAY_PORT, SKILLS_FOLDER } from "./codex-config.js";
+import { PORTS } from "../../sandbox/ports.js";
+import { CODEX_FOLDER, SKILLS_FOLDER } from "./codex-config.js";
 import { compileOutputSchema, type OutputReader } from "./codex-output.js";
 import { CodexTurn } from "./codex-turn.js";
 import type { Harness, Turn } from "./harness.js";
@@ -55,7 +56,7 @@ export function codexHarness(settings: CodexSettings, env: NodeJS.ProcessEnv, ac
         const gateway = new ModelGateway({ upstream, access, attempt, intercept: codex.intercept });
         attempt.report({ usage: { input_tokens: 0, output_tokens: 0 } });
         const { session, answer } = await gateway.during(async () => {
-          await sandbox.listen(GATEWAY_PORT, (connection) => gateway.accept(connection));
+          await sandbox.listen(PORTS.gateway, (connection) => gateway.accept(connection));
           return codex.run();
         });
         if (readOutput && !session.held) conversation.values.structured_response = readOutput(answer);
