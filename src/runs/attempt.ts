@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { type CheckpointKind, type CheckpointState, findBase, insertCheckpoint } from "../checkpoints/rows.js";
-import { isTransient, type Transaction } from "../db/database.js";
-import { AttemptLost, CheckpointDamaged, messageOf, TidemarkError, toErrorRecord } from "../errors.js";
+import type { Transaction } from "../db/database.js";
+import { CheckpointDamaged, messageOf, TidemarkError, toErrorRecord } from "../errors.js";
 import type { RunEvent } from "../events/event.js";
 import type { JsonObject } from "../json.js";
 import { reach } from "../lifecycle/fault-points.js";
@@ -28,16 +28,12 @@ import {
 import { Fenced, FencedWriter } from "./fenced-writer.js";
 import type { Ending, Ledger } from "./ledger.js";
 import type { AttemptObserver } from "./observer.js";
-import { answeredInterrupts, UnknownInterrupt } from "./resume.js";
-import { findRun } from "./rows.js";
-
-class Cancelled extends Error {}
-class HandedOver extends Error {}
-class TimedOut extends Error {}
+import { answeredInterrupts } from "./resume.js";
+import { advanceTo, findRun } from "./rows.js";
+import { Cancelled, consequenceOf, HandedOver, TimedOut } from "./stop-causes.js";
 
 /** How long a step that is still being stored may hold up a timeout. */
 const TIMEOUT_GRACE_MS = 30_000;
-const MAX_ERROR_CHARACTERS = 16_384;
 
 /** Drives an executor through one claimed attempt, and stores how it ended. */
 export class RunAttempt implements Attempt {
@@ -254,17 +250,10 @@ export class RunAttempt implements Attempt {
     const state = this.#writer.encode({ values, tasks, native } satisfies CheckpointState);
     const checkpoint = { checkpointId, threadId, owner, runId, kind, state, files, parentId: this.#parentId };
     const searchable = searchableValues(values);
-    // An origin is where the run starts from, and not yet any of its work.
-    const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
     await this.#writer.write(async (tx, thread) => {
       const place = { attempt: this.number, format: this.#format, eventSeq: eventSeq ?? thread.lastSeq };
       await insertCheckpoint(tx, { ...checkpoint, ...place });
-      await tx.query(
-        `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
-         UPDATE tidemark.threads SET head_id = $3, searchable_values = $4::text::jsonb, state_updated_at = now()
-         WHERE thread_id = $1`,
-        [threadId, runId, checkpointId, searchable],
-      );
+      await advanceTo(tx, checkpoint, searchable);
       await andThen(tx, thread);
     });
     this.#parentId = checkpointId;
@@ -279,17 +268,9 @@ export class RunAttempt implements Attempt {
 
   async #fail(cause: unknown): Promise<void> {
     if (cause instanceof Fenced) throw cause;
-    const { name, message } = toErrorRecord(cause);
-    const error = { error: name, message: message.slice(0, MAX_ERROR_CHARACTERS) };
-    await this.#writer.writeLast((tx, thread) => {
-      if (cause instanceof HandedOver) return this.ledger.release(tx, thread);
-      if (cause instanceof AttemptLost || isTransient(cause)) return this.ledger.release(tx, thread, error.message);
-      if (cause instanceof Cancelled) return this.#end(tx, thread, { status: "interrupted" });
-      if (cause instanceof TimedOut)
-        return this.#end(tx, thread, { status: "timeout", error: { ...error, error: "RunTimeout" } });
-      const conflict = cause instanceof TidemarkError && cause.kind === "conflict";
-      const refusal = cause instanceof UnknownInterrupt ? cause.details : conflict ? {} : undefined;
-      return this.#end(tx, thread, { status: "error", error, refusal });
-    });
+    const next = consequenceOf(cause);
+    await this.#writer.writeLast((tx, thread) =>
+      "ending" in next ? this.#end(tx, thread, next.ending) : this.ledger.release(tx, thread, next.failure),
+    );
   }
 }

@@ -1,4 +1,4 @@
-import { type Page, prepared, type Queryable } from "../db/database.js";
+import { type Page, prepared, type Queryable, type Transaction } from "../db/database.js";
 import { isId } from "../db/ids.js";
 import { fromBytes, fromSearchable } from "../db/lossless.js";
 import { TidemarkError } from "../errors.js";
@@ -93,4 +93,20 @@ export async function getRun(db: Queryable, { owner }: Principal, threadId: stri
 export function listRuns(db: Queryable, threadId: string, query: Page & { status?: RunStatus }): Promise<Run[]> {
   const where = "thread_id = $1 AND ($2::text IS NULL OR status = $2) ORDER BY position DESC LIMIT $3 OFFSET $4";
   return selectRuns(db, where, [threadId, query.status ?? null, query.limit, query.offset]);
+}
+
+/** Makes a checkpoint its run's latest, and its thread's state. */
+export async function advanceTo(
+  tx: Transaction,
+  { threadId, runId, checkpointId, kind }: { threadId: string; runId: string; checkpointId: string; kind: string },
+  searchableValues: string,
+): Promise<void> {
+  // An origin is where the run starts from, and not yet any of its work.
+  const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
+  await tx.query(
+    `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
+     UPDATE tidemark.threads SET head_id = $3, searchable_values = $4::text::jsonb, state_updated_at = now()
+     WHERE thread_id = $1`,
+    [threadId, runId, checkpointId, searchableValues],
+  );
 }
