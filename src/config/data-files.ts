@@ -65,20 +65,24 @@ function repeatedKey({ type, children = [] }: Node): Node | undefined {
   return keys.find((key) => seen.size === seen.add(key?.value).size) ?? children.map(repeatedKey).find(Boolean);
 }
 
+/** Curly quotes and no-break spaces, as a web page or a word processor leaves them, look like the right characters. */
+function explain(text: string, error: ParseError | undefined): string {
+  if (!error || text.trim() === "") return "it is empty";
+  const code = printParseErrorCode(error.error);
+  if (code !== "InvalidSymbol") return code.replace(/\B[A-Z]/g, " $&").toLowerCase();
+  const found = text.slice(error.offset, error.offset + Math.min(error.length, 40));
+  if (/^['‘’“”„]/.test(found)) return 'write straight double quotes (") around text';
+  if (/^[\p{Z}\p{Cf}]/u.test(found)) return "an invisible character, such as a no-break space, is here. Delete it";
+  return `${JSON.stringify(found)} is not expected here`;
+}
+
 /** Comments and trailing commas are allowed. */
 export async function readJson(path: string): Promise<DataFile> {
   const text = await readText(path);
   const errors: ParseError[] = [];
   const tree = parseTree(text, errors, { allowTrailingComma: true });
   const [error] = errors;
-  if (error || !tree) {
-    const problem = error
-      ? printParseErrorCode(error.error)
-          .replace(/\B[A-Z]/g, " $&")
-          .toLowerCase()
-      : "it is empty";
-    throw problemAt(path, text, error?.offset ?? 0, `this is not JSON: ${problem}`);
-  }
+  if (error || !tree) throw problemAt(path, text, error?.offset ?? 0, `this is not JSON: ${explain(text, error)}`);
   const repeated = repeatedKey(tree);
   if (repeated) throw problemAt(path, text, repeated.offset, `"${repeated.value}" is given twice`);
   return { value: getNodeValue(tree), lineOf: locator(text, (at) => findNodeAtLocation(tree, at)?.offset) };
@@ -91,6 +95,7 @@ export async function readYaml(path: string): Promise<DataFile> {
   const document = parseDocument(text, { merge: true, prettyErrors: false, logLevel: "error" });
   const [error] = [...document.errors, ...document.warnings];
   if (error) throw problemAt(path, text, error.pos[0], `this is not valid YAML: ${error.message}`);
+  if (!document.contents) throw new ConfigurationError(`${path} is empty.`);
   const lineOf = locator(text, (at) => {
     const node = document.getIn(at, true);
     return isNode(node) ? node.range?.[0] : undefined;

@@ -18,7 +18,8 @@ const OWN_RUN_ARGUMENTS = ["assistant_id", "input", "metadata", "config", "conte
 const RUN_ARGUMENTS = Object.keys(runOptions.shape).filter((key) => !OWN_RUN_ARGUMENTS.includes(key));
 
 const string = z.string({
-  error: ({ input }) => (input === undefined ? "it is required." : "must be text. Put it in quotes."),
+  error: ({ input }) =>
+    input === undefined ? "it is required." : input === null ? "it has no value." : "must be text. Put it in quotes.",
 });
 const text = string.min(1, "must not be empty.");
 const object = z.custom<JsonObject>(isJsonObject, "must be an object.");
