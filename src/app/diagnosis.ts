@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { storeFromUrl } from "../checkpoints/stores/from-url.js";
 import { findConfig, type LoadedConfig, loadConfig } from "../config/load.js";
 import { parseConfig, type Settings } from "../config/schema.js";
+import { unknownServerWarnings } from "../config/unknown-servers.js";
 import { DataFolderInUse, openDataFolder } from "../db/data-folder.js";
 import { only } from "../db/database.js";
 import { PostgresDatabase } from "../db/postgres.js";
@@ -58,11 +59,14 @@ async function tryStore(chosen: ServerOptions["checkpointStore"]): Promise<strin
   return `${store.location} can be read and written`;
 }
 
-async function* agentFindings({ agents, graphs }: Settings, directory: string): AsyncGenerator<Finding> {
+async function* agentFindings({ agents, graphs, store }: Settings, directory: string): AsyncGenerator<Finding> {
   for (const [name, agent] of Object.entries(agents)) {
     yield examine(`Agent ${name}`, () =>
       checkAgent(agent, harnessFor(agent, process.env)).then(() => `the ${agent.type} harness is installed`),
     );
+    for (const detail of unknownServerWarnings(name, agent, store)) {
+      yield { subject: `Agent ${name}`, status: "warning", detail };
+    }
     if (agent.type === "command") continue;
     const describe = async (): Promise<string> =>
       agent.type === "codex" ? describeOpenAI(agent.model, process.env) : describeClaude(agent.model, process.env);

@@ -2,12 +2,18 @@
 import { closest, distance } from "fastest-levenshtein";
 import { z } from "zod";
 
-export function suggest(given: unknown, known: readonly string[]): string {
+/** The one of `known`, which is not empty, that `given` looks like a misspelling of. */
+export function nearest(given: unknown, known: readonly string[]): string | undefined {
   const lower = known.map((name) => name.toLowerCase());
   const text = typeof given === "string" ? given.slice(0, 100).toLowerCase().replace(/[-_]/g, "") : "";
   const near = lower.find((name) => text.length > 2 && name.startsWith(text)) ?? closest(text, lower);
   const close = text !== "" && (near.startsWith(text) || distance(text, near) <= Math.max(2, near.length / 3));
-  return close ? `Did you mean "${known[lower.indexOf(near)]}"?` : `Use one of: ${known.join(", ")}.`;
+  return close ? known[lower.indexOf(near)] : undefined;
+}
+
+export function suggest(given: unknown, known: readonly string[]): string {
+  const meant = nearest(given, known);
+  return meant ? `Did you mean "${meant}"?` : `Use one of: ${known.join(", ")}.`;
 }
 
 /** An object that refuses unknown keys. Each is reported with its own path. */
