@@ -41,6 +41,18 @@ describe("run, on the quickstart example", () => {
     expect(second.reply).toMatch(/message 2 .*\n\n- it's one\n- two$/);
   });
 
+  test("a routine that pauses says how to answer, and --respond answers a graph's interrupt", async () => {
+    const env = { TIDEMARK_URL: server.url, npm_lifecycle_event: "npx", npm_lifecycle_script: '"tidemark"' };
+    const routine = { product_id: "handbook", name: "refund", executor: "refunds", instructions: "refund 300" };
+    await server.fetch("/company/routines", { method: "POST", body: JSON.stringify(routine) });
+    const paused = await tidemark(["routines", "trigger", "refund", "--wait"], { env });
+    expect(paused).toMatchObject({ code: 0, stderr: expect.stringContaining("Waiting:  Refund $300?") });
+    const flags = /Answer: +npx tidemark run (.* --respond)/.exec(paused.stderr)[1].split(" ");
+    const stale = await run([...flags.with(-2, "0".repeat(32)), "no"]);
+    expect(stale).toMatchObject({ code: 1, stderr: expect.stringContaining("unknown or already answered") });
+    expect(await run([...flags, "yes"])).toMatchObject({ code: 0, stdout: "The refund of **$300** was paid.\n" });
+  });
+
   test("reads the prompt from standard input", async () => {
     expect(await run(["shell"], "echo piped")).toMatchObject({ code: 0, stdout: "piped\n" });
   });

@@ -3,7 +3,9 @@ import type { RoutineFields } from "../company/routine-rows.js";
 import { isId } from "../db/ids.js";
 import { TidemarkError } from "../errors.js";
 import type { RunError } from "../events/event.js";
+import { commandFor, howToAnswer } from "./next-steps.js";
 import { type ClientFlags, clientCommand, clientFor, wholeNumber } from "./options.js";
+import type { Interrupt } from "./run-request.js";
 import { printable, printJson, printTable } from "./terminal.js";
 
 const ROUTINES = "/company/routines";
@@ -11,6 +13,7 @@ const ROUTINES = "/company/routines";
 interface WireRun {
   thread_id: string;
   run_id: string;
+  assistant_id: string;
   status: string;
   created_at: string;
   error?: RunError | null;
@@ -21,6 +24,11 @@ interface WireRoutine extends RoutineFields {
   next_run_date: string | null;
   last_run: WireRun | null;
   last_tick: { outcome: string; scheduled_for: string; message?: string } | null;
+}
+
+interface Values {
+  messages?: { type: string; content: unknown }[];
+  __interrupt__?: Interrupt[];
 }
 
 interface Flags extends ClientFlags {
@@ -109,9 +117,12 @@ async function trigger(routine: string, flags: Flags & { wait?: boolean }): Prom
   if (!flags.json) console.log(`Started run ${run.run_id} on thread ${run.thread_id}.`);
   if (flags.wait) {
     const path = `/threads/${run.thread_id}/runs/${run.run_id}`;
-    const { messages } = await client.json<{ messages?: { content: unknown }[] }>(`${path}/join`);
-    const reply = messages?.at(-1)?.content;
-    if (!flags.json && typeof reply === "string") console.log(printable(reply));
+    const { messages, __interrupt__: [interrupt] = [] } = (await client.json<Values | null>(`${path}/join`)) ?? {};
+    const last = messages?.at(-1);
+    if (!flags.json && last?.type !== "human" && typeof last?.content === "string")
+      console.log(printable(last.content));
+    const command = commandFor(client, run.assistant_id, run.thread_id);
+    if (interrupt) console.error(printable(howToAnswer(command, interrupt).join("\n")));
     run = await client.json<WireRun>(path);
     if (run.status !== "success") process.exitCode = 1;
   }

@@ -1,9 +1,11 @@
 // What `tidemark run` sends: a message, or the answer to an approval.
+
 import { text } from "node:stream/consumers";
 import { ConfigurationError, TidemarkError } from "../errors.js";
-import type { Approval, Decision } from "../executors/coding/approvals/request.js";
+import type { Decision } from "../executors/coding/approvals/request.js";
 import type { ApiClient } from "../http/client.js";
 import { askApproval, isApproval } from "./ask-approval.js";
+import { threadPath } from "./options.js";
 
 export interface RunFlags {
   thread?: string;
@@ -38,10 +40,16 @@ function flaggedDecision({ approve, reject, respond }: RunFlags): Decision | und
   return respond === undefined ? undefined : { type: "respond", message: respond };
 }
 
-async function pendingApproval(client: ApiClient, thread: string): Promise<Approval | undefined> {
-  const path = `/threads/${encodeURIComponent(thread)}/state`;
-  const { tasks } = await client.json<{ tasks: { interrupts: Interrupt[] }[] }>(path);
-  return tasks.flatMap((task) => task.interrupts).find(isApproval);
+async function pendingInterrupts(client: ApiClient, thread: string): Promise<Interrupt[]> {
+  const { tasks } = await client.json<{ tasks: { interrupts: Interrupt[] }[] }>(`${threadPath(thread)}/state`);
+  return tasks.flatMap((task) => task.interrupts);
+}
+
+/** Answers a graph's own interrupt. The server refuses it if that has been answered meanwhile. */
+function textRequest(pending: Interrupt[], { interrupt, respond }: RunFlags): object {
+  const ids = interrupt === undefined ? [...new Set(pending.map(({ id }) => id))] : [interrupt];
+  if (ids.length > 1) throw new ConfigurationError(`Choose one with --interrupt: ${ids.join(", ")} are waiting.`);
+  return { command: { resume: Object.fromEntries(ids.map((id) => [id, respond])) }, strict_resume: true };
 }
 
 async function readPrompt(given: string | undefined): Promise<string> {
@@ -64,7 +72,9 @@ export async function firstRequest(
         `--${decision.type} needs --thread, and takes no prompt, checkpoint, branch or commit.`,
       );
     }
-    const approval = await pendingApproval(client, thread);
+    const pending = await pendingInterrupts(client, thread);
+    const approval = pending.find(isApproval);
+    if (!approval && pending.length > 0 && decision.type === "respond") return textRequest(pending, flags);
     if (!approval) throw new TidemarkError("ApprovalNotPending", "conflict", `Thread ${thread} waits for no approval.`);
     return answerRequest(
       interrupt ?? approval.id,
@@ -72,8 +82,8 @@ export async function firstRequest(
     );
   }
   if (interrupt !== undefined) throw new ConfigurationError("--interrupt goes with --approve, --reject or --respond.");
-  const approval =
-    thread && (prompt ?? checkpoint) === undefined && canAsk(flags) && (await pendingApproval(client, thread));
+  const asking = thread && (prompt ?? checkpoint) === undefined && canAsk(flags);
+  const approval = asking && (await pendingInterrupts(client, thread)).find(isApproval);
   if (approval) {
     const decisions = await askApproval(approval);
     return decisions && answerRequest(approval.id, decisions);

@@ -2,8 +2,9 @@ import { type Command, Option } from "commander";
 import type { RunError } from "../events/event.js";
 import { type ApiClient, patiently } from "../http/client.js";
 import { followRun } from "../http/follow-run.js";
-import { askApproval, describeCall, isApproval } from "./ask-approval.js";
+import { askApproval, isApproval } from "./ask-approval.js";
 import { LiveOutput } from "./live-output.js";
+import { commandFor, howToAnswer } from "./next-steps.js";
 import { clientFor, urlFlag } from "./options.js";
 import { answerRequest, canAsk, firstRequest, type Interrupt, type RunFlags } from "./run-request.js";
 import { printJson } from "./terminal.js";
@@ -27,22 +28,6 @@ function replyIn(values: Values): string | null {
   const last = Array.isArray(values?.messages) ? values.messages.at(-1) : undefined;
   if (last?.type !== "ai") return null;
   return typeof last.content === "string" ? last.content : last.content.map((block) => block.text ?? "").join("");
-}
-
-function commandFor(client: ApiClient, agent: string, threadId: string): string {
-  return `tidemark run ${agent} --thread ${threadId}${client.url === clientFor().url ? "" : ` --url ${client.url}`}`;
-}
-
-function howToAnswer(command: string, interrupt: Interrupt): string[] {
-  if (!isApproval(interrupt))
-    return [`Waiting:  interrupt ${interrupt.id}. Answer it through the API, with command.resume.`];
-  const calls = interrupt.value.actionRequests;
-  const accept = calls.some(({ question }) => question) ? '--respond "..."' : "--approve";
-  return [
-    ...calls.map(describeCall),
-    `Answer:   ${command} --interrupt ${interrupt.id} ${accept}`,
-    '          Or --reject "reason". With neither flag, it asks at a terminal.',
-  ];
 }
 
 function closingLines(client: ApiClient, agent: string, run: WireRun, interrupt: Interrupt | undefined): string[] {
@@ -146,7 +131,7 @@ export function runCommand(program: Command): void {
     .option("--commit <sha>", "start the thread on this commit of it")
     .addOption(new Option("--approve", "approve the calls that the thread waits at").conflicts(["reject", "respond"]))
     .addOption(new Option("--reject [reason]", "reject them").conflicts("respond"))
-    .option("--respond <text>", "answer the agent's question")
+    .option("--respond <text>", "answer an agent's question, or a graph's interrupt")
     .option("--interrupt <id>", "refuse the answer unless the thread still waits at this interrupt")
     .addOption(urlFlag())
     .option("--json", "print only the result, as JSON")
