@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Options, query } from "@anthropic-ai/claude-agent-sdk";
-import { FIXED_OPTIONS } from "../../src/executors/coding/claude-options.js";
+import { FIXED_OPTIONS } from "../../src/executors/coding/claude/options.js";
 import { DEFAULT_CLAUDE_MODEL } from "../../src/models/claude.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { cleanEnvironment } from "../../test/support/environment.js";

@@ -1,7 +1,7 @@
 import type { AgentSettings, Settings } from "../config/schema.js";
 import { unknownServerWarnings } from "../config/unknown-servers.js";
-import { claudeHarness } from "../executors/coding/claude.js";
-import { codexHarness } from "../executors/coding/codex.js";
+import { claudeHarness } from "../executors/coding/claude/claude.js";
+import { codexHarness } from "../executors/coding/codex/codex.js";
 import { commandHarness } from "../executors/coding/command.js";
 import { CodingExecutor, type CodingParts } from "../executors/coding/executor.js";
 import type { Harness } from "../executors/coding/harness.js";

@@ -1,15 +1,15 @@
-import { AttemptLost, messageOf, TidemarkError } from "../../errors.js";
-import type { JsonObject } from "../../json.js";
-import { deferred } from "../../lifecycle/latch.js";
-import type { Intercept } from "../../models/gateway.js";
-import { GatewayRefusal } from "../../models/gateway-checks.js";
-import type { ModelRequest } from "../../models/upstream.js";
-import { type CodexApprovals, toHeld } from "./codex-approvals.js";
-import { complaintIn, inviteRetry } from "./codex-errors.js";
-import { type Item, isCall, isResult, itemsIn, parseObject, readResult, textOf, toCall } from "./codex-items.js";
-import { isComplete, type Reply, ReplyStream, readReply, toResponse } from "./codex-reply.js";
-import { CodexSubagents } from "./codex-subagents.js";
-import type { Turn } from "./harness.js";
+import { AttemptLost, messageOf, TidemarkError } from "../../../errors.js";
+import type { JsonObject } from "../../../json.js";
+import { deferred } from "../../../lifecycle/latch.js";
+import type { Intercept } from "../../../models/gateway.js";
+import { GatewayRefusal } from "../../../models/gateway-checks.js";
+import type { ModelRequest } from "../../../models/upstream.js";
+import type { Turn } from "../harness.js";
+import { type CodexApprovals, toHeld } from "./approvals.js";
+import { complaintIn, inviteRetry } from "./errors.js";
+import { type Item, isCall, isResult, itemsIn, parseObject, readResult, textOf, toCall } from "./items.js";
+import { isComplete, type Reply, ReplyStream, readReply, toResponse } from "./reply.js";
+import { CodexSubagents } from "./subagents.js";
 
 const TRANSCRIPT_WAIT_MS = 10_000;
 

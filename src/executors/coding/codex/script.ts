@@ -3,7 +3,7 @@
 // A script reaches tools only through the global `tools`. If it spells out every use of that, and has no way to the
 // global object or to running text as code, then those uses are all that it can do. So this accepts a small part of
 // JavaScript, in which no property is looked up by a computed name, and gives up on everything else.
-import { isJsonObject, type JsonObject } from "../../json.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
 
 export interface ScriptCall {
   name: string;

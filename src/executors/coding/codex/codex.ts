@@ -1,17 +1,17 @@
 import { createRequire } from "node:module";
 import { basename, dirname, join } from "node:path";
-import { loadPeer } from "../../config/peers.js";
-import type { CodexSettings } from "../../config/sections/codex.js";
-import { ConfigurationError } from "../../errors.js";
-import type { ModelAccess } from "../../models/access.js";
-import { ModelGateway } from "../../models/gateway.js";
-import { openAIEndpoint } from "../../models/openai.js";
-import { openAIUpstream } from "../../models/openai-upstream.js";
-import { PORTS } from "../../sandbox/ports.js";
-import { CODEX_FOLDER, SKILLS_FOLDER } from "./codex-config.js";
-import { compileOutputSchema, type OutputReader } from "./codex-output.js";
-import { CodexTurn } from "./codex-turn.js";
-import type { Harness, Turn } from "./harness.js";
+import { loadPeer } from "../../../config/peers.js";
+import type { CodexSettings } from "../../../config/sections/codex.js";
+import { ConfigurationError } from "../../../errors.js";
+import type { ModelAccess } from "../../../models/access.js";
+import { ModelGateway } from "../../../models/gateway.js";
+import { openAIEndpoint } from "../../../models/openai.js";
+import { openAIUpstream } from "../../../models/openai-upstream.js";
+import { PORTS } from "../../../sandbox/ports.js";
+import type { Harness, Turn } from "../harness.js";
+import { CODEX_FOLDER, SKILLS_FOLDER } from "./config.js";
+import { compileOutputSchema, type OutputReader } from "./output.js";
+import { CodexTurn } from "./turn.js";
 
 const PACKAGE = "@openai/codex";
 

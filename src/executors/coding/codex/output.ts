@@ -1,5 +1,5 @@
-import { ConfigurationError, messageOf, TidemarkError } from "../../errors.js";
-import type { JsonObject } from "../../json.js";
+import { ConfigurationError, messageOf, TidemarkError } from "../../../errors.js";
+import type { JsonObject } from "../../../json.js";
 
 /** Reads the model's last message, and throws unless it is JSON that fits. */
 export type OutputReader = (answer: string) => unknown;

@@ -1,6 +1,6 @@
 import type { SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
-import type { Turn } from "./harness.js";
-import { openingNotes, promptText, reminder } from "./prompt-notes.js";
+import type { Turn } from "../harness.js";
+import { openingNotes, promptText, reminder } from "../prompt-notes.js";
 
 type Block = Exclude<SDKUserMessage["message"]["content"], string>[number];
 

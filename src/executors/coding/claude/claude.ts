@@ -1,16 +1,16 @@
 import { createRequire } from "node:module";
-import { loadPeer } from "../../config/peers.js";
-import type { ClaudeSettings } from "../../config/schema.js";
-import { ConfigurationError } from "../../errors.js";
-import type { ModelAccess } from "../../models/access.js";
-import { claudeCodeVariables } from "../../models/claude-code.js";
-import { type ClaudeEndpoint, claudeEndpoint } from "../../models/claude-endpoint.js";
-import { claudeUpstream } from "../../models/claude-upstream.js";
-import { ModelGateway } from "../../models/gateway.js";
-import { PORTS } from "../../sandbox/ports.js";
-import { claudeOptions, skillMounts } from "./claude-options.js";
-import { ClaudeTurn } from "./claude-turn.js";
-import type { Harness, Turn } from "./harness.js";
+import { loadPeer } from "../../../config/peers.js";
+import type { ClaudeSettings } from "../../../config/schema.js";
+import { ConfigurationError } from "../../../errors.js";
+import type { ModelAccess } from "../../../models/access.js";
+import { claudeCodeVariables } from "../../../models/claude-code.js";
+import { type ClaudeEndpoint, claudeEndpoint } from "../../../models/claude-endpoint.js";
+import { claudeUpstream } from "../../../models/claude-upstream.js";
+import { ModelGateway } from "../../../models/gateway.js";
+import { PORTS } from "../../../sandbox/ports.js";
+import type { Harness, Turn } from "../harness.js";
+import { claudeOptions, skillMounts } from "./options.js";
+import { ClaudeTurn } from "./turn.js";
 
 const SDK = "@anthropic-ai/claude-agent-sdk";
 const BINARY = "/opt/claude/claude";

@@ -1,9 +1,9 @@
 // Reads one of the model's replies to its end, so that Codex gets all of it or none.
 import { createParser } from "eventsource-parser";
-import { TidemarkError } from "../../errors.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import { type Item, isCall, nameOf, parseObject, textArgument, textOf, toCall, toCodexJson } from "./codex-items.js";
-import type { Block, Conversation } from "./conversation.js";
+import { TidemarkError } from "../../../errors.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import type { Block, Conversation } from "../conversation.js";
+import { type Item, isCall, nameOf, parseObject, textArgument, textOf, toCall, toCodexJson } from "./items.js";
 
 const MAX_REPLY_BYTES = 64 * 1024 ** 2;
 const ENDINGS: unknown[] = ["response.completed", "response.failed", "response.incomplete", "error"];

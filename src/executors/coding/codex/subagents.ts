@@ -1,10 +1,10 @@
-import type { JsonObject } from "../../json.js";
-import type { Intercept } from "../../models/gateway.js";
-import type { ModelRequest } from "../../models/upstream.js";
-import type { Call } from "./approvals/request.js";
-import { isCall, isResult, itemsIn, readResult, toCall } from "./codex-items.js";
-import { isComplete, readReply, toResponse } from "./codex-reply.js";
-import type { Conversation } from "./conversation.js";
+import type { JsonObject } from "../../../json.js";
+import type { Intercept } from "../../../models/gateway.js";
+import type { ModelRequest } from "../../../models/upstream.js";
+import type { Call } from "../approvals/request.js";
+import type { Conversation } from "../conversation.js";
+import { isCall, isResult, itemsIn, readResult, toCall } from "./items.js";
+import { isComplete, readReply, toResponse } from "./reply.js";
 
 /** Shows each subagent's tool calls beneath the call that started it. */
 export class CodexSubagents {

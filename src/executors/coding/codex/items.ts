@@ -1,6 +1,6 @@
 // The items of the Responses API, which Codex's requests and the model's replies are lists of.
-import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Call } from "./approvals/request.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import type { Call } from "../approvals/request.js";
 
 export type Item = JsonObject;
 

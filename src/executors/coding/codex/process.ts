@@ -1,9 +1,9 @@
-import { AttemptLost, TidemarkError } from "../../errors.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import { type Deferred, deferred } from "../../lifecycle/latch.js";
-import type { SandboxedProcess } from "../../sandbox/sandbox.js";
-import { parseObject, toCodexJson } from "./codex-items.js";
-import { outputLimitError } from "./harness.js";
+import { AttemptLost, TidemarkError } from "../../../errors.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import { type Deferred, deferred } from "../../../lifecycle/latch.js";
+import type { SandboxedProcess } from "../../../sandbox/sandbox.js";
+import { outputLimitError } from "../harness.js";
+import { parseObject, toCodexJson } from "./items.js";
 
 const MAX_LINE_BYTES = 32 * 1024 ** 2;
 const METHOD_NOT_FOUND = -32_601;

@@ -1,5 +1,5 @@
 import type { Options, SDKResultMessage } from "@anthropic-ai/claude-agent-sdk";
-import { TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../../errors.js";
 
 function failed(name: string, message: string): TidemarkError {
   return new TidemarkError(name, "failed", message);

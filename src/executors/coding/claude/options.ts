@@ -1,10 +1,10 @@
 // Turns an agent's settings into the Claude Agent SDK's options.
 import { basename } from "node:path";
 import type { McpServerConfig, Options } from "@anthropic-ai/claude-agent-sdk";
-import type { ClaudeSettings } from "../../config/schema.js";
-import { PATHS } from "../../guest/protocol.js";
-import type { Mount } from "../../sandbox/provider.js";
-import type { Turn } from "./harness.js";
+import type { ClaudeSettings } from "../../../config/schema.js";
+import { PATHS } from "../../../guest/protocol.js";
+import type { Mount } from "../../../sandbox/provider.js";
+import type { Turn } from "../harness.js";
 
 /** A plugin with nothing but skills, which Claude Code then calls `custom:<name>`. */
 const SKILLS_PLUGIN = "/opt/custom";

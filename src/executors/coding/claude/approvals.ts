@@ -1,9 +1,9 @@
 // Claude Code can park one call of the agent's own, and takes it up again by itself. It drops the other calls of that
 // reply, and a subagent's. Those are held here, and put to it again afterwards as replies that the gateway makes up.
 import type { CanUseTool, PreToolUseHookInput, PreToolUseHookSpecificOutput } from "@anthropic-ai/claude-agent-sdk";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Call } from "./approvals/request.js";
-import type { Turn } from "./harness.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import type { Call } from "../approvals/request.js";
+import type { Turn } from "../harness.js";
 
 export const STRUCTURED_OUTPUT_TOOL = "StructuredOutput";
 const QUESTION_TOOL = "AskUserQuestion";

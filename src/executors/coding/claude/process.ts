@@ -1,11 +1,11 @@
 import { EventEmitter } from "node:events";
 import { PassThrough, type Writable } from "node:stream";
 import type { SpawnedProcess } from "@anthropic-ai/claude-agent-sdk";
-import { TidemarkError } from "../../errors.js";
-import type { Exit } from "../../guest/protocol.js";
-import { deferred } from "../../lifecycle/latch.js";
-import type { SandboxedProcess } from "../../sandbox/sandbox.js";
-import { outputLimitError } from "./harness.js";
+import { TidemarkError } from "../../../errors.js";
+import type { Exit } from "../../../guest/protocol.js";
+import { deferred } from "../../../lifecycle/latch.js";
+import type { SandboxedProcess } from "../../../sandbox/sandbox.js";
+import { outputLimitError } from "../harness.js";
 
 /** The SDK holds each line in memory until it ends. */
 const MAX_LINE_BYTES = 32 * 1024 ** 2;

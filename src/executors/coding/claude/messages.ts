@@ -6,7 +6,7 @@ import type {
   SDKTaskStartedMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import type { Block, Conversation } from "./conversation.js";
+import type { Block, Conversation } from "../conversation.js";
 
 function toBlock(block: SDKAssistantMessage["message"]["content"][number]): Block | undefined {
   if (block.type === "text") return { type: "text", text: block.text };

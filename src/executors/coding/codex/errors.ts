@@ -1,6 +1,6 @@
 // The ways in which a request for a reply fails.
-import { isJsonObject, type JsonObject } from "../../json.js";
-import { toResponse } from "./codex-reply.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import { toResponse } from "./reply.js";
 
 const BUSY = [429, 503, 529];
 const DEFAULT_WAIT_SECONDS = 2;

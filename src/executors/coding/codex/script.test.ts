@@ -1,7 +1,7 @@
 import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { callsInScript } from "./codex-script.js";
+import { callsInScript } from "./script.js";
 
 test("finds each call, with its arguments where they are written out", () => {
   const code = `// @exec: {"yield_time_ms": 1000}

@@ -1,20 +1,20 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import type { CodexSettings } from "../../config/sections/codex.js";
-import { TidemarkError } from "../../errors.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import { abortable, deferred } from "../../lifecycle/latch.js";
-import type { Intercept } from "../../models/gateway.js";
-import { VERSION } from "../../version.js";
-import { CodexApprovals } from "./codex-approvals.js";
-import { codexCommand, SKILLS_FOLDER } from "./codex-config.js";
-import { isCall, toCall } from "./codex-items.js";
-import { CodexProcess, harnessFailed } from "./codex-process.js";
-import { CodexRelay } from "./codex-relay.js";
-import type { Reply } from "./codex-reply.js";
-import type { Turn } from "./harness.js";
-import { CUT_OFF, openingNotes, promptText, reminder } from "./prompt-notes.js";
+import type { CodexSettings } from "../../../config/sections/codex.js";
+import { TidemarkError } from "../../../errors.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import { abortable, deferred } from "../../../lifecycle/latch.js";
+import type { Intercept } from "../../../models/gateway.js";
+import { VERSION } from "../../../version.js";
+import type { Turn } from "../harness.js";
+import { CUT_OFF, openingNotes, promptText, reminder } from "../prompt-notes.js";
+import { CodexApprovals } from "./approvals.js";
+import { codexCommand, SKILLS_FOLDER } from "./config.js";
+import { isCall, toCall } from "./items.js";
+import { CodexProcess, harnessFailed } from "./process.js";
+import { CodexRelay } from "./relay.js";
+import type { Reply } from "./reply.js";
 
 export interface CodexSession {
   thread_id: string;

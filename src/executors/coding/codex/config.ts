@@ -1,10 +1,10 @@
 // How `codex app-server` is started. Settings go on its command line, where they win over any file's.
 
-import type { CodexSettings, CodexTool } from "../../config/sections/codex.js";
-import { type Command, PATHS } from "../../guest/protocol.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import { PORTS } from "../../sandbox/ports.js";
-import type { Turn } from "./harness.js";
+import type { CodexSettings, CodexTool } from "../../../config/sections/codex.js";
+import { type Command, PATHS } from "../../../guest/protocol.js";
+import { isJsonObject, type JsonObject } from "../../../json.js";
+import { PORTS } from "../../../sandbox/ports.js";
+import type { Turn } from "../harness.js";
 
 export const CODEX_FOLDER = "/opt/codex";
 export const SKILLS_FOLDER = "/opt/skills";

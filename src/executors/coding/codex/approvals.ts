@@ -1,13 +1,13 @@
 // Codex cannot park a call. So a reply that holds one is kept from it, and handed over once a person has decided.
 import { isDeepStrictEqual } from "node:util";
-import { CODEX_CALLS, type CodexSettings } from "../../config/sections/codex.js";
-import { isJsonObject } from "../../json.js";
-import type { Approvals } from "./approvals/gate.js";
-import { matchesName } from "./approvals/policy.js";
-import type { Call } from "./approvals/request.js";
-import { type Item, isCall, resultFor, textArgument, toCall, withArguments } from "./codex-items.js";
-import type { Reply } from "./codex-reply.js";
-import { callsInScript, type ScriptCall } from "./codex-script.js";
+import { CODEX_CALLS, type CodexSettings } from "../../../config/sections/codex.js";
+import { isJsonObject } from "../../../json.js";
+import type { Approvals } from "../approvals/gate.js";
+import { matchesName } from "../approvals/policy.js";
+import type { Call } from "../approvals/request.js";
+import { type Item, isCall, resultFor, textArgument, toCall, withArguments } from "./items.js";
+import type { Reply } from "./reply.js";
+import { callsInScript, type ScriptCall } from "./script.js";
 
 /** These only wait or look up a tool. A pause would end what they wait for, and commands take no input. */
 const NEVER_ASKED = ["wait", "write_stdin", "clock__sleep", "tool_search"];

@@ -11,17 +11,17 @@ import type {
   SDKSystemMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import { AttemptLost, messageOf, TidemarkError } from "../../errors.js";
-import { abortable, deferred, Latch } from "../../lifecycle/latch.js";
-import type { Intercept } from "../../models/gateway.js";
-import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./claude-approvals.js";
-import { ClaudeMessages } from "./claude-messages.js";
-import { ClaudeProcess } from "./claude-process.js";
-import { ANSWERED, openingMessage, userMessage } from "./claude-prompt.js";
-import { replyWithCall, wantsReply } from "./claude-replay.js";
-import { failureOf } from "./claude-result.js";
-import type { Turn } from "./harness.js";
-import { CUT_OFF } from "./prompt-notes.js";
+import { AttemptLost, messageOf, TidemarkError } from "../../../errors.js";
+import { abortable, deferred, Latch } from "../../../lifecycle/latch.js";
+import type { Intercept } from "../../../models/gateway.js";
+import type { Turn } from "../harness.js";
+import { CUT_OFF } from "../prompt-notes.js";
+import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./approvals.js";
+import { ClaudeMessages } from "./messages.js";
+import { ClaudeProcess } from "./process.js";
+import { ANSWERED, openingMessage, userMessage } from "./prompt.js";
+import { replyWithCall, wantsReply } from "./replay.js";
+import { failureOf } from "./result.js";
 
 export interface ClaudeSession extends StoppedCalls {
   session_id: string;
