@@ -1,3 +1,4 @@
+// Tidemark as a library: a server in this process, a run's files with no server, and snapshots of any folder.
 // Run it in a built checkout with: npx jiti examples/library.ts
 import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";

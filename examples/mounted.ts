@@ -11,12 +11,11 @@ import { commandAgent, createHandler } from "tidemark";
 
 const apiKey = randomUUID();
 const dataDir = await mkdtemp(join(tmpdir(), "tidemark-example-"));
+// Without it, everything is kept in the data folder.
+const databaseUrl = process.env.TIDEMARK_DATABASE_URL;
 const tidemark = await createHandler(
   { agents: { shell: commandAgent() } },
-  {
-    ...{ basePath: "/agents", apiKey, dataDir, log: "warn" },
-    ...{ databaseUrl: process.env.TIDEMARK_DATABASE_URL, checkpointStore: process.env.TIDEMARK_DATABASE_URL },
-  },
+  { basePath: "/agents", apiKey, dataDir, databaseUrl, checkpointStore: databaseUrl, log: "warn" },
 );
 
 const application = createServer((request, response) =>

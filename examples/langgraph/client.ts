@@ -1,4 +1,4 @@
-// Start the server in this folder with `npx tidemark serve`, and then run `npx jiti client.ts`.
+// Start the server in this folder with `npx tidemark serve`, and in another terminal run `npx jiti client.ts`.
 import { Client } from "@langchain/langgraph-sdk";
 
 const client = new Client({ apiUrl: process.env.TIDEMARK_URL ?? "http://127.0.0.1:7420" });

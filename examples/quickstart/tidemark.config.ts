@@ -1,3 +1,4 @@
+// The configuration that `npm start` serves.
 import { claude, claudeAgent, commandAgent, defineConfig } from "tidemark";
 import { startScriptedModel } from "tidemark/testing";
 import { manage, release, takeNotes } from "./scripts.js";

@@ -3,7 +3,7 @@ import { Annotation, interrupt, StateGraph } from "@langchain/langgraph";
 export const limit = Number(process.env.REFUND_LIMIT);
 
 const State = Annotation.Root({
-  amount: Annotation<number>,
+  amount: Annotation<number>({ reducer: (_, given) => given, default: () => 250 }),
   approved: Annotation<boolean>,
   outcome: Annotation<string>,
 });
