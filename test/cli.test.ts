@@ -42,7 +42,7 @@ describe("run, on the quickstart example", () => {
   });
 
   test("a routine that pauses says how to answer, and --respond answers a graph's interrupt", async () => {
-    const env = { TIDEMARK_URL: server.url, npm_lifecycle_event: "npx", npm_lifecycle_script: '"tidemark"' };
+    const env = { TIDEMARK_URL: server.url, npm_lifecycle_event: "npx", npm_lifecycle_script: "'tidemark'" };
     const routine = { product_id: "handbook", name: "refund", executor: "refunds", instructions: "refund 300" };
     await server.fetch("/company/routines", { method: "POST", body: JSON.stringify(routine) });
     const paused = await tidemark(["routines", "trigger", "refund", "--wait"], { env });

@@ -7,7 +7,7 @@ import type { Interrupt } from "./run-request.js";
 /** Whoever came through npx has no `tidemark` on their PATH. */
 function program(): string {
   const { npm_lifecycle_event: event, npm_lifecycle_script: script = "" } = process.env;
-  return event === "npx" && /^"?tidemark\b/.test(script) ? "npx tidemark" : "tidemark";
+  return event === "npx" && /^['"]?tidemark\b/.test(script) ? "npx tidemark" : "tidemark";
 }
 
 function shellWord(text: string): string {
