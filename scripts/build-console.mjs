@@ -27,16 +27,29 @@ export async function buildConsole() {
   const outdir = join(ROOT, "dist/console");
   rmSync(outdir, { recursive: true, force: true });
   mkdirSync(outdir, { recursive: true });
-  const { metafile } = await build({
-    absWorkingDir: ROOT,
-    entryPoints: ["console/main.tsx"],
-    entryNames: "[name]-[hash]",
-    ...{ outdir, bundle: true, splitting: true, minify: true, metafile: true, format: "esm", target: "es2022" },
-    define: { "process.env.NODE_ENV": '"production"' },
+  /** @satisfies {import("esbuild").BuildOptions} */
+  const common = {
+    ...{ absWorkingDir: ROOT, outdir, entryNames: "[name]-[hash]", bundle: true, minify: true, target: "es2022" },
+    metafile: true,
     legalComments: "eof",
     logLevel: "warning",
+  };
+  const define = { "process.env.NODE_ENV": '"production"' };
+  const worker = await build({
+    ...common,
+    entryPoints: ["console/code/markdown-worker.ts"],
+    conditions: ["worker"],
+    define,
   });
-  const outputs = Object.entries(metafile.outputs);
+  const [workerFile = ""] = Object.keys(worker.metafile.outputs);
+  const { metafile } = await build({
+    ...common,
+    entryPoints: ["console/main.tsx"],
+    splitting: true,
+    format: "esm",
+    define: { ...define, MARKDOWN_WORKER: JSON.stringify(basename(workerFile)) },
+  });
+  const outputs = Object.entries({ ...metafile.outputs, ...worker.metafile.outputs });
   const [script = "", main] = outputs.find(([, { entryPoint }]) => entryPoint === "console/main.tsx") ?? [];
   const page = readFileSync(join(ROOT, "console/index.html"), "utf8")
     .replace("main.js", basename(script))

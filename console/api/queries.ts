@@ -7,6 +7,7 @@ import {
   useQuery,
 } from "@tanstack/react-query";
 import { ApiError, api } from "./http";
+import { type Page, readList } from "./lists";
 import type { Assistant } from "./types";
 
 export const POLL_MS = 3000;
@@ -14,6 +15,12 @@ export const MANAGERS: Record<string, string> = {
   "product-manager-internal": "Product Manager",
   "os-manager-internal": "OS Manager",
 };
+
+/** What people call an agent. A thread's metadata is anyone's to write, so its `graph_id` may be anything. */
+export function agentName(id: unknown): string {
+  if (typeof id !== "string") return "agent";
+  return Object.hasOwn(MANAGERS, id) ? String(MANAGERS[id]) : id;
+}
 
 /** Whether asking again could give another answer. */
 export function isPassing(error: unknown): boolean {
@@ -31,6 +38,8 @@ export const queryClient = new QueryClient({
 export interface Reading {
   /** Makes it a POST. */
   body?: object;
+  /** Makes it a list. */
+  page?: Page;
   everyMs?: number;
   enabled?: boolean;
   /** It is read once. */
@@ -43,11 +52,12 @@ export interface Reading {
 
 export function useApi<T>(
   path: string,
-  { body, everyMs, enabled, fixed, version, smooth }: Reading = {},
+  { body, page, everyMs, enabled, fixed, version, smooth }: Reading = {},
 ): UseQueryResult<T> {
   return useQuery<T>({
-    queryKey: [fixed ? "fixed" : "live", path, body, version],
-    queryFn: ({ signal }) => api<T>(path, { body, signal }),
+    queryKey: [fixed ? "fixed" : "live", path, body, page, version],
+    queryFn: ({ signal }) =>
+      page ? (readList(path, page, { body, signal }) as Promise<T>) : api<T>(path, { body, signal }),
     enabled,
     refetchInterval: ({ state }) => (state.error && !isPassing(state.error) ? false : (everyMs ?? false)),
     staleTime: fixed ? Number.POSITIVE_INFINITY : 0,
@@ -67,7 +77,7 @@ export function useAction<Input = void, Output = unknown>(
 }
 
 export function useAssistants(): UseQueryResult<Assistant[]> {
-  return useApi("/assistants/search", { body: { limit: 1000, sort_by: "created_at", sort_order: "asc" } });
+  return useApi("/assistants/search", { page: { limit: 1000 }, body: { sort_by: "created_at", sort_order: "asc" } });
 }
 
 /** What an assistant takes: messages with files, messages alone, or JSON of its own. */

@@ -1,4 +1,25 @@
-// The parts of the API's answers that the console reads.
+// The API's answers. Where the server has a type for one, it is that type. No code of the server's is imported.
+import type * as products from "../../src/company/products";
+import type * as routines from "../../src/company/routine-rows";
+import type * as tasks from "../../src/company/task-rows";
+import type { ApprovalRecord } from "../../src/executors/coding/approvals/inbox";
+import type { ActionRequest, Decision } from "../../src/executors/coding/approvals/request";
+import type { OperationsReport } from "../../src/operations/operations";
+import type * as replicas from "../../src/operations/replicas";
+import type { StorageSample } from "../../src/operations/storage-samples";
+
+/** As it arrives in JSON. */
+type Sent<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Sent<T[Key]> } : T;
+
+export type { Decision };
+export type Approval = Sent<ApprovalRecord>;
+export type TaskStatus = tasks.TaskStatus;
+export type Task = Sent<tasks.Task>;
+export type Product = Sent<products.Product> & { task_counts: Partial<Record<TaskStatus, number>> };
+export type Routine = Sent<routines.Routine>;
+export type Report = Sent<OperationsReport>;
+export type Replica = Sent<replicas.Replica>;
+export type Sample = Sent<StorageSample>;
 
 export type Json = Record<string, unknown>;
 
@@ -84,70 +105,10 @@ export interface Checkpoint {
   created_at: string;
 }
 
-export interface Action {
-  name: string;
-  args: Json;
-  subagent?: string;
-  question?: boolean;
-  outcomeUnknown?: boolean;
-}
+/** A graph may ask in this shape too, with less in it. */
+export type Action = Omit<ActionRequest, "description" | "toolCallId">;
 
 export interface ApprovalRequest {
   actionRequests: Action[];
   reviewConfigs?: { actionName: string; allowedDecisions: string[] }[];
-}
-
-export type Decision =
-  | { type: "approve" }
-  | { type: "edit"; editedAction: { name: string; args: Json } }
-  | { type: "reject" | "respond"; message?: string };
-
-export interface Approval {
-  thread_id: string;
-  interrupt_id: string;
-  graph_id: string;
-  status: "pending" | "decided" | "expired";
-  request: ApprovalRequest;
-  expires_at: string | null;
-  decisions: Decision[] | null;
-  decided_by: string | null;
-  decided_at: string | null;
-  run_id: string | null;
-  outcomes: string[];
-}
-
-export type TaskStatus = "backlog" | "ready" | "in_progress" | "in_review" | "done" | "cancelled";
-
-export interface Product {
-  product_id: string;
-  name: string;
-  purpose: string;
-  executor: string | null;
-  status_note: string;
-  task_counts: Partial<Record<TaskStatus, number>>;
-}
-
-export interface Task {
-  task_id: string;
-  product_id: string;
-  title: string;
-  description: string;
-  status: TaskStatus;
-  proposed_by: { manager: string; thread_id: string } | null;
-  thread_id: string | null;
-  checkpoint_id: string | null;
-  error: { message: string } | null;
-  updated_at: string;
-}
-
-export interface Routine {
-  routine_id: string;
-  name: string;
-  executor: string;
-  instructions: string;
-  cron: string | null;
-  timezone: string | null;
-  paused: boolean;
-  next_run_date: string | null;
-  last_run: { thread_id: string; status: RunStatus; created_at: string } | null;
 }

@@ -1,41 +1,48 @@
 import { CheckIcon, PencilIcon, XIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import type { Action, Decision } from "../api/types";
-import { ToolInput } from "../code/tool-input";
+import { programOf, ToolInput } from "../code/tool-input";
 import { parseJson } from "../conversation/composer";
 import { isObject, json } from "../ui/format";
 import { Problem } from "../ui/states";
+import { Answers, QuestionForm } from "./questions";
 
-export const DECIDED: Record<Decision["type"], string> = {
+const DECIDED: Record<Decision["type"], string> = {
   approve: "Approved",
   edit: "Edited and approved",
   reject: "Rejected",
   respond: "Answered",
 };
 
-type Mode = "edit" | "reject" | "respond";
-
-/** A command is edited as itself, and other arguments as JSON. */
-function editOf({ name, args }: Action, text: string): Decision {
-  const edited = typeof args.command === "string" ? { ...args, command: text } : parseJson(text);
-  if (!isObject(edited)) throw new Error("The arguments must be a JSON object.");
-  return { type: "edit", editedAction: { name, args: edited } };
+export function Verdict({ action, decision }: { action: Action; decision: Decision }): ReactNode {
+  return (
+    <>
+      <span className={`label ${decision.type === "reject" ? "danger" : "success"}`}>
+        {DECIDED[action.question && decision.type === "edit" ? "respond" : decision.type]}
+      </span>
+      {"message" in decision && <span className="muted">{decision.message}</span>}
+    </>
+  );
 }
 
-function Questions({ args }: { args: Action["args"] }): ReactNode {
-  const questions = Array.isArray(args.questions) ? args.questions.filter(isObject) : [];
-  return questions.map(({ question, options }) => (
-    <div key={String(question)} className="markdown">
-      <p>{String(question)}</p>
-      <ul>
-        {(Array.isArray(options) ? options.filter(isObject) : []).map(({ label, description = "" }) => (
-          <li key={String(label)}>
-            <strong>{String(label)}</strong> <span className="muted">{String(description)}</span>
-          </li>
-        ))}
-      </ul>
+/** A call as it would run, or did. */
+export function Proposal({ action, decision }: { action: Action; decision: Decision | undefined }): ReactNode {
+  if (action.question) return <Answers action={action} decision={decision} />;
+  return (
+    <div className="box">
+      <ToolInput args={decision?.type === "edit" ? decision.editedAction.args : action.args} />
     </div>
-  ));
+  );
+}
+
+type Mode = "edit" | "reject" | "respond";
+
+/** A command, a script or a file is edited as itself, and other arguments as JSON. */
+function editOf({ name, args }: Action, text: string): Decision {
+  const program = programOf(args);
+  const edited = program ? { ...args, [program.key]: text } : parseJson(text);
+  if (!isObject(edited)) throw new Error("The arguments must be a JSON object.");
+  return { type: "edit", editedAction: { name, args: edited } };
 }
 
 interface FormProps {
@@ -47,12 +54,12 @@ interface FormProps {
 }
 
 function DecisionForm({ action, mode, busy, decide, back }: FormProps): ReactNode {
-  const { command } = action.args;
-  const original = typeof command === "string" ? command : json(action.args);
+  const program = programOf(action.args);
+  const original = program?.text ?? json(action.args);
   const [text, setText] = useState(mode === "edit" ? original : "");
   const [error, setError] = useState<Error>();
   const [label, submit] = {
-    edit: [typeof command === "string" ? "Command" : "Arguments as JSON", "Approve with edits"],
+    edit: [program?.label ?? "Arguments as JSON", "Approve with edits"],
     reject: ["Reason, for the agent (optional)", "Reject the call"],
     respond: ["Your answer", "Send the answer"],
   }[mode];
@@ -60,7 +67,7 @@ function DecisionForm({ action, mode, busy, decide, back }: FormProps): ReactNod
   function onSubmit(event: { preventDefault(): void }): void {
     event.preventDefault();
     try {
-      decide(mode === "edit" ? editOf(action, text) : { type: mode, message: text || undefined });
+      decide(mode === "edit" ? editOf(action, text) : { type: mode, message: text });
     } catch (problem) {
       setError(problem as Error);
     }
@@ -107,8 +114,13 @@ interface Props {
 /** One call of a request, exactly as it would run, and the ways to decide it. */
 export function ActionReview({ action, allowed, inDoubt, busy, decision, decide }: Props): ReactNode {
   const [mode, setMode] = useState<Mode>();
-  const may = (type: Decision["type"]): boolean =>
-    allowed.includes(type) && !(action.question && (type === "approve" || type === "edit"));
+  const may = (type: Decision["type"]): boolean => allowed.includes(type);
+  const choosing = !decision && !mode;
+  const reject = may("reject") && (
+    <button type="button" className="danger" disabled={busy} onClick={() => setMode("reject")}>
+      <XIcon /> Reject
+    </button>
+  );
   return (
     <div className="padded stack tight">
       <p>
@@ -127,17 +139,25 @@ export function ActionReview({ action, allowed, inDoubt, busy, decision, decide 
           approve it again.
         </p>
       )}
-      {action.question ? (
-        <Questions args={action.args} />
+      {action.question && choosing ? (
+        <QuestionForm action={action} busy={busy} decide={decide}>
+          {reject}
+        </QuestionForm>
       ) : (
-        <div className="box">
-          <ToolInput args={decision?.type === "edit" ? decision.editedAction.args : action.args} />
-        </div>
+        <Proposal action={action} decision={decision} />
       )}
       {decision && (
         <p className="row">
-          <strong>{DECIDED[decision.type]}</strong>
-          <button type="button" className="link" disabled={busy} onClick={() => decide(undefined)}>
+          <Verdict action={action} decision={decision} />
+          <button
+            type="button"
+            className="link"
+            disabled={busy}
+            onClick={() => {
+              setMode(undefined);
+              decide(undefined);
+            }}
+          >
             Change
           </button>
         </p>
@@ -145,7 +165,7 @@ export function ActionReview({ action, allowed, inDoubt, busy, decision, decide 
       {!decision && mode && (
         <DecisionForm action={action} mode={mode} busy={busy} decide={decide} back={() => setMode(undefined)} />
       )}
-      {!decision && !mode && (
+      {choosing && !action.question && (
         <div className="row decisions">
           {may("approve") && (
             <button type="button" className="primary" disabled={busy} onClick={() => decide({ type: "approve" })}>
@@ -162,11 +182,7 @@ export function ActionReview({ action, allowed, inDoubt, busy, decision, decide 
               <PencilIcon /> Edit
             </button>
           )}
-          {may("reject") && (
-            <button type="button" className="danger" disabled={busy} onClick={() => setMode("reject")}>
-              <XIcon /> Reject
-            </button>
-          )}
+          {reject}
         </div>
       )}
     </div>

@@ -3,17 +3,17 @@ import type { ReactNode } from "react";
 import { Link } from "wouter";
 import { POLL_MS, useApi } from "../api/queries";
 import type { Approval, State, Thread } from "../api/types";
-import { ToolInput } from "../code/tool-input";
 import { usePageTitle, useParameters } from "../shell/location";
-import { THREAD_FIELDS, useTitle } from "../threads/title";
+import { THREAD_FIELDS, useThread } from "../threads/thread";
+import { useTitle } from "../threads/title";
 import { shortId, Time } from "../ui/format";
 import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
 import { Empty, Loaded } from "../ui/states";
 import { Tabs } from "../ui/tabs";
-import { DECIDED } from "./action";
+import { Proposal, Verdict } from "./action";
 import { Waiting } from "./waiting";
 
-function Item({ thread }: { thread: Thread }): ReactNode {
+export function WaitingThread({ thread }: { thread: Thread }): ReactNode {
   const { thread_id, state_updated_at } = thread;
   const heading = <Link href={`/threads/${thread_id}`}>{useTitle(thread)}</Link>;
   const state = useApi<State>(`/threads/${thread_id}/state`, { version: state_updated_at, fixed: true });
@@ -33,10 +33,9 @@ function Pending(): ReactNode {
     sort_by: "state_updated_at",
     sort_order: "asc",
     select: THREAD_FIELDS,
-    limit: PAGE_SIZE + 1,
   };
   return (
-    <Loaded query={useApi<Thread[]>("/threads/search", { body, everyMs: POLL_MS })}>
+    <Loaded query={useApi<Thread[]>("/threads/search", { body, page: { limit: PAGE_SIZE + 1 }, everyMs: POLL_MS })}>
       {(threads) => (
         <>
           {threads.length === 0 && (
@@ -47,7 +46,7 @@ function Pending(): ReactNode {
             </div>
           )}
           {threads.slice(0, PAGE_SIZE).map((thread) => (
-            <Item key={thread.thread_id} thread={thread} />
+            <WaitingThread key={thread.thread_id} thread={thread} />
           ))}
           {threads.length > PAGE_SIZE && (
             <p className="muted">
@@ -61,18 +60,22 @@ function Pending(): ReactNode {
   );
 }
 
+function Title({ thread }: { thread: Thread }): ReactNode {
+  return useTitle(thread);
+}
+
 function Record({ approval }: { approval: Approval }): ReactNode {
   const { thread_id, graph_id, request, decisions, decided_by, decided_at, outcomes } = approval;
+  const thread = useThread(thread_id).data;
   return (
     <article className="box">
       <div className="box-head wrapping">
         <h2 className="grow">
-          <Link href={`/threads/${thread_id}`}>
-            {graph_id} {shortId(thread_id)}
-          </Link>
+          <Link href={`/threads/${thread_id}`}>{thread ? <Title thread={thread} /> : shortId(thread_id)}</Link>
         </h2>
         <span className="muted">
-          {decided_by === null ? "Expired" : `Decided by ${decided_by}`} {decided_at && <Time at={decided_at} />}
+          {graph_id} · {decided_by === null ? "expired" : `decided by ${decided_by}`}{" "}
+          {decided_at && <Time at={decided_at} />}
         </span>
       </div>
       {request.actionRequests.map((action, index) => {
@@ -82,17 +85,10 @@ function Record({ approval }: { approval: Approval }): ReactNode {
           <div key={index} className="padded stack tight">
             <p className="row">
               <strong>{action.name}</strong>
-              {decision && (
-                <span className={`label ${decision.type === "reject" ? "danger" : "success"}`}>
-                  {DECIDED[decision.type]}
-                </span>
-              )}
+              {decision && <Verdict action={action} decision={decision} />}
               {outcomes[index] === "unknown" && <span className="label attention">Outcome unknown</span>}
-              {decision && "message" in decision && <span className="muted">{decision.message}</span>}
             </p>
-            <div className="box">
-              <ToolInput args={decision?.type === "edit" ? decision.editedAction.args : action.args} />
-            </div>
+            <Proposal action={action} decision={decision} />
           </div>
         );
       })}
@@ -101,9 +97,9 @@ function Record({ approval }: { approval: Approval }): ReactNode {
 }
 
 function Decided(): ReactNode {
-  const { limit, offset } = usePage();
+  const page = usePage();
   return (
-    <Loaded query={useApi<Approval[]>(`/approvals?status=decided&limit=${limit}&offset=${offset}`)}>
+    <Loaded query={useApi<Approval[]>("/approvals?status=decided", { page })}>
       {(approvals) => (
         <>
           {approvals.length === 0 && (

@@ -1,7 +1,7 @@
 import { PauseIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { newId } from "../api/http";
-import { startRun, useAction, useApi } from "../api/queries";
+import { agentName, startRun, useAction, useApi } from "../api/queries";
 import type { Approval, ApprovalRequest, Decision, Interrupt, Thread } from "../api/types";
 import { Code } from "../code/highlight";
 import { ActionButton } from "../ui/action-button";
@@ -40,7 +40,7 @@ function Request({
 }): ReactNode {
   const [decisions, setDecisions] = useState<(Decision | undefined)[]>(request.actionRequests.map(() => undefined));
   const sending = useAction((decisions: unknown) => answer(thread, interrupt, { decisions }));
-  const record = useApi<Approval[]>(`/approvals?thread_id=${thread.thread_id}`).data?.find(
+  const record = useApi<Approval[]>(`/approvals?thread_id=${thread.thread_id}`, { version: interrupt.id }).data?.find(
     ({ interrupt_id }) => interrupt_id === interrupt.id,
   );
 
@@ -70,12 +70,14 @@ function Request({
           }
         />
       ))}
-      {decisions.length > 1 && (
-        <p className="padded muted">Nothing runs until all {decisions.length} calls are decided.</p>
-      )}
-      {record?.expires_at && (
+      {(decisions.length > 1 || record?.expires_at) && (
         <p className="padded muted">
-          It expires <Time at={record.expires_at} />, and is then rejected.
+          {decisions.length > 1 && `Nothing runs until all ${decisions.length} calls are decided. `}
+          {record?.expires_at && (
+            <>
+              The request expires <Time at={record.expires_at} />, and is then rejected.
+            </>
+          )}
         </p>
       )}
       <Problem error={sending.error} />
@@ -139,7 +141,7 @@ export function Waiting({
         <PauseIcon className="toned attention" />
         <h2 className="grow">{heading ?? "Waiting for you"}</h2>
         <span className="muted">
-          {heading && `${thread.metadata.graph_id} · `}
+          {heading && `${agentName(thread.metadata.graph_id)} · `}
           <Time at={thread.state_updated_at} />
         </span>
       </div>

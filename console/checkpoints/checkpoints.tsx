@@ -2,7 +2,7 @@ import { GitCommitIcon, PinIcon } from "@primer/octicons-react";
 import { useInfiniteQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useState } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import { readList } from "../api/lists";
 import type { Checkpoint, Run, Thread } from "../api/types";
 import { runName } from "../conversation/sidebar";
 import { useParameters, withQuery } from "../shell/location";
@@ -62,7 +62,7 @@ export function Checkpoints({ thread, newest, runs, selectedId }: Props): ReactN
     queryKey: ["live", base, start],
     enabled: wantsOlder && Boolean(start),
     initialPageParam: start,
-    queryFn: ({ pageParam }) => api<Checkpoint[]>(`${base}?limit=${CHECKPOINTS_AT_ONCE}&before=${pageParam}`),
+    queryFn: ({ pageParam }) => readList<Checkpoint>(base, { limit: CHECKPOINTS_AT_ONCE, before: pageParam }),
     getNextPageParam: nextAfter,
   });
   const all = [...newest, ...(older.data?.pages.flat() ?? [])];

@@ -3,6 +3,7 @@ import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { type Excerpt, readStart } from "../api/http";
 import { Highlighted } from "../code/highlight";
+import { revealInFile } from "../code/unseen";
 import { DownloadButton } from "../ui/action-button";
 import { bytes } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
@@ -10,7 +11,7 @@ import { Empty, Loaded } from "../ui/states";
 const MAX_BYTES = 1024 * 1024;
 const MAX_LINES = 20_000;
 
-function Picture({ content, name }: { content: Excerpt; name: string }): ReactNode {
+function Picture({ content, name, onError }: { content: Excerpt; name: string; onError(): void }): ReactNode {
   const [url, setUrl] = useState<string>();
   useEffect(() => {
     // A browser tells these kinds of picture apart by their bytes, and never takes this type for SVG or HTML.
@@ -20,13 +21,16 @@ function Picture({ content, name }: { content: Excerpt; name: string }): ReactNo
   }, [content]);
   return (
     <div className="blank">
-      <img className="picture" src={url} alt={name} />
+      <img className="picture" src={url} alt={name} onError={onError} />
     </div>
   );
 }
 
 function Text({ content, name }: { content: Excerpt; name: string }): ReactNode {
-  const all = useMemo(() => new TextDecoder().decode(content.bytes).replace(/\n$/, "").split("\n"), [content]);
+  const all = useMemo(
+    () => revealInFile(new TextDecoder().decode(content.bytes)).replace(/\n$/, "").split("\n"),
+    [content],
+  );
   const lines = all.slice(0, MAX_LINES);
   return (
     <>
@@ -47,8 +51,10 @@ function Text({ content, name }: { content: Excerpt; name: string }): ReactNode 
 }
 
 function Contents({ content, name }: { content: Excerpt; name: string }): ReactNode {
+  const [broken, setBroken] = useState(false);
   if (content.bytes.length === 0) return <Empty icon={FileBinaryIcon} title="This file is empty" />;
-  if (/\.(png|jpe?g|gif|webp)$/i.test(name) && !content.cut) return <Picture content={content} name={name} />;
+  if (/\.(png|jpe?g|gif|webp)$/i.test(name) && !content.cut && !broken)
+    return <Picture content={content} name={name} onError={() => setBroken(true)} />;
   if (content.bytes.subarray(0, 8000).includes(0)) return <Empty icon={FileBinaryIcon} title="This is a binary file" />;
   return <Text content={content} name={name} />;
 }
@@ -69,7 +75,7 @@ export function FileView({ path, name }: { path: string; name: string }): ReactN
           File
         </DownloadButton>
       </div>
-      <Loaded query={file}>{(content) => <Contents content={content} name={name} />}</Loaded>
+      <Loaded query={file}>{(content) => <Contents key={path} content={content} name={name} />}</Loaded>
     </div>
   );
 }

@@ -4,7 +4,7 @@ import { useVirtualizer } from "@tanstack/react-virtual";
 import { Fragment, type ReactNode, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
 import { api } from "../api/http";
-import { reveal } from "../code/tool-input";
+import { reveal } from "../code/unseen";
 import { useParameters, withQuery } from "../shell/location";
 import { bytes, count } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";

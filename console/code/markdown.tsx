@@ -3,9 +3,14 @@ import { ImageIcon } from "@primer/octicons-react";
 import { memo, type ReactNode } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
 import remarkGfm from "remark-gfm";
+import { Spinner } from "../ui/states";
 import { Code, Highlighted } from "./highlight";
+import { useTree } from "./markdown-tree";
+import type { Tree } from "./markdown-worker";
 
 const MAX_CHARACTERS = 100_000;
+/** No text this short can keep the parser for long. */
+const SHORT = 800;
 
 function Outward({ href, children }: { href?: string; children?: ReactNode }): ReactNode {
   if (!href) return <span>{children}</span>;
@@ -42,13 +47,36 @@ function keepOutward(url: string): string | undefined {
   return /^(https?:\/\/|mailto:)/i.test(url) ? url : undefined;
 }
 
-export const Markdown = memo(function Markdown({ text }: { text: string }): ReactNode {
-  if (text.length > MAX_CHARACTERS) return <Code text={text} />;
+const Drawn = memo(function Drawn({ text = "", tree }: { text?: string; tree?: Tree }): ReactNode {
+  // Drawing changes a tree, so it gets a copy.
+  const plugins = tree ? [() => () => structuredClone(tree)] : [];
   return (
     <div className="markdown">
-      <ReactMarkdown remarkPlugins={[remarkGfm]} components={COMPONENTS} urlTransform={keepOutward}>
+      <ReactMarkdown
+        remarkPlugins={[remarkGfm]}
+        rehypePlugins={plugins}
+        components={COMPONENTS}
+        urlTransform={keepOutward}
+      >
         {text}
       </ReactMarkdown>
     </div>
   );
 });
+
+function Long({ text }: { text: string }): ReactNode {
+  const tree = useTree(text);
+  if (tree === "refused") return <Code text={text} />;
+  if (tree !== "parsing") return <Drawn tree={tree} />;
+  return (
+    <>
+      <Drawn text={text.slice(0, SHORT)} />
+      <Spinner />
+    </>
+  );
+}
+
+export function Markdown({ text }: { text: string }): ReactNode {
+  if (text.length > MAX_CHARACTERS) return <Code text={text} />;
+  return text.length > SHORT ? <Long text={text} /> : <Drawn text={text} />;
+}

@@ -16,39 +16,14 @@ import { useParameters } from "../shell/location";
 import { DownloadButton } from "../ui/action-button";
 import { bytes, count } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
+import { type ChangedFile, splitPatch } from "./changed-files";
 import { grammarFor, tokensOf } from "./highlight";
-import { reveal } from "./tool-input";
+import { reveal, revealInFile } from "./unseen";
 
 const MAX_BYTES = 4 * 1024 * 1024;
 const FILES_AT_ONCE = 50;
 /** A file with more changed lines starts closed. */
 const LARGE_LINES = 400;
-
-interface ChangedFile {
-  name: string;
-  text: string;
-  added: number;
-  removed: number;
-}
-
-/** Only the files that are opened are parsed further. */
-function splitPatch(patch: string): ChangedFile[] {
-  return patch
-    .split(/^(?=diff --git )/m)
-    .filter(Boolean)
-    .map((text) => {
-      const body = text.slice(Math.max(0, text.indexOf("\n@@")) || text.length);
-      const name = /^diff --git .* "?b\/(.*?)"?$/m.exec(text)?.[1] ?? "";
-      return { name, text, added: body.split("\n+").length - 1, removed: body.split("\n-").length - 1 };
-    });
-}
-
-function describe({ text }: ChangedFile): string | undefined {
-  if (/^new file mode/m.test(text)) return "Added";
-  if (/^deleted file mode/m.test(text)) return "Deleted";
-  const mode = /^new mode (\d+)/m.exec(text)?.[1];
-  return mode && `Mode ${mode}`;
-}
 
 const drawToken: RenderToken = (token, drawPlain, index) => {
   if (token.type !== "element")
@@ -69,7 +44,7 @@ const drawToken: RenderToken = (token, drawPlain, index) => {
 
 function Lines({ file, split }: { file: ChangedFile; split: boolean }): ReactNode {
   const { hunks, type, tokens } = useMemo(() => {
-    const { hunks, type } = parseDiff(file.text, { nearbySequences: "zip" })[0] as FileData;
+    const { hunks, type } = parseDiff(revealInFile(file.text), { nearbySequences: "zip" })[0] as FileData;
     const language = grammarFor(file.name, file.text);
     const enhancers = file.added + file.removed <= LARGE_LINES ? [markEdits(hunks, { type: "line" })] : [];
     const colours = language ? ({ highlight: true, language, refractor: { highlight: tokensOf } } as const) : {};
@@ -98,20 +73,21 @@ function Tally({ added, removed }: { added: number; removed: number }): ReactNod
 function FileChanges({ file, split }: { file: ChangedFile; split: boolean }): ReactNode {
   const lines = file.added + file.removed;
   const [open, setOpen] = useState(lines <= LARGE_LINES);
-  const note = describe(file);
   return (
     <details className="box changed-file" open={open} onToggle={(event) => setOpen(event.currentTarget.open)}>
-      <summary className="box-head">
+      <summary className="box-head wrapping">
         <ChevronRightIcon className="chevron" />
         <span className="mono grow">{reveal(file.name)}</span>
-        {note && <span className="label">{note}</span>}
-        <Tally {...file} />
+        {file.notes.map((note) => (
+          <span key={note} className="label">
+            {reveal(note)}
+          </span>
+        ))}
+        {lines > 0 && <Tally {...file} />}
       </summary>
       {open && lines > 0 && <Lines file={file} split={split} />}
       {open && lines === 0 && (
-        <p className="padded muted">
-          {file.text.includes("\nGIT binary patch") ? "This is a binary file." : "No lines changed."}
-        </p>
+        <p className="padded muted">{file.binary ? "This is a binary file." : "No lines changed."}</p>
       )}
     </details>
   );
@@ -134,7 +110,7 @@ export function Patch({ path, name, children }: { path: string; name: string; ch
   return (
     <div className="stack">
       <div className="row">
-        <span className="grow">
+        <span className="grow own-line">
           {all.length > 0 && (
             <>
               <strong>{count(all.length, "file")} changed</strong>{" "}
@@ -142,7 +118,12 @@ export function Patch({ path, name, children }: { path: string; name: string; ch
             </>
           )}
         </span>
-        <select aria-label="Layout" value={layout ?? ""} onChange={(event) => set({ layout: event.target.value })}>
+        <select
+          className="wide-only"
+          aria-label="Layout"
+          value={layout ?? ""}
+          onChange={(event) => set({ layout: event.target.value })}
+        >
           <option value="">Unified</option>
           <option value="split">Side by side</option>
         </select>

@@ -21,8 +21,9 @@ const MAX_TASKS = 1000;
 function Column({ product, status }: { product: Product; status: TaskStatus }): ReactNode {
   const [limit, setLimit] = useState(TASKS_AT_ONCE);
   const total = product.task_counts[status] ?? 0;
-  const query = new URLSearchParams({ product_id: product.product_id, status, limit: String(limit) });
+  const query = new URLSearchParams({ product_id: product.product_id, status });
   const tasks = useApi<Task[]>(`/company/tasks?${query}`, {
+    page: { limit },
     version: product.task_counts,
     smooth: true,
     enabled: total > 0,
@@ -95,7 +96,8 @@ function Board({ product }: { product: Product }): ReactNode {
 export function ProductPage({ productId, tab }: { productId: string; tab: string | undefined }): ReactNode {
   const id = encodeURIComponent(productId);
   const product = useApi<Product>(`/company/products/${id}`, { everyMs: POLL_MS });
-  const routines = useApi<Routine[]>(`/company/routines?product_id=${id}&limit=1000`, {
+  const routines = useApi<Routine[]>(`/company/routines?product_id=${id}`, {
+    page: { limit: 1000 },
     everyMs: tab ? POLL_MS : undefined,
   });
   usePageTitle(product.data?.name ?? "Product");
@@ -104,7 +106,7 @@ export function ProductPage({ productId, tab }: { productId: string; tab: string
       {(found) => (
         <div className="stack">
           <div className="row top">
-            <div className="grow">
+            <div className="grow own-line">
               <h1>{found.name}</h1>
               <p className="muted">{found.purpose}</p>
             </div>

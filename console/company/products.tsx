@@ -2,7 +2,7 @@ import { CommentDiscussionIcon, PlusIcon, ProjectIcon } from "@primer/octicons-r
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import { ApiError, api } from "../api/http";
-import { MANAGERS, POLL_MS, useApi, useAssistants } from "../api/queries";
+import { agentName, MANAGERS, POLL_MS, useApi, useAssistants } from "../api/queries";
 import type { Product } from "../api/types";
 import { Code } from "../code/highlight";
 import { usePageTitle, withQuery } from "../shell/location";
@@ -18,15 +18,26 @@ export function ManagerLinks(): ReactNode {
   ));
 }
 
-export function ExecutorField({ label, managers }: { label: string; managers: boolean }): ReactNode {
-  const assistants = useAssistants().data?.filter(({ graph_id }) => managers || !(graph_id in MANAGERS));
+interface ExecutorProps {
+  label: string;
+  managers: boolean;
+  /** It stays a choice even when no such assistant is listed. */
+  current?: string;
+}
+
+export function ExecutorField({ label, managers, current }: ExecutorProps): ReactNode {
+  const assistants = useAssistants().data ?? [];
+  const choices = new Map(current ? [[current, current]] : []);
+  for (const { assistant_id, graph_id, name } of assistants) {
+    if (managers || !(graph_id in MANAGERS)) choices.set(name === graph_id ? name : assistant_id, name);
+  }
   return (
     <label>
       {label}
       <select name="executor" required>
-        {assistants?.map(({ assistant_id, graph_id, name }) => (
-          <option key={assistant_id} value={name === graph_id ? name : assistant_id}>
-            {name}
+        {[...choices].map(([value, name]) => (
+          <option key={value} value={value}>
+            {agentName(name)}
           </option>
         ))}
       </select>
@@ -55,14 +66,14 @@ function Tile({ product }: { product: Product }): ReactNode {
 }
 
 export function Products(): ReactNode {
-  const products = useApi<Product[]>("/company/products?limit=1000", { everyMs: POLL_MS });
+  const products = useApi<Product[]>("/company/products", { page: { limit: 1000 }, everyMs: POLL_MS });
   const [adding, setAdding] = useState(false);
   const off = products.error instanceof ApiError && products.error.status === 404;
   usePageTitle("Products");
   return (
     <div className="stack">
       <div className="row">
-        <h1 className="grow">Products</h1>
+        <h1 className="grow own-line">Products</h1>
         {products.data && (
           <>
             <ManagerLinks />
@@ -107,6 +118,7 @@ export function Products(): ReactNode {
         >
           <label>
             Id <input name="id" required placeholder="shop" />
+            <span className="hint">Letters, digits, dots, dashes and underscores. It cannot be changed.</span>
           </label>
           <label>
             Name <input name="name" required maxLength={200} />

@@ -3,9 +3,11 @@ import { Link } from "wouter";
 import { api } from "../api/http";
 import { MANAGERS, POLL_MS, useApi } from "../api/queries";
 import type { Task, TaskStatus } from "../api/types";
+import { WaitingThread } from "../approvals/inbox";
 import { Markdown } from "../code/markdown";
 import { Patch } from "../code/patch";
 import { usePageTitle } from "../shell/location";
+import { useThread } from "../threads/thread";
 import { ActionButton } from "../ui/action-button";
 import { FormDialog } from "../ui/dialog";
 import { shortId, Time } from "../ui/format";
@@ -63,6 +65,12 @@ function Actions({ task: { task_id, status } }: { task: Task }): ReactNode {
   );
 }
 
+/** A task stays in progress while its agent waits for an approval. */
+function Progress({ threadId }: { threadId: string }): ReactNode {
+  const thread = useThread(threadId, () => POLL_MS).data;
+  return thread?.status === "interrupted" && <WaitingThread thread={thread} />;
+}
+
 function Details({ task }: { task: Task }): ReactNode {
   const { product_id, proposed_by, thread_id, checkpoint_id } = task;
   usePageTitle(task.title);
@@ -89,6 +97,7 @@ function Details({ task }: { task: Task }): ReactNode {
         </p>
       </div>
       <Actions task={task} />
+      {task.status === "in_progress" && thread_id && <Progress threadId={thread_id} />}
       {task.error && <p className="flash danger">Its last run gave no patch. {task.error.message}</p>}
       <div className="box">
         <h2 className="box-head">Description</h2>

@@ -11,7 +11,7 @@ export function messagesOf(values: unknown): Message[] {
 }
 
 export function roleOf({ type, role }: Message): string {
-  const name = type ?? role ?? "human";
+  const name = [type, role].find((given) => typeof given === "string") ?? "human";
   return name === "user" ? "human" : name === "assistant" ? "ai" : name;
 }
 

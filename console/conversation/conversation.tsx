@@ -1,13 +1,15 @@
-import { CommentDiscussionIcon, SkipIcon, SquareFillIcon, XIcon } from "@primer/octicons-react";
+import { CommentDiscussionIcon, GitCommitIcon, SkipIcon, SquareFillIcon, XIcon } from "@primer/octicons-react";
 import { type ReactNode, type RefObject, useEffect, useRef } from "react";
+import { Link } from "wouter";
 import { api } from "../api/http";
-import { MANAGERS, startRun, useAgentInput } from "../api/queries";
-import type { Run, State, Thread } from "../api/types";
+import { agentName, startRun, useAgentInput } from "../api/queries";
+import type { Checkpoint, Interrupt, Run, State, Thread } from "../api/types";
 import { Waiting } from "../approvals/waiting";
 import { Code } from "../code/highlight";
 import { ActionButton } from "../ui/action-button";
-import { json, Time } from "../ui/format";
+import { bytes, isObject, json, shortId, Time } from "../ui/format";
 import { Empty, Spinner } from "../ui/states";
+import { CallsContext } from "./call";
 import { Composer } from "./composer";
 import { headline, messagesOf } from "./content";
 import { Flow } from "./flow";
@@ -82,6 +84,30 @@ function Ending({ run }: { run: Run }): ReactNode {
   );
 }
 
+function Stored({
+  threadId,
+  checkpoint: { checkpoint_id, added_size },
+}: {
+  threadId: string;
+  checkpoint: Checkpoint;
+}): ReactNode {
+  return (
+    <Note icon={<GitCommitIcon />}>
+      <p>
+        Stored as{" "}
+        <Link href={`/threads/${threadId}/checkpoints/${checkpoint_id}`}>checkpoint {shortId(checkpoint_id)}</Link>
+        {added_size !== null && `, which added ${bytes(added_size)}`}. Any replica can go on from here.
+      </p>
+    </Note>
+  );
+}
+
+/** The ids of the tool calls that these ask about. */
+function callsIn(interrupts: Interrupt[]): unknown[] {
+  const actions = interrupts.flatMap(({ value }) => (isObject(value) ? value.actionRequests : []));
+  return actions.filter(isObject).map(({ toolCallId }) => toolCallId);
+}
+
 interface Props {
   thread: Thread;
   state: State;
@@ -89,28 +115,33 @@ interface Props {
   settled: boolean;
   /** Newest first. */
   runs: Run[];
+  /** The current checkpoint. */
+  head: Checkpoint | undefined;
 }
 
-export function Conversation({ thread, state, settled, runs }: Props): ReactNode {
+export function Conversation({ thread, state, settled, runs, head }: Props): ReactNode {
   const {
     thread_id,
-    metadata: { assistant_id, graph_id = "agent" },
+    metadata: { assistant_id, graph_id },
   } = thread;
   const [active, ...queued] = runs.filter(({ status }) => status === "pending" || status === "running").reverse();
   const { values, notice } = useLiveValues(thread_id, state, active, settled);
   const input = useAgentInput(assistant_id);
   const messages = messagesOf(values);
   const element = useFollowing(Boolean(active));
-  const agent = MANAGERS[graph_id] ?? graph_id;
+  const agent = agentName(graph_id);
   const sent = messagesOf(active?.kwargs.input)[0];
   const unseen = sent && (sent.id ? !messages.some(({ id }) => id === sent.id) : active?.status === "pending");
   const last = runs.find((run) => run.ended_at && (run.started_at || run.error));
   const waits = !active && settled && thread.status === "interrupted";
+  const interrupts = waits ? state.tasks.flatMap((task) => task.interrupts) : [];
 
   return (
     <div className="stack" ref={element}>
       <section className="flow" aria-label="Messages">
-        <Flow agent={agent} messages={messages} runs={runs} working={Boolean(active)} />
+        <CallsContext value={{ threadId: thread_id, waiting: callsIn(interrupts) }}>
+          <Flow agent={agent} messages={messages} runs={runs} working={Boolean(active)} />
+        </CallsContext>
         {messages.length === 0 && Object.keys(values).length > 0 && !values.repository && !("messages" in values) && (
           <Card author={agent} aside={<span className="muted">State</span>}>
             <Code text={json(values)} name="json" />
@@ -128,6 +159,7 @@ export function Conversation({ thread, state, settled, runs }: Props): ReactNode
             </span>
           </Note>
         )}
+        {!active && !waits && head && <Stored threadId={thread_id} checkpoint={head} />}
         {!active && last && <Ending run={last} />}
         {queued.map((run) => (
           <Queued key={run.run_id} run={run} />
@@ -137,7 +169,7 @@ export function Conversation({ thread, state, settled, runs }: Props): ReactNode
         <Empty icon={CommentDiscussionIcon} title="Nothing has been sent yet" />
       )}
       <div className="indented stack">
-        {waits && <Waiting thread={thread} interrupts={state.tasks.flatMap((task) => task.interrupts)} />}
+        {waits && <Waiting thread={thread} interrupts={interrupts} />}
         {assistant_id && !waits && (
           <Composer
             agent={input}

@@ -50,7 +50,7 @@ export function useLiveValues(threadId: string, state: State, active: Run | unde
 
   useEffect(() => {
     if (!runId) return undefined;
-    let timer: number | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
     let wanted = true;
     async function follow(runId: string): Promise<void> {
       await join(runId);

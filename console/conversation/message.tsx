@@ -1,67 +1,12 @@
-import {
-  CheckIcon,
-  ChevronRightIcon,
-  FileIcon,
-  HubotIcon,
-  LightBulbIcon,
-  PersonIcon,
-  ToolsIcon,
-  XIcon,
-} from "@primer/octicons-react";
-import { type ReactNode, useState } from "react";
-import type { Message, ToolCall } from "../api/types";
+import { FileIcon, HubotIcon, LightBulbIcon, PersonIcon } from "@primer/octicons-react";
+import type { ReactNode } from "react";
+import type { Message } from "../api/types";
 import { Code } from "../code/highlight";
 import { Markdown } from "../code/markdown";
-import { gist, ToolInput } from "../code/tool-input";
-import { bytes } from "../ui/format";
-import { Spinner } from "../ui/states";
-import { attachmentsOf, outputOf, reasoningOf, textOf } from "./content";
-
-/** Its contents are drawn only while it is open. */
-function Fold({ summary, children }: { summary: ReactNode; children: ReactNode }): ReactNode {
-  const [open, setOpen] = useState(false);
-  return (
-    <details className="fold" onToggle={(event) => setOpen(event.currentTarget.open)}>
-      <summary>
-        <ChevronRightIcon className="chevron" />
-        {summary}
-      </summary>
-      {open && children}
-    </details>
-  );
-}
-
-function Outcome({ result, working }: { result: Message | undefined; working: boolean }): ReactNode {
-  if (!result) return working ? <Spinner /> : <span className="muted">No result yet</span>;
-  return result.status === "error" ? (
-    <XIcon className="toned danger" aria-label="Failed" />
-  ) : (
-    <CheckIcon className="toned success" aria-label="Done" />
-  );
-}
-
-function Call({ call, result, working }: { call: ToolCall; result: Message | undefined; working: boolean }): ReactNode {
-  return (
-    <Fold
-      summary={
-        <>
-          <ToolsIcon />
-          <strong>{String(call.name)}</strong>
-          <span className="mono muted clipped grow">{gist(call.args)}</span>
-          <Outcome result={result} working={working} />
-        </>
-      }
-    >
-      <ToolInput args={call.args} />
-      {result && (
-        <div className="tool-input">
-          <p className="file-name">Result</p>
-          <Code text={outputOf(result) || "(empty)"} />
-        </div>
-      )}
-    </Fold>
-  );
-}
+import { Fold } from "../ui/fold";
+import { bytes, isObject } from "../ui/format";
+import { Call } from "./call";
+import { attachmentsOf, reasoningOf, textOf } from "./content";
 
 interface BodyProps {
   message: Message;
@@ -78,7 +23,7 @@ export function MessageBody({ message, plain, results, working = false }: BodyPr
     reasoningOf(message),
     attachmentsOf(message.content),
   ];
-  const calls = Array.isArray(message.tool_calls) ? message.tool_calls : [];
+  const calls = Array.isArray(message.tool_calls) ? message.tool_calls.filter(isObject) : [];
   return (
     <>
       {reasoning && (

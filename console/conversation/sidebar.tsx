@@ -1,6 +1,7 @@
 import { GitBranchIcon, GitCommitIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import { agentName } from "../api/queries";
 import type { Run, State, Thread } from "../api/types";
 import { withQuery } from "../shell/location";
 import { count, dollars, duration, shortId } from "../ui/format";
@@ -16,7 +17,10 @@ const TOKENS = {
 };
 
 export function runName({ kwargs }: Run): string {
-  return headline(messagesOf(kwargs.input)[0]?.content) || (kwargs.command ? "After an answer" : "A run");
+  if (kwargs.command) return "After an answer";
+  return (
+    headline(messagesOf(kwargs.input)[0]?.content) || headline(JSON.stringify(kwargs.input ?? undefined)) || "Continued"
+  );
 }
 
 function Spending({ runs }: { runs: Run[] }): ReactNode {
@@ -56,7 +60,7 @@ export function Sidebar({ thread: { metadata }, state, runs, partial }: Props): 
       <section>
         <h2>Agent</h2>
         {metadata.graph_id ? (
-          <Link href={withQuery("/threads", { agent: metadata.graph_id })}>{metadata.graph_id}</Link>
+          <Link href={withQuery("/threads", { agent: metadata.graph_id })}>{agentName(metadata.graph_id)}</Link>
         ) : (
           "None yet"
         )}
@@ -70,10 +74,10 @@ export function Sidebar({ thread: { metadata }, state, runs, partial }: Props): 
           </p>
           {repository.branch && (
             <p className="mono">
-              <GitBranchIcon /> {repository.branch}
+              <GitBranchIcon /> {String(repository.branch)}
             </p>
           )}
-          <p className="muted">{repository.url}</p>
+          <p className="muted">{String(repository.url ?? "")}</p>
         </section>
       )}
       {metadata.forked_from?.thread_id && (

@@ -1,44 +1,16 @@
 import { CheckIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { useApi } from "../api/queries";
-import type { RunStatus, Usage } from "../api/types";
+import { agentName, useApi } from "../api/queries";
+import type { Replica, Report, Sample } from "../api/types";
 import { usePageTitle, useParameters } from "../shell/location";
 import { bytes, count, dollars, duration, shortId, Time } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
 import { RUN_LOOKS, StatusIcon } from "../ui/status";
-import { type Sample, StorageChart } from "./storage-chart";
+import { StorageBars, StorageChart } from "./storage-chart";
 
 const REPORT_MS = 10_000;
 const PERIODS = { 24: "Last 24 hours", 168: "Last 7 days", 720: "Last 30 days", 2160: "Last 90 days" };
-
-interface Report {
-  queue: Record<"running" | "waiting" | "delayed" | "retrying", number> & { oldest_waiting_seconds: number | null };
-  runs: Record<"success" | "error" | "timeout" | "interrupted", number>;
-  failed_runs: {
-    thread_id: string;
-    run_id: string;
-    agent: string;
-    status: RunStatus;
-    error: string;
-    message: string;
-    ended_at: string;
-  }[];
-  storage: Record<"checkpoints" | "logical_bytes" | "stored_bytes" | "database_bytes", number>;
-  cost: { usage: Usage };
-}
-
-interface Replica {
-  replica_id: string;
-  host: string;
-  role: string;
-  version: string;
-  concurrency: number;
-  running: number;
-  alive: boolean;
-  started_at: string;
-  seen_at: string;
-}
 
 function Figure({ label, value, note }: { label: string; value: string; note: string }): ReactNode {
   return (
@@ -51,6 +23,7 @@ function Figure({ label, value, note }: { label: string; value: string; note: st
 }
 
 function Queue({ report: { queue, runs, cost } }: { report: Report }): ReactNode {
+  const { success = 0, error = 0, timeout = 0, interrupted = 0 } = runs;
   const longest =
     queue.oldest_waiting_seconds === null ? "" : `Longest wait ${duration(queue.oldest_waiting_seconds)}, `;
   const tokens = (cost.usage.input_tokens ?? 0) + (cost.usage.output_tokens ?? 0);
@@ -60,8 +33,8 @@ function Queue({ report: { queue, runs, cost } }: { report: Report }): ReactNode
       <Figure label="Queue depth" value={count(queue.waiting)} note={`${longest}${count(queue.delayed)} due later`} />
       <Figure
         label="Failed"
-        value={count(runs.error + runs.timeout)}
-        note={`${count(runs.success)} succeeded, ${count(runs.interrupted)} stopped`}
+        value={count(error + timeout)}
+        note={`${count(success)} succeeded, ${count(interrupted)} stopped`}
       />
       <Figure label="Estimated cost" value={dollars(cost.usage.cost_usd ?? 0)} note={count(tokens, "token")} />
     </ul>
@@ -91,8 +64,10 @@ function Storage({ storage, hours }: { storage: Report["storage"]; hours: number
       <Loaded query={samples}>
         {(all) => (
           <>
-            <StorageChart samples={all} hours={hours} />
-            {all.length < 3 && <p className="padded muted small">A point is added every hour.</p>}
+            {all.length > 1 ? <StorageChart samples={all} /> : all[0] && <StorageBars sample={all[0]} />}
+            {all.length < 3 && (
+              <p className="padded muted small">The chart of storage over time gains a point every hour.</p>
+            )}
           </>
         )}
       </Loaded>
@@ -155,7 +130,7 @@ function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
                 {run.error}
               </Link>
               <p className="muted small">
-                {run.agent} · <Time at={run.ended_at} /> · {run.message}
+                {agentName(run.agent)} · <Time at={run.ended_at} /> · {run.message}
               </p>
             </div>
           </li>

@@ -1,17 +1,12 @@
-import { type ReactNode, useEffect, useRef } from "react";
+import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import uPlot from "uplot";
+import type { Sample } from "../api/types";
 import { bytes } from "../ui/format";
 
 const HEIGHT = 220;
 // A canvas is not repainted when the theme changes, so these read well on both.
 const [LOGICAL, STORED, TEXT, GRID] = ["#a371f7", "#1f9cbf", "#7d8590", "#7d859033"];
 const STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
-
-export interface Sample {
-  taken_at: string;
-  logical_bytes: number;
-  stored_bytes: number;
-}
 
 function line(label: string, stroke: string): uPlot.Series {
   return {
@@ -24,7 +19,29 @@ function line(label: string, stroke: string): uPlot.Series {
   };
 }
 
-export function StorageChart({ samples, hours }: { samples: Sample[]; hours: number }): ReactNode {
+/** The two sizes side by side, for a server that is too new to have a line to draw. */
+export function StorageBars({ sample: { logical_bytes, stored_bytes } }: { sample: Sample }): ReactNode {
+  const most = Math.max(logical_bytes, stored_bytes, 1);
+  const bars = [
+    ["Logical", logical_bytes, LOGICAL],
+    ["Stored", stored_bytes, STORED],
+  ] as const;
+  return (
+    <div
+      className="chart bars"
+      role="img"
+      aria-label={`Storage now, ${bytes(logical_bytes)} logical and ${bytes(stored_bytes)} stored`}
+    >
+      {bars.map(([label, size, background]) => (
+        <Fragment key={label}>
+          {label} <span style={{ background, width: `${(size / most) * 100}%` }} />
+        </Fragment>
+      ))}
+    </div>
+  );
+}
+
+export function StorageChart({ samples }: { samples: Sample[] }): ReactNode {
   const holder = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const element = holder.current as HTMLDivElement;
@@ -37,7 +54,7 @@ export function StorageChart({ samples, hours }: { samples: Sample[]; hours: num
         height: HEIGHT,
         cursor: { drag: { x: false }, y: false },
         scales: {
-          x: { range: [end - hours * 3600, end] },
+          x: { range: [times[0] ?? 0, end] },
           y: { range: (_, __, most) => [0, Math.max(most * 1.1, 1024)] },
         },
         axes: [
@@ -55,7 +72,7 @@ export function StorageChart({ samples, hours }: { samples: Sample[]; hours: num
       observer.disconnect();
       chart.destroy();
     };
-  }, [samples, hours]);
+  }, [samples]);
   const [first, last] = [samples[0], samples.at(-1)].map(
     (sample) => `${bytes(sample?.logical_bytes ?? 0)} logical and ${bytes(sample?.stored_bytes ?? 0)} stored`,
   );

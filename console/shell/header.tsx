@@ -62,6 +62,7 @@ export function Header({ onSkip }: { onSkip: () => void }): ReactNode {
   const { key } = useSession();
   const area = useLocation()[0].split("/")[1];
   const waiting = useApi<number>("/threads/count", { body: { status: "interrupted" }, everyMs: POLL_MS });
+  const me = useApi<{ display_name: string; roles: string[] }>("/me", { fixed: true }).data;
   return (
     <header className="site-header">
       <button type="button" className="skip" onClick={onSkip}>
@@ -89,10 +90,20 @@ export function Header({ onSkip }: { onSkip: () => void }): ReactNode {
               icon: ProjectIcon,
               current: area === "products" || area === "tasks",
             },
-            { href: "/operations", label: "Operations", icon: PulseIcon, current: area === "operations" },
+            (!me || me.roles.includes("operator")) && {
+              href: "/operations",
+              label: "Operations",
+              icon: PulseIcon,
+              current: area === "operations",
+            },
           ]}
         />
         <div className="row">
+          {key && me && (
+            <span className="muted clipped who" title="Signed in">
+              {me.display_name}
+            </span>
+          )}
           <ThemeButton />
           {key && (
             <button type="button" onClick={signOut}>

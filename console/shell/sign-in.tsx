@@ -2,7 +2,7 @@ import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
 import { ApiError, request } from "../api/http";
 import { queryClient } from "../api/queries";
-import { setKey } from "../api/session";
+import { setKey, useSession } from "../api/session";
 import { Problem } from "../ui/states";
 import { Logo } from "./header";
 import { usePageTitle } from "./location";
@@ -21,6 +21,7 @@ async function signIn(key: string): Promise<void> {
 
 export function SignIn(): ReactNode {
   const [text, setText] = useState("");
+  const { key } = useSession();
   const attempt = useMutation({ mutationFn: signIn });
   usePageTitle("Sign in");
   return (
@@ -34,6 +35,9 @@ export function SignIn(): ReactNode {
           attempt.mutate(text.trim().replace(/^bearer\s+/i, ""));
         }}
       >
+        {key && attempt.isIdle && (
+          <p className="flash attention">The server no longer accepts your key or token. It may have expired.</p>
+        )}
         <label>
           API key or bearer token
           <input

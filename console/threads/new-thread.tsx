@@ -1,6 +1,6 @@
 import { type ReactNode, useState } from "react";
 import { api, newId } from "../api/http";
-import { isPassing, MANAGERS, startRun, useAgentInput, useAssistants } from "../api/queries";
+import { agentName, isPassing, startRun, useAgentInput, useAssistants } from "../api/queries";
 import type { Assistant } from "../api/types";
 import { Composer } from "../conversation/composer";
 import { headline, messagesOf } from "../conversation/content";
@@ -42,7 +42,7 @@ function Form({ assistants }: { assistants: Assistant[] }): ReactNode {
     <>
       <fieldset>
         <legend>Agent</legend>
-        <div className="tiles three">
+        <div className="tiles three agents">
           {assistants.map((assistant) => (
             <label key={assistant.assistant_id} className="box choice">
               <input
@@ -54,7 +54,7 @@ function Form({ assistants }: { assistants: Assistant[] }): ReactNode {
                 }
               />
               <span className="tile">
-                <strong>{MANAGERS[assistant.name] ?? assistant.name}</strong>{" "}
+                <strong>{agentName(assistant.name)}</strong>{" "}
                 <span className="muted small sentence">{assistant.description}</span>
               </span>
             </label>

@@ -1,14 +1,15 @@
 import { PlusIcon, RepoForkedIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { POLL_MS, useApi, useAssistants } from "../api/queries";
+import { agentName, POLL_MS, useApi, useAssistants } from "../api/queries";
 import type { Thread } from "../api/types";
 import { usePageTitle, useParameters, withQuery } from "../shell/location";
 import { shortId, Time } from "../ui/format";
 import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
 import { Empty, Loaded } from "../ui/states";
 import { StatusIcon, THREAD_LOOKS } from "../ui/status";
-import { THREAD_FIELDS, useTitle } from "./title";
+import { THREAD_FIELDS } from "./thread";
+import { useTitle } from "./title";
 import { Welcome } from "./welcome";
 
 function Row({ thread }: { thread: Thread }): ReactNode {
@@ -32,7 +33,7 @@ function Row({ thread }: { thread: Thread }): ReactNode {
         </p>
       </div>
       {status !== "idle" && <span className={`label wide-only ${look.tone}`}>{look.label}</span>}
-      {metadata.graph_id && <span className="label">{String(metadata.graph_id)}</span>}
+      {metadata.graph_id && <span className="label">{agentName(metadata.graph_id)}</span>}
     </li>
   );
 }
@@ -45,8 +46,8 @@ export function ThreadList(): ReactNode {
     status: status || undefined,
     metadata: agent ? { graph_id: agent } : {},
   };
-  const body = { ...filter, ...usePage(), sort_by: "updated_at", select: THREAD_FIELDS };
-  const threads = useApi<Thread[]>("/threads/search", { body, everyMs: POLL_MS, smooth: true });
+  const body = { ...filter, sort_by: "updated_at", select: THREAD_FIELDS };
+  const threads = useApi<Thread[]>("/threads/search", { body, page: usePage(), everyMs: POLL_MS, smooth: true });
   usePageTitle("Threads");
   if (threads.data?.length === 0 && !threads.isPlaceholderData && !(q || agent || status || page)) return <Welcome />;
 
@@ -73,7 +74,9 @@ export function ThreadList(): ReactNode {
           <select aria-label="Agent" value={agent} onChange={(event) => set({ agent: event.target.value, page: "" })}>
             <option value="">Any agent</option>
             {[...(agent ? agents.add(agent) : agents)].map((name) => (
-              <option key={name}>{name}</option>
+              <option key={name} value={name}>
+                {agentName(name)}
+              </option>
             ))}
           </select>
           <select

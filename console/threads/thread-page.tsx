@@ -1,8 +1,6 @@
 import { CommentDiscussionIcon, FileDiffIcon, GitCommitIcon } from "@primer/octicons-react";
-import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { ApiError, api } from "../api/http";
-import { POLL_MS, useApi } from "../api/queries";
+import { agentName, POLL_MS, useApi } from "../api/queries";
 import type { Checkpoint, Run, State, Thread } from "../api/types";
 import { CHECKPOINTS_AT_ONCE, Checkpoints } from "../checkpoints/checkpoints";
 import { Patch } from "../code/patch";
@@ -14,7 +12,8 @@ import { shortId, Time } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
 import { StatusPill, THREAD_LOOKS } from "../ui/status";
 import { Tabs } from "../ui/tabs";
-import { THREAD_FIELDS, useTitle } from "./title";
+import { useThread } from "./thread";
+import { useTitle } from "./title";
 
 const MAX_RUNS = 200;
 const BUSY_POLL_MS = 1500;
@@ -42,7 +41,8 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
   const { thread_id, status, metadata, updated_at, state_updated_at } = thread;
   const base = `/threads/${thread_id}`;
   const everyMs = status === "busy" ? BUSY_POLL_MS : undefined;
-  const runs = useApi<Run[]>(`${base}/runs?limit=${MAX_RUNS}`, {
+  const runs = useApi<Run[]>(`${base}/runs`, {
+    page: { limit: MAX_RUNS },
     version: [status, updated_at],
     everyMs,
     smooth: true,
@@ -51,7 +51,8 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
   const ended = runs.data?.find((run) => run.ended_at && run.started_at)?.run_id;
   const version = [ended, status === "busy" ? status : state_updated_at];
   const state = useApi<State>(`${base}/state`, { version, smooth: true, enabled: Boolean(runs.data) && !tab });
-  const checkpoints = useApi<Checkpoint[]>(`${base}/checkpoints?limit=${CHECKPOINTS_AT_ONCE}`, {
+  const checkpoints = useApi<Checkpoint[]>(`${base}/checkpoints`, {
+    page: { limit: CHECKPOINTS_AT_ONCE, before: null },
     version: [status, state_updated_at],
     smooth: true,
   });
@@ -63,7 +64,7 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
     <div className="stack">
       <div className="stack tight">
         <h1>
-          {title} <span className="muted light">{shortId(thread_id)}</span>
+          {title} <span className="muted light whole">{shortId(thread_id)}</span>
         </h1>
         <div className="row">
           <StatusPill look={THREAD_LOOKS[status]} />
@@ -72,7 +73,7 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
             {metadata.graph_id && (
               <>
                 {" "}
-                with <span className="ref">{metadata.graph_id}</span>
+                with <span className="ref">{agentName(metadata.graph_id)}</span>
               </>
             )}
           </span>
@@ -118,6 +119,7 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
                     state={current}
                     settled={!state.isPlaceholderData && !runs.isPlaceholderData}
                     runs={all}
+                    head={checkpoints.isPlaceholderData ? undefined : listed.find(({ current }) => current)}
                   />
                   <Sidebar thread={thread} state={current} runs={all} partial={all.length === MAX_RUNS} />
                 </div>
@@ -131,19 +133,6 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
 }
 
 export default function ThreadPage({ threadId, ...place }: Props): ReactNode {
-  const thread = useQuery({
-    queryKey: ["live", "thread", threadId],
-    // A search can leave out the values, which reading the thread itself cannot.
-    queryFn: async ({ signal }) => {
-      const [found] = await api<Thread[]>("/threads/search", {
-        body: { ids: [threadId], select: THREAD_FIELDS },
-        signal,
-      });
-      if (!found)
-        throw new ApiError(404, "ThreadNotFound", `There is no thread ${threadId}. It may have been deleted.`);
-      return found;
-    },
-    refetchInterval: ({ state }) => (state.data?.status === "busy" ? BUSY_POLL_MS : POLL_MS),
-  });
+  const thread = useThread(threadId, (found) => (found?.status === "busy" ? BUSY_POLL_MS : POLL_MS));
   return <Loaded query={thread}>{(found) => <Page thread={found} {...place} />}</Loaded>;
 }

@@ -1,13 +1,9 @@
-import { useApi } from "../api/queries";
+import { agentName, useApi } from "../api/queries";
 import type { Run, Thread } from "../api/types";
 import { headline, messagesOf } from "../conversation/content";
-import { shortId } from "../ui/format";
-
-/** Everything about a thread that does not need its state to be read. */
-export const THREAD_FIELDS = ["thread_id", "status", "metadata", "created_at", "updated_at", "state_updated_at"];
 
 /** Its `metadata.title`, or else its first message, which is asked for again only when its status changes. */
-export function useTitle({ thread_id, status, metadata: { title } }: Thread): string {
+export function useTitle({ thread_id, status, metadata: { title, graph_id } }: Thread): string {
   const named = typeof title === "string" && title !== "";
   const body = { ids: [thread_id], select: ["thread_id"], extract: { first: "values.messages[0].content" } };
   const { data } = useApi<{ extracted: { first: unknown } }[]>("/threads/search", {
@@ -25,5 +21,5 @@ export function useTitle({ thread_id, status, metadata: { title } }: Thread): st
     version: status,
   });
   const sent = messagesOf(runs.data?.[0]?.kwargs.input)[0]?.content;
-  return named ? title : headline(first ?? sent) || `Thread ${shortId(thread_id)}`;
+  return named ? title : headline(first ?? sent) || (graph_id ? `Thread of ${agentName(graph_id)}` : "Empty thread");
 }

@@ -1,7 +1,7 @@
 import { GitCommitIcon, InboxIcon, ShieldCheckIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { MANAGERS, useAssistants } from "../api/queries";
+import { agentName, useAssistants } from "../api/queries";
 import { withQuery } from "../shell/location";
 import { Loaded } from "../ui/states";
 
@@ -41,10 +41,13 @@ export function Welcome(): ReactNode {
       <Loaded query={useAssistants()}>
         {(assistants) => (
           <ul className="tiles three">
-            {assistants.map(({ assistant_id, name, description }) => (
+            {assistants.map(({ assistant_id, graph_id, name, description }) => (
               <li key={assistant_id}>
-                <Link className="box padded tile" href={withQuery("/threads/new", { agent: name })}>
-                  <strong>{MANAGERS[name] ?? name}</strong> <span className="muted sentence">{description}</span>
+                <Link
+                  className="box padded tile"
+                  href={withQuery("/threads/new", { agent: name === graph_id ? name : assistant_id })}
+                >
+                  <strong>{agentName(name)}</strong> <span className="muted sentence">{description}</span>
                 </Link>
               </li>
             ))}

@@ -1,0 +1,71 @@
+import { CheckIcon, ToolsIcon, XIcon } from "@primer/octicons-react";
+import { createContext, type ReactNode, useContext } from "react";
+import type { Message, ToolCall } from "../api/types";
+import { Code } from "../code/highlight";
+import { gist, ToolInput } from "../code/tool-input";
+import { Fold } from "../ui/fold";
+import { Spinner } from "../ui/states";
+import { outputOf } from "./content";
+import { useSubagentCalls } from "./subagent-calls";
+
+const STARTS_SUBAGENT = /^(Agent|Task)$|spawn_agent$/;
+/** How Claude Code answers the later calls of a reply that paused. They are made again after the answer. */
+const PUT_OFF = /^A PreToolUse hook deferred this call/;
+
+/** The thread that calls belong to, and the ids of those that wait for a person. */
+export const CallsContext = createContext({ threadId: "", waiting: [] as unknown[] });
+
+interface Props {
+  call: ToolCall;
+  result: Message | undefined;
+  working: boolean;
+}
+
+function Outcome({ call, result, working }: Props): ReactNode {
+  const { waiting } = useContext(CallsContext);
+  if (call.id && waiting.includes(call.id)) return <span className="label attention">Waiting</span>;
+  if (!result) return working ? <Spinner /> : <span className="muted">No result</span>;
+  if (result.status !== "error") return <CheckIcon className="toned success" aria-label="Done" />;
+  if (PUT_OFF.test(outputOf(result))) return <span className="label">Put off</span>;
+  return <XIcon className="toned danger" aria-label="Failed" />;
+}
+
+function SubagentCalls({ callId, working }: { callId: string; working: boolean }): ReactNode {
+  const calls = useSubagentCalls(useContext(CallsContext).threadId, callId);
+  if (calls.length === 0) return null;
+  return (
+    <div className="tool-input">
+      <p className="file-name">The subagent's calls</p>
+      <div className="padded stack tight">
+        {calls.map(({ call, result }) => (
+          <Call key={call.id} call={call} result={result} working={working} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+export function Call(props: Props): ReactNode {
+  const { call, result, working } = props;
+  return (
+    <Fold
+      summary={
+        <>
+          <ToolsIcon />
+          <strong className="clipped call-name">{String(call.name)}</strong>
+          <span className="mono muted clipped grow">{gist(call.args)}</span>
+          <Outcome {...props} />
+        </>
+      }
+    >
+      <ToolInput args={call.args} />
+      {call.id && STARTS_SUBAGENT.test(call.name) && <SubagentCalls callId={call.id} working={working} />}
+      {result && (
+        <div className="tool-input">
+          <p className="file-name">Result</p>
+          <Code text={outputOf(result) || "(empty)"} />
+        </div>
+      )}
+    </Fold>
+  );
+}
