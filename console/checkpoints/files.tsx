@@ -1,17 +1,20 @@
 import { FileDirectoryFillIcon, FileDirectoryIcon, FileIcon, FileSymlinkFileIcon } from "@primer/octicons-react";
-import { useQuery } from "@tanstack/react-query";
+import { useInfiniteQuery } from "@tanstack/react-query";
 import { useVirtualizer } from "@tanstack/react-virtual";
-import { Fragment, type ReactNode, useMemo, useRef, useState } from "react";
+import { Fragment, type ReactNode, useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
 import { api } from "../api/http";
 import { reveal } from "../code/unseen";
 import { useParameters, withQuery } from "../shell/location";
 import { bytes, count } from "../ui/format";
-import { Empty, Loaded } from "../ui/states";
+import { Empty, Failure, Loading, Problem } from "../ui/states";
 import { FileView } from "./file-view";
 import { displayPath, encodePath } from "./paths";
 
 const ROW_HEIGHT = 36;
+/** A large folder shows these while the rest is read. */
+const FIRST_ENTRIES = 1000;
+const MORE_ENTRIES = 10_000;
 
 interface Entry {
   path: string;
@@ -21,15 +24,14 @@ interface Entry {
   target?: string;
 }
 
-async function readFolder(here: string, folder: string, signal: AbortSignal): Promise<Entry[]> {
-  let all: Entry[] = [];
-  for (let after = ""; ; ) {
-    const path = `${here}/workspace/tree?limit=10000&path=${folder}${after}`;
-    const { entries, next } = await api<{ entries: Entry[]; next: string | null }>(path, { signal });
-    all = all.concat(entries);
-    if (next === null) return all.sort((a, b) => Number(b.type === "directory") - Number(a.type === "directory"));
-    after = `&after=${encodePath(next)}`;
-  }
+function readEntries(
+  here: string,
+  folder: string,
+  after: string,
+  signal: AbortSignal,
+): Promise<{ entries: Entry[]; next: string | null }> {
+  const page = after ? `limit=${MORE_ENTRIES}&after=${encodePath(after)}` : `limit=${FIRST_ENTRIES}`;
+  return api(`${here}/workspace/tree?${page}&path=${folder}`, { signal });
 }
 
 function EntryRow({ here, entry }: { here: string; entry: Entry }): ReactNode {
@@ -59,7 +61,7 @@ function EntryRow({ here, entry }: { here: string; entry: Entry }): ReactNode {
 }
 
 /** Only the rows in view are drawn. */
-function Listing({ here, entries }: { here: string; entries: Entry[] }): ReactNode {
+function Listing({ here, entries, whole }: { here: string; entries: Entry[]; whole: boolean }): ReactNode {
   const [filter, setFilter] = useState("");
   const shown = useMemo(
     () => entries.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase())),
@@ -86,9 +88,10 @@ function Listing({ here, entries }: { here: string; entries: Entry[] }): ReactNo
         />
         <span className="muted whole" role="status">
           {count(shown.length, "entry", "entries")}
+          {!whole && " so far"}
         </span>
       </div>
-      {shown.length === 0 && (
+      {shown.length === 0 && whole && (
         <Empty icon={FileDirectoryIcon} title={filter ? "No names match" : "This folder is empty"} />
       )}
       <div className="listing" ref={scroller}>
@@ -110,12 +113,30 @@ function Listing({ here, entries }: { here: string; entries: Entry[] }): ReactNo
 }
 
 function Folder({ here, folder }: { here: string; folder: string }): ReactNode {
-  const entries = useQuery({
+  const { data, error, hasNextPage, isFetching, fetchNextPage, refetch } = useInfiniteQuery({
     queryKey: ["fixed", here, "folder", folder],
-    queryFn: ({ signal }) => readFolder(here, folder, signal),
+    initialPageParam: "",
+    queryFn: ({ pageParam, signal }) => readEntries(here, folder, pageParam, signal),
+    getNextPageParam: ({ next }) => next,
     staleTime: Number.POSITIVE_INFINITY,
   });
-  return <Loaded query={entries}>{(all) => <Listing key={folder} here={here} entries={all} />}</Loaded>;
+  useEffect(() => {
+    if (hasNextPage && !isFetching && !error) void fetchNextPage();
+  });
+  const entries = useMemo(
+    () =>
+      data?.pages
+        .flatMap((page) => page.entries)
+        .sort((a, b) => Number(b.type === "directory") - Number(a.type === "directory")),
+    [data],
+  );
+  if (!entries) return error ? <Failure error={error} retry={() => refetch()} /> : <Loading />;
+  return (
+    <>
+      <Problem error={error} />
+      <Listing key={folder} here={here} entries={entries} whole={!hasNextPage} />
+    </>
+  );
 }
 
 /** `here` is the checkpoint's path, in the console and in the API alike. */

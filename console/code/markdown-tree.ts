@@ -12,6 +12,7 @@ function parse(text: string): Promise<Tree | undefined> {
   worker ??= new Worker(new URL(MARKDOWN_WORKER, import.meta.url));
   const parser = worker;
   return new Promise((resolve) => {
+    let timer: ReturnType<typeof setTimeout> | undefined;
     function giveUp(event?: Event): void {
       event?.preventDefault();
       clearTimeout(timer);
@@ -19,11 +20,12 @@ function parse(text: string): Promise<Tree | undefined> {
       worker = undefined;
       resolve(undefined);
     }
-    const timer = setTimeout(giveUp, DEADLINE_MS);
     parser.onerror = giveUp;
-    parser.onmessage = ({ data }: MessageEvent<Tree | undefined>) => {
+    parser.onmessage = ({ data }: MessageEvent<Tree | "started" | undefined>) => {
       clearTimeout(timer);
-      resolve(data);
+      // The time that the worker takes to load is not the text's.
+      if (data === "started") timer = setTimeout(giveUp, DEADLINE_MS);
+      else resolve(data);
     };
     parser.postMessage(text);
   });

@@ -24,4 +24,7 @@ function parse(text: string): Tree | undefined {
   return parsed && fits(parsed, MAX_DEPTH) ? parsed : undefined;
 }
 
-self.onmessage = ({ data }: MessageEvent<string>) => postMessage(parse(data));
+self.onmessage = ({ data }: MessageEvent<string>) => {
+  postMessage("started");
+  postMessage(parse(data));
+};

@@ -9,8 +9,8 @@ import { outputOf } from "./content";
 import { useSubagentCalls } from "./subagent-calls";
 
 const STARTS_SUBAGENT = /^(Agent|Task)$|spawn_agent$/;
-/** How Claude Code answers the later calls of a reply that paused. They are made again after the answer. */
-const PUT_OFF = /^A PreToolUse hook deferred this call/;
+/** How Claude Code answers the later calls of a reply that paused. They did not run. */
+const PUT_OFF = /^(A PreToolUse hook deferred this call|\[Tool call skipped: the turn paused)/;
 
 /** The thread that calls belong to, and the ids of those that wait for a person. */
 export const CallsContext = createContext({ threadId: "", waiting: [] as unknown[] });

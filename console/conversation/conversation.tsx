@@ -38,7 +38,7 @@ function cancel({ thread_id, run_id }: Run): Promise<unknown> {
   return api(`/threads/${thread_id}/runs/${run_id}/cancel?wait=1&action=interrupt`, { method: "POST" });
 }
 
-function Queued({ run }: { run: Run }): ReactNode {
+function Queued({ run, plain }: { run: Run; plain: boolean }): ReactNode {
   const [message] = messagesOf(run.kwargs.input);
   return (
     <Card
@@ -54,7 +54,7 @@ function Queued({ run }: { run: Run }): ReactNode {
       }
     >
       {message ? (
-        <MessageBody message={message} />
+        <MessageBody message={message} plain={plain} />
       ) : (
         <Code text={json(run.kwargs.input ?? run.kwargs.command)} name="json" />
       )}
@@ -96,7 +96,7 @@ function Stored({
       <p>
         Stored as{" "}
         <Link href={`/threads/${threadId}/checkpoints/${checkpoint_id}`}>checkpoint {shortId(checkpoint_id)}</Link>
-        {added_size !== null && `, which added ${bytes(added_size)}`}. Any replica can go on from here.
+        {added_size ? `, which added ${bytes(added_size)}` : ""}. Any replica can go on from here.
       </p>
     </Note>
   );
@@ -130,6 +130,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
   const messages = messagesOf(values);
   const element = useFollowing(Boolean(active));
   const agent = agentName(graph_id);
+  const plain = runs.some((run) => run.harness?.name === "command");
   const sent = messagesOf(active?.kwargs.input)[0];
   const unseen = sent && (sent.id ? !messages.some(({ id }) => id === sent.id) : active?.status === "pending");
   const last = runs.find((run) => run.ended_at && (run.started_at || run.error));
@@ -140,7 +141,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
     <div className="stack" ref={element}>
       <section className="flow" aria-label="Messages">
         <CallsContext value={{ threadId: thread_id, waiting: callsIn(interrupts) }}>
-          <Flow agent={agent} messages={messages} runs={runs} working={Boolean(active)} />
+          <Flow agent={agent} messages={messages} runs={runs} working={Boolean(active)} plain={plain} />
         </CallsContext>
         {messages.length === 0 && Object.keys(values).length > 0 && !values.repository && !("messages" in values) && (
           <Card author={agent} aside={<span className="muted">State</span>}>
@@ -149,7 +150,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
         )}
         {unseen && (
           <Card author="User" human>
-            <MessageBody message={sent} />
+            <MessageBody message={sent} plain={plain} />
           </Card>
         )}
         {active && (
@@ -162,7 +163,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
         {!active && !waits && head && <Stored threadId={thread_id} checkpoint={head} />}
         {!active && last && <Ending run={last} />}
         {queued.map((run) => (
-          <Queued key={run.run_id} run={run} />
+          <Queued key={run.run_id} run={run} plain={plain} />
         ))}
       </section>
       {runs.length === 0 && !state.checkpoint.checkpoint_id && (

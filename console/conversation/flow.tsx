@@ -13,7 +13,23 @@ interface Attempt {
   after_message_id: string | null;
 }
 
-function useTakeovers(runs: Run[]): Attempt[] {
+/** An attempt that had no step to go on from began before the run's message, and is noted after it. */
+function takeoversOf(attempts: Attempt[], messages: Message[]): Attempt[] {
+  const placeOf = (attempt?: Attempt): number => messages.findIndex(({ id }) => id === attempt?.after_message_id);
+  const sentAt = placeOf(attempts.find(({ attempt }) => attempt === 1));
+  return attempts
+    .filter(({ attempt }) => attempt > 1)
+    .map((later) => {
+      const at = placeOf(later);
+      // It is on a branch that was rewound.
+      if (at < 0 && later.after_message_id !== null) return later;
+      // A message that was sent with no id has another in each attempt.
+      const sent = sentAt < 0 && roleOf(messages[at + 1] ?? {}) === "human" ? at + 1 : sentAt;
+      return { ...later, after_message_id: messages[Math.max(at, sent)]?.id ?? null };
+    });
+}
+
+function useTakeovers(runs: Run[], messages: Message[]): Attempt[] {
   const queries = runs
     .filter((run) => run.attempt > 1)
     .map(({ thread_id, run_id, attempt, status }) => ({
@@ -24,7 +40,7 @@ function useTakeovers(runs: Run[]): Attempt[] {
       refetchInterval: ({ state }: { state: { data?: Attempt[] } }) =>
         status === "running" && !state.data?.at(-1)?.after_message_id && 1000,
     }));
-  return useQueries({ queries }).flatMap(({ data = [] }) => data.filter(({ attempt }) => attempt > 1));
+  return useQueries({ queries }).flatMap(({ data = [] }) => takeoversOf(data, messages));
 }
 
 function Takeover({ attempt, started_at }: Attempt): ReactNode {
@@ -64,15 +80,15 @@ interface Props {
   messages: Message[];
   runs: Run[];
   working: boolean;
+  plain: boolean;
 }
 
-export function Flow({ agent, messages, runs, working }: Props): ReactNode {
-  const all = useTakeovers(runs);
+export function Flow({ agent, messages, runs, working, plain }: Props): ReactNode {
+  const all = useTakeovers(runs, messages);
   const stretches = stretchesOf(messages, all);
   const results = new Map(
     messages.filter((message) => message.tool_call_id).map((message) => [message.tool_call_id, message]),
   );
-  const plain = runs.some((run) => run.harness?.name === "command");
   const authors: Record<string, string> = { human: "User", ai: agent };
   const cards = stretches.map(({ role, messages, takeovers }, index) => (
     <Fragment key={messages[0]?.id ?? index}>

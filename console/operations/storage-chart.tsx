@@ -54,7 +54,7 @@ export function StorageChart({ samples }: { samples: Sample[] }): ReactNode {
         height: HEIGHT,
         cursor: { drag: { x: false }, y: false },
         scales: {
-          x: { range: [times[0] ?? 0, end] },
+          x: { range: [Math.min(times[0] ?? 0, end - 3600), end] },
           y: { range: (_, __, most) => [0, Math.max(most * 1.1, 1024)] },
         },
         axes: [

@@ -20,7 +20,8 @@ export function launchBrowser(): Promise<Browser> {
 
 /** `faults` collects uncaught errors, breaches of the content security policy and requests for other places. */
 export async function openPage(browser: Browser, url: string, options?: BrowserContextOptions) {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
+  // With no graphics card, drawing a spinner takes much of a core.
+  const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, reducedMotion: "reduce", ...options });
   const faults: string[] = [];
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => faults.push(error.message));

@@ -101,6 +101,10 @@ test("a routine proposes a task, which is accepted, reviewed and done, and a man
   await user.press("Accept and start");
   await user.sees("1 file changed");
   await accessible();
+  await user.press("Request changes");
+  await page.getByLabel("What should be different").fill("And never on Fridays");
+  await user.press("Send to the agent");
+  await user.sees("- And never on Fridays");
   await user.press("Mark as done");
   await user.follow("handbook");
   await page.getByRole("region", { name: "Done" }).getByText("Tuesdays").waitFor();
@@ -108,6 +112,36 @@ test("a routine proposes a task, which is accepted, reviewed and done, and a man
   await user.follow("Chat with the OS Manager");
   await user.send("How are we doing?");
   await page.getByRole("columnheader", { name: "Succeeded" }).waitFor();
+});
+
+test("a product, a task and a routine are made in dialogs, which keep what was typed when it is refused", async () => {
+  const fill = async (fields: Record<string, string>) => {
+    for (const [name, text] of Object.entries(fields)) await page.locator(`dialog [name=${name}]`).fill(text);
+  };
+  await user.open("/products");
+  await user.press("New product");
+  await fill({ id: "a shop", name: "Spare parts" });
+  await user.press("Create product");
+  await user.sees("an id is letters");
+  await fill({ id: "shop" });
+  await user.press("Create product");
+  await user.follow("Spare parts");
+  await user.press("New task");
+  await fill({ title: "Add a cart" });
+  await user.press("Create task");
+  await page.getByRole("region", { name: "Backlog" }).getByText("Add a cart").waitFor();
+  await user.follow("Routines");
+  await user.press("New routine");
+  await fill({ name: "yearly", instructions: "Count the stock", cron: "0 9 1 6 *" });
+  await user.press("Create routine");
+  await user.sees("0 9 1 6 *");
+  await user.press("Edit");
+  await fill({ cron: "" });
+  await user.press("Save routine");
+  await page.locator(".routine dd", { hasText: "On demand" }).waitFor();
+  await user.press("Delete");
+  await user.press("Delete routine");
+  await user.sees("No routines yet");
 });
 
 test("threads are searched and filtered, and the keyboard reaches the operations", async () => {
@@ -129,9 +163,7 @@ test("threads are searched and filtered, and the keyboard reaches the operations
   await page.keyboard.type("go");
   await user.sees("exited with code 3. no disk");
   await user.sees("0 of 10 slots busy");
-  expect(await page.locator(".chart").getAttribute("aria-label")).toMatch(
-    /to [\d.]+ KiB logical and [\d.]+ KiB stored/,
-  );
+  expect(await page.locator(".chart").getAttribute("aria-label")).toMatch(/ [\d.]+ KiB logical and [\d.]+ KiB stored/);
   await accessible();
   await user.press("Use the dark theme");
   await page.reload();

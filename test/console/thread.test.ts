@@ -1,4 +1,4 @@
-// A thread's pages, on a server that has a key and is beneath a prefix.
+// A thread's pages, on a server that has a key and small pages, and is beneath a prefix.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
@@ -6,6 +6,7 @@ import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { type ScriptedModel, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
 import { repositoryWith, sh } from "../support/git.js";
+import { execCommand } from "../support/harnesses.js";
 import { bash, killServers, modelEnvironment, Server } from "../support/server.js";
 import { until } from "../support/until.js";
 import { accessibilityProblems, launchBrowser, openPage } from "./browser.js";
@@ -17,6 +18,34 @@ const UNTRUSTED = [
   "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">",
   "![pixel](https://pictures.invalid/pixel.png) [press](javascript:document.title='ran') **bold**",
 ].join("\n\n");
+const PIXEL = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+  "base64",
+);
+const call = (name: string, input: object) => ({ name, input });
+const options = ["Brest", "Cork"].map((label) => ({ label, description: "A port" }));
+const REPLIES = {
+  // Markdown this long is parsed in a worker, which refuses the reasoning for its depth.
+  untrusted: [
+    {
+      text: `${UNTRUSTED}\n\n${"Padding. ".repeat(100)}**The end.**`,
+      reasoning: `${"> ".repeat(120)}${"deep ".repeat(200)}`,
+    },
+  ],
+  delegate: [
+    { toolCalls: [call("Agent", { description: "Look around", prompt: "help", subagent_type: "general-purpose" })] },
+    {
+      toolCalls: [
+        call("Write", { file_path: "/workspace/port", content: "proposed" }),
+        call("AskUserQuestion", {
+          questions: [{ question: "Which port?", header: "Port", multiSelect: false, options }],
+        }),
+      ],
+    },
+  ],
+  help: [bash("echo $((6 * 7))")],
+  script: [execCommand("echo proposed > made")],
+};
 
 let server: Server;
 let model: ScriptedModel;
@@ -27,8 +56,9 @@ let user: ReturnType<typeof userOf>;
 let repository: ReturnType<typeof repositoryWith>;
 let stalling = true;
 
-async function script({ prompt, step, signal }: ScriptedRequest) {
-  if (prompt.includes("untrusted")) return UNTRUSTED;
+async function script({ prompt, prompts, step, signal }: ScriptedRequest) {
+  const reply = REPLIES[prompts.join().includes("untrusted") ? "untrusted" : prompt]?.[step];
+  if (reply) return reply;
   if (prompt === "hang") await once(signal, "abort");
   if (prompt !== "work") return `Heard ${prompt}.`;
   if (step === 0) return { ...bash("echo once >> log.txt", "First part."), reasoning: "Thinking it over." };
@@ -39,14 +69,15 @@ beforeAll(async () => {
   repository = repositoryWith("echo 'export const n = 1;' > n.ts");
   model = await startScriptedModel(script);
   const agents = {
-    coder: { type: "claude", durability: "sync" },
+    coder: { type: "claude", durability: "sync", requireApproval: ["Write"] },
+    codex: { type: "codex", requireApproval: true },
     shell: { type: "command" },
     checkout: { type: "command", repository: { url: repository.url }, sandbox: { retainCheckpoints: 2 } },
   };
   const env = { ...modelEnvironment(model), TIDEMARK_API_KEY: KEY, GUEST_KEY };
   const auth = { keys: { guest: { variable: "GUEST_KEY" } } };
   [server, browser] = await Promise.all([
-    Server.on("postgres", { agents, auth, http: { mount_prefix: "/agents" } }, { env }),
+    Server.on("postgres", { agents, auth, limits: { pageSize: 3 }, http: { mount_prefix: "/agents" } }, { env }),
     launchBrowser(),
   ]);
   ({ page, faults } = await openPage(browser, `${server.url}/agents`));
@@ -94,6 +125,8 @@ test("a reload and a killed server in the middle of a run lose and repeat nothin
   await page.reload();
   await user.sees("Never finished");
   await user.sees("Withdraw");
+  const stepless = await server.thread();
+  await server.saw(await server.submit(stepless, "shell", "echo $((6 * 7)); sleep 600"), "42\\n");
   await server.end("SIGKILL");
   stalling = false;
   await user.sees("The server is not answering");
@@ -104,6 +137,17 @@ test("a reload and a killed server in the middle of a run lose and repeat nothin
   await user.until(flow, ["work", "First part.", "Bash", "Taken over", "Second part.", "next", "Heard next."]);
   await page.getByText("Reasoning").click();
   await user.sees("Thinking it over.");
+
+  // This run had stored nothing to go on from.
+  await user.open(`/threads/${stepless}`);
+  await user.until(
+    () => page.locator(".flow :is(.code, .note strong)").allTextContents(),
+    ["echo $((6 * 7)); sleep 600", "Taken over", "42\n"],
+  );
+  await user.press("Stop");
+  await user.sees("was stopped");
+  await page.goBack();
+  await user.sees("Heard next.");
 });
 
 test("a queued message can be withdrawn, and a run stopped", async () => {
@@ -113,24 +157,69 @@ test("a queued message can be withdrawn, and a run stopped", async () => {
   await user.press("Withdraw");
   await user.press("Stop");
   await user.sees("The run for “hang” was stopped");
-  const runs = await server.client.runs.list(threadId());
-  expect(runs.map(({ status }) => status)).toEqual(["interrupted", "interrupted", "success", "success"]);
+  const runs = await server.client.runs.list(threadId(), { limit: 3 });
+  expect(runs.map(({ status }) => status)).toEqual(["interrupted", "interrupted", "success"]);
+  await user.until(() => page.locator(".sidebar li").count(), 4);
+});
+
+test("a subagent's calls are shown, and a question and an edited call are answered together", async () => {
+  await user.open("/threads/new?agent=coder");
+  await user.send("delegate");
+  await user.sees("Nothing runs until all 2 calls");
+  expect(await page.locator(".fold .label").allTextContents()).toEqual(["Waiting", "Waiting"]);
+  await page.getByText("Look around").click();
+  await page.getByText("echo $((6 * 7))").click();
+  await page.getByText("42", { exact: true }).waitFor();
+  await user.press("Send the answer");
+  await user.sees("has no answer yet");
+  await accessible();
+  await page.getByLabel("Cork").check();
+  await user.press("Send the answer");
+  await user.press("Edit");
+  await page.getByLabel("Contents").fill("edited");
+  await user.press("Approve with edits");
+  await user.sees("Stored as checkpoint");
+  await user.sees("Put off");
+  expect(JSON.stringify(model.requests.at(-1).toolResults)).toMatch(/Which port\?\W+Cork/);
+  await user.follow("Files changed");
+  expect(await page.locator(".diff-code-insert").textContent()).toBe("edited");
+});
+
+test("Codex's script is shown and edited as a script", async () => {
+  await user.open("/threads/new?agent=codex");
+  await user.send("script");
+  expect(await page.locator(".waiting .code").textContent()).toMatch(
+    /^text\(await tools.exec_command\(\{"cmd":"echo proposed/,
+  );
+  await user.press("Edit");
+  await page.getByLabel("Script").fill('await tools.exec_command({ cmd: "echo edited > made" })');
+  await user.press("Approve with edits");
+  await user.sees("Stored as checkpoint");
+  await user.follow("Files changed");
+  expect(await page.locator(".diff-code-insert").textContent()).toBe("edited");
 });
 
 test("attachments reach the workspace, and an agent's markup neither runs nor loads anything", async () => {
   const svg = "<svg xmlns='http://www.w3.org/2000/svg' onload=\"document.title = 'ran'\"/>";
   await user.open("/threads/new?agent=coder");
-  await page
-    .locator("input[type=file]")
-    .setInputFiles({ name: "a.svg", mimeType: "image/svg+xml", buffer: Buffer.from(svg) });
-  await user.send("untrusted");
-  await user.sees("pixel (not loaded)");
+  await page.locator("input[type=file]").setInputFiles([
+    { name: "a.svg", mimeType: "image/svg+xml", buffer: Buffer.from(svg) },
+    { name: "pixel.png", mimeType: "image/png", buffer: PIXEL },
+  ]);
+  await user.send(`untrusted\n\n${UNTRUSTED}`);
+  await page.locator("strong", { hasText: "The end." }).waitFor();
+  await user.sees("Idle");
+  expect(await page.getByText("pixel (not loaded)").count()).toBe(2);
+  await page.getByText("Reasoning").click();
+  await page.locator(".code", { hasText: "> > deep" }).waitFor();
   await user.sees("<script>document.title");
   await user.sees("a.svg");
-  expect(await page.locator(".flow :is(script, img, a[href^=javascript])").count()).toBe(0);
-  await user.sees("Idle");
+  expect(await page.locator(".flow :is(script, img:not(.picture), a[href^=javascript])").count()).toBe(0);
   await user.open(`/threads/${threadId()}/checkpoints?view=files&folder=attachments`);
   await page.locator(".listing a").click();
+  await user.follow("pixel.png");
+  await user.until(() => page.locator(".picture").evaluate((image: HTMLImageElement) => image.naturalWidth), 1);
+  await page.goBack();
   await user.follow("a.svg");
   await user.sees("onload");
   expect((await downloaded("File")).toString()).toBe(svg);
@@ -155,6 +244,8 @@ test("a thread starts from a branch, and its checkpoints are compared, downloade
   expect(await page.locator(".diff-code-insert .t-keyword").allTextContents()).toEqual(["export", "const"]);
   expect(await page.getByTitle("Added to the store").count()).toBe(4);
   await accessible();
+  await page.getByLabel("Layout").selectOption("Side by side");
+  await user.until(() => page.locator(".diff-line").count(), 1);
   await user.follow("s/2/3/");
   await user.sees("Retention removed");
 
@@ -199,6 +290,8 @@ test("after signing out, another user sees none of those threads, and is not all
   await page.getByLabel("API key").fill(GUEST_KEY);
   await user.press("Sign in");
   await user.sees("start your first thread");
-  await user.follow("Operations");
+  await page.getByTitle("Signed in").getByText("guest").waitFor();
+  expect(await page.getByRole("link", { name: "Operations" }).count()).toBe(0);
+  await user.open("/operations");
   await user.sees("Not allowed");
 });
