@@ -27,13 +27,8 @@ export async function openPage(browser: Browser, url: string, options?: BrowserC
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (message) => /Content Security Policy/i.test(message.text()) && faults.push(message.text()));
   page.on("request", (request) => {
-    if (
-      !request
-        .url()
-        .replace(/^blob:/, "")
-        .startsWith(url)
-    )
-      faults.push(`Asked for ${request.url()}`);
+    const own = [url, `blob:${new URL(url).origin}/`].some((start) => request.url().startsWith(start));
+    if (!own) faults.push(`Asked for ${request.url()}`);
   });
   return { page, faults };
 }
