@@ -37,6 +37,7 @@ const PROGRAMS = {
     commands: ["kube-apiserver", "kubectl", "etcd"],
     conda: "kubernetes-server kubernetes-client etcd",
   },
+  mmdebstrap: { commands: ["mmdebstrap"], apt: ["mmdebstrap"] },
   minio: { commands: ["minio"], conda: "minio-server" },
   mongodb: { commands: ["mongod"], conda: "mongodb" },
   node24: {
