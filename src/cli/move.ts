@@ -20,11 +20,11 @@ async function move({ toDatabase, toStore, copyOnly, ...flags }: DataFlags & Des
   const newFlags = [toDatabase && "--database-url", toStore && !keptStore && "--checkpoint-store"]
     .filter(Boolean)
     .join(" and ");
-  const left = keptStore ? "Keep the store. The old database is" : "The old data is";
+  const left = keptStore ? "Keep the store. The old database" : toDatabase ? "The old data" : "The old store";
   console.log(
     copyOnly
       ? "To finish, stop the servers and run this again without --copy-only."
-      : `Start the servers with the new ${newFlags}. ${left} still there, for you to delete.`,
+      : `Start the servers with the new ${newFlags}. ${left} is still there, for you to delete.`,
   );
 }
 
