@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
+import { context, propagation, trace } from "@opentelemetry/api";
+import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-node";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { createHandler } from "../src/index.js";
@@ -16,14 +18,20 @@ test("a handler needs a key or an opt-out, and a plain base path", async () => {
   await expect(createHandler(config, { basePath: "agents" })).rejects.toThrow('such as "/agents"');
 });
 
-test("a mounted server keeps to its path, streams, takes WebSockets, and leaves the application running", async () => {
+test("a mounted server keeps to its path, streams, takes WebSockets, joins traces, and leaves the application running", async () => {
   const options = { basePath: "/a/", apiKey: "k", dataDir: temporaryFolder(), databaseUrl: await createDatabase() };
   const tidemark = await createHandler(config, { ...options, log: "silent" });
+  const spans = new InMemorySpanExporter();
+  new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(spans)] }).register();
+  onTestFinished(() => void [trace, context, propagation].map((api) => api.disable()));
+  const own = trace.getTracer("application").startSpan("own");
   const application = createServer(async (request, response) => {
     if (request.headers["x-parse"]) await text(request);
     // As Express does.
     if (request.headers["x-strip"]) Object.assign(request, { originalUrl: request.url, url: request.url.slice(2) });
-    tidemark.handle(request, response, () => response.end("own"));
+    context.with(trace.setSpan(context.active(), own), () =>
+      tidemark.handle(request, response, () => response.end("own")),
+    );
   }).on("upgrade", (...upgrade) => tidemark.upgrade(...upgrade) || upgrade[1].destroy());
   await once(application.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void application.close());
@@ -37,6 +45,7 @@ test("a mounted server keeps to its path, streams, takes WebSockets, and leaves 
   expect([await (await call("/about")).text(), await (await call("/info")).text()]).toEqual(["own", "own"]);
   expect((await call("/a?x=1")).headers.get("location")).toBe("/a/?x=1");
   expect((await call("/a/info", { "x-strip": "1" })).status).toBe(200);
+  expect(spans.getFinishedSpans()).toMatchObject([{ name: "GET /info", parentSpanContext: own.spanContext() }]);
   expect((await call("/a/info", { "x-api-key": "wrong" })).status).toBe(401);
   expect(await (await call("/a/threads", { json: {}, "x-parse": "1" })).json()).toMatchObject({
     error: "BodyAlreadyRead",
