@@ -18,7 +18,7 @@ const common = {
 export default defineConfig({
   test: {
     globalSetup: "test/support/global-setup.ts",
-    maxWorkers: 3,
+    maxWorkers: 4,
     sequence: { sequencer: SlowestFirst },
     projects: [
       {

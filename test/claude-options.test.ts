@@ -90,7 +90,7 @@ beforeAll(async () => {
     trusting: claude({ repository, trustRepository: true }),
     trustingButCareful: claude({ repository, trustRepository: true, requireApproval: true }),
   };
-  server = await Server.on("embedded", { agents }, { env: { ...modelEnvironment(model), REMOTE_TOKEN: "made-up" } });
+  server = await Server.on("postgres", { agents }, { env: { ...modelEnvironment(model), REMOTE_TOKEN: "made-up" } });
 });
 afterAll(() => {
   killServers();

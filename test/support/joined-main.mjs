@@ -11,14 +11,25 @@ const require = createRequire(import.meta.url);
 const loaded = new Map();
 
 const fileOf = (name) => join(FOLDER, `${encodeURIComponent(name)}.js`);
+const LANGCHAIN = JSON.parse(readFileSync(join(FOLDER, "langchain.json"), "utf8"));
+
+function joined(name) {
+  const file = LANGCHAIN.includes(name) ? "langchain" : name;
+  return existsSync(fileOf(file)) ? (loaded.get(file) ?? run(file))[name] : undefined;
+}
+
 /** A package that comes in both forms is taken as a module, as dist/ takes it. */
-const requireApart = (name) => require(isBuiltin(name) ? name : fileURLToPath(import.meta.resolve(name)));
+const requireApart = (name) =>
+  isBuiltin(name) ? require(name) : (joined(name) ?? require(fileURLToPath(import.meta.resolve(name))));
 
 async function importApart(name) {
-  if (name !== "jiti") return loaded.get(name) ?? (existsSync(fileOf(name)) ? run(name) : import(name));
-  // The tests' graphs are compiled once too.
+  if (name !== "jiti") return joined(name) ?? import(name);
   const { createJiti } = await import(name);
-  return { createJiti: (path, options) => createJiti(path, { ...options, fsCache: join(FOLDER, "typescript") }) };
+  const virtualModules = {};
+  for (const id of LANGCHAIN) Object.defineProperty(virtualModules, id, { get: () => joined(id) });
+  // The tests' graphs are compiled once too.
+  const fsCache = join(FOLDER, "typescript");
+  return { createJiti: (path, options) => createJiti(path, { ...options, fsCache, virtualModules }) };
 }
 
 function run(name) {
@@ -39,4 +50,4 @@ function compile(filename) {
 }
 
 if (existsSync(`${fileOf("main")}.v8`)) run("main");
-else for (const file of readdirSync(FOLDER)) compile(join(FOLDER, file));
+else for (const file of readdirSync(FOLDER)) if (file.endsWith(".js")) compile(join(FOLDER, file));

@@ -9,7 +9,7 @@ import { build, type Plugin } from "esbuild";
 import { ROOT } from "../../scripts/commands.mjs";
 import { SHORT_LIVED } from "../../scripts/environment.mjs";
 
-/** These find files beside themselves, are rarely loaded, or must be the very copy that a user's graph imports. */
+/** These find files beside themselves, are rarely loaded, or are joined by themselves. */
 const LEFT_APART = [
   "@anthropic-ai/*",
   "@aws-sdk/*",
@@ -42,9 +42,18 @@ const FOLDER = join(ROOT, "test/.joined");
 /** These are joined too, each by itself, since only some servers load them. */
 const PACKAGES = ["@anthropic-ai/claude-agent-sdk", "@anthropic-ai/sdk"];
 
-async function joinInto(name: string, entry: string, external: string[]) {
+/** These are joined into one, which the server and the tests' TypeScript graphs share. */
+const LANGCHAIN = [
+  ...["", "/prebuilt", "/zod", "/zod/schema", "-checkpoint"].map((part) => `@langchain/langgraph${part}`),
+  ...["language_models/chat_models", "messages", "outputs", "tools", "utils/testing"].map(
+    (part) => `@langchain/core/${part}`,
+  ),
+  "zod",
+];
+
+async function joinInto(name: string, source: string, external: string[] = []) {
   const { outputFiles } = await build({
-    ...{ entryPoints: [entry], absWorkingDir: ROOT, external, plugins: [keepOwnPlace] },
+    ...{ stdin: { contents: source, resolveDir: ROOT }, absWorkingDir: ROOT, external, plugins: [keepOwnPlace] },
     ...{ bundle: true, format: "cjs", platform: "node", write: false, logLevel: "error" },
   });
   const body = outputFiles[0].text
@@ -61,9 +70,12 @@ async function joinInto(name: string, entry: string, external: string[]) {
 export async function joinBuild(): Promise<string> {
   rmSync(FOLDER, { recursive: true, force: true });
   mkdirSync(FOLDER);
+  const exported = (name: string) => `export * as "${name}" from "${name}";`;
+  writeFileSync(join(FOLDER, "langchain.json"), JSON.stringify(LANGCHAIN));
   await Promise.all([
-    joinInto("main", "./dist/cli/main.js", LEFT_APART),
-    ...PACKAGES.map((name) => joinInto(name, name, [])),
+    joinInto("main", 'import "./dist/cli/main.js";', LEFT_APART),
+    joinInto("langchain", LANGCHAIN.map(exported).join("")),
+    ...PACKAGES.map((name) => joinInto(name, exported(name))),
   ]);
   const main = join(ROOT, "test/support/joined-main.mjs");
   await promisify(execFile)(process.execPath, [...SHORT_LIVED, main], { env: {} });
