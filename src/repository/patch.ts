@@ -2,6 +2,7 @@ import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { toRaw } from "../snapshots/format/paths.js";
 import type { SnapshotReader } from "../snapshots/reader.js";
+import type { Part } from "../snapshots/types.js";
 import { type Change, type Comparison, findChanges, gitMode } from "./changes.js";
 import { git, streamGit } from "./git.js";
 
@@ -16,13 +17,13 @@ async function* commit(
   reader: SnapshotReader | undefined,
 ): AsyncGenerator<Uint8Array | string> {
   yield `commit refs/${side}\ncommitter a <a> 0 +0000\ndata 0\n`;
-  for (const { path, [side]: entry } of changes) {
-    if (!entry || !reader) continue;
-    const link = entry.target === undefined ? undefined : Buffer.from(toRaw(entry.target), "latin1");
-    yield `M ${gitMode(entry)} inline ${quote(path)}\ndata ${link?.length ?? entry.size}\n`;
-    yield* link ? [link] : reader.read(entry.path);
-    yield "\n";
-  }
+  const parts = changes.flatMap(({ path, [side]: entry }): Part[] => {
+    if (!entry) return [];
+    const link = entry.target === undefined ? undefined : toRaw(entry.target);
+    const header = `M ${gitMode(entry)} inline ${quote(path)}\ndata ${link?.length ?? entry.size}\n`;
+    return [{ raw: header }, link === undefined ? { file: entry.path } : { raw: link }, { raw: "\n" }];
+  });
+  if (reader) yield* reader.concatenate(parts);
 }
 
 /**

@@ -2,7 +2,7 @@ import { TidemarkError } from "../errors.js";
 import { callEngine, streamFromEngine } from "./engine/client.js";
 import { parsePath, toRaw } from "./format/paths.js";
 import { type ParsedSnapshot, parseShape } from "./format/snapshot-shape.js";
-import type { Entry, PackSource, Snapshot } from "./types.js";
+import type { Entry, PackSource, Part, Snapshot } from "./types.js";
 
 export type { Entry };
 
@@ -60,7 +60,13 @@ export class SnapshotReader {
 
   /** One file's bytes. The first step fails with `PathNotFound` or `NotAFile`. */
   async *read(path: string): AsyncIterable<Uint8Array> {
-    yield* streamFromEngine("read", { ...this.#request, path: parsePath(path) }, this.#services);
+    yield* this.concatenate([{ file: path }]);
+  }
+
+  /** Parts one after another. Small files share their blocks, so this is far quicker than reading each. */
+  async *concatenate(parts: readonly Part[]): AsyncIterable<Uint8Array> {
+    const parsed = parts.map((part) => ("raw" in part ? part : { file: parsePath(part.file) }));
+    yield* streamFromEngine("read", { ...this.#request, parts: parsed }, this.#services);
   }
 
   /** Every entry but the top folder. Each folder comes just before what it holds. */

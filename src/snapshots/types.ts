@@ -60,3 +60,6 @@ export interface Entry {
   /** Given by a walk. Two entries with the same one have the same contents or target. */
   fingerprint?: string;
 }
+
+/** The contents of the file at a path, or bytes that are given as one character each. */
+export type Part = { file: string } | { raw: string };

@@ -4,12 +4,12 @@ import { TidemarkError } from "../../errors.js";
 import { inGroups } from "../engine/in-parallel.js";
 import type { Caller } from "../engine/protocol.js";
 import { sha256 } from "../format/frame.js";
-import type { EntryType, Page, TreeEntry } from "../format/model.js";
+import type { Chunk, EntryType, Page, TreeEntry } from "../format/model.js";
 import { PackReader } from "../format/pack-reader.js";
 import { nameOf, quote, toText } from "../format/paths.js";
 import type { ParsedSnapshot } from "../format/snapshot-shape.js";
 import { PageLoader } from "../tree/page-loader.js";
-import type { Entry } from "../types.js";
+import type { Entry, Part } from "../types.js";
 import { archive as toArchive } from "./archive.js";
 import { Assembler, WINDOW_BYTES } from "./chunks.js";
 import { FileList } from "./file-list.js";
@@ -80,11 +80,15 @@ export async function list(
   return { entries };
 }
 
-export async function* read(request: Request, caller: Caller): AsyncGenerator<Uint8Array> {
+export async function* read(request: Request & { parts: Part[] }, caller: Caller): AsyncGenerator<Uint8Array> {
   const { files, packs } = open(request, caller);
-  const { chunks } = await findAs("file", files, request.path);
+  const pieces: (readonly (Chunk | Uint8Array)[])[] = [];
+  for (const part of request.parts) {
+    pieces.push("raw" in part ? [Buffer.from(part.raw, "latin1")] : (await findAs("file", files, part.file)).chunks);
+  }
   const assembler = new Assembler(packs);
-  for (const window of inGroups(chunks, WINDOW_BYTES, (chunk) => chunk.length)) yield await assembler.join(window);
+  for (const window of inGroups(pieces.flat(), WINDOW_BYTES, ({ length }) => length))
+    yield await assembler.join(window);
 }
 
 export async function* walk(request: Request, caller: Caller): AsyncGenerator<Entry[]> {
