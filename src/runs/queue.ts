@@ -3,6 +3,7 @@ import { type Db, PgBoss } from "pg-boss";
 import { type Database, DatabaseUnavailable, isTransient, prepared, type Queryable } from "../db/database.js";
 import { codeOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
+import { Loop } from "../lifecycle/loop.js";
 import { retry } from "../lifecycle/retry.js";
 
 const SCHEMA = "tidemark_queue";
@@ -28,6 +29,10 @@ export function isDelivered(id: string, retryCount: string): string {
     WHERE name = '${QUEUE}' AND job.id = ${id} AND state = 'active' AND retry_count = ${retryCount})`;
 }
 
+/** A pass of pg-boss's supervisor takes some twenty statements, so it is asked for only when it has work. */
+const ANY_EXPIRED = `SELECT 1 FROM ${SCHEMA}.job
+  WHERE name = '${QUEUE}' AND state = 'active' AND heartbeat_on < now() - interval '${LEASE_SECONDS} seconds' LIMIT 1`;
+
 function adapt(db: Queryable): Db {
   return {
     executeSql: async (text, values) => ({ rows: await (values?.length ? db.query(text, values) : db.script(text)) }),
@@ -41,13 +46,14 @@ function preparing(db: Queryable): Db {
 
 export class Queue {
   readonly #boss: PgBoss;
+  readonly #expiry: Loop;
 
   constructor(
     private readonly db: Database,
     log: Log,
   ) {
-    // The embedded database has no other replica to take over from, and each look costs it an fsync.
-    const checkSeconds = db.embedded ? 10 : 1;
+    // The embedded database has no other replica to take over from.
+    this.#expiry = new Loop("expire leases", db.embedded ? 10_000 : 1000, log, () => this.#expireLeases());
     this.#boss = new PgBoss({
       db: adapt(db),
       backend: db.embedded ? "pglite" : "postgres",
@@ -56,8 +62,8 @@ export class Queue {
       // It would add a span for each poll.
       openTelemetry: { enabled: false },
       registerInstance: false,
-      superviseIntervalSeconds: checkSeconds,
-      monitorIntervalSeconds: checkSeconds,
+      // How often a pass may look at the leases. It makes one a minute by itself.
+      monitorIntervalSeconds: 1,
     });
     // Some of its errors are plain copies, which keep the name and the message and lose the class.
     this.#boss.on("error", ({ name, message }) =>
@@ -69,6 +75,7 @@ export class Queue {
     // Replicas that start together on a new database race to create the queue's schema, and the loser looks again.
     const when = (error: unknown): boolean => isTransient(error) || ALREADY_CREATED.includes(codeOf(error) ?? "");
     await retry(() => this.#install(), { when, forMs: 10_000 });
+    this.#expiry.start();
   }
 
   async #install(): Promise<void> {
@@ -83,8 +90,12 @@ export class Queue {
     });
   }
 
-  stop(): Promise<void> {
-    return this.#boss.stop({ graceful: false });
+  async #expireLeases(): Promise<void> {
+    if ((await this.db.query(prepared(ANY_EXPIRED))).length > 0) await this.#boss.supervise(QUEUE);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#expiry.stop(), this.#boss.stop({ graceful: false })]);
   }
 
   async add(tx: Queryable, id: string, threadId: string, startAfter: Date): Promise<void> {
