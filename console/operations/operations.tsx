@@ -117,6 +117,7 @@ function Replicas(): ReactNode {
 }
 
 function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
+  const me = useApi<{ user: string; owner?: string }>("/me", { fixed: true }).data;
   return (
     <section className="box">
       <h2 className="box-head">Latest failures</h2>
@@ -126,9 +127,15 @@ function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
           <li key={run.run_id} className="row unwrapped top">
             <StatusIcon look={RUN_LOOKS[run.status]} />
             <div className="grow">
-              <Link className="title" href={`/threads/${run.thread_id}`}>
-                {run.error}
-              </Link>
+              {run.owner === (me?.owner ?? me?.user) ? (
+                <Link className="title" href={`/threads/${run.thread_id}`}>
+                  {run.error}
+                </Link>
+              ) : (
+                <span className="title">
+                  {run.error} <span className="muted">in a thread of {run.owner}</span>
+                </span>
+              )}
               <p className="muted small">
                 {agentName(run.agent)} · <Time at={run.ended_at} /> · {run.message}
               </p>
