@@ -8,8 +8,10 @@ const ISOLATED = ["test/auth/routes.test.ts", "test/openapi.test.ts", "test/stre
 const common = {
   setupFiles: "test/support/each-file.ts",
   // These only end a hung test. No test asserts on speed.
-  testTimeout: 120_000,
-  hookTimeout: 120_000,
+  testTimeout: 240_000,
+  hookTimeout: 240_000,
+  // Each test of a cluster starts several servers.
+  maxConcurrency: 3,
   execArgv: SHORT_LIVED,
   restoreMocks: true,
   unstubEnvs: true,

@@ -28,5 +28,5 @@ export function isolatedEnvironment(inherited, home) {
   };
 }
 
-/** Node's flags for a test's processes. They end before optimised WebAssembly would pay, and have no core to spare. */
-export const SHORT_LIVED = ["--liftoff-only", "--single-threaded-gc"];
+/** Node's flags for a test's processes, which have no core to spare and end before tuning their code or heap pays. */
+export const SHORT_LIVED = ["--liftoff-only", "--single-threaded-gc", "--no-memory-reducer"];
