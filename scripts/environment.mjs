@@ -29,4 +29,12 @@ export function isolatedEnvironment(inherited, home) {
 }
 
 /** Node's flags for a test's processes, which have no core to spare and end before tuning their code or heap pays. */
-export const SHORT_LIVED = ["--liftoff-only", "--single-threaded-gc", "--no-memory-reducer"];
+export const SHORT_LIVED = [
+  "--liftoff-only",
+  "--single-threaded-gc",
+  "--no-memory-reducer",
+  "--min-semi-space-size=16",
+];
+
+/** The same for a server or a command, whose code is rarely hot. */
+export const BRIEF = [...SHORT_LIVED, "--no-opt"];

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { ensureBuild, ensureDependencies, ensurePeer } from "./checkout.mjs";
+import { ensureBuild, ensureDependencies } from "./checkout.mjs";
 import { exitOnFailure, ROOT } from "./commands.mjs";
 import { isolatedEnvironment } from "./environment.mjs";
 import { ensurePrograms, pathWith, TEST_PROGRAMS } from "./programs.mjs";
@@ -27,12 +27,12 @@ async function requireAll(...steps) {
 
 // Only one test each uses Node 24 and the PostgreSQL with pgvector, so they stay off the PATH.
 const programs = beside(process.execPath, "scripts/programs.mjs", ...TEST_PROGRAMS, "node24", "pgvector");
+const peer = beside(process.execPath, "--eval", 'import("./scripts/checkout.mjs").then((it) => it.ensurePeer())');
 exitOnFailure(() => {
   ensureDependencies();
-  ensurePeer();
   ensureBuild();
 });
-await requireAll(programs);
+await requireAll(programs, peer);
 await requireAll(...[["lint"], ["typecheck"], ["api", "--", "--check"]].map((step) => beside("npm", "run", ...step)));
 const additions = exitOnFailure(() => ensurePrograms(TEST_PROGRAMS));
 

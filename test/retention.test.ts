@@ -94,20 +94,21 @@ describe.each(DATABASES)("on the %s database", (database) => {
 });
 
 describe("storage grows only with the conversation", () => {
+  const [TURNS, STEPS] = process.env.TEST_FULL_SIZE ? [200, 1000] : [30, 300];
   const tableBytes = async (url: string) => {
     const size = (column: string, table: string) => `(SELECT sum(octet_length(${column})) FROM tidemark.${table})`;
     const sql = `SELECT ${size("body", "parts")} + ${size("body", "events")} + ${size("state", "checkpoints")} AS bytes`;
     return Number((await queryOnce(url, sql))[0].bytes);
   };
 
-  test("over 200 turns of a coding thread, whose head still restores", async () => {
+  test(`over ${TURNS} turns of a coding thread, whose head still restores`, async () => {
     const { args, databaseUrl, storeFolder } = await sharedStorage();
     const server = await Server.start({ agents: { shell: { type: "command" } } }, { args });
     const thread = await server.thread();
     const sizes = [];
     for (let half = 0; half < 2; half++) {
       const runs = [];
-      for (let n = 0; n < 100; n++) {
+      for (let n = 0; n < TURNS / 2; n++) {
         runs.push(
           await server.submit(
             thread,
@@ -121,20 +122,20 @@ describe("storage grows only with the conversation", () => {
     }
     expect(sizes[1]).toBeLessThan(sizes[0] * 2.2);
     await tidemark(["gc", "--url", server.url]);
-    expect(storedBytes(storeFolder)).toBeLessThan(1_000_000);
+    expect(storedBytes(storeFolder)).toBeLessThan(TURNS * 5000);
     await server.end();
     const other = await Server.start({ agents: { shell: { type: "command" } } }, { args });
-    expect((await other.turn(thread, "shell", "wc -l < lines")).reply).toBe("200\n");
+    expect((await other.turn(thread, "shell", "wc -l < lines")).reply).toBe(`${TURNS}\n`);
     await other.end();
   }, 600_000);
 
-  test("over 1,000 graph steps that each add 1 KB", async () => {
+  test(`over ${STEPS} graph steps that each add 1 KB`, async () => {
     const { args, databaseUrl } = await sharedStorage();
     const server = await Server.start({ graphs: { count: `${GRAPHS}:count` } }, { args });
-    const payload = { input: { steps: 1000, size: 1000 }, config: { recursion_limit: 2000 } };
-    expect((await server.client.runs.wait(await server.thread(), "count", payload)).log).toHaveLength(1000);
-    // Storing the whole list at each step would take 500 MB for the checkpoints alone.
-    expect(await tableBytes(databaseUrl)).toBeLessThan(10_000_000);
+    const payload = { input: { steps: STEPS, size: 1000 }, config: { recursion_limit: 2000 } };
+    expect((await server.client.runs.wait(await server.thread(), "count", payload)).log).toHaveLength(STEPS);
+    // Storing the whole list at each step would take 45 MB for 300 steps, and 500 MB for 1,000.
+    expect(await tableBytes(databaseUrl)).toBeLessThan(STEPS * 10_000);
     await server.end();
   }, 600_000);
 });

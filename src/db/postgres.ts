@@ -15,6 +15,8 @@ import {
 const CHANNEL = "tidemark";
 /** A connection that only runs short statements is replaced when one takes this long. */
 const SILENT_CONNECTION_MS = 5000;
+/** A new connection must plan its statements afresh, so a short lull should not close any. */
+const IDLE_MS = 120_000;
 
 /** A replica that stalls inside a transaction loses its locks after this long, so it cannot block a takeover. */
 const STALL = "5s";
@@ -118,7 +120,7 @@ export class PostgresDatabase implements Database {
   #listener: pg.Client | undefined;
 
   private constructor(private readonly options: PostgresOptions) {
-    this.pool = createPool({ ...settings(options.url), max: options.poolSize });
+    this.pool = createPool({ ...settings(options.url), max: options.poolSize, idleTimeoutMillis: IDLE_MS });
     this.#reservedPool = createPool({ ...settings(options.url), max: 1, query_timeout: SILENT_CONNECTION_MS });
     this.reserved = onPool(this.#reservedPool);
     ({ query: this.query, script: this.script } = onPool(this.pool));

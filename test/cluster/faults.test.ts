@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
 import { runTrial } from "./faults/trial.js";
 
+// This seed kills and stalls replicas inside commits, stalls one past its lease, and crashes and restarts the database.
 test("a short seeded run of faults breaks no invariant", { timeout: 480_000 }, async () => {
-  const report = await runTrial({ seed: 1, faults: 12, threads: 4 });
+  const report = await runTrial({ seed: 11, faults: 6, threads: 3 });
   expect(report.violations).toEqual([]);
-  expect(report.faults).toHaveLength(12);
+  expect(report.faults).toHaveLength(6);
   expect(report.attempts).toBeGreaterThan(report.runs);
 });

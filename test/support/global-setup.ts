@@ -10,8 +10,11 @@ import { joinBuild } from "./quick-start.js";
 const MEMORY = "/dev/shm";
 const MEMORY_NEEDED = 12 * 1024 ** 3;
 
-/** It gathers hundreds of databases, and autovacuum would visit each once a minute. */
-const SHARED_POSTGRES = { autovacuum: "off" };
+/** It gathers hundreds of databases, which autovacuum would each visit once a minute. No test crashes this server. */
+const SHARED_POSTGRES = {
+  ...{ autovacuum: "off", fsync: "off", full_page_writes: "off", synchronous_commit: "off" },
+  ...{ wal_level: "minimal", max_wal_senders: 0, checkpoint_timeout: "1h" },
+};
 
 function hasRoomInMemory(): boolean {
   if (!existsSync(MEMORY) || /^\S+ \/dev\/shm \S+ \S*noexec/m.test(readFileSync("/proc/mounts", "utf8"))) return false;

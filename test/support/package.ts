@@ -33,6 +33,7 @@ export function machineWith(node: string) {
     // Or node-gyp would download Node's headers for an optional addon that it then cannot compile.
     npm_config_nodedir: dirname(dirname(node)),
     NODE_EXTRA_CA_CERTS: process.env.TEST_EXTRA_CA_CERTS ?? process.env.NODE_EXTRA_CA_CERTS,
+    NODE_OPTIONS: "--max-semi-space-size=64",
     npm_config_prefer_offline: "true",
     npm_config_audit: "false",
     npm_config_update_notifier: "false",

@@ -7,7 +7,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { build, type Plugin } from "esbuild";
 import { ROOT } from "../../scripts/commands.mjs";
-import { SHORT_LIVED } from "../../scripts/environment.mjs";
+import { BRIEF } from "../../scripts/environment.mjs";
 
 /** These find files beside themselves, are rarely loaded, or are joined by themselves. */
 const LEFT_APART = [
@@ -78,6 +78,6 @@ export async function joinBuild(): Promise<string> {
     ...PACKAGES.map((name) => joinInto(name, exported(name))),
   ]);
   const main = join(ROOT, "test/support/joined-main.mjs");
-  await promisify(execFile)(process.execPath, [...SHORT_LIVED, main], { env: {} });
+  await promisify(execFile)(process.execPath, [...BRIEF, main], { env: {} });
   return main;
 }

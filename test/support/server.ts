@@ -4,7 +4,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Client, type Message, type Run, type StreamMode } from "@langchain/langgraph-sdk";
-import { SHORT_LIVED } from "../../scripts/environment.mjs";
+import { BRIEF } from "../../scripts/environment.mjs";
 import { copyEmptyDatabase } from "./embedded.js";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
@@ -48,7 +48,7 @@ export function launch(
     ...wrapper,
     node,
     // Benchmarks start servers here too, and must not change how they run.
-    ...(process.env.VITEST ? SHORT_LIVED : []),
+    ...(process.env.VITEST ? BRIEF : []),
     ...(faults ? ["--import", PRELOAD] : []),
     main,
     ...args,
