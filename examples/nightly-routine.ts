@@ -48,7 +48,9 @@ const config = defineConfig({
     ],
   },
 });
-const server = await createServer(config, { dataDir, port: 0, log: "warn" });
+// Without a URL, it uses the embedded database and keeps checkpoints in the data folder.
+const databaseUrl = process.env.TIDEMARK_DATABASE_URL;
+const server = await createServer(config, { databaseUrl, checkpointStore: databaseUrl, dataDir, port: 0, log: "warn" });
 
 async function call<Reply = Record<string, string>>(method: string, path: string, body?: object): Promise<Reply> {
   const response = await fetch(server.url + path, { method, body: JSON.stringify(body) });

@@ -18,7 +18,7 @@ test("library", async () => {
 });
 
 test("nightly-routine", async () => {
-  expect(await example("nightly-routine")).toMatch(
+  expect(await example("nightly-routine", { TIDEMARK_DATABASE_URL: await createDatabase() })).toMatch(
     /^nightly runs next at .*\nProposed: Make sum add \(backlog\)\nStatus note: .*\ndiff --git .*a \+ b;\n\nThe task is done\.\n$/s,
   );
 });

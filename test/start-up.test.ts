@@ -36,7 +36,7 @@ test("a second process on one data folder is refused, and gc goes through the fi
 });
 
 test("several replicas can start at once on an empty database", async () => {
-  const { args } = await sharedStorage();
+  const { args } = await sharedStorage(await createDatabase());
   const servers = await Promise.all([1, 2, 3, 4].map(() => Server.start(shell, { args })));
   expect((await servers[0].turn(await servers[3].thread(), "shell", "echo fine")).reply).toBe("fine\n");
   await Promise.all(servers.map((server) => server.end()));

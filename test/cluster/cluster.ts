@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type pg from "pg";
-import { createDatabase, queryOnce } from "../support/postgres.js";
+import { createMigratedDatabase, queryOnce } from "../support/postgres.js";
 import { modelEnvironment, type RunId, Server, tidemark, writeConfig } from "../support/server.js";
 import { until } from "../support/until.js";
 
@@ -24,7 +24,7 @@ export class Cluster {
   ) {}
 
   static async create(config: object, options: ClusterOptions = {}): Promise<Cluster> {
-    return new Cluster(writeConfig(config), options.databaseUrl ?? (await createDatabase()), options);
+    return new Cluster(writeConfig(config), options.databaseUrl ?? (await createMigratedDatabase()), options);
   }
 
   /** Starts a replica. `databaseUrl` is another way to the same database, such as through a pooler. */

@@ -4,8 +4,8 @@ import { fileURLToPath } from "node:url";
 
 const MODULES = fileURLToPath(new URL("../../node_modules", import.meta.url));
 
-/** Gives a data folder an empty embedded database, with no schema. Making one takes seconds, and copying one does not. */
-export async function copyEmptyDatabase(dataDir: string) {
+/** Gives a data folder an embedded database with no schema, and returns its path. Making one takes seconds. */
+export async function copyEmptyDatabase(dataDir: string): Promise<string> {
   const { version } = JSON.parse(readFileSync(join(MODULES, "@electric-sql/pglite/package.json"), "utf8"));
   const template = join(MODULES, ".cache", `pglite-${version}`);
   if (!existsSync(template)) {
@@ -17,5 +17,7 @@ export async function copyEmptyDatabase(dataDir: string) {
     else renameSync(staging, template);
   }
   mkdirSync(dataDir, { recursive: true, mode: 0o700 });
-  cpSync(template, join(dataDir, "database"), { recursive: true });
+  const database = join(dataDir, "database");
+  cpSync(template, database, { recursive: true });
+  return database;
 }

@@ -6,6 +6,7 @@ import { createRunFolder } from "./folders.js";
 import { startMinio } from "./minio.js";
 import { startPostgres } from "./postgres.js";
 import { joinBuild } from "./quick-start.js";
+import { embeddedTemplate, postgresTemplate } from "./templates.js";
 
 const MEMORY = "/dev/shm";
 const MEMORY_NEEDED = 12 * 1024 ** 3;
@@ -35,7 +36,10 @@ export default async function setup(): Promise<() => Promise<void>> {
   for (const name of Object.keys(process.env)) delete process.env[name];
   Object.assign(process.env, environment);
 
-  const [postgres, minio, joined] = await Promise.all([startPostgres(SHARED_POSTGRES), startMinio(), joinBuild()]);
+  const starting = [startPostgres(SHARED_POSTGRES), startMinio(), joinBuild(), embeddedTemplate()] as const;
+  const [postgres, minio, joined, embedded] = await Promise.all(starting);
+  process.env.TEST_EMBEDDED_TEMPLATE = embedded;
+  process.env.TEST_POSTGRES_TEMPLATE = await postgresTemplate(postgres);
   process.env.TEST_JOINED_MAIN = joined;
   process.env.TEST_POSTGRES_URL = postgres.url;
   process.env.TEST_MINIO_ENDPOINT = minio.endpoint;

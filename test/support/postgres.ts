@@ -16,10 +16,17 @@ export interface PostgresServer extends Service {
 }
 
 /** The URL of a new empty database on the server that the whole test run shares. */
-export async function createDatabase(): Promise<string> {
+export async function createDatabase(template?: string): Promise<string> {
   const server = process.env.TEST_POSTGRES_URL;
   if (!server) throw new Error("The shared PostgreSQL only exists under Vitest. Use startPostgres() here.");
-  return createDatabaseOn(server);
+  return createDatabaseOn(server, template);
+}
+
+/** The same, with Tidemark's schema. */
+export async function createMigratedDatabase(): Promise<string> {
+  const url = await createDatabase(process.env.TEST_POSTGRES_TEMPLATE);
+  await queryOnce(url, "UPDATE tidemark.installation SET installation_id = DEFAULT");
+  return url;
 }
 
 /** Starts a private server. `settings` are PostgreSQL's own. */
@@ -75,8 +82,8 @@ export async function queryOnce<Row extends pg.QueryResultRow>(
   }
 }
 
-async function createDatabaseOn(server: string): Promise<string> {
+async function createDatabaseOn(server: string, template = "template1"): Promise<string> {
   const name = `test_${randomBytes(8).toString("hex")}`;
-  await queryOnce(server, `CREATE DATABASE ${name}`);
+  await queryOnce(server, `CREATE DATABASE ${name} TEMPLATE ${template}`);
   return new URL(`/${name}`, server).href;
 }

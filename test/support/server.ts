@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Client, type Message, type Run, type StreamMode } from "@langchain/langgraph-sdk";
@@ -8,7 +8,7 @@ import { BRIEF } from "../../scripts/environment.mjs";
 import { copyEmptyDatabase } from "./embedded.js";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
-import { createDatabase } from "./postgres.js";
+import { createMigratedDatabase } from "./postgres.js";
 import { until } from "./until.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -87,7 +87,7 @@ export function writeConfig(config: object): string {
 
 /** The flags that several replicas share, and where their objects are. The embedded database has no flags. */
 export async function sharedStorage(databaseUrl?: string) {
-  const url = databaseUrl ?? (await createDatabase());
+  const url = databaseUrl ?? (await createMigratedDatabase());
   const storeFolder = temporaryFolder();
   const storeUrl = pathToFileURL(storeFolder).href;
   return { databaseUrl: url, storeFolder, storeUrl, args: ["--database-url", url, "--checkpoint-store", storeUrl] };
@@ -142,7 +142,9 @@ export class Server {
     const port = this.url ? new URL(this.url).port : "0";
     const args = ["serve", ...this.dataArgs, "--port", port, ...(this.options.args ?? [])];
     if (!args.includes("--database-url") && !this.options.env?.TIDEMARK_DATABASE_URL && !existsSync(this.dataDir)) {
-      await copyEmptyDatabase(this.dataDir);
+      const template = this.options.main ? undefined : process.env.TEST_EMBEDDED_TEMPLATE;
+      if (template) cpSync(template, this.dataDir, { recursive: true });
+      else await copyEmptyDatabase(this.dataDir);
     }
     this.process = launch({ ...this.options, args }, true);
     const { child, output } = this.process;

@@ -4,6 +4,8 @@ import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
 import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
 import pg from "pg";
 import * as vitest from "vitest";
+import { copyEmptyDatabase } from "../../../../test/support/embedded.js";
+import { temporaryFolder } from "../../../../test/support/folders.js";
 import { createDatabase } from "../../../../test/support/postgres.js";
 import { TidemarkSaver } from "../../../langgraph.js";
 
@@ -14,7 +16,7 @@ const { deltaChannelHistoryTests, validate } = await import("@langchain/langgrap
 
 const url = await createDatabase();
 const pool = new pg.Pool({ connectionString: url });
-const embedded = await PGlite.create();
+const embedded = await PGlite.create(await copyEmptyDatabase(temporaryFolder()));
 afterAll(() => Promise.all([pool.end(), embedded.close()]));
 
 describe.each([

@@ -1,0 +1,33 @@
+// Most tests need a server, and not its first start. Their databases are copies of these, which have the schema.
+import { join } from "node:path";
+import type { Database } from "../../src/db/database.js";
+import { openEmbedded } from "../../src/db/embedded.js";
+import { migrate } from "../../src/db/migrate.js";
+import { PostgresDatabase } from "../../src/db/postgres.js";
+import { SILENT } from "../../src/lifecycle/log.js";
+import { Queue } from "../../src/runs/queue.js";
+import { copyEmptyDatabase } from "./embedded.js";
+import { temporaryFolder } from "./folders.js";
+import type { PostgresServer } from "./postgres.js";
+
+async function installSchema(db: Database) {
+  await migrate(db);
+  const queue = new Queue(db, SILENT);
+  await queue.start();
+  await queue.stop();
+  await db.close();
+}
+
+/** Returns the database's name. */
+export async function postgresTemplate(server: PostgresServer): Promise<string> {
+  const url = await server.createDatabase();
+  await installSchema(await PostgresDatabase.connect({ url, poolSize: 4, log: SILENT }));
+  return new URL(url).pathname.slice(1);
+}
+
+/** Returns a data folder. */
+export async function embeddedTemplate(): Promise<string> {
+  const dataDir = join(temporaryFolder(), "data");
+  await installSchema(await openEmbedded(await copyEmptyDatabase(dataDir), SILENT));
+  return dataDir;
+}
