@@ -54,6 +54,15 @@ export function machineWith(node: string) {
   return { env, run, install };
 }
 
+/** To build a git dependency, npm installs all that its lock file lists. These are half of it, and no build runs them. */
+function withoutHarnessBinaries(lockFile: string) {
+  const lock = JSON.parse(readFileSync(lockFile, "utf8"));
+  for (const [path, entry] of Object.entries(lock.packages)) {
+    if (/\/(codex|claude-agent-sdk)-linux-/.test(path)) entry.os = ["none"];
+  }
+  writeFileSync(lockFile, JSON.stringify(lock));
+}
+
 /** A repository of the working tree's files, whether they are committed or not. */
 export function repositoryOfWorkingTree() {
   const copy = temporaryFolder();
@@ -61,6 +70,7 @@ export function repositoryOfWorkingTree() {
   for (const path of listed.filter((path) => path && existsSync(join(ROOT, path)))) {
     cpSync(join(ROOT, path), join(copy, path), { verbatimSymlinks: true });
   }
+  withoutHarnessBinaries(join(copy, "package-lock.json"));
   return repositoryWith("", copy);
 }
 
