@@ -10,10 +10,10 @@ const State = Annotation.Root({
 
 /** Pays a small refund at once, and asks a person about a large one. It uses no model. */
 export const graph = new StateGraph(State)
-  .addNode("read", ({ messages }) => ({
-    amount: Number(/\d+/.exec(messages.at(-1)?.text ?? "")?.[0] ?? 250),
-    approved: true,
-  }))
+  .addNode("read", ({ messages }) => {
+    const amount = Number(/\d+/.exec(messages.at(-1)?.text ?? "")?.[0] ?? 250);
+    return { amount, approved: amount <= LIMIT };
+  })
   .addNode("review", ({ amount }) => ({
     approved: /^y/i.test(String(interrupt(`Refund $${amount}? Answer yes or no.`))),
   }))
@@ -21,7 +21,7 @@ export const graph = new StateGraph(State)
     messages: [{ role: "assistant", content: `The refund of **$${amount}** was ${approved ? "paid" : "declined"}.` }],
   }))
   .addEdge("__start__", "read")
-  .addConditionalEdges("read", ({ amount }) => (amount > LIMIT ? "review" : "reply"), ["review", "reply"])
+  .addConditionalEdges("read", ({ approved }) => (approved ? "reply" : "review"), ["review", "reply"])
   .addEdge("review", "reply")
   .addEdge("reply", "__end__")
   .compile();

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { section } from "../suggestions.js";
+import { count } from "../values.js";
 
 export interface LimitsConfig {
   /** A request's body, or one WebSocket message. The default is 16 MiB. */
@@ -40,8 +41,6 @@ export const CEILINGS: Record<"bodyBytes" | "jsonDepth" | "attachments" | "attac
   attachmentBytes: 192 * MIB,
   pageSize: 10_000,
 };
-
-const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 
 export const limits = section({
   bodyBytes: count.max(CEILINGS.bodyBytes).default(16 * MIB),
