@@ -79,10 +79,11 @@ test("a graph asks its question, and shows its drawing and its state at each ste
   await user.sees("Idle");
   await user.follow("Checkpoints");
   await user.sees("Finished");
-  await user.sees('"approved": false');
+  await user.sees("**$400** was declined");
   await page.locator(".timeline a").nth(2).click();
   await user.sees("Next: review");
-  await user.sees('"approved": true');
+  await user.sees('"approved": false');
+  expect(await page.getByText("was declined").count()).toBe(0);
   expect(await page.locator(".diagram .next").textContent()).toBe("review");
   await accessible();
 });
