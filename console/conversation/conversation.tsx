@@ -135,6 +135,8 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
   const unseen = sent && (sent.id ? !messages.some(({ id }) => id === sent.id) : active?.status === "pending");
   const last = runs.find((run) => run.ended_at && (run.started_at || run.error));
   const waits = !active && settled && thread.status === "interrupted";
+  // The thread can be known to be busy before its new run is listed.
+  const rests = !active && settled && !waits && thread.status !== "busy";
   const interrupts = waits ? state.tasks.flatMap((task) => task.interrupts) : [];
 
   return (
@@ -160,7 +162,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
             </span>
           </Note>
         )}
-        {!active && !waits && head && <Stored threadId={thread_id} checkpoint={head} />}
+        {rests && head && <Stored threadId={thread_id} checkpoint={head} />}
         {!active && last && <Ending run={last} />}
         {queued.map((run) => (
           <Queued key={run.run_id} run={run} plain={plain} />

@@ -178,9 +178,13 @@ test("a subagent's calls are shown, and a question and an edited call are answer
   await user.press("Edit");
   await page.getByLabel("Contents").fill("edited");
   await user.press("Approve with edits");
+  await user.until(
+    async () => JSON.stringify(model.requests.at(-1).toolResults),
+    expect.stringMatching(/Which port\?\W+Cork/),
+  );
+  await user.sees("Idle");
   await user.sees("Stored as checkpoint");
   await user.sees("Put off");
-  expect(JSON.stringify(model.requests.at(-1).toolResults)).toMatch(/Which port\?\W+Cork/);
   await user.follow("Files changed");
   expect(await page.locator(".diff-code-insert").textContent()).toBe("edited");
 });
@@ -194,6 +198,7 @@ test("Codex's script is shown and edited as a script", async () => {
   await user.press("Edit");
   await page.getByLabel("Script").fill('await tools.exec_command({ cmd: "echo edited > made" })');
   await user.press("Approve with edits");
+  await user.sees("Idle");
   await user.sees("Stored as checkpoint");
   await user.follow("Files changed");
   expect(await page.locator(".diff-code-insert").textContent()).toBe("edited");
