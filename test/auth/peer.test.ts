@@ -76,8 +76,9 @@ const SCENARIOS: Record<string, (as: (name: string) => Client, see: See) => Prom
   async refusals(as, see) {
     await see("unknown", as("nobody").threads.search());
     await see("no permission", as("viewer").threads.create());
-    await see("no permission to run", as("viewer").runs.create(null, "look", RUN));
-    await see("no thread", as("bob").runs.wait(null, "look", { ...RUN, config: { configurable: { user_id: "own" } } }));
+    await see("no permission to run", as("viewer").runs.create(null, "stateless", RUN));
+    const config = { configurable: { user_id: "own" } };
+    await see("no thread", as("bob").runs.wait(null, "stateless", { ...RUN, config }));
   },
 };
 
