@@ -10,6 +10,8 @@ import { FormDialog } from "../ui/dialog";
 import { Time } from "../ui/format";
 import { Loaded, Problem } from "../ui/states";
 import { Tabs } from "../ui/tabs";
+import { EditOrDelete } from "./edit-or-delete";
+import { ProductForm, TaskForm } from "./forms";
 import { ManagerLinks } from "./products";
 import { Routines } from "./routines";
 import { TASK_LOOKS, TASK_STATUSES } from "./statuses";
@@ -81,12 +83,7 @@ function Board({ product }: { product: Product }): ReactNode {
           act={(fields) => api("/company/tasks", { body: { ...fields, product_id } })}
           onClose={() => setAdding(false)}
         >
-          <label>
-            Title <input name="title" required maxLength={200} />
-          </label>
-          <label>
-            What should change, and how to check it <textarea name="description" />
-          </label>
+          <TaskForm />
         </FormDialog>
       )}
     </>
@@ -111,6 +108,15 @@ export function ProductPage({ productId, tab }: { productId: string; tab: string
               <p className="muted">{found.purpose}</p>
             </div>
             <ManagerLinks />
+            <EditOrDelete
+              noun="product"
+              name={found.name}
+              path={`/company/products/${id}`}
+              saved={found}
+              form={(saved) => <ProductForm product={saved} />}
+              warning="Its purpose and status note go with it. It must have no tasks and no routines."
+              parent="/products"
+            />
           </div>
           {found.status_note && (
             <div className="box">

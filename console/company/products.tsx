@@ -2,12 +2,13 @@ import { CommentDiscussionIcon, PlusIcon, ProjectIcon } from "@primer/octicons-r
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import { ApiError, api } from "../api/http";
-import { agentName, MANAGERS, POLL_MS, useApi, useAssistants } from "../api/queries";
+import { MANAGERS, POLL_MS, useApi } from "../api/queries";
 import type { Product } from "../api/types";
 import { Code } from "../code/highlight";
 import { usePageTitle, withQuery } from "../shell/location";
 import { FormDialog } from "../ui/dialog";
 import { Empty, Loaded } from "../ui/states";
+import { ProductForm } from "./forms";
 import { TASK_LOOKS, TASK_STATUSES } from "./statuses";
 
 export function ManagerLinks(): ReactNode {
@@ -16,33 +17,6 @@ export function ManagerLinks(): ReactNode {
       <CommentDiscussionIcon /> Chat with the {name}
     </Link>
   ));
-}
-
-interface ExecutorProps {
-  label: string;
-  managers: boolean;
-  /** It stays a choice even when no such assistant is listed. */
-  current?: string;
-}
-
-export function ExecutorField({ label, managers, current }: ExecutorProps): ReactNode {
-  const assistants = useAssistants().data ?? [];
-  const choices = new Map(current ? [[current, current]] : []);
-  for (const { assistant_id, graph_id, name } of assistants) {
-    if (managers || !(graph_id in MANAGERS)) choices.set(name === graph_id ? name : assistant_id, name);
-  }
-  return (
-    <label>
-      {label}
-      <select name="executor" required>
-        {[...choices].map(([value, name]) => (
-          <option key={value} value={value}>
-            {agentName(name)}
-          </option>
-        ))}
-      </select>
-    </label>
-  );
 }
 
 function Tile({ product }: { product: Product }): ReactNode {
@@ -116,17 +90,7 @@ export function Products(): ReactNode {
           act={(body) => api("/company/products", { body })}
           onClose={() => setAdding(false)}
         >
-          <label>
-            Id <input name="id" required placeholder="shop" />
-            <span className="hint">Letters, digits, dots, dashes and underscores. It cannot be changed.</span>
-          </label>
-          <label>
-            Name <input name="name" required maxLength={200} />
-          </label>
-          <label>
-            Purpose <textarea name="purpose" />
-          </label>
-          <ExecutorField label="The coding agent that works on its tasks" managers={false} />
+          <ProductForm />
         </FormDialog>
       )}
     </div>

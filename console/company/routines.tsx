@@ -1,4 +1,4 @@
-import { ClockIcon, PencilIcon, PlayIcon, PlusIcon, TrashIcon } from "@primer/octicons-react";
+import { ClockIcon, PlayIcon, PlusIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
 import { api } from "../api/http";
@@ -9,72 +9,19 @@ import { FormDialog } from "../ui/dialog";
 import { Time } from "../ui/format";
 import { Empty } from "../ui/states";
 import { RUN_LOOKS, StatusIcon } from "../ui/status";
-import { ExecutorField } from "./products";
+import { EditOrDelete } from "./edit-or-delete";
+import { RoutineForm } from "./forms";
 
-function Fields({ routine }: { routine?: Routine }): ReactNode {
-  const timezone = routine?.cron ? (routine.timezone ?? "UTC") : Intl.DateTimeFormat().resolvedOptions().timeZone;
-  return (
-    <>
-      <label>
-        Name <input name="name" required maxLength={200} defaultValue={routine?.name} />
-      </label>
-      <ExecutorField label="Who runs it" managers current={routine?.executor} />
-      <label>
-        Instructions <textarea name="instructions" required defaultValue={routine?.instructions} />
-      </label>
-      <label>
-        Schedule <input name="cron" className="mono" placeholder="0 2 * * *" defaultValue={routine?.cron ?? ""} />
-        <span className="hint">A cron expression. With none, it runs on demand.</span>
-      </label>
-      <label>
-        Time zone <input name="timezone" required defaultValue={timezone} />
-      </label>
-    </>
-  );
-}
-
-function Changes({ routine }: { routine: Routine }): ReactNode {
-  const [open, setOpen] = useState<"edit" | "delete">();
-  const path = `/company/routines/${routine.routine_id}`;
-  const close = (): void => setOpen(undefined);
-  const save = (fields: Record<string, string>): Promise<unknown> =>
-    api(path, { method: "PATCH", body: { ...fields, ...(!fields.cron && { cron: null, timezone: null }) } });
-  return (
-    <>
-      <button type="button" className="icon" aria-label="Edit" title="Edit" onClick={() => setOpen("edit")}>
-        <PencilIcon />
-      </button>
-      <button
-        type="button"
-        className="icon danger"
-        aria-label="Delete"
-        title="Delete"
-        onClick={() => setOpen("delete")}
-      >
-        <TrashIcon />
-      </button>
-      {open === "edit" && (
-        <FormDialog title="Edit routine" submit="Save routine" act={save} onClose={close}>
-          <Fields routine={routine} />
-        </FormDialog>
-      )}
-      {open === "delete" && (
-        <FormDialog
-          title={`Delete ${routine.name}?`}
-          submit="Delete routine"
-          act={() => api(path, { method: "DELETE" })}
-          onClose={close}
-        >
-          <p>It will not run again. The threads of its runs stay.</p>
-        </FormDialog>
-      )}
-    </>
-  );
+/** A schedule and its time zone are set together, and cleared together. */
+function withSchedule(changed: Record<string, string>, { cron, timezone }: Record<string, string>): object {
+  if (!("cron" in changed || "timezone" in changed)) return changed;
+  return { ...changed, ...(cron ? { cron, timezone } : { cron: null, timezone: null }) };
 }
 
 function Row({ routine }: { routine: Routine }): ReactNode {
   const { routine_id, name, executor, instructions, cron, timezone, paused, next_run_date, last_run } = routine;
-  const call = (verb: string): Promise<unknown> => api(`/company/routines/${routine_id}/${verb}`, { method: "POST" });
+  const path = `/company/routines/${routine_id}`;
+  const call = (verb: string): Promise<unknown> => api(`${path}/${verb}`, { method: "POST" });
   return (
     <li className="routine">
       <div>
@@ -121,7 +68,15 @@ function Row({ routine }: { routine: Routine }): ReactNode {
         {cron && (
           <ActionButton act={() => call(paused ? "resume" : "pause")}>{paused ? "Resume" : "Pause"}</ActionButton>
         )}
-        <Changes routine={routine} />
+        <EditOrDelete
+          noun="routine"
+          name={name}
+          path={path}
+          saved={routine}
+          form={(saved) => <RoutineForm routine={saved} />}
+          toBody={withSchedule}
+          warning="It will not run again. The threads of its runs stay."
+        />
       </div>
     </li>
   );
@@ -154,7 +109,7 @@ export function Routines({ productId, routines }: { productId: string; routines:
       </div>
       {adding && (
         <FormDialog title="New routine" submit="Create routine" act={create} onClose={() => setAdding(false)}>
-          <Fields />
+          <RoutineForm />
         </FormDialog>
       )}
     </>

@@ -13,6 +13,8 @@ import { FormDialog } from "../ui/dialog";
 import { shortId, Time } from "../ui/format";
 import { Loaded } from "../ui/states";
 import { StatusPill } from "../ui/status";
+import { EditOrDelete } from "./edit-or-delete";
+import { TaskForm } from "./forms";
 import { TASK_LOOKS } from "./statuses";
 
 /** Where a person may move a task from each status, and what that is called. */
@@ -25,7 +27,8 @@ const MOVES: Record<TaskStatus, Partial<Record<TaskStatus, string>>> = {
   cancelled: { backlog: "Reopen" },
 };
 
-function Actions({ task: { task_id, status } }: { task: Task }): ReactNode {
+function Actions({ task }: { task: Task }): ReactNode {
+  const { task_id, product_id, status } = task;
   const path = `/company/tasks/${task_id}`;
   const [revising, setRevising] = useState(false);
   return (
@@ -49,6 +52,17 @@ function Actions({ task: { task_id, status } }: { task: Task }): ReactNode {
           {label}
         </ActionButton>
       ))}
+      {status !== "in_progress" && (
+        <EditOrDelete
+          noun="task"
+          name={task.title}
+          path={path}
+          saved={task}
+          form={(saved) => <TaskForm task={saved} />}
+          warning={`A manager may propose it again.${task.checkpoint_id ? " Its thread stays, and retention may remove its patch." : ""}`}
+          parent={`/products/${product_id}`}
+        />
+      )}
       {revising && (
         <FormDialog
           title="Request changes"

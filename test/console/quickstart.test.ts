@@ -115,7 +115,7 @@ test("a routine proposes a task, which is accepted, reviewed and done, and a man
   await page.getByRole("columnheader", { name: "Succeeded" }).waitFor();
 });
 
-test("a product, a task and a routine are made in dialogs, which keep what was typed when it is refused", async () => {
+test("a product, a task and a routine are made, edited and deleted in dialogs, which keep what was typed when it is refused", async () => {
   const fill = async (fields: Record<string, string>) => {
     for (const [name, text] of Object.entries(fields)) await page.locator(`dialog [name=${name}]`).fill(text);
   };
@@ -136,13 +136,41 @@ test("a product, a task and a routine are made in dialogs, which keep what was t
   await fill({ name: "yearly", instructions: "Count the stock", cron: "0 9 1 6 *" });
   await user.press("Create routine");
   await user.sees("0 9 1 6 *");
-  await user.press("Edit");
+  await user.press("Edit this routine");
   await fill({ cron: "" });
   await user.press("Save routine");
   await page.locator(".routine dd", { hasText: "On demand" }).waitFor();
-  await user.press("Delete");
+  await user.press("Delete this routine");
   await user.press("Delete routine");
   await user.sees("No routines yet");
+
+  await user.press("Edit this product");
+  await fill({ name: "Spares" });
+  await server.fetch("/company/products/shop", { method: "PATCH", json: { status_note: "Written meanwhile" } });
+  await user.sees("Written meanwhile");
+  await accessible();
+  await user.press("Save product");
+  await page.getByRole("heading", { name: "Spares" }).waitFor();
+  expect(await (await server.fetch("/company/products/shop")).json()).toMatchObject({
+    status_note: "Written meanwhile",
+  });
+  await user.press("Delete this product");
+  await user.press("Delete product");
+  await user.sees("has tasks or routines");
+  await user.press("Cancel");
+
+  await user.follow("Board");
+  await user.follow("Add a cart");
+  await user.press("Edit this task");
+  await fill({ description: "It holds **parts**" });
+  await user.press("Save task");
+  await page.locator(".markdown strong", { hasText: "parts" }).waitFor();
+  await user.press("Delete this task");
+  await user.press("Delete task");
+  await user.press("Delete this product");
+  await user.press("Delete product");
+  await page.getByRole("heading", { name: "Products" }).waitFor();
+  await user.until(() => page.locator(".tiles h2").allTextContents(), ["Team handbook"]);
 });
 
 test("threads are searched and filtered, and the keyboard reaches the operations", async () => {

@@ -4,13 +4,11 @@ import { Client } from "pg";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.mjs";
 import { folderWith } from "../support/folder-state.js";
-import { DATABASES, killServers, Server, sharedStorage } from "../support/server.js";
+import { DATABASES, Server, sharedStorage } from "../support/server.js";
 import { until } from "../support/until.js";
 
 const HONO = join(ROOT, "node_modules/hono/dist/index.js");
 const agents = { shell: { type: "command", sandbox: { retainCheckpoints: 1 } } };
-
-afterAll(killServers);
 
 describe.each(DATABASES)("on %s", (database) => {
   let server: Server;

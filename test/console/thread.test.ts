@@ -45,6 +45,11 @@ const REPLIES = {
   ],
   help: [bash("echo $((6 * 7))")],
   script: [execCommand("echo proposed > made")],
+  Subtask: [execCommand("echo $((6 * 7))")],
+  split: [
+    { toolCalls: [call("spawn_agent", { task_name: "part", message: "Subtask", fork_turns: "none" })] },
+    { toolCalls: [call("wait_agent", {})] },
+  ],
 };
 
 let server: Server;
@@ -71,6 +76,7 @@ beforeAll(async () => {
   const agents = {
     coder: { type: "claude", durability: "sync", requireApproval: ["Write"] },
     codex: { type: "codex", requireApproval: true },
+    free: { type: "codex" },
     shell: { type: "command" },
     checkout: { type: "command", repository: { url: repository.url }, sandbox: { retainCheckpoints: 2 } },
   };
@@ -204,6 +210,14 @@ test("Codex's script is shown and edited as a script", async () => {
   expect(await page.locator(".diff-code-insert").textContent()).toBe("edited");
 });
 
+test("the calls of Codex's subagent are shown too", async () => {
+  await user.open("/threads/new?agent=free");
+  await user.send("split");
+  await user.sees("Heard split.");
+  await page.locator("summary", { hasText: "spawn_agent" }).click();
+  await page.locator(".tool-input summary", { hasText: "echo $((6 * 7))" }).getByLabel("Done").waitFor();
+});
+
 test("attachments reach the workspace, and an agent's markup neither runs nor loads anything", async () => {
   const svg = "<svg xmlns='http://www.w3.org/2000/svg' onload=\"document.title = 'ran'\"/>";
   await user.open("/threads/new?agent=coder");
@@ -299,4 +313,17 @@ test("after signing out, another user sees none of those threads, and is not all
   expect(await page.getByRole("link", { name: "Operations" }).count()).toBe(0);
   await user.open("/operations");
   await user.sees("Not allowed");
+});
+
+test("an operator is told of that user's failed run, with no link to it and without its message", async () => {
+  await user.open("/threads/new?agent=shell");
+  await user.send("exit 3");
+  await user.sees("exited with code 3");
+  await user.press("Sign out");
+  await page.getByLabel("API key").fill(KEY);
+  await user.press("Sign in");
+  await user.follow("Operations");
+  const row = page.getByRole("listitem").filter({ hasText: "in a thread of guest" });
+  expect(await row.textContent()).toMatch(/Only its owner can read the message\.$/);
+  expect(await row.getByRole("link").count()).toBe(0);
 });
