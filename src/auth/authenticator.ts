@@ -29,6 +29,10 @@ function sessionOf(secrets: Secrets, found: { user: User; profile?: JsonObject; 
   return { secrets, profile: profileOf(found.user), ...found };
 }
 
+function signInOf(address: string, credentials: unknown): SignIn {
+  return { address, fingerprint: hash("sha256", JSON.stringify([address, credentials]), "base64") };
+}
+
 /** Tries keys and tokens, and then the `authenticate` handler. */
 export class Authenticator {
   constructor(
@@ -40,8 +44,15 @@ export class Authenticator {
     const { failures } = this;
     const refusal = failures.refusal(this.#describe(arrival));
     try {
-      const session = await this.#identify(arrival, refusal);
+      const wrongKeys = new Map<string, string>();
+      const session = await this.#identify(arrival, refusal, wrongKeys);
+      // A token that got in past a refusal must not clear the way for a key that came with it.
+      if (refusal) return session;
       failures.succeeded(this.#describe(arrival));
+      const handlersOwn = new Set(session.user.source === "handler" ? this.methods.handlers?.credentialHeaders : []);
+      for (const [header, key] of wrongKeys) {
+        if (!handlersOwn.has(header)) failures.passedOver(signInOf(arrival.address, key));
+      }
       return session;
     } catch (error) {
       if (error instanceof TidemarkError && error.kind === "unavailable") throw error;
@@ -55,20 +66,28 @@ export class Authenticator {
   #describe({ address, headers }: Arrival): SignIn {
     const names = new Set(["authorization", "x-api-key", ...(this.methods.handlers?.credentialHeaders ?? [])]);
     const sent = [...headers].filter(([name]) => names.has(name));
-    return { address, fingerprint: hash("sha256", JSON.stringify([address, sent]), "base64") };
+    return signInOf(address, sent);
   }
 
-  /** With a `refusal` only a signed token is looked at, since nobody can guess one. */
-  async #identify({ url, method, headers }: Arrival, refusal: Error | undefined): Promise<Session> {
+  /** With a `refusal` only a signed token is looked at, since nobody can guess one. Fills `wrongKeys`, by header. */
+  async #identify(
+    { url, method, headers }: Arrival,
+    refusal: Error | undefined,
+    wrongKeys: Map<string, string>,
+  ): Promise<Session> {
     const { keyOwner, jwt, handlers } = this.methods;
     const secrets = new Secrets(headers);
     // The SDK may fill x-api-key with a LangSmith key unasked, so what is neither a key nor a token is passed over.
-    const offered = [headers.get("authorization")?.replace(/^bearer +/i, ""), headers.get("x-api-key")];
-    for (const credential of offered) {
+    const offered = {
+      authorization: headers.get("authorization")?.replace(/^bearer +/i, ""),
+      "x-api-key": headers.get("x-api-key"),
+    };
+    for (const [header, credential] of Object.entries(offered)) {
       if (!credential) continue;
       const user = refusal ? undefined : keyOwner(credential);
       if (user) return sessionOf(secrets, { user });
       if (jwt?.recognises(credential)) return sessionOf(secrets, await jwt.verify(credential));
+      wrongKeys.set(header, credential);
     }
     if (refusal) throw refusal;
     if (handlers?.authenticates) {

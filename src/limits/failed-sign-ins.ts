@@ -43,6 +43,11 @@ export class FailedSignIns {
     this.#worked.set(signIn.fingerprint, false);
   }
 
+  /** A wrong key that came with a right credential. It is a guess too, but only the first time. */
+  passedOver(signIn: SignIn): void {
+    if (this.#worked.get(signIn.fingerprint) === undefined) this.failed(signIn);
+  }
+
   #bucketOf({ address, fingerprint }: SignIn): string {
     return this.#worked.has(fingerprint) ? fingerprint : address;
   }
