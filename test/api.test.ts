@@ -1,9 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { request } from "node:http";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { DATABASES, GRAPHS, killServers, Server, say } from "./support/server.js";
-
-afterAll(killServers);
+import { beforeAll, describe, expect, test } from "vitest";
+import { DATABASES, GRAPHS, Server, say } from "./support/server.js";
 
 const AWKWARD = "nul \0 lone \ud800 \udfff six \\u0000 escape \ufdd00000 pair 😀 '); DROP TABLE x; -- \r\nend";
 const graphs = Object.fromEntries(

@@ -2,16 +2,14 @@ import { randomUUID } from "node:crypto";
 import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { folderWith } from "./support/folder-state.js";
 import { createBucket } from "./support/minio.js";
 import { createDatabase } from "./support/postgres.js";
 import { startProxy } from "./support/proxy.js";
-import { killServers, launch, Server, tidemark } from "./support/server.js";
+import { launch, Server, tidemark } from "./support/server.js";
 import { freePort } from "./support/service.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 describe("run, on the quickstart example", () => {
   let server: Server;

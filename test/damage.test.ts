@@ -1,15 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { startScriptedModel } from "../src/testing/index.js";
 import { temporaryFolder } from "./support/folders.js";
 import { createBucket } from "./support/minio.js";
 import { createDatabase } from "./support/postgres.js";
-import { bash, killServers, modelEnvironment, Server, tidemark } from "./support/server.js";
+import { bash, modelEnvironment, Server, tidemark } from "./support/server.js";
 import { packFiles, scramble } from "./support/stored-objects.js";
-
-afterAll(killServers);
 
 const config = {
   agents: { shell: { type: "command" }, coder: { type: "claude" } },

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { JSDOM } from "jsdom";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { runEvals, runRecoverySuite } from "../src/index.js";
 import { startScriptedModel } from "../src/testing/index.js";
 import { calls, obedient, PM } from "./support/company.js";
@@ -12,7 +12,6 @@ import { execCommand } from "./support/harnesses.js";
 import {
   bash,
   GRAPHS,
-  killServers,
   launch,
   MODEL_KEY,
   modelEnvironment,
@@ -21,8 +20,6 @@ import {
   tidemark,
 } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const PNG = Buffer.from(
   "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",

@@ -4,14 +4,12 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { Client } from "@langchain/langgraph-sdk";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { cleanEnvironment } from "./support/environment.js";
 import { folderWith } from "./support/folder-state.js";
 import { createDatabase } from "./support/postgres.js";
-import { killServers, launch } from "./support/server.js";
+import { launch } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const MODULES = fileURLToPath(new URL("../node_modules", import.meta.url));
 const KEY = "made-up-key-51c2";

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import { request } from "node:http";
-import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { parseConfig } from "../src/config/schema.js";
 import { clientAddress } from "../src/limits/client-address.js";
 import { FailedSignIns } from "../src/limits/failed-sign-ins.js";
 import { OpenStreams } from "../src/limits/open-streams.js";
 import { RequestRate } from "../src/limits/request-rate.js";
-import { GRAPHS, killServers, Server, say } from "./support/server.js";
+import { GRAPHS, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
 
 const graphs = { echo: `${GRAPHS}:echo` };
@@ -18,7 +18,6 @@ const limits = {
 const LATER = { assistant_id: "echo", input: say("hi"), after_seconds: 3600 };
 
 let server: Server;
-afterAll(killServers);
 
 async function answer(path: string, init?: Parameters<Server["fetch"]>[1]): Promise<string> {
   const response = await server.fetch(path, init);

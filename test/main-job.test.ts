@@ -1,14 +1,12 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, describe, expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { openRunCheckpoint } from "../src/index.js";
 import { startScriptedModel } from "../src/testing/index.js";
 import { descendants, isAlive } from "./support/processes.js";
-import { bash, DATABASES, killServers, MODEL_KEY, modelEnvironment, Server, say } from "./support/server.js";
+import { bash, DATABASES, MODEL_KEY, modelEnvironment, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const config = { agents: { coder: { type: "claude" }, shell: { type: "command" } } };
 

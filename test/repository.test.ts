@@ -1,23 +1,12 @@
 import { readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@langchain/langgraph-sdk";
-import { afterAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { createServer } from "../src/index.js";
 import { startScriptedModel } from "../src/testing/index.js";
 import { temporaryFolder } from "./support/folders.js";
 import { repositoryWith, sh, startGitServer } from "./support/git.js";
-import {
-  bash,
-  DATABASES,
-  killServers,
-  modelEnvironment,
-  Server,
-  say,
-  sharedStorage,
-  tidemark,
-} from "./support/server.js";
-
-afterAll(killServers);
+import { bash, DATABASES, modelEnvironment, Server, say, sharedStorage, tidemark } from "./support/server.js";
 
 const shell = (repository?: object, sandbox = {}) => ({ type: "command", repository, sandbox });
 const asking = (repository: unknown) => ({ metadata: { repository } });

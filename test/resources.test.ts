@@ -3,13 +3,11 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import type { Client } from "@langchain/langgraph-sdk";
 import pg from "pg";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { temporaryFolder } from "./support/folders.js";
 import { createDatabase } from "./support/postgres.js";
-import { GRAPHS, killServers, Server, say } from "./support/server.js";
+import { GRAPHS, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const graphs = Object.fromEntries(["echo", "count", "ask", "settings"].map((name) => [name, `${GRAPHS}:${name}`]));
 const LATER = { afterSeconds: 3600 };

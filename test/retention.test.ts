@@ -1,12 +1,10 @@
 import { statSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { CheckpointObjectNotFound, openRunCheckpoint } from "../src/index.js";
 import { queryOnce } from "./support/postgres.js";
-import { DATABASES, GRAPHS, killServers, Server, sharedStorage, tidemark } from "./support/server.js";
+import { DATABASES, GRAPHS, Server, sharedStorage, tidemark } from "./support/server.js";
 import { packFiles } from "./support/stored-objects.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const REWRITE = (n: number) => `echo ${n} > n; head -c 300000 /dev/urandom > noise`;
 const storedBytes = (folder: string) => packFiles(folder).reduce((sum, file) => sum + statSync(file).size, 0);

@@ -1,13 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { diskFolder } from "./support/folders.js";
 import { descendants } from "./support/processes.js";
-import { DATABASES, GRAPHS, killServers, Server, say } from "./support/server.js";
+import { DATABASES, GRAPHS, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 const HANG = "echo started; touch unfinished; sleep 600";
 

@@ -1,16 +1,14 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@langchain/langgraph-sdk";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { BubblewrapSandbox, createServer } from "../src/index.js";
 import { sandboxConformance } from "../src/testing/index.js";
 import { cleanEnvironment } from "./support/environment.js";
 import { folderWith } from "./support/folder-state.js";
 import { diskFolder, temporaryFolder } from "./support/folders.js";
 import { PRESSURE, SMALL_LIMITS } from "./support/limits.js";
-import { killServers, Server, say, sharedStorage, tidemark, writeConfig } from "./support/server.js";
-
-afterAll(killServers);
+import { Server, say, sharedStorage, tidemark, writeConfig } from "./support/server.js";
 
 describe("bubblewrap", () => {
   for (const { name, run } of sandboxConformance(() => new BubblewrapSandbox({ directory: temporaryFolder() }))) {

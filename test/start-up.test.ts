@@ -1,14 +1,12 @@
 import { cpSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { createServer, FileCheckpointStore, Workspace } from "../src/index.js";
 import { temporaryFolder } from "./support/folders.js";
 import { createBucket } from "./support/minio.js";
 import { createDatabase, queryOnce } from "./support/postgres.js";
-import { GRAPHS, killServers, Server, sharedStorage, tidemark, writeConfig } from "./support/server.js";
+import { GRAPHS, Server, sharedStorage, tidemark, writeConfig } from "./support/server.js";
 import { freePort } from "./support/service.js";
-
-afterAll(killServers);
 
 const shell = { agents: { shell: { type: "command" } } };
 

@@ -3,14 +3,12 @@ import { createServer as createHttpServer, type IncomingHttpHeaders, type Reques
 import type { AddressInfo } from "node:net";
 import { Client } from "@langchain/langgraph-sdk";
 import pg from "pg";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { createServer, type TidemarkServer } from "../dist/index.js";
 import { temporaryFolder } from "./support/folders.js";
 import { createDatabase } from "./support/postgres.js";
-import { GRAPHS, killServers, Server, say } from "./support/server.js";
+import { GRAPHS, Server, say } from "./support/server.js";
 import { until } from "./support/until.js";
-
-afterAll(killServers);
 
 /** A path lists the answers that it gives in turn, the last for ever: /500,200. `hang` gives none. */
 const calls: { path: string; headers: IncomingHttpHeaders; body: Record<string, unknown> }[] = [];

@@ -1,13 +1,12 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { repositoryWith } from "./support/git.js";
-import { killServers, type RunId, Server } from "./support/server.js";
+import { type RunId, Server } from "./support/server.js";
 
 const COLD = { config: { configurable: { cold: true } } };
 /** Each command leaves a random mark, so a mark that stays the same was not made again. */
 const MARK = "$(cat /proc/sys/kernel/random/uuid)";
 
 let server: Server;
-afterAll(killServers);
 beforeAll(async () => {
   const sandbox = {
     env: { WHO: "operator" },

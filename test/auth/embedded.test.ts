@@ -1,9 +1,7 @@
 import { writeFileSync } from "node:fs";
-import { afterAll, expect, test } from "vitest";
-import { GRAPHS, killServers, Server, say } from "../support/server.js";
+import { expect, test } from "vitest";
+import { GRAPHS, Server, say } from "../support/server.js";
 import { caller, keyOf, keysFor } from "./callers.js";
-
-afterAll(killServers);
 
 test("what was made with no accounts stays the local user's, on the embedded database", async () => {
   const config = { graphs: { echo: `${GRAPHS}:echo` } };

@@ -3,12 +3,12 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Auth } from "@langchain/langgraph-sdk/auth";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { openSignIn } from "../../src/app/auth.js";
 import { parseConfig } from "../../src/config/schema.js";
 import { SILENT } from "../../src/lifecycle/log.js";
 import { folderWith } from "../support/folder-state.js";
-import { killServers, Server } from "../support/server.js";
+import { Server } from "../support/server.js";
 import { browserSocket, caller, keyOf, MARK, placesOf } from "./callers.js";
 
 const here = (file: string) => fileURLToPath(new URL(file, import.meta.url));
@@ -26,7 +26,6 @@ beforeAll(async () => {
   const file = join(folderWith({ "langgraph.json": JSON.stringify(project) }), "langgraph.json");
   server = await Server.on("postgres", file, { args: ["--log-level", "debug"] });
 });
-afterAll(killServers);
 
 test("authenticate decides who is calling, and its refusals are passed on without the credential", async () => {
   expect(await as("plain").ok("GET /me")).toMatchObject({ user: "plain", source: "handler", roles: [] });

@@ -3,9 +3,9 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client } from "@langchain/langgraph-sdk";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { startPeer } from "../support/peer.js";
-import { killServers, Server } from "../support/server.js";
+import { Server } from "../support/server.js";
 import { browserSocket } from "./callers.js";
 
 const PROJECT = fileURLToPath(new URL("project", import.meta.url));
@@ -105,7 +105,6 @@ beforeAll(async () => {
   const peer = await startPeer(PROJECT);
   [theirs, ours] = await Promise.all([play(peer.url), play(server.url)]).finally(peer.stop);
 });
-afterAll(killServers);
 
 test.each(Object.keys(SCENARIOS))("%s get the same answers as from langgraphjs dev", (scenario) => {
   // Another owner's assistant is not there for a handler to deny.

@@ -1,7 +1,7 @@
 // Walks every route that the real app registers, so that a new one cannot be left open.
 
 import { Hono } from "hono";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
+import { beforeAll, expect, test, vi } from "vitest";
 import { createServer } from "../../src/app/server.js";
 import { authorise } from "../../src/http/access/authorise.js";
 import { isEndpoint, nameOf } from "../../src/http/access/endpoint.js";
@@ -10,7 +10,7 @@ import { createApi } from "../../src/http/api.js";
 import { cleanEnvironment } from "../support/environment.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createDatabase } from "../support/postgres.js";
-import { killServers, Server, say } from "../support/server.js";
+import { Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 import { caller, keyOf, keysFor } from "./callers.js";
 
@@ -70,7 +70,6 @@ beforeAll(async () => {
   [server, routes] = await Promise.all([Server.on("postgres", config), registeredRoutes()]);
   ids = await createResources();
 });
-afterAll(killServers);
 
 const RUN = { assistant_id: "shell", input: say("true") };
 /** A valid body for each route that needs one, by the end of its path, so that no refusal is only about the body. */

@@ -2,15 +2,13 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Client } from "@langchain/langgraph-sdk";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { startPeer } from "../support/peer.js";
 import { createDatabase } from "../support/postgres.js";
-import { killServers, Server } from "../support/server.js";
+import { Server } from "../support/server.js";
 import { differences, play } from "./compare.js";
 import { INTENDED } from "./intended.js";
 import { SCENARIOS } from "./scenarios.js";
-
-afterAll(killServers);
 
 const PROJECT = fileURLToPath(new URL("project", import.meta.url));
 const fromReact = createRequire(createRequire(import.meta.url).resolve("@langchain/react"));

@@ -2,14 +2,12 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { afterAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { APPROVE, answer } from "../support/approvals.js";
 import { companyOf } from "../support/company.js";
-import { killServers, modelEnvironment, Server, tidemark } from "../support/server.js";
+import { modelEnvironment, Server, tidemark } from "../support/server.js";
 import { until } from "../support/until.js";
 import { config, read, startModel } from "./agents.js";
-
-afterAll(killServers);
 
 const archives = readdirSync(import.meta.dirname).filter((name) => name.endsWith(".tar.zst"));
 

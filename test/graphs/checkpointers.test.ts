@@ -2,17 +2,15 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { MongoClient } from "mongodb";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { parseConfig } from "../../src/config/schema.js";
 import { unpack } from "../../src/db/packing.js";
 import { temporaryFolder } from "../support/folders.js";
 import { startMongo } from "../support/mongodb.js";
 import { createDatabase, queryOnce } from "../support/postgres.js";
-import { killServers, Server, say, tidemark, writeConfig } from "../support/server.js";
+import { Server, say, tidemark, writeConfig } from "../support/server.js";
 import { until } from "../support/until.js";
 import { graphs, onThread, threadOf, tracing } from "./fixture.js";
-
-afterAll(killServers);
 
 const CUSTOM = fileURLToPath(new URL("./custom-saver.ts", import.meta.url));
 const fault = join(temporaryFolder(), "fault");

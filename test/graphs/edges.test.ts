@@ -2,14 +2,12 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
 import { send } from "../streams/clients.js";
 import { folderWith } from "../support/folder-state.js";
 import { createDatabase } from "../support/postgres.js";
-import { killServers, Server, say, tidemark } from "../support/server.js";
+import { Server, say, tidemark } from "../support/server.js";
 import { graphs, threadOf } from "./fixture.js";
-
-afterAll(killServers);
 
 const OWN = `
   import { Annotation, InMemoryStore, interrupt, MemorySaver, StateGraph } from "@langchain/langgraph";

@@ -1,9 +1,7 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { killServers, Server, say } from "../support/server.js";
+import { beforeAll, describe, expect, test } from "vitest";
+import { Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 import { graphs, onThread, threadOf, tracing } from "./fixture.js";
-
-afterAll(killServers);
 
 let server: Server;
 beforeAll(async () => {

@@ -2,11 +2,11 @@
 import { createHash } from "node:crypto";
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.mjs";
 import { commandPath } from "../../scripts/programs.mjs";
 import { CLAUDE_SDK, machineWith, PROJECT, pack, repositoryOfWorkingTree } from "../support/package.js";
-import { killServers, Server } from "../support/server.js";
+import { Server } from "../support/server.js";
 
 /** With an empty cache, npm downloads the harnesses. */
 const INSTALLING = { timeout: 900_000 };
@@ -23,7 +23,6 @@ beforeAll(async () => {
   tarball = await pack(repository.path);
   fromTarball = await here.install(tarball);
 }, INSTALLING.timeout);
-afterAll(killServers);
 
 /** Each file of the installed package, with its digest. */
 function filesIn(project: string): Record<string, string> {

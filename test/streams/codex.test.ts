@@ -1,12 +1,10 @@
 import { randomUUID } from "node:crypto";
-import { afterAll, expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { agentsFor, CODEX_MODES, execCommand, printed, TestModel } from "../support/harnesses.js";
-import { killServers, Server, say } from "../support/server.js";
+import { Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 import { APPROVE } from "./agents.js";
 import { gather } from "./clients.js";
-
-afterAll(killServers);
 
 test("Codex asks, is answered and streams its reply over the thread protocol", async () => {
   const model = new TestModel();

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { Cluster } from "../cluster/cluster.js";
-import { killServers, type Server, say } from "../support/server.js";
+import { type Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 import { APPROVE, gate, graphs } from "./agents.js";
 import {
@@ -26,7 +26,6 @@ beforeAll(async () => {
   const cluster = await Cluster.create({ graphs, events: { maxCount: 100 } });
   [server, api] = await Promise.all([cluster.add(), cluster.add(["--role", "api"])]);
 });
-afterAll(killServers);
 
 async function start(thread: string, assistant_id: string, input: unknown, params = {}) {
   const { result, meta } = await send(api, thread, "run.start", { assistant_id, input, ...params });

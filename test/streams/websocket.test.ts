@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
-import { killServers, Server, say } from "../support/server.js";
+import { Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 import { gate, graphs } from "./agents.js";
 import { gather, isEnd, RECONNECT_AT_ONCE, webSocketFactory } from "./clients.js";
@@ -19,7 +19,6 @@ beforeAll(async () => {
     Server.on("postgres", { graphs }, { env: { TIDEMARK_API_KEY: KEY } }),
   ]);
 });
-afterAll(killServers);
 
 const address = ({ url }: Server, thread = randomUUID()) =>
   `${url.replace("http", "ws")}/threads/${thread}/stream/events`;
