@@ -50,7 +50,12 @@ export function EditOrDelete<Saved extends Record<string, unknown>>(props: Props
         </FormDialog>
       )}
       {deleting && (
-        <FormDialog title={`Delete ${name}?`} submit={`Delete ${noun}`} act={remove} onClose={() => setDeleting(false)}>
+        <FormDialog
+          title={`Delete “${name}”?`}
+          submit={`Delete ${noun}`}
+          act={remove}
+          onClose={() => setDeleting(false)}
+        >
           <p>{warning}</p>
         </FormDialog>
       )}
