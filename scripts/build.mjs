@@ -1,4 +1,5 @@
 // Compiles src/ into dist/, then bundles the programs that must run with no node_modules beside them.
+// It checks no types, which would double its time: `npm run typecheck` does.
 import { execFileSync } from "node:child_process";
 import { chmodSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
