@@ -40,7 +40,7 @@ export function useLiveValues(threadId: string, state: State, active: Run | unde
     thread: { data, error: undefined, isLoading: false, mutate: async () => data },
     onCustomEvent: (event) => setNotice(noticeOf(event)),
   });
-  const [followed, setFollowed] = useState(false);
+  const [streamed, setStreamed] = useState<{ runId: string; values: Values }>();
   const join = useEffectEvent((runId: string) =>
     stream.joinStream(runId, "-1", { streamMode: ["values", "messages-tuple", "custom"] }),
   );
@@ -58,7 +58,6 @@ export function useLiveValues(threadId: string, state: State, active: Run | unde
       // If the run is still listed by then, it was the connection that ended.
       if (wanted) timer = setTimeout(() => follow(runId), REJOIN_MS);
     }
-    setFollowed(true);
     void follow(runId);
     return () => {
       wanted = false;
@@ -68,9 +67,12 @@ export function useLiveValues(threadId: string, state: State, active: Run | unde
     };
   }, [runId]);
 
-  useEffect(() => {
-    if (!runId && settled) setFollowed(false);
-  }, [runId, settled]);
+  // When a stream ends or is left, `useStream` may fall back on `state`, which is still from before the run.
+  const keep = useEffectEvent((values: Values) => {
+    if (runId && values !== data[0]?.values) setStreamed({ runId, values });
+  });
+  useEffect(() => keep(stream.values), [stream.values]);
+  if (streamed && settled && streamed.runId !== runId) setStreamed(undefined);
 
-  return { values: followed ? stream.values : (state.values ?? {}), notice };
+  return { values: streamed?.values ?? state.values ?? {}, notice };
 }

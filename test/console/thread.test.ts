@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { deferred } from "../../src/lifecycle/latch.js";
 import { type ScriptedModel, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
 import { repositoryWith, sh } from "../support/git.js";
 import { execCommand } from "../support/harnesses.js";
@@ -43,6 +44,7 @@ const REPLIES = {
       ],
     },
   ],
+  linger: [bash("true", "Lingering.")],
   help: [bash("echo $((6 * 7))")],
   script: [execCommand("echo proposed > made")],
   Subtask: [execCommand("echo $((6 * 7))")],
@@ -60,11 +62,13 @@ let faults: string[];
 let user: ReturnType<typeof userOf>;
 let repository: ReturnType<typeof repositoryWith>;
 let stalling = true;
+const lingering = deferred();
 
 async function script({ prompt, prompts, step, signal }: ScriptedRequest) {
   const reply = REPLIES[prompts.join().includes("untrusted") ? "untrusted" : prompt]?.[step];
   if (reply) return reply;
   if (prompt === "hang") await once(signal, "abort");
+  if (prompt === "linger") await lingering.promise;
   if (prompt !== "work") return `Heard ${prompt}.`;
   if (step === 0) return { ...bash("echo once >> log.txt", "First part."), reasoning: "Thinking it over." };
   return stalling ? { text: "Never finished. ".repeat(2000), chunkDelayMs: 300 } : "Second part.";
@@ -168,6 +172,30 @@ test("a queued message can be withdrawn, and a run stopped", async () => {
   await user.until(() => page.locator(".sidebar li").count(), 4);
 });
 
+test("a reply stays on show while the new state is read, though its run is listed as ended before its stream closes", async () => {
+  await page.evaluate(() => {
+    const { fetch } = window;
+    window.fetch = async (url, init) => {
+      const response = await fetch(url, init);
+      if (!/runs\/[^/]+\/stream/.test(String(url))) return response;
+      window.fetch = fetch;
+      return new Response(response.body.pipeThrough(new TransformStream(), { preventClose: true }), response);
+    };
+  });
+  await user.send("linger");
+  await user.sees("Lingering.");
+  const read = deferred();
+  await page.route("**/state", (route) => read.promise.then(() => route.continue()));
+  lingering.resolve();
+  await user.sees("Idle");
+  await page.getByRole("button", { name: "Stop" }).waitFor({ state: "detached" });
+  await accessible();
+  expect(await page.getByText("Lingering.").count()).toBe(1);
+  read.resolve();
+  await user.sees("Heard linger.");
+  await page.unrouteAll({ behavior: "wait" });
+});
+
 test("a subagent's calls are shown, and a question and an edited call are answered together", async () => {
   await user.open("/threads/new?agent=coder");
   await user.send("delegate");
@@ -260,8 +288,8 @@ test("a thread starts from a branch, and its checkpoints are compared, downloade
   await user.sees("Files removed");
   await user.follow("s/4/5/");
   await user.until(() => page.locator(".diff-code").allTextContents(), ["export const n = 4;", "export const n = 5;"]);
-  expect(await page.locator(".diff-code-insert .t-keyword").allTextContents()).toEqual(["export", "const"]);
-  expect(await page.getByTitle("Added to the store").count()).toBe(4);
+  await user.until(() => page.locator(".diff-code-insert .t-keyword").allTextContents(), ["export", "const"]);
+  await user.until(() => page.getByTitle("Added to the store").count(), 4);
   await accessible();
   await page.getByLabel("Layout").selectOption("Side by side");
   await user.until(() => page.locator(".diff-line").count(), 1);
