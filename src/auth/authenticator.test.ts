@@ -1,5 +1,6 @@
 import { Auth } from "@langchain/langgraph-sdk/auth";
 import { beforeEach, expect, test, vi } from "vitest";
+import { TidemarkError } from "../errors.js";
 import { FailedSignIns } from "../limits/failed-sign-ins.js";
 import { Authenticator } from "./authenticator.js";
 import { Handlers } from "./handlers.js";
@@ -43,4 +44,16 @@ test("a handler's own credentials are no guesses, and a stray key beside them co
   for (const name of ["ada", "bob", "cleo", "dev"]) expect(await signIn(`pass-${name}`, "stray")).toBe(name);
   for (const guess of ["a", "b"]) expect(await signIn("pass-ada", guess)).toBe("ada");
   expect(await signIn("pass-ada", "key-bob")).toBe("TooManyFailedSignIns");
+});
+
+test("a handler that reads its header from a copy is never thought to have passed it over", async () => {
+  const auth = new Auth().authenticate(({ headers }) => Object.fromEntries(headers).authorization.slice(12));
+  const signIn = door({ handlers: await Handlers.load(auth, ".", undefined) });
+  for (const name of ["ada", "bob", "cleo", "dev", "eve"]) expect(await signIn(`pass-${name}`, "")).toBe(name);
+});
+
+test("guesses count while the issuer of the token beside them is out of reach", async () => {
+  const verify = () => Promise.reject(new TidemarkError("IssuerDown", "unavailable", ""));
+  const signIn = door({ jwt: { recognises: (text: string) => text === "token", verify } });
+  for (const guess of ["a", "b", "c", "key-bob"]) expect(await signIn(guess, "token")).toBe("IssuerDown");
 });

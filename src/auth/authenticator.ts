@@ -8,6 +8,8 @@ import type { JwtVerifier } from "./jwt.js";
 import { unauthenticated } from "./refusals.js";
 import { Secrets } from "./secrets.js";
 
+const KEY_HEADERS = ["authorization", "x-api-key"];
+
 /** One request's sign-in. */
 export interface Session extends Subject {
   user: User;
@@ -33,6 +35,12 @@ function signInOf(address: string, credentials: unknown): SignIn {
   return { address, fingerprint: hash("sha256", JSON.stringify([address, credentials]), "base64") };
 }
 
+/** The headers in which a handler is known to find no credential. It may read them unseen, unless it is seen to read another. */
+function ignoredBy({ credentialHeaders }: Handlers): string[] {
+  const known = [...KEY_HEADERS, "cookie"].some((name) => credentialHeaders.has(name));
+  return known ? KEY_HEADERS.filter((name) => !credentialHeaders.has(name)) : [];
+}
+
 /** Tries keys and tokens, and then the `authenticate` handler. */
 export class Authenticator {
   constructor(
@@ -44,15 +52,9 @@ export class Authenticator {
     const { failures } = this;
     const refusal = failures.refusal(this.#describe(arrival));
     try {
-      const wrongKeys = new Map<string, string>();
-      const session = await this.#identify(arrival, refusal, wrongKeys);
+      const session = await this.#identify(arrival, refusal);
       // A token that got in past a refusal must not clear the way for a key that came with it.
-      if (refusal) return session;
-      failures.succeeded(this.#describe(arrival));
-      const handlersOwn = new Set(session.user.source === "handler" ? this.methods.handlers?.credentialHeaders : []);
-      for (const [header, key] of wrongKeys) {
-        if (!handlersOwn.has(header)) failures.passedOver(signInOf(arrival.address, key));
-      }
+      if (!refusal) failures.succeeded(this.#describe(arrival));
       return session;
     } catch (error) {
       if (error instanceof TidemarkError && error.kind === "unavailable") throw error;
@@ -64,34 +66,39 @@ export class Authenticator {
 
   /** Ask again after a handler has run, since that shows which headers it goes by. */
   #describe({ address, headers }: Arrival): SignIn {
-    const names = new Set(["authorization", "x-api-key", ...(this.methods.handlers?.credentialHeaders ?? [])]);
+    const names = new Set([...KEY_HEADERS, ...(this.methods.handlers?.credentialHeaders ?? [])]);
     const sent = [...headers].filter(([name]) => names.has(name));
     return signInOf(address, sent);
   }
 
-  /** With a `refusal` only a signed token is looked at, since nobody can guess one. Fills `wrongKeys`, by header. */
-  async #identify(
-    { url, method, headers }: Arrival,
-    refusal: Error | undefined,
-    wrongKeys: Map<string, string>,
-  ): Promise<Session> {
+  /** With a `refusal` only a signed token is looked at, since nobody can guess one. */
+  async #identify({ url, method, headers, address }: Arrival, refusal: Error | undefined): Promise<Session> {
     const { keyOwner, jwt, handlers } = this.methods;
     const secrets = new Secrets(headers);
     // The SDK may fill x-api-key with a LangSmith key unasked, so what is neither a key nor a token is passed over.
+    const wrongKeys = new Map<string, string>();
+    const passOver = (names: string[]): void => {
+      for (const [name, key] of wrongKeys) if (names.includes(name)) this.failures.passedOver(signInOf(address, key));
+    };
     const offered = {
       authorization: headers.get("authorization")?.replace(/^bearer +/i, ""),
       "x-api-key": headers.get("x-api-key"),
     };
-    for (const [header, credential] of Object.entries(offered)) {
+    for (const [name, credential] of Object.entries(offered)) {
       if (!credential) continue;
       const user = refusal ? undefined : keyOwner(credential);
-      if (user) return sessionOf(secrets, { user });
-      if (jwt?.recognises(credential)) return sessionOf(secrets, await jwt.verify(credential));
-      wrongKeys.set(header, credential);
+      const found = user ? { user } : jwt?.recognises(credential) && jwt.verify(credential);
+      if (found) {
+        passOver(KEY_HEADERS);
+        return sessionOf(secrets, await found);
+      }
+      if (!refusal) wrongKeys.set(name, credential);
     }
     if (refusal) throw refusal;
     if (handlers?.authenticates) {
-      return sessionOf(secrets, await handlers.authenticate(new Request(url, { method, headers }), secrets));
+      const found = await handlers.authenticate(new Request(url, { method, headers }), secrets);
+      passOver(ignoredBy(handlers));
+      return sessionOf(secrets, found);
     }
     throw unauthenticated(
       `This server needs its key${jwt ? " or a token of its issuer" : ""}, as the x-api-key header or a bearer token. ` +
