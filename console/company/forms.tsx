@@ -71,8 +71,12 @@ export function TaskForm({ task }: { task?: Task }): ReactNode {
   );
 }
 
+/** A schedule with no zone is in UTC. A new one starts in the reader's. */
+export function zoneOf(routine?: Routine): string {
+  return routine?.cron ? (routine.timezone ?? "UTC") : Intl.DateTimeFormat().resolvedOptions().timeZone;
+}
+
 export function RoutineForm({ routine }: { routine?: Routine }): ReactNode {
-  const timezone = routine?.cron ? (routine.timezone ?? "UTC") : Intl.DateTimeFormat().resolvedOptions().timeZone;
   return (
     <>
       <label>
@@ -87,7 +91,7 @@ export function RoutineForm({ routine }: { routine?: Routine }): ReactNode {
         <span className="hint">A cron expression. With none, it runs on demand.</span>
       </label>
       <label>
-        Time zone <input name="timezone" required defaultValue={timezone} />
+        Time zone <input name="timezone" required defaultValue={zoneOf(routine)} />
       </label>
     </>
   );

@@ -10,7 +10,7 @@ import { Time } from "../ui/format";
 import { Empty } from "../ui/states";
 import { RUN_LOOKS, StatusIcon } from "../ui/status";
 import { EditOrDelete } from "./edit-or-delete";
-import { RoutineForm } from "./forms";
+import { RoutineForm, zoneOf } from "./forms";
 
 /** A schedule and its time zone are set together, and cleared together. */
 function withSchedule(changed: Record<string, string>, { cron, timezone }: Record<string, string>): object {
@@ -72,7 +72,7 @@ function Row({ routine }: { routine: Routine }): ReactNode {
           noun="routine"
           name={name}
           path={path}
-          saved={routine}
+          saved={{ ...routine, timezone: zoneOf(routine) }}
           form={(saved) => <RoutineForm routine={saved} />}
           toBody={withSchedule}
           warning="It will not run again. The threads of its runs stay."

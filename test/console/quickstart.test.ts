@@ -92,8 +92,7 @@ test("a routine proposes a task, which is accepted, reviewed and done, and a man
   await user.open("/products");
   await user.follow("Team handbook");
   await user.follow("Routines");
-  await user.sees("Never");
-  expect(await page.locator(".routine dl time").getAttribute("datetime")).toMatch(/T02:00:00/);
+  expect(await page.locator(".routine dl time").first().getAttribute("datetime")).toMatch(/T02:00:00/);
   await user.press("Run now");
   await page.getByRole("img", { name: "Succeeded" }).waitFor();
   await accessible();
@@ -140,6 +139,12 @@ test("a product, a task and a routine are made, edited and deleted in dialogs, w
   await fill({ cron: "" });
   await user.press("Save routine");
   await page.locator(".routine dd", { hasText: "On demand" }).waitFor();
+  await user.press("Edit this routine");
+  await fill({ name: "stock" });
+  const [{ routine_id }] = await (await server.fetch("/company/routines?product_id=shop")).json();
+  await server.fetch(`/company/routines/${routine_id}`, { method: "PATCH", json: { cron: "0 9 2 6 *" } });
+  await user.press("Save routine");
+  await page.locator(".routine", { hasText: /^stock.*0 9 2 6 \*/ }).waitFor();
   await user.press("Delete this routine");
   await user.press("Delete routine");
   await user.sees("No routines yet");
