@@ -154,7 +154,7 @@ describe("signing in", () => {
   test("a browser's WebSocket signs in by subprotocol, and closes when its token ends", async () => {
     const thread = await bearer(await token()).thread();
     await expect(browserSocket(server, thread, keyOf("nobody"))).rejects.toThrow("401");
-    const { socket, command } = await browserSocket(server, thread, await token({ exp: Date.now() / 1000 - 26 }));
+    const { socket, command } = await browserSocket(server, thread, await token({ exp: Date.now() / 1000 - 20 }));
     const closed = once(socket, "close");
     expect(socket.protocol).toBe("tidemark");
     expect(await command("run.start", { assistant_id: "whoami", input: {} })).toMatchObject({ type: "success" });

@@ -6,6 +6,8 @@ import type { Fault, ReplicaFault } from "./plan.js";
 
 /** A replica may have no work that passes its point. It then gets the signal wherever it is. */
 const POINT_PATIENCE_MS = 12_000;
+/** Every replica claims a run sooner or later, so a fault there is sure to cut one off. */
+const CLAIM_PATIENCE_MS = 120_000;
 const START_TRIES = 20;
 
 /** Returns whether the replica signalled itself at the point. */
@@ -14,7 +16,8 @@ async function signalAtPoint(replica: Server, { kind, point }: ReplicaFault): Pr
   const count = (): number => output.stderr.split(`fault at ${point}\n`).length;
   const before = count();
   child.send({ point, signal: kind, skip: 0 });
-  for (let waited = 0; waited < POINT_PATIENCE_MS; waited += 50) {
+  const patienceMs = point === "run.claimed" ? CLAIM_PATIENCE_MS : POINT_PATIENCE_MS;
+  for (let waited = 0; waited < patienceMs; waited += 50) {
     await sleep(50);
     if (count() > before) return true;
   }
