@@ -16,6 +16,12 @@ function readPage<T>(path: string, page: Page, { body, signal }: Call): Promise<
   return api(`${path}${path.includes("?") ? "&" : "?"}${query.join("&")}`, { signal });
 }
 
+/** An item that is added between two pages pushes another into both. Those of `/runs` go by `run_id`, and so on. */
+function distinct<T>(path: string, items: T[]): T[] {
+  const key = `${/(\w+)s(\/search)?(\?|$)/.exec(path)?.[1]}_id`;
+  return [...new Map(items.map((item) => [(item as Record<string, unknown>)[key] ?? item, item])).values()];
+}
+
 /** Reads `limit` items, or all that there are, in as many requests as that takes. */
 export async function readList<T>(path: string, { limit, offset = 0, before }: Page, call: Call = {}): Promise<T[]> {
   const items: T[] = [];
@@ -35,5 +41,5 @@ export async function readList<T>(path: string, { limit, offset = 0, before }: P
       pageSize = most;
     }
   }
-  return items;
+  return distinct(path, items);
 }

@@ -196,6 +196,16 @@ test("a reply stays on show while the new state is read, though its run is liste
   await page.unrouteAll({ behavior: "wait" });
 });
 
+test("a run that is in two pages of the list is shown once", async () => {
+  await page.route(/runs\?limit=3&offset=3$/, (route) =>
+    route.continue({ url: route.request().url().replace(/3$/, "2") }),
+  );
+  await page.reload();
+  await user.sees("Heard linger.");
+  expect(await page.locator(".sidebar li").count()).toBe(5);
+  await page.unrouteAll({ behavior: "wait" });
+});
+
 test("a subagent's calls are shown, and a question and an edited call are answered together", async () => {
   await user.open("/threads/new?agent=coder");
   await user.send("delegate");
