@@ -123,6 +123,40 @@ describe("threads", () => {
     expect((await server.turn(trimmed, "echo", "more")).values.messages).toHaveLength(6);
   });
 
+  test.each(["keep_latest", "delete"] as const)(
+    "are not called damaged when %s overtakes a reader",
+    async (strategy) => {
+      const threadId = await server.thread();
+      const first = await runs.create(threadId, "count", {
+        input: { steps: 60, size: 400 },
+        config: { recursion_limit: 99 },
+      });
+      await server.ended(first);
+      await server.ended(await runs.create(threadId, "count", { input: { steps: 61 } }));
+      const paths = ["/history?limit=99", "/state", "", `/runs/${first.run_id}/stream`];
+      const answers = new Set<string>();
+      const read = async (path: string) => {
+        const response = await server.fetch(`/threads/${threadId}${path}`, { headers: { "last-event-id": "-1" } });
+        const text = await response.text();
+        answers.add(
+          response.status >= 500 || text.includes("CheckpointDamaged") ? `${path}: ${text.slice(-200)}` : "sound",
+        );
+      };
+      // The long reads are under way by the time that a short one has answered.
+      const reads = paths.map(read);
+      await reads[1];
+      await Promise.all([threads.prune([threadId], { strategy }), ...reads, ...paths.map(read)]);
+      expect([...answers]).toEqual(["sound"]);
+    },
+  );
+
+  test("that have really lost a checkpoint say so", async () => {
+    const threadId = await talked();
+    await database.query("DELETE FROM tidemark.graph_checkpoints WHERE thread_id = $1", [threadId]);
+    const response = await server.fetch(`/threads/${threadId}/history`);
+    expect([response.status, (await response.json()).error]).toEqual([503, "CheckpointDamaged"]);
+  });
+
   test("expire after their last change, unless they are busy or pinned or have lost their TTL", async () => {
     const ids = await Promise.all([1, 2, 3, 4, 5].map(() => talked({ ttl: 60 })));
     const [expired, touched, busy, pinned, cleared] = ids;

@@ -48,7 +48,7 @@ export async function* followRun(
   const reader = new EventReader(db, threadId, signal);
   const watch = watcher.watch(threadId);
   try {
-    for (let cursor = after; !signal.aborted; ) {
+    batches: for (let cursor = after; !signal.aborted; ) {
       const rows = await reader.query<Row>(NEXT_BATCH, [runId, cursor, ["lifecycle", ...channels]]);
       const run = rows[0];
       if (!run) return yield { type: "deleted" };
@@ -58,8 +58,10 @@ export async function* followRun(
       }
       for (const row of rows) {
         if (row.seq === null) break;
+        const event = await reader.decode(row);
+        if (!event) continue batches;
         cursor = row.seq;
-        yield { type: "event", event: await reader.decode(row) };
+        yield { type: "event", event };
       }
       if (run.seq !== null && cursor < (run.last_seq ?? 0)) continue;
       if (run.ended) return;

@@ -1,6 +1,7 @@
 import { isTransient, type Queryable } from "../db/database.js";
 import { type DocumentNode, DocumentReader } from "../db/documents.js";
 import { fromBytes } from "../db/lossless.js";
+import { CheckpointDamaged } from "../errors.js";
 import { retry } from "../lifecycle/retry.js";
 import { isRunLifecycle, type LoggedEvent, type RunEvent } from "./event.js";
 
@@ -30,7 +31,7 @@ export class EventReader {
 
   constructor(
     private readonly db: Queryable,
-    threadId: string,
+    private readonly threadId: string,
     private readonly signal?: AbortSignal,
   ) {
     this.#documents = new DocumentReader(db, threadId);
@@ -40,7 +41,19 @@ export class EventReader {
     return this.#patiently(() => this.db.query<Row>(text, values));
   }
 
-  async decode({ seq, run_id: runId, attempt, channel, body, created_at: createdAt }: EventRow): Promise<LoggedEvent> {
+  /** `undefined` if the event has been pruned or deleted since its row was read. */
+  async decode(row: EventRow): Promise<LoggedEvent | undefined> {
+    try {
+      return await this.#decode(row);
+    } catch (error) {
+      if (!(error instanceof CheckpointDamaged)) throw error;
+      const sql = "SELECT FROM tidemark.events WHERE thread_id = $1 AND run_id = $2 AND seq = $3";
+      if ((await this.query(sql, [this.threadId, row.run_id, row.seq])).length > 0) throw error;
+      return undefined;
+    }
+  }
+
+  async #decode({ seq, run_id: runId, attempt, channel, body, created_at: createdAt }: EventRow): Promise<LoggedEvent> {
     const { document, ...stored } = fromBytes<RunEvent & { document?: DocumentNode }>(body);
     const event = { ...stored, channel };
     if (document !== undefined) event.data = await this.#patiently(() => this.#documents.read(document));

@@ -86,7 +86,7 @@ export class ThreadLog {
     let open: LoggedRun | undefined;
     let born: number | undefined;
     try {
-      for (let cursor = options.after; !signal.aborted; ) {
+      batches: for (let cursor = options.after; !signal.aborted; ) {
         const rows: Row[] = await reader.query(NEXT_BATCH, [
           threadId,
           owner,
@@ -109,13 +109,14 @@ export class ThreadLog {
         }
         for (const row of rows) {
           if (row.seq === null) break;
+          const event = row.wanted ? await reader.decode(row) : undefined;
+          if (row.wanted && !event) continue batches;
           const run = { runId: row.run_id, position: row.position, agent: row.graph_id };
           if (row.evicted_through > cursor)
             yield { type: "gap", run, through: row.evicted_through, at: row.created_at };
           cursor = row.seq;
           if (row.attempt > 0) open = run;
-          if (!row.wanted) continue;
-          const event = await reader.decode(row);
+          if (!event) continue;
           if (isRunLifecycle(event) && event.data.status && open?.runId === run.runId) open = undefined;
           yield { type: "event", run, event };
         }
@@ -154,7 +155,10 @@ export class ThreadLog {
          ORDER BY seq LIMIT ${BATCH_EVENTS}`,
         [thread_id, run_id, channel, cursor],
       );
-      for (const row of rows) yield await reader.decode(row);
+      for (const row of rows) {
+        const event = await reader.decode(row);
+        if (event) yield event;
+      }
       if (rows.length < BATCH_EVENTS) return;
       cursor = (rows.at(-1) as EventRow).seq;
     }

@@ -3,12 +3,12 @@ import { audit } from "../auth/audit.js";
 import { matchesFilter } from "../checkpoints/metadata-filter.js";
 import { type Checkpoint, findBase, listCheckpoints, NO_RUN } from "../checkpoints/rows.js";
 import { DocumentReader } from "../db/documents.js";
-import { TidemarkError } from "../errors.js";
+import { CheckpointDamaged, TidemarkError } from "../errors.js";
 import { threadTopic } from "../events/event.js";
 import type { JsonObject } from "../json.js";
 import { ownerOf, type Principal, userOf } from "../principal.js";
 import { type ThreadState, ThreadStates } from "../threads/states.js";
-import { getThread, requireCheckpoint, type Thread } from "../threads/threads.js";
+import { getThread, refreshThread, requireCheckpoint, type Thread } from "../threads/threads.js";
 import { type Executor, requireSameFormat } from "./executor.js";
 import type { Ledger } from "./ledger.js";
 import { RestJournal, threadBusy } from "./rest-journal.js";
@@ -22,6 +22,7 @@ import type {
 } from "./state-keeper.js";
 
 const PAGE = 100;
+const READ_TRIES = 3;
 
 export function describeCheckpoint({ runId, kind, pinned, removedAt, eventSeq }: Checkpoint): JsonObject {
   const run_id = runId === NO_RUN ? null : runId;
@@ -57,7 +58,26 @@ export class StateAccess {
     this.#states = new ThreadStates(ledger.db);
   }
 
-  async get(
+  get(thread: Thread, where: Whereabouts & { subgraphs?: boolean }): Promise<StateView> {
+    return this.#againIfOvertaken(thread, (current) => this.#get(current, where));
+  }
+
+  /** Newest first. */
+  history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
+    return this.#againIfOvertaken(thread, (current) => this.#history(current, query));
+  }
+
+  /** A read takes no lock, so what is pruned, rolled back or deleted under it looks like damage. Real damage stays. */
+  async #againIfOvertaken<T>(thread: Thread, read: (thread: Thread) => Promise<T>, tries = READ_TRIES): Promise<T> {
+    try {
+      return await read(thread);
+    } catch (error) {
+      if (!(error instanceof CheckpointDamaged) || tries === 1) throw error;
+      return this.#againIfOvertaken(await refreshThread(this.ledger.db, thread), read, tries - 1);
+    }
+  }
+
+  async #get(
     thread: Thread,
     { subgraphs = false, ...where }: Whereabouts & { subgraphs?: boolean },
   ): Promise<StateView> {
@@ -83,8 +103,7 @@ export class StateAccess {
     return starting ? { ...view, next: ["__start__"] } : view;
   }
 
-  /** Newest first. */
-  async history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
+  async #history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
     const { thread_id } = thread;
     const { executor, atHand } = await this.#open(thread);
     if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.ledger.db, thread_id, query.before);

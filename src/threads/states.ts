@@ -1,7 +1,8 @@
 import { type Checkpoint, type CheckpointState, findCheckpoint, listCheckpoints } from "../checkpoints/rows.js";
 import type { Queryable } from "../db/database.js";
 import { DocumentReader } from "../db/documents.js";
-import { requireCheckpoint, type Thread } from "./threads.js";
+import { CheckpointDamaged } from "../errors.js";
+import { checkpointNotFound, requireCheckpoint, type Thread } from "./threads.js";
 
 export interface ThreadState extends Omit<CheckpointState, "native"> {
   /** Absent until the thread's first checkpoint. */
@@ -15,16 +16,19 @@ export class ThreadStates {
   async head(thread: Pick<Thread, "thread_id" | "head_id">): Promise<ThreadState> {
     const { thread_id, head_id } = thread;
     const checkpoint = await findCheckpoint(this.db, thread_id, head_id);
-    if (checkpoint) return this.#read(checkpoint);
+    const state = checkpoint && (await this.#read(checkpoint));
+    if (state) return state;
     if (head_id === null) return { checkpoint, values: {}, tasks: [] };
-    // That was a step, and its run has ended since the thread was read.
+    // Since the thread was read, that step's run has ended, or the checkpoint has been deleted.
     const sql = "SELECT thread_id, head_id FROM tidemark.threads WHERE thread_id = $1";
     const [current] = await this.db.query<typeof thread>(sql, [thread_id]);
     return this.head(current && current.head_id !== head_id ? current : { thread_id, head_id: null });
   }
 
   async at({ thread_id }: Pick<Thread, "thread_id">, checkpointId: string): Promise<ThreadState> {
-    return this.#read(await requireCheckpoint(this.db, thread_id, checkpointId));
+    const state = await this.#read(await requireCheckpoint(this.db, thread_id, checkpointId));
+    if (!state) throw checkpointNotFound(thread_id, checkpointId);
+    return state;
   }
 
   /** Newest first. */
@@ -33,9 +37,16 @@ export class ThreadStates {
     return listCheckpoints(this.db, thread_id, { ...page, before });
   }
 
-  async #read(checkpoint: Checkpoint): Promise<ThreadState> {
-    const documents = new DocumentReader(this.db, checkpoint.threadId);
-    const { values, tasks } = await documents.read<CheckpointState>(checkpoint.state);
-    return { checkpoint, values, tasks };
+  /** `undefined` if the checkpoint has been deleted since its row was read. */
+  async #read(checkpoint: Checkpoint): Promise<ThreadState | undefined> {
+    const { threadId, checkpointId, state } = checkpoint;
+    try {
+      const { values, tasks } = await new DocumentReader(this.db, threadId).read<CheckpointState>(state);
+      return { checkpoint, values, tasks };
+    } catch (error) {
+      if (error instanceof CheckpointDamaged && !(await findCheckpoint(this.db, threadId, checkpointId)))
+        return undefined;
+      throw error;
+    }
   }
 }

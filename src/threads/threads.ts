@@ -70,6 +70,13 @@ export function getThread(db: Queryable, principal: Principal, threadId: string)
   return oneThread(db, principal, threadId, `SELECT ${COLUMNS} FROM tidemark.threads WHERE ${OWN}`);
 }
 
+/** The thread as it is now. One that has since been made with its id is another thread. */
+export async function refreshThread(db: Queryable, { thread_id, created_at }: Thread): Promise<Thread> {
+  const [row] = await db.query<Thread>(`SELECT ${COLUMNS} FROM tidemark.threads WHERE thread_id = $1`, [thread_id]);
+  if (row?.created_at.getTime() !== created_at.getTime()) throw threadNotFound(thread_id);
+  return fromRow(row);
+}
+
 /** Returns nothing when the id is taken. */
 export async function insertThread(
   db: Queryable,
@@ -99,6 +106,11 @@ export async function lockOwnThread(
   return thread;
 }
 
+export function checkpointNotFound(threadId: string, checkpointId: string): TidemarkError {
+  const message = `Thread ${threadId} has no checkpoint ${JSON.stringify(checkpointId.slice(0, 100))}.`;
+  return new TidemarkError("CheckpointNotFound", "not-found", message);
+}
+
 /** Takes an id, or `latest` for the thread's current state. */
 export async function requireCheckpoint(db: Queryable, threadId: string, checkpointId: string): Promise<Checkpoint> {
   const head = "SELECT head_id FROM tidemark.threads WHERE thread_id = $1";
@@ -108,8 +120,7 @@ export async function requireCheckpoint(db: Queryable, threadId: string, checkpo
       : checkpointId;
   const checkpoint = id && isId(id) && (await findCheckpoint(db, threadId, id));
   if (checkpoint) return checkpoint;
-  const message = `Thread ${threadId} has no checkpoint ${JSON.stringify(checkpointId.slice(0, 100))}.`;
-  throw new TidemarkError("CheckpointNotFound", "not-found", message);
+  throw checkpointNotFound(threadId, checkpointId);
 }
 
 /** Call with the thread locked, so that it stays kept. */
