@@ -10,8 +10,8 @@ process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
 /** Output name in dist/bundles, and its entry point. */
 const bundles = {
-  guest: "src/guest/main.ts",
-  "snapshot-worker": "src/snapshots/worker.ts",
+  guest: "src/sandbox/guest/main.ts",
+  "snapshot-worker": "src/storage/snapshots/worker.ts",
 };
 
 rmSync("dist", { recursive: true, force: true });

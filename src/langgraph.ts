@@ -3,4 +3,4 @@ export {
   type EmbeddedClient,
   TidemarkSaver,
   type TidemarkSaverOptions,
-} from "./executors/graph/saver/tidemark-saver.js";
+} from "./agents/graph/saver/tidemark-saver.js";

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { deferred } from "../../src/lifecycle/latch.js";
+import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { bash, type Server } from "../../test/support/server.js";
 import { rounds } from "./figures.js";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Options, query } from "@anthropic-ai/claude-agent-sdk";
-import { FIXED_OPTIONS } from "../../src/executors/coding/claude/options.js";
-import { DEFAULT_CLAUDE_MODEL } from "../../src/models/claude.js";
+import { FIXED_OPTIONS } from "../../src/agents/claude/options.js";
+import { DEFAULT_CLAUDE_MODEL } from "../../src/sandbox/models/claude.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { cleanEnvironment } from "../../test/support/environment.js";
 import { temporaryFolder } from "../../test/support/folders.js";

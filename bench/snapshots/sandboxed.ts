@@ -1,11 +1,11 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { FileCheckpointStore } from "../../src/checkpoints/stores/file.js";
-import type { PerFolder } from "../../src/guest/protocol.js";
 import { BubblewrapSandbox } from "../../src/sandbox/bubblewrap.js";
+import type { PerFolder } from "../../src/sandbox/guest/protocol.js";
 import { Sandbox } from "../../src/sandbox/sandbox.js";
-import { checkSnapshot } from "../../src/snapshots/check.js";
-import { DEFAULT_LIMITS, type PackSink, type PackSource, type Snapshot } from "../../src/snapshots/types.js";
+import { checkSnapshot } from "../../src/storage/snapshots/check.js";
+import { DEFAULT_LIMITS, type PackSink, type PackSource, type Snapshot } from "../../src/storage/snapshots/types.js";
+import { FileCheckpointStore } from "../../src/storage/stores/file.js";
 import { digestOf } from "../../test/support/objects.js";
 import { newFolder } from "./comparison.js";
 import { bytesIn, type Method, timed } from "./method.js";

@@ -1,7 +1,7 @@
-import { FileCheckpointStore } from "../../src/checkpoints/stores/file.js";
-import { PostgresCheckpointStore } from "../../src/checkpoints/stores/postgres.js";
-import { S3CheckpointStore } from "../../src/checkpoints/stores/s3.js";
-import type { CheckpointStore } from "../../src/checkpoints/stores/store.js";
+import type { CheckpointStore } from "../../src/storage/stores/checkpoint-store.js";
+import { FileCheckpointStore } from "../../src/storage/stores/file.js";
+import { PostgresCheckpointStore } from "../../src/storage/stores/postgres.js";
+import { S3CheckpointStore } from "../../src/storage/stores/s3.js";
 import type { Bucket } from "../../test/support/minio.js";
 
 /** A store as plain JSON, so that another process can open it. */

@@ -2,7 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { ROOT } from "../../scripts/commands.mjs";
-import type { Snapshot } from "../../src/snapshots/types.js";
+import type { Snapshot } from "../../src/storage/snapshots/types.js";
 import { flushDisk, type Method } from "./method.js";
 import { type StoreAddress, storedBytes } from "./stores.js";
 import type { Step } from "./workspace-process.js";

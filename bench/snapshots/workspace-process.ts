@@ -1,7 +1,7 @@
 // A process with one Workspace. A new one has no threads, compiled code or caches, so its first step is a cold one.
 import { monitorEventLoopDelay } from "node:perf_hooks";
-import { Workspace } from "../../src/checkpoints/workspace.js";
-import type { Snapshot } from "../../src/snapshots/types.js";
+import { Workspace } from "../../src/storage/checkpoints/workspace.js";
+import type { Snapshot } from "../../src/storage/snapshots/types.js";
 import { timed } from "./method.js";
 import { openStore } from "./stores.js";
 

@@ -1,12 +1,13 @@
 // The API's answers. Where the server has a type for one, it is that type. No code of the server's is imported.
-import type * as products from "../../src/company/products";
-import type * as routines from "../../src/company/routine-rows";
-import type * as tasks from "../../src/company/task-rows";
-import type { ApprovalRecord } from "../../src/executors/coding/approvals/inbox";
-import type { ActionRequest, Decision } from "../../src/executors/coding/approvals/request";
-import type { OperationsReport } from "../../src/operations/operations";
-import type * as replicas from "../../src/operations/replicas";
-import type { StorageSample } from "../../src/operations/storage-samples";
+
+import type { ApprovalRecord } from "../../src/agents/coding/approvals/inbox";
+import type { ActionRequest, Decision } from "../../src/agents/coding/approvals/request";
+import type * as products from "../../src/workflows/company/products";
+import type * as routines from "../../src/workflows/company/routine-rows";
+import type * as tasks from "../../src/workflows/company/task-rows";
+import type { OperationsReport } from "../../src/workflows/operations/operations";
+import type * as replicas from "../../src/workflows/operations/replicas";
+import type { StorageSample } from "../../src/workflows/operations/storage-samples";
 
 /** As it arrives in JSON. */
 type Sent<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: Sent<T[Key]> } : T;

@@ -1,4 +1,4 @@
-import type { Usage } from "../../src/usage/totals";
+import type { Usage } from "../../src/engine/usage/totals";
 import { dollars } from "../ui/format";
 
 type Priced = Pick<Usage, "priced_cost_usd" | "unpriced_tokens"> & { cost_usd?: number | null };

@@ -1,6 +1,6 @@
 import { CreditCardIcon } from "@primer/octicons-react";
 import { type ReactNode, useMemo } from "react";
-import type { Grouping, UsageRow } from "../../src/usage/reports";
+import type { Grouping, UsageRow } from "../../src/engine/usage/reports";
 import { agentName, useApi } from "../api/queries";
 import { usePageTitle, useParameters } from "../shell/location";
 import { count } from "../ui/format";

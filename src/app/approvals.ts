@@ -1,13 +1,13 @@
-import type { Settings } from "../config/schema.js";
-import { expireApprovals } from "../executors/coding/approvals/expiry.js";
-import { ApprovalInbox } from "../executors/coding/approvals/inbox.js";
-import { policyOf } from "../executors/coding/approvals/policy.js";
-import { doubtResults, forgetWords } from "../executors/coding/approvals/rows.js";
-import type { Log } from "../lifecycle/log.js";
-import { Loop } from "../lifecycle/loop.js";
-import type { Teardown } from "../lifecycle/teardown.js";
-import type { Admission } from "../runs/admission.js";
-import type { Ledger } from "../runs/ledger.js";
+import { expireApprovals } from "../agents/coding/approvals/expiry.js";
+import { ApprovalInbox } from "../agents/coding/approvals/inbox.js";
+import { policyOf } from "../agents/coding/approvals/policy.js";
+import { doubtResults, forgetWords } from "../agents/coding/approvals/rows.js";
+import type { Admission } from "../engine/runs/admission.js";
+import type { Ledger } from "../engine/runs/ledger.js";
+import type { Log } from "../platform/lifecycle/log.js";
+import { Loop } from "../platform/lifecycle/loop.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
+import type { Settings } from "./config/schema.js";
 
 const EXPIRY_INTERVAL_MS = 1000;
 

@@ -1,27 +1,27 @@
-import type { AgentRules } from "../auth/agent-rules.js";
-import { AuditLog } from "../auth/audit.js";
-import { Authenticator } from "../auth/authenticator.js";
-import { Handlers } from "../auth/handlers.js";
-import { keyRing } from "../auth/keys.js";
-import { RevokedUsers } from "../auth/revoked-users.js";
-import { Shares } from "../auth/shares.js";
-import { Users } from "../auth/users.js";
-import { MANAGER_IDS } from "../config/manager-ids.js";
-import type { Settings } from "../config/schema.js";
-import { hasAccounts } from "../config/sections/auth.js";
-import { suggest } from "../config/suggestions.js";
-import { only } from "../db/database.js";
-import { ConfigurationError } from "../errors.js";
+import type { AgentRules } from "../engine/access/agent-rules.js";
+import { AuditLog } from "../engine/access/audit.js";
+import { Authenticator } from "../engine/access/authenticator.js";
+import { Handlers } from "../engine/access/handlers.js";
+import { keyRing } from "../engine/access/keys.js";
+import { RevokedUsers } from "../engine/access/revoked-users.js";
+import { hasAccounts } from "../engine/access/settings.js";
+import { Shares } from "../engine/access/shares.js";
+import { Users } from "../engine/access/users.js";
+import { MANAGER_IDS } from "../engine/assistants/manager-ids.js";
+import { FailedSignIns } from "../engine/limits/failed-sign-ins.js";
+import type { Cancellation } from "../engine/runs/cancellation.js";
+import { commandPermits } from "../engine/runs/command-permits.js";
+import type { Ledger } from "../engine/runs/ledger.js";
+import { Pauses } from "../engine/runs/pauses.js";
+import { Revocations } from "../engine/runs/revocations.js";
 import type { AccessOptions } from "../http/access/sign-in.js";
 import type { Services } from "../http/context.js";
-import { Loop } from "../lifecycle/loop.js";
-import { FailedSignIns } from "../limits/failed-sign-ins.js";
-import { LOCAL_USER, userOf } from "../principal.js";
-import type { Cancellation } from "../runs/cancellation.js";
-import { commandPermits } from "../runs/command-permits.js";
-import type { Ledger } from "../runs/ledger.js";
-import { Pauses } from "../runs/pauses.js";
-import { Revocations } from "../runs/revocations.js";
+import { suggest } from "../platform/config/suggestions.js";
+import { only } from "../platform/db/database.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { Loop } from "../platform/lifecycle/loop.js";
+import { LOCAL_USER, userOf } from "../platform/principal.js";
+import type { Settings } from "./config/schema.js";
 import type { Host } from "./runtime.js";
 
 const REVOCATIONS_MS = 1000;
@@ -52,7 +52,7 @@ export async function openSignIn(
     );
   }
   if (handlers) log.info({}, "Users are kept apart, unless the authenticate handler gives them one tidemark_owner.");
-  const jwt = auth.jwt && new (await import("../auth/jwt.js")).JwtVerifier(auth.jwt, log);
+  const jwt = auth.jwt && new (await import("../engine/access/jwt.js")).JwtVerifier(auth.jwt, log);
   const soleUser = hasAccounts(auth) ? undefined : userOf(LOCAL_USER);
   return {
     authenticator: new Authenticator(

@@ -1,24 +1,24 @@
 import { existsSync, lstatSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { StoreBinding } from "../checkpoints/binding.js";
-import { Collector } from "../checkpoints/collector.js";
-import type { Storage } from "../checkpoints/packs.js";
-import { CachedCheckpointStore } from "../checkpoints/stores/cache.js";
-import { FileCheckpointStore } from "../checkpoints/stores/file.js";
-import { storeFromUrl } from "../checkpoints/stores/from-url.js";
-import type { CheckpointStore } from "../checkpoints/stores/store.js";
-import { verifyStorage } from "../checkpoints/verify.js";
-import type { Settings } from "../config/schema.js";
-import { DataDisk } from "../db/data-disk.js";
-import { type DataFolder, openDataFolder } from "../db/data-folder.js";
-import type { Database } from "../db/database.js";
-import { requireCurrentSchema } from "../db/migrate.js";
-import { PostgresDatabase } from "../db/postgres.js";
-import { isFull } from "../disk-room.js";
-import { ConfigurationError, messageOf } from "../errors.js";
 import type { Maintenance } from "../http/context.js";
-import type { Log } from "../lifecycle/log.js";
-import type { Teardown } from "../lifecycle/teardown.js";
+import { DataDisk } from "../platform/db/data-disk.js";
+import { type DataFolder, openDataFolder } from "../platform/db/data-folder.js";
+import type { Database } from "../platform/db/database.js";
+import { requireCurrentSchema } from "../platform/db/migrate.js";
+import { PostgresDatabase } from "../platform/db/postgres.js";
+import { isFull } from "../platform/disk-room.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
+import type { Log } from "../platform/lifecycle/log.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
+import { StoreBinding } from "../storage/checkpoints/binding.js";
+import { Collector } from "../storage/checkpoints/collector.js";
+import type { Storage } from "../storage/checkpoints/packs.js";
+import { verifyStorage } from "../storage/checkpoints/verify.js";
+import { CachedCheckpointStore } from "../storage/stores/cache.js";
+import type { CheckpointStore } from "../storage/stores/checkpoint-store.js";
+import { FileCheckpointStore } from "../storage/stores/file.js";
+import { storeFromUrl } from "../storage/stores/from-url.js";
+import type { Settings } from "./config/schema.js";
 
 export const DEFAULT_DATA_DIR = ".tidemark";
 const POOL_SIZE = 16;
@@ -62,7 +62,7 @@ export async function lockDataFolder(options: DataOptions, teardown: Teardown): 
 async function connect(options: DataOptions, disk: DataDisk, log: Log): Promise<Database> {
   const { databaseUrl: url, databaseListenUrl: listenUrl } = options;
   if (url) return PostgresDatabase.connect({ url, listenUrl, poolSize: POOL_SIZE, log });
-  const { openEmbedded } = await import("../db/embedded.js");
+  const { openEmbedded } = await import("../platform/db/embedded.js");
   disk.freeCrumb();
   return openEmbedded(join(disk.path, "database"), log, disk);
 }

@@ -1,20 +1,20 @@
 import { resolve } from "node:path";
 import { z } from "zod";
-import { findConfig, type LoadedConfig, loadConfig } from "../config/load.js";
-import { describeIssues } from "../config/suggestions.js";
-import type { TidemarkConfig } from "../config/types.js";
-import { ConfigurationError } from "../errors.js";
-import type { EvalSuite } from "../evals/cases.js";
-import { evaluate, judgesFor, type Target, toRunnable } from "../evals/evaluate.js";
-import { type LoadedCase, type LoadedSuite, loadSuite } from "../evals/load.js";
-import { type Deployment, recoveryPlan } from "../evals/recovery.js";
-import type { EvalReport } from "../evals/report.js";
-import type { EvalProgress, RunnerOptions } from "../evals/runner.js";
-import { DEFAULT_TIMEOUT_SECONDS, limits } from "../evals/schema.js";
-import { type Selection, selectSessions } from "../evals/sessions.js";
-import { ApiClient } from "../http/client.js";
-import { type Log, SILENT } from "../lifecycle/log.js";
-import { Teardown } from "../lifecycle/teardown.js";
+import { ApiClient } from "../client/client.js";
+import { describeIssues } from "../platform/config/suggestions.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { type Log, SILENT } from "../platform/lifecycle/log.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { EvalSuite } from "../workflows/evals/cases.js";
+import { evaluate, judgesFor, type Target, toRunnable } from "../workflows/evals/evaluate.js";
+import { type LoadedCase, type LoadedSuite, loadSuite } from "../workflows/evals/load.js";
+import { type Deployment, recoveryPlan } from "../workflows/evals/recovery.js";
+import type { EvalReport } from "../workflows/evals/report.js";
+import type { EvalProgress, RunnerOptions } from "../workflows/evals/runner.js";
+import { DEFAULT_TIMEOUT_SECONDS, limits } from "../workflows/evals/schema.js";
+import { type Selection, selectSessions } from "../workflows/evals/sessions.js";
+import { findConfig, type LoadedConfig, loadConfig } from "./config/load.js";
+import type { TidemarkConfig } from "./config/types.js";
 import { TemporaryServer } from "./temporary-server.js";
 
 interface CommonOptions {

@@ -1,17 +1,17 @@
 import type { BaseStore } from "@langchain/langgraph";
-import { resolveExport } from "../config/modules.js";
-import { loadPeer } from "../config/peers.js";
-import type { Settings } from "../config/schema.js";
-import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../config/sections/graphs.js";
-import type { Queryable } from "../db/database.js";
-import { ConfigurationError } from "../errors.js";
-import { ExternalCheckpointer, type ExternalSaver } from "../executors/graph/external.js";
-import { type GraphSource, loadGraph } from "../executors/graph/load.js";
-import { openMongo } from "../executors/graph/mongodb.js";
-import { isJsonObject, type JsonObject } from "../json.js";
-import type { Log } from "../lifecycle/log.js";
-import type { Teardown } from "../lifecycle/teardown.js";
-import type { Executor } from "../runs/executor.js";
+import { ExternalCheckpointer, type ExternalSaver } from "../agents/graph/external.js";
+import { type GraphSource, loadGraph } from "../agents/graph/load.js";
+import { openMongo } from "../agents/graph/mongodb.js";
+import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../agents/graph/settings.js";
+import type { Executor } from "../engine/runs/agent.js";
+import { resolveExport } from "../platform/config/modules.js";
+import { loadPeer } from "../platform/config/peers.js";
+import type { Queryable } from "../platform/db/database.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { isJsonObject, type JsonObject } from "../platform/json.js";
+import type { Log } from "../platform/lifecycle/log.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
+import type { Settings } from "./config/schema.js";
 
 const SAVER_METHODS = ["getTuple", "list", "put", "putWrites", "deleteThread", "getDeltaChannelHistory"];
 
@@ -72,8 +72,8 @@ export async function createGraphExecutor(
 ): Promise<Executor> {
   const { source, description } = await openGraph(name, config, directory);
   // These import LangGraph, which a server without graphs need not have.
-  const { GraphExecutor } = await import("../executors/graph/executor.js");
-  const { otherCheckpointer, ownCheckpointer } = await import("../executors/graph/checkpointer.js");
+  const { GraphExecutor } = await import("../agents/graph/agent.js");
+  const { otherCheckpointer, ownCheckpointer } = await import("../agents/graph/checkpointer.js");
   const checkpointer = external ? otherCheckpointer(external) : ownCheckpointer(db);
   return new GraphExecutor({ name, db, source, store, checkpointer }, description);
 }

@@ -1,9 +1,9 @@
+import { AttemptHistory } from "../engine/runs/attempt-history.js";
+import type { Runs } from "../engine/runs/runs.js";
 import type { Monitoring } from "../http/routes/monitoring.js";
-import { Loop } from "../lifecycle/loop.js";
-import { HEARTBEAT_SECONDS, type ReplicaFacts, Replicas } from "../operations/replicas.js";
-import { StorageSamples } from "../operations/storage-samples.js";
-import { AttemptHistory } from "../runs/attempt-history.js";
-import type { Runs } from "../runs/runs.js";
+import { Loop } from "../platform/lifecycle/loop.js";
+import { HEARTBEAT_SECONDS, type ReplicaFacts, Replicas } from "../workflows/operations/replicas.js";
+import { StorageSamples } from "../workflows/operations/storage-samples.js";
 import type { Runtime } from "./runtime.js";
 
 /** Lists this replica while it runs, and samples the storage. */

@@ -1,13 +1,13 @@
-import { areOneStore, type CopiedObjects, copyObjects } from "../checkpoints/copy.js";
-import { storeFromUrl } from "../checkpoints/stores/from-url.js";
-import { copyDatabase, hasBeenUsed } from "../db/copy.js";
-import type { Database } from "../db/database.js";
-import { migrate } from "../db/migrate.js";
-import { PostgresDatabase } from "../db/postgres.js";
-import { ConfigurationError } from "../errors.js";
-import { SILENT } from "../lifecycle/log.js";
-import type { Teardown } from "../lifecycle/teardown.js";
-import { listReplicas } from "../operations/replicas.js";
+import { copyDatabase, hasBeenUsed } from "../platform/db/copy.js";
+import type { Database } from "../platform/db/database.js";
+import { migrate } from "../platform/db/migrate.js";
+import { PostgresDatabase } from "../platform/db/postgres.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { SILENT } from "../platform/lifecycle/log.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
+import { areOneStore, type CopiedObjects, copyObjects } from "../storage/checkpoints/copy.js";
+import { storeFromUrl } from "../storage/stores/from-url.js";
+import { listReplicas } from "../workflows/operations/replicas.js";
 import { type Backend, bindingOf } from "./backend.js";
 
 export interface Destination {

@@ -1,23 +1,23 @@
 // Wires what surrounds runs and threads: stateless runs, webhooks, pruning and the user's own routes.
 
 import type { Hono } from "hono";
-import { resolveExport } from "../config/modules.js";
-import type { Settings } from "../config/schema.js";
-import { ConfigurationError } from "../errors.js";
+import type { Ledger } from "../engine/runs/ledger.js";
+import { StatelessRuns } from "../engine/runs/stateless.js";
+import { Pruning } from "../engine/threads/pruning.js";
+import { reindexValues } from "../engine/threads/reindex.js";
+import { forgetRun } from "../engine/webhooks/calls.js";
+import { Destinations } from "../engine/webhooks/destinations.js";
+import { configuredSecrets, Signing } from "../engine/webhooks/signing.js";
+import { Webhooks } from "../engine/webhooks/webhooks.js";
 import type { Services } from "../http/context.js";
 import { runToWire } from "../http/wire/run-wire.js";
-import { isJsonObject } from "../json.js";
-import { Loop } from "../lifecycle/loop.js";
-import type { Teardown } from "../lifecycle/teardown.js";
-import { AddressRules, type Resolver } from "../network/addresses.js";
-import type { Ledger } from "../runs/ledger.js";
-import { StatelessRuns } from "../runs/stateless.js";
-import { forgetRun } from "../runs/webhooks/calls.js";
-import { Destinations } from "../runs/webhooks/destinations.js";
-import { configuredSecrets, Signing } from "../runs/webhooks/signing.js";
-import { Webhooks } from "../runs/webhooks/webhooks.js";
-import { Pruning } from "../threads/pruning.js";
-import { reindexValues } from "../threads/reindex.js";
+import { resolveExport } from "../platform/config/modules.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { isJsonObject } from "../platform/json.js";
+import { Loop } from "../platform/lifecycle/loop.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
+import { AddressRules, type Resolver } from "../sandbox/network/addresses.js";
+import type { Settings } from "./config/schema.js";
 
 interface Parts extends Pick<Services, "assistants" | "threads" | "states" | "branching" | "admission" | "log"> {
   ledger: Ledger;

@@ -1,14 +1,14 @@
 import { tmpdir } from "node:os";
 import { buffer } from "node:stream/consumers";
-import { parseConfig } from "../config/schema.js";
-import { ApiClient } from "../http/client.js";
-import { SILENT } from "../lifecycle/log.js";
-import { Teardown } from "../lifecycle/teardown.js";
-import { LOCAL_USER } from "../principal.js";
-import { type RunLocator, type WorkspaceInfo, Workspaces } from "../runs/workspaces.js";
-import type { ListOptions, SnapshotReader } from "../snapshots/reader.js";
-import { encodePath } from "../snapshots/url-paths.js";
+import { ApiClient } from "../client/client.js";
+import { type RunLocator, type WorkspaceInfo, Workspaces } from "../engine/runs/workspaces.js";
+import { SILENT } from "../platform/lifecycle/log.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import { LOCAL_USER } from "../platform/principal.js";
+import type { ListOptions, SnapshotReader } from "../storage/snapshots/reader.js";
+import { encodePath } from "../storage/snapshots/url-paths.js";
 import { type DataOptions, openExisting } from "./backend.js";
+import { parseConfig } from "./config/schema.js";
 
 export interface RunCheckpointOptions extends RunLocator, DataOptions {
   /** A running server to read through. Without it, the database and the store are opened directly. */

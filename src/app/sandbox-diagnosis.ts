@@ -2,13 +2,13 @@ import { randomUUID } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { parseConfig, type Settings } from "../config/schema.js";
-import { messageOf } from "../errors.js";
-import { formatBytes } from "../format-bytes.js";
-import { SILENT } from "../lifecycle/log.js";
+import { messageOf } from "../platform/errors.js";
+import { formatBytes } from "../platform/format-bytes.js";
+import { SILENT } from "../platform/lifecycle/log.js";
 import type { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
 import type { Providers } from "../sandbox/providers.js";
-import { DEFAULT_LIMITS } from "../snapshots/types.js";
+import { DEFAULT_LIMITS } from "../storage/snapshots/types.js";
+import { parseConfig, type Settings } from "./config/schema.js";
 import type { Finding } from "./diagnosis.js";
 import { createSandboxes } from "./sandboxes.js";
 

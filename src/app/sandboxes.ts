@@ -2,21 +2,21 @@ import { createHash } from "node:crypto";
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { Settings } from "../config/schema.js";
-import { isMongoConfig } from "../config/sections/graphs.js";
-import type { DataFolder } from "../db/data-folder.js";
-import { ConfigurationError, messageOf, TidemarkError } from "../errors.js";
-import type { Log } from "../lifecycle/log.js";
-import type { Resolver } from "../network/addresses.js";
-import { OwnPorts } from "../network/own-ports.js";
+import { isMongoConfig } from "../agents/graph/settings.js";
+import type { DataFolder } from "../platform/db/data-folder.js";
+import { ConfigurationError, messageOf, TidemarkError } from "../platform/errors.js";
+import type { Log } from "../platform/lifecycle/log.js";
 import { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
 import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
 import { DockerSandbox } from "../sandbox/docker/docker.js";
+import type { Resolver } from "../sandbox/network/addresses.js";
+import { OwnPorts } from "../sandbox/network/own-ports.js";
 import type { SandboxProvider } from "../sandbox/provider.js";
 import { Providers } from "../sandbox/providers.js";
 import { Throwaways } from "../sandbox/throwaways.js";
 import { WorkingCopies } from "../sandbox/working-copies.js";
 import type { DataOptions } from "./backend.js";
+import type { Settings } from "./config/schema.js";
 
 export interface SandboxServerOptions {
   /** Starts the sandboxes of every agent whose `sandbox.type` is `auto`, in place of bubblewrap and Docker. */

@@ -1,14 +1,14 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Settings } from "../config/schema.js";
-import { DataFolderInUse } from "../db/data-folder.js";
-import { requireCurrentSchema } from "../db/migrate.js";
-import { messageOf } from "../errors.js";
-import { SILENT } from "../lifecycle/log.js";
-import { Teardown } from "../lifecycle/teardown.js";
-import type { OperationsReport } from "../operations/operations.js";
-import { verification } from "../operations/verification.js";
+import { DataFolderInUse } from "../platform/db/data-folder.js";
+import { requireCurrentSchema } from "../platform/db/migrate.js";
+import { messageOf } from "../platform/errors.js";
+import { SILENT } from "../platform/lifecycle/log.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { OperationsReport } from "../workflows/operations/operations.js";
+import { verification } from "../workflows/operations/verification.js";
 import { type DataOptions, DEFAULT_DATA_DIR, lockDataFolder, openBackend } from "./backend.js";
+import type { Settings } from "./config/schema.js";
 import type { Finding } from "./diagnosis.js";
 
 const PATIENCE_MS = 10_000;

@@ -1,8 +1,8 @@
-import { Verifier } from "../checkpoints/verifier.js";
-import type { Settings } from "../config/schema.js";
-import { CodingExecutor } from "../executors/coding/executor.js";
-import { idleRepairs } from "../executors/coding/idle-repairs.js";
-import type { RecaptureParts } from "../executors/coding/recapture.js";
+import { CodingExecutor } from "../agents/coding/agent.js";
+import { idleRepairs } from "../agents/coding/idle-repairs.js";
+import type { RecaptureParts } from "../agents/coding/recapture.js";
+import { Verifier } from "../storage/checkpoints/verifier.js";
+import type { Settings } from "./config/schema.js";
 import type { Runtime } from "./runtime.js";
 
 /** Starts what finds damage in the checkpoint store, and what undoes it. */

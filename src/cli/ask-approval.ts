@@ -2,8 +2,8 @@
 import { openSync } from "node:fs";
 import { createInterface } from "node:readline/promises";
 import { ReadStream } from "node:tty";
-import type { ActionRequest, Approval, Decision } from "../executors/coding/approvals/request.js";
-import { isJsonObject, type JsonObject } from "../json.js";
+import type { ActionRequest, Approval, Decision } from "../agents/coding/approvals/request.js";
+import { isJsonObject, type JsonObject } from "../platform/json.js";
 
 /** Resolves with a line, which starts out as `draft`. Rejects when the person leaves. */
 type Ask = (prompt: string, draft?: string) => Promise<string>;

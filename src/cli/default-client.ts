@@ -1,6 +1,6 @@
 // In a LangGraph project, `new Client()` with no address calls the server that the code runs in. The SDK finds that
 // server through two globals.
-import { currentTicket, OWN_CALL_HEADER, tokenFor } from "../auth/own-calls.js";
+import { currentTicket, OWN_CALL_HEADER, tokenFor } from "../engine/access/own-calls.js";
 
 /** Clients are often made while graphs load, which is before the port is known. */
 const PLACEHOLDER = /^http:\/\/([\w-]+)\.tidemark\.invalid(\/.*)$/;

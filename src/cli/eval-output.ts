@@ -1,5 +1,5 @@
-import { type CaseResult, type EvalReport, type EvalUsage, explain } from "../evals/report.js";
-import type { EvalProgress } from "../evals/runner.js";
+import { type CaseResult, type EvalReport, type EvalUsage, explain } from "../workflows/evals/report.js";
+import type { EvalProgress } from "../workflows/evals/runner.js";
 import { plural, printable, printTable } from "./terminal.js";
 
 const LABELS = { passed: "pass", failed: "FAIL", skipped: "skip" };

@@ -2,10 +2,10 @@ import { constants } from "node:fs";
 import { access, mkdir, stat, writeFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { ConfigurationError, messageOf } from "../errors.js";
-import { toJUnit } from "../evals/junit.js";
-import type { EvalReport } from "../evals/report.js";
-import { selectSessions } from "../evals/sessions.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
+import { toJUnit } from "../workflows/evals/junit.js";
+import type { EvalReport } from "../workflows/evals/report.js";
+import { selectSessions } from "../workflows/evals/sessions.js";
 import { showProgress, showReport } from "./eval-output.js";
 import { setting } from "./options.js";
 import { onStopSignals } from "./signals.js";
@@ -32,7 +32,7 @@ interface Flags {
 const ONLY_WITH_A_FILE = ["name", "tag", "list", "cold", "thread", "concurrency", "repeat", "minPassRate"];
 
 async function list(file: string, { name: names, tag: tags }: Flags): Promise<void> {
-  const { loadSuite } = await import("../evals/load.js");
+  const { loadSuite } = await import("../workflows/evals/load.js");
   const cases = selectSessions((await loadSuite(file)).cases, { names, tags }).flat();
   printTable(
     ["CASE", "AGENT", "SESSION", "TAGS"],

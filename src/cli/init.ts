@@ -1,7 +1,7 @@
 import { appendFile, mkdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Command } from "commander";
-import { ConfigurationError, messageOf } from "../errors.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
 
 const CONFIG = `import { claude, claudeAgent, commandAgent, defineConfig } from "tidemark";
 
@@ -23,7 +23,7 @@ Next:
   npx tidemark serve`;
 
 async function init(directory: string): Promise<void> {
-  const { findConfig } = await import("../config/load.js");
+  const { findConfig } = await import("../app/config/load.js");
   const existing = findConfig(directory);
   if (existing) throw new ConfigurationError(`${existing} already exists, and was left as it is.`);
   const file = join(directory, "tidemark.config.ts");

@@ -1,5 +1,5 @@
 // A list that a command prints is whole, or says that it may not be.
-import type { ApiClient } from "../http/client.js";
+import type { ApiClient } from "../client/client.js";
 
 /** Every page. With `limit` left out, the server gives a page that is within its own limit. */
 export async function readAll<Item>(

@@ -1,6 +1,6 @@
-import { formatBytes } from "../format-bytes.js";
 import type { Frame } from "../http/streams/stream-modes.js";
-import { isJsonObject } from "../json.js";
+import { formatBytes } from "../platform/format-bytes.js";
+import { isJsonObject } from "../platform/json.js";
 import { printable } from "./terminal.js";
 
 const SUMMARY_CHARACTERS = 160;

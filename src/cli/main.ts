@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from "commander";
-import { codeOf, TidemarkError } from "../errors.js";
+import { codeOf, TidemarkError } from "../platform/errors.js";
 import { createProgram } from "./program.js";
 import { printable } from "./terminal.js";
 

@@ -1,10 +1,10 @@
 import type { Backend } from "../app/backend.js";
-import type { CollectionReport } from "../checkpoints/collector.js";
-import type { VerifyReport } from "../checkpoints/verify.js";
-import { DataFolderInUse } from "../db/data-folder.js";
 import type { Maintenance } from "../http/context.js";
-import { SILENT } from "../lifecycle/log.js";
-import { Teardown } from "../lifecycle/teardown.js";
+import { DataFolderInUse } from "../platform/db/data-folder.js";
+import { SILENT } from "../platform/lifecycle/log.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { CollectionReport } from "../storage/checkpoints/collector.js";
+import type { VerifyReport } from "../storage/checkpoints/verify.js";
 import { clientFor, type DataFlags } from "./options.js";
 
 export type MaintenanceFlags = DataFlags & { url?: string; json?: boolean };
@@ -15,8 +15,8 @@ export async function withBackend<T>(
   work: (backend: Backend, teardown: Teardown) => Promise<T>,
 ): Promise<T> {
   const [{ findConfig, loadConfig }, { parseConfig }, { openExisting }] = await Promise.all([
-    import("../config/load.js"),
-    import("../config/schema.js"),
+    import("../app/config/load.js"),
+    import("../app/config/schema.js"),
     import("../app/backend.js"),
   ]);
   const { checkpoints } = parseConfig(file || findConfig(".") ? (await loadConfig(file)).config : {});

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Destination } from "../app/move.js";
-import { ConfigurationError } from "../errors.js";
-import { formatBytes } from "../format-bytes.js";
+import { ConfigurationError } from "../platform/errors.js";
+import { formatBytes } from "../platform/format-bytes.js";
 import { withBackend } from "./maintenance.js";
 import { type DataFlags, withDataFlags } from "./options.js";
 import { plural } from "./terminal.js";

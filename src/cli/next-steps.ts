@@ -1,5 +1,5 @@
 // The commands that go on with a thread, ready to be pasted.
-import type { ApiClient } from "../http/client.js";
+import type { ApiClient } from "../client/client.js";
 import { describeCall, isApproval } from "./ask-approval.js";
 import { clientFor } from "./options.js";
 import type { Interrupt } from "./run-request.js";

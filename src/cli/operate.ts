@@ -1,8 +1,8 @@
 // The operator's commands: pause, resume and audit.
 import { once } from "node:events";
 import type { Command } from "commander";
-import type { AuditEntry } from "../auth/audit.js";
-import type { Pause } from "../runs/pauses.js";
+import type { AuditEntry } from "../engine/access/audit.js";
+import type { Pause } from "../engine/runs/pauses.js";
 import { type ClientFlags, clientCommand, clientFor, urlFlag } from "./options.js";
 import { printJson, printTable } from "./terminal.js";
 

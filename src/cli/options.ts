@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { ApiClient } from "../http/client.js";
+import { ApiClient } from "../client/client.js";
 
 const DEFAULT_URL = "http://127.0.0.1:7420";
 

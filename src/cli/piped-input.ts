@@ -4,9 +4,9 @@ import { isUtf8 } from "node:buffer";
 import { fstatSync, readFileSync } from "node:fs";
 import { isatty } from "node:tty";
 import type { Command } from "commander";
-import { encodingOf } from "../config/data-files.js";
-import { CEILINGS } from "../config/sections/limits.js";
-import { ConfigurationError, messageOf } from "../errors.js";
+import { CEILINGS } from "../engine/limits/settings.js";
+import { encodingOf } from "../platform/config/data-files.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
 import { plural } from "./terminal.js";
 
 const NOTE_AFTER_MS = 1000;

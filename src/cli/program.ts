@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { VERSION } from "../version.js";
+import { VERSION } from "../platform/version.js";
 import { adoptCommand } from "./adopt.js";
 import { checkpointsCommand } from "./checkpoints.js";
 import { doctorCommand } from "./doctor.js";

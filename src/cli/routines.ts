@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import type { RoutineFields } from "../company/routine-rows.js";
-import { isId } from "../db/ids.js";
-import { TidemarkError } from "../errors.js";
-import type { RunError } from "../events/event.js";
+import type { RunError } from "../engine/events/event.js";
+import { isId } from "../platform/db/ids.js";
+import { TidemarkError } from "../platform/errors.js";
+import type { RoutineFields } from "../workflows/company/routine-rows.js";
 import { noteIfFull, readAll } from "./lists.js";
 import { commandFor, howToAnswer } from "./next-steps.js";
 import { type ClientFlags, clientCommand, clientFor, wholeNumber } from "./options.js";

@@ -1,8 +1,8 @@
 // What `tidemark run` sends: a message, or the answer to an approval.
 
-import { ConfigurationError, TidemarkError } from "../errors.js";
-import type { Decision } from "../executors/coding/approvals/request.js";
-import type { ApiClient } from "../http/client.js";
+import type { Decision } from "../agents/coding/approvals/request.js";
+import type { ApiClient } from "../client/client.js";
+import { ConfigurationError, TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";
 import { threadPath } from "./options.js";
 import type { PipedInput } from "./piped-input.js";

@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, Option } from "commander";
-import { TidemarkError } from "../errors.js";
-import type { RunError } from "../events/event.js";
-import { type ApiClient, patiently } from "../http/client.js";
-import { followRun } from "../http/follow-run.js";
-import { CANCELLED, ROLLED_BACK } from "../runs/cancelled.js";
+import { type ApiClient, patiently } from "../client/client.js";
+import { followRun } from "../client/follow-run.js";
+import type { RunError } from "../engine/events/event.js";
+import { CANCELLED, ROLLED_BACK } from "../engine/runs/cancelled.js";
+import { TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";
 import { LiveOutput } from "./live-output.js";
 import { commandFor, howToAnswer } from "./next-steps.js";

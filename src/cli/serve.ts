@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import type { TidemarkConfig } from "../app/config/types.js";
 import type { ServerOptions } from "../app/server.js";
-import type { TidemarkConfig } from "../config/types.js";
-import { isJsonObject } from "../json.js";
-import { deferred } from "../lifecycle/latch.js";
+import { isJsonObject } from "../platform/json.js";
+import { deferred } from "../platform/lifecycle/latch.js";
 import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
 import { onStopSignals } from "./signals.js";
 
@@ -73,10 +73,10 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
 async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
   const [{ loadConfig }, { createServer }, { openLog }, { exportTraces }, { connectDefaultClient }] = await Promise.all(
     [
-      import("../config/load.js"),
+      import("../app/config/load.js"),
       import("../app/server.js"),
-      import("../telemetry/log.js"),
-      import("../telemetry/exporter.js"),
+      import("../platform/telemetry/log.js"),
+      import("../platform/telemetry/exporter.js"),
       import("./default-client.js"),
     ],
   );

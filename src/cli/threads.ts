@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { UnfinishedTurn } from "../executors/coding/unfinished-turns.js";
-import type { Pin } from "../repository/pin.js";
+import type { UnfinishedTurn } from "../agents/coding/unfinished-turns.js";
+import type { Pin } from "../sandbox/repository/pin.js";
 import { noteIfFull } from "./lists.js";
 import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
 import { PipedInput, withInputFlags } from "./piped-input.js";

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import type { Grouping, UsageRow } from "../usage/reports.js";
-import { GROUPINGS } from "../usage/reports.js";
-import type { Totals } from "../usage/totals.js";
+import type { Grouping, UsageRow } from "../engine/usage/reports.js";
+import { GROUPINGS } from "../engine/usage/reports.js";
+import type { Totals } from "../engine/usage/totals.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { printJson, printTable } from "./terminal.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { UserSummary } from "../auth/users.js";
-import type { ApiClient } from "../http/client.js";
+import type { ApiClient } from "../client/client.js";
+import type { UserSummary } from "../engine/access/users.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { plural, printable, printJson, printTable } from "./terminal.js";
 

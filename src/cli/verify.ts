@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { formatBytes } from "../format-bytes.js";
+import { formatBytes } from "../platform/format-bytes.js";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
 import { withDataFlags } from "./options.js";
 import { plural, printJson } from "./terminal.js";

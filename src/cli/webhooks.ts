@@ -1,8 +1,8 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { messageOf } from "../errors.js";
-import type { ApiClient } from "../http/client.js";
-import type { GivenUpCall } from "../runs/webhooks/given-up.js";
-import type { SigningSecret } from "../runs/webhooks/signing.js";
+import type { ApiClient } from "../client/client.js";
+import type { GivenUpCall } from "../engine/webhooks/given-up.js";
+import type { SigningSecret } from "../engine/webhooks/signing.js";
+import { messageOf } from "../platform/errors.js";
 import { readAll } from "./lists.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { plural, printable, printJson, printTable } from "./terminal.js";

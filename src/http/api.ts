@@ -1,12 +1,13 @@
 import { Hono } from "hono";
-import { HandlerRefusal } from "../auth/refusals.js";
-import { LimitReached } from "../limits/limit-reached.js";
-import { VERSION } from "../version.js";
+import { HandlerRefusal } from "../engine/access/refusals.js";
+import { LimitReached } from "../engine/limits/limit-reached.js";
+import { VERSION } from "../platform/version.js";
 import { authorise } from "./access/authorise.js";
 import { type AccessOptions, access } from "./access/sign-in.js";
 import type { Environment, Services } from "./context.js";
 import { toFailure } from "./errors.js";
 import { limited } from "./limited.js";
+import { crossOrigin, customRoutes, originTest, routePath } from "./mounting.js";
 import { describeRequest, observeRequests } from "./observe.js";
 import { needsRoom } from "./room.js";
 import { accessRoutes } from "./routes/access.js";
@@ -30,7 +31,6 @@ import { usageRoutes } from "./routes/usage.js";
 import { userRoutes } from "./routes/users.js";
 import { webhookRoutes } from "./routes/webhooks.js";
 import { workspaceRoutes } from "./routes/workspaces.js";
-import { crossOrigin, customRoutes, originTest, routePath } from "./settings.js";
 
 /** Clients switch features on by these. */
 const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };

@@ -1,10 +1,10 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { HandlerRefusal } from "../auth/refusals.js";
-import { DiskFull, isTransient } from "../db/database.js";
-import { isOutOfSpace } from "../disk-room.js";
-import { type ErrorKind, TidemarkError } from "../errors.js";
-import type { RunError } from "../events/event.js";
-import type { Log } from "../lifecycle/log.js";
+import { HandlerRefusal } from "../engine/access/refusals.js";
+import type { RunError } from "../engine/events/event.js";
+import { DiskFull, isTransient } from "../platform/db/database.js";
+import { isOutOfSpace } from "../platform/disk-room.js";
+import { type ErrorKind, TidemarkError } from "../platform/errors.js";
+import type { Log } from "../platform/lifecycle/log.js";
 
 const STATUSES: Record<ErrorKind, ContentfulStatusCode> = {
   malformed: 400,

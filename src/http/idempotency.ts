@@ -1,6 +1,6 @@
-import type { Creation } from "../db/receipts.js";
-import { TidemarkError } from "../errors.js";
-import { userOf } from "../principal.js";
+import type { Creation } from "../platform/db/receipts.js";
+import { TidemarkError } from "../platform/errors.js";
+import { userOf } from "../platform/principal.js";
 import type { Call, Services } from "./context.js";
 
 const MAX_IDEMPOTENCY_KEY = 255;

@@ -1,8 +1,8 @@
 // What the configuration's `limits` section does to each call.
 import type { MiddlewareHandler } from "hono";
-import type { LimitSettings } from "../config/sections/limits.js";
-import { OpenStreams } from "../limits/open-streams.js";
-import { RequestRate } from "../limits/request-rate.js";
+import { OpenStreams } from "../engine/limits/open-streams.js";
+import { RequestRate } from "../engine/limits/request-rate.js";
+import type { LimitSettings } from "../engine/limits/settings.js";
 import type { Call, Environment } from "./context.js";
 
 /** The routes that answer with an event stream, a wait or a WebSocket. */

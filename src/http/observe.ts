@@ -1,7 +1,7 @@
 import { type Context, context, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
-import { contextOf, tracer } from "../lifecycle/tracing.js";
+import { contextOf, tracer } from "../platform/lifecycle/tracing.js";
 import type { Call, Environment, Services } from "./context.js";
 
 /** The route's pattern, which unlike the path holds nothing of the caller's. */

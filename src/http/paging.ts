@@ -1,4 +1,4 @@
-import type { Page } from "../db/database.js";
+import type { Page } from "../platform/db/database.js";
 import type { Call } from "./context.js";
 
 /**

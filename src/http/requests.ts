@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { CEILINGS, type LimitSettings } from "../config/sections/limits.js";
-import { describeIssues } from "../config/suggestions.js";
-import { isId } from "../db/ids.js";
-import { messageOf, TidemarkError } from "../errors.js";
-import { formatBytes } from "../format-bytes.js";
-import { isJsonObject, type JsonObject } from "../json.js";
+import { CEILINGS, type LimitSettings } from "../engine/limits/settings.js";
+import { describeIssues } from "../platform/config/suggestions.js";
+import { isId } from "../platform/db/ids.js";
+import { messageOf, TidemarkError } from "../platform/errors.js";
+import { formatBytes } from "../platform/format-bytes.js";
+import { isJsonObject, type JsonObject } from "../platform/json.js";
 import type { Call } from "./context.js";
 
 const MAX_METADATA_BYTES = 1024 * 1024;

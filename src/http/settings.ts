@@ -1,83 +1,83 @@
-// What the configuration's `http` section does to the API.
+import { z } from "zod";
+import { section } from "../platform/config/suggestions.js";
+import { isJsonObject } from "../platform/json.js";
 
-import { Hono, type MiddlewareHandler } from "hono";
-import { cors } from "hono/cors";
-import { getPath } from "hono/utils/url";
-import type { HttpSettings } from "../config/sections/http.js";
-import { TidemarkError } from "../errors.js";
-import type { Environment } from "./context.js";
-import { bodyTooLarge, readBytes } from "./requests.js";
-
-/** The SDK reads these, and a browser hides them unless told. */
-const EXPOSED = ["content-location", "location", "x-pagination-next", "x-pagination-total", "retry-after"];
-
-/** The first that matches says which setting a path falls under. */
-const AREAS = [
-  ["disable_meta", /^\/info$/],
-  ["disable_assistants", /^\/assistants(\/|$)/],
-  ["disable_store", /^\/store(\/|$)/],
-  ["disable_runs", /^(\/runs|\/threads\/[^/]+\/(runs|commands|stream\/events))(\/|$)/],
-  ["disable_threads", /^\/threads(\/|$)/],
-] as const;
-
-/** A request's path without the `mount_prefix`, which is optional, since a proxy may have taken it off. */
-export function routePath({ mount_prefix }: HttpSettings): (request: Request) => string {
-  return (request) => {
-    const path = getPath(request);
-    return path.startsWith(`${mount_prefix}/`) ? path.slice(mount_prefix.length) : path;
+/** The keys are those of `http` in langgraph.json. */
+export interface HttpConfig {
+  /** A Hono app with routes and middleware of your own, or where to find it: `"./app.ts:app"`. */
+  app?: string | object;
+  /** Which other sites' pages may call the server. The default is none. */
+  cors?: {
+    /** Such as `"https://app.example.com"`, or `"*"` for all. */
+    allow_origins?: string[];
+    /** It must match the whole origin. */
+    allow_origin_regex?: string;
+    allow_methods?: string[];
+    allow_headers?: string[];
+    allow_credentials?: boolean;
+    expose_headers?: string[];
+    max_age?: number;
   };
+  /** Which headers reach a run's `config.configurable`. `*` matches any text. The default is `x-*` and `user-agent`. */
+  configurable_headers?: { includes?: string[]; excludes?: string[] };
+  /** The routes also answer beneath this path. */
+  mount_prefix?: string;
+  disable_assistants?: boolean;
+  disable_threads?: boolean;
+  disable_runs?: boolean;
+  disable_store?: boolean;
+  disable_meta?: boolean;
 }
 
-export function originTest(settings: HttpSettings): (origin: string) => boolean {
-  const { allow_origins: listed = [], allow_origin_regex: source } = settings.cors ?? {};
-  const pattern = source === undefined ? undefined : new RegExp(`^(?:${source})$`);
-  return (origin) => listed.includes("*") || listed.includes(origin) || Boolean(pattern?.test(origin));
-}
-
-/** It comes before the key is checked, because a browser's preflight has none. */
-export function crossOrigin(settings: HttpSettings): MiddlewareHandler<Environment> {
-  const { allow_methods, allow_headers, allow_credentials, expose_headers = [], max_age } = settings.cors ?? {};
-  const allows = originTest(settings);
-  const narrows = (list?: string[]): list is string[] => list !== undefined && !list.includes("*");
-  const answer = cors({
-    origin: (origin) => origin,
-    ...(narrows(allow_methods) && { allowMethods: allow_methods }),
-    ...(narrows(allow_headers) && { allowHeaders: allow_headers }),
-    credentials: allow_credentials,
-    exposeHeaders: [...new Set([...EXPOSED, ...expose_headers.map((name) => name.toLowerCase())])],
-    maxAge: max_age,
-  });
-  return (c, next) => {
-    const origin = c.req.header("origin");
-    return origin !== undefined && allows(origin) ? answer(c, next) : next();
-  };
-}
-
-/** The user's routes read a body by themselves, so it is measured before they get it. */
-const limitBody: MiddlewareHandler<Environment> = async (c, next) => {
-  const { url, method, headers, signal } = c.req.raw;
-  const { bodyBytes } = c.var.limits;
-  if (Number(headers.get("content-length")) > bodyBytes) throw bodyTooLarge(bodyBytes);
-  if (headers.has("transfer-encoding") && c.req.raw.body) {
-    c.req.raw = new Request(url, { method, headers, signal, body: await readBytes(c) });
+function isPattern(source: string): boolean {
+  try {
+    return Boolean(new RegExp(source));
+  } catch {
+    return false;
   }
-  return next();
-};
-
-/** The user's routes and middleware, and then the refusal of what is turned off. It goes before the server's routes. */
-export function customRoutes(settings: HttpSettings, app: Hono | undefined): Hono<Environment> {
-  const routes = new Hono<Environment>();
-  if (app) {
-    const answering = new Hono().onError((error) => {
-      // An HTTPException, which may come from another copy of Hono.
-      if ("getResponse" in error) return error.getResponse();
-      throw error;
-    });
-    routes.use(limitBody).route("/", answering.route("/", app));
-  }
-  return routes.use((c, next) => {
-    const [setting] = AREAS.find(([, paths]) => paths.test(c.req.path)) ?? [];
-    if (!setting || !settings[setting]) return next();
-    throw new TidemarkError("RouteNotFound", "not-found", `This route is turned off by http.${setting}.`);
-  });
 }
+
+const names = z.array(z.string().regex(/^[\w*.-]+$/, "this is not the name of a header or a method."));
+const off = z.boolean().default(false);
+const origin = z
+  .string()
+  .refine((text) => text === "*" || /^[a-z][\w+.-]*:\/\/[^/*\s]+\/?$/i.test(text), {
+    error: 'must be "*" or an origin, such as "https://app.example.com". Patterns go in allow_origin_regex.',
+  })
+  .transform((text) => text.toLowerCase().replace(/\/$/, ""));
+
+export const httpSection = section({
+  app: z
+    .custom<string | object>(
+      (value) => typeof value === "string" || isJsonObject(value),
+      'must be a Hono app, or where to find one, such as "./app.ts:app".',
+    )
+    .optional(),
+  cors: section({
+    allow_origins: z.array(origin).optional(),
+    allow_origin_regex: z.string().refine(isPattern, "this is not a regular expression.").optional(),
+    allow_methods: names.optional(),
+    allow_headers: names.optional(),
+    allow_credentials: z.boolean().optional(),
+    expose_headers: names.optional(),
+    max_age: z.int().min(0).optional(),
+  }).optional(),
+  configurable_headers: section({
+    includes: names.default(["x-*", "user-agent"]),
+    excludes: names.default([]),
+  }).prefault({}),
+  mount_prefix: z
+    .string()
+    .regex(/^(\/[\w.~-]+)*\/?$/, 'must be a path, such as "/api".')
+    .transform((path) => path.replace(/\/$/, ""))
+    .default(""),
+  disable_assistants: off,
+  disable_threads: off,
+  disable_runs: off,
+  disable_store: off,
+  disable_meta: off,
+});
+
+export const http = httpSection.prefault({});
+
+export type HttpSettings = z.output<typeof http>;

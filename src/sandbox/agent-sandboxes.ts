@@ -1,13 +1,13 @@
-import { unsetVariables } from "../config/agent-warnings.js";
-import type { ResourceLimits, SandboxSettings } from "../config/sections/sandbox.js";
-import { ConfigurationError } from "../errors.js";
-import type { Resolver } from "../network/addresses.js";
-import type { OwnPorts } from "../network/own-ports.js";
-import { tokenSource } from "../network/routes.js";
+import { unsetVariables } from "../app/config/agent-warnings.js";
+import { ConfigurationError } from "../platform/errors.js";
+import type { Resolver } from "./network/addresses.js";
+import type { OwnPorts } from "./network/own-ports.js";
+import { tokenSource } from "./network/routes.js";
 import { type NetworkParts, openNetwork } from "./network.js";
 import type { SandboxProvider } from "./provider.js";
 import type { Providers } from "./providers.js";
 import { Sandbox, type SandboxOptions } from "./sandbox.js";
+import type { ResourceLimits, SandboxSettings } from "./settings.js";
 
 export interface AgentSandboxParts {
   providers: Providers;

@@ -2,15 +2,15 @@ import { createHash } from "node:crypto";
 import { chown, lstat, mkdir, readdir, rmdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { Duplex, type Readable, type Writable } from "node:stream";
-import type { ResourceLimits } from "../config/sections/sandbox.js";
-import { ConfigurationError, codeOf, messageOf } from "../errors.js";
-import { PATHS } from "../guest/protocol.js";
+import { ConfigurationError, codeOf, messageOf } from "../platform/errors.js";
 import { Bwrap } from "./bwrap-program.js";
 import { type Cgroup, Cgroups } from "./cgroups.js";
+import { PATHS } from "./guest/protocol.js";
 import { hostView, mount, showReadOnly, systemFolders } from "./host-view.js";
 import { checkVolumeName, OUT_OF_MEMORY, SCRATCH_BYTES, VOLUME_FOLDERS, withDefaultLimits } from "./layout.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "./provider.js";
 import { resourceLimits, underResourceLimits } from "./resource-limits.js";
+import type { ResourceLimits } from "./settings.js";
 
 const GENERATED_FILES = {
   "/etc/passwd": `agent:x:1000:1000:agent:${PATHS.home}:/bin/bash\nnobody:x:65534:65534:nobody:/:/bin/false\n`,

@@ -1,4 +1,4 @@
-// Plain folders stand in for the kernel here, so this shows what is written where. test/sandbox.test.ts shows limits bite.
+// Plain folders stand in for the kernel here, so this shows what is written where. test/sandbox/ shows limits bite.
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";

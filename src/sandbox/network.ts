@@ -1,11 +1,11 @@
 // Gives a sandbox the network that its agent's settings allow, as ports on its own loopback.
 
-import type { NetworkSettings } from "../config/sections/network.js";
-import type { Resolver } from "../network/addresses.js";
-import { parseHostEntry } from "../network/host-list.js";
-import type { OwnPorts } from "../network/own-ports.js";
-import { type Denial, EgressProxy } from "../network/proxy.js";
-import { Routes } from "../network/routes.js";
+import type { Resolver } from "./network/addresses.js";
+import { parseHostEntry } from "./network/host-list.js";
+import type { OwnPorts } from "./network/own-ports.js";
+import { type Denial, EgressProxy } from "./network/proxy.js";
+import { Routes } from "./network/routes.js";
+import type { NetworkSettings } from "./network/settings.js";
 import { OWN_PORTS, PORTS } from "./ports.js";
 import type { Sandbox } from "./sandbox.js";
 

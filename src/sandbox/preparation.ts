@@ -1,5 +1,5 @@
-import { TidemarkError } from "../errors.js";
-import { PATHS } from "../guest/protocol.js";
+import { TidemarkError } from "../platform/errors.js";
+import { PATHS } from "./guest/protocol.js";
 import type { Sandbox } from "./sandbox.js";
 
 const FAILURES = { setup: "SetupFailed", afterRestore: "AfterRestoreFailed" } as const;

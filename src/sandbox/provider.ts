@@ -1,5 +1,5 @@
 import type { Duplex } from "node:stream";
-import type { ResourceLimits } from "../config/sections/sandbox.js";
+import type { ResourceLimits } from "./settings.js";
 
 /** A file or folder of the host, shown read-only inside the sandbox. */
 export interface Mount {

@@ -1,6 +1,6 @@
-import type { ResourceLimits, SandboxSettings } from "../config/sections/sandbox.js";
-import { ConfigurationError, messageOf } from "../errors.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
 import type { SandboxProvider } from "./provider.js";
+import type { ResourceLimits, SandboxSettings } from "./settings.js";
 
 export interface KnownProviders {
   bubblewrap: SandboxProvider;

@@ -1,7 +1,7 @@
 // Tells the user and the agent which of a sandbox's limits its programs ran into.
-import { AttemptLost, TidemarkError } from "../errors.js";
-import { formatBytes } from "../format-bytes.js";
-import type { GuestLimits, LimitsReached, WatchedLimit } from "../guest/protocol.js";
+import { AttemptLost, TidemarkError } from "../platform/errors.js";
+import { formatBytes } from "../platform/format-bytes.js";
+import type { GuestLimits, LimitsReached, WatchedLimit } from "./guest/protocol.js";
 
 export interface Reached {
   notices: string[];

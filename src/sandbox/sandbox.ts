@@ -4,9 +4,20 @@ import { finished } from "node:stream/promises";
 import { fileURLToPath } from "node:url";
 import pLimit from "p-limit";
 import { z } from "zod";
-import type { Room } from "../disk-room.js";
-import { AttemptLost } from "../errors.js";
-import { type Channel, Channels } from "../guest/channels.js";
+import type { Room } from "../platform/disk-room.js";
+import { AttemptLost } from "../platform/errors.js";
+import { parseSnapshot } from "../storage/snapshots/check.js";
+import type { Fitted } from "../storage/snapshots/folder.js";
+import { type LeftOut, MAX_NAMED } from "../storage/snapshots/left-out.js";
+import { runtimeFiles } from "../storage/snapshots/runtime-files.js";
+import {
+  MAX_PACK_BYTES,
+  type PackSink,
+  type PackSource,
+  type Snapshot,
+  type SnapshotLimits,
+} from "../storage/snapshots/types.js";
+import { type Channel, Channels } from "./guest/channels.js";
 import {
   type Command,
   type Exit,
@@ -22,18 +33,7 @@ import {
   type PutBack,
   perFolder,
   WATCHED_LIMITS,
-} from "../guest/protocol.js";
-import { parseSnapshot } from "../snapshots/check.js";
-import type { Fitted } from "../snapshots/folder.js";
-import { type LeftOut, MAX_NAMED } from "../snapshots/left-out.js";
-import { runtimeFiles } from "../snapshots/runtime-files.js";
-import {
-  MAX_PACK_BYTES,
-  type PackSink,
-  type PackSource,
-  type Snapshot,
-  type SnapshotLimits,
-} from "../snapshots/types.js";
+} from "./guest/protocol.js";
 import type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./provider.js";
 import { describeReached, type Reached } from "./reached-limits.js";
 

@@ -1,4 +1,4 @@
-import { PATHS } from "../guest/protocol.js";
+import { PATHS } from "./guest/protocol.js";
 import type { Sandbox, SandboxedProcess } from "./sandbox.js";
 
 /** Starts a shell script of ours in the workspace. Anything that a user or an agent chose goes in `args` or `input`. */

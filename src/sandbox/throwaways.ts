@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type { LeasedCheckpoint } from "../checkpoints/reading.js";
-import { TidemarkError } from "../errors.js";
-import { type FolderSettings, perFolder } from "../guest/protocol.js";
-import { Teardown } from "../lifecycle/teardown.js";
-import type { Denial } from "../network/proxy.js";
-import { EMPTY_SNAPSHOT, type Snapshot } from "../snapshots/types.js";
+import { TidemarkError } from "../platform/errors.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { LeasedCheckpoint } from "../storage/checkpoints/reading.js";
+import { EMPTY_SNAPSHOT, type Snapshot } from "../storage/snapshots/types.js";
 import type { AgentSandboxes } from "./agent-sandboxes.js";
+import { type FolderSettings, perFolder } from "./guest/protocol.js";
+import type { Denial } from "./network/proxy.js";
 import { prepare } from "./preparation.js";
 import type { Sandbox } from "./sandbox.js";
 

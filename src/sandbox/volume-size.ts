@@ -1,5 +1,5 @@
-import { abortable } from "../lifecycle/latch.js";
-import type { Snapshot } from "../snapshots/types.js";
+import { abortable } from "../platform/lifecycle/latch.js";
+import type { Snapshot } from "../storage/snapshots/types.js";
 import type { Sandbox } from "./sandbox.js";
 import type { WorkingCopy } from "./working-copies.js";
 

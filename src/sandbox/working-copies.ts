@@ -3,11 +3,11 @@ import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { z } from "zod";
-import type { DiskCache } from "../db/data-disk.js";
-import type { Room } from "../disk-room.js";
-import { messageOf } from "../errors.js";
-import { abortable, deferred } from "../lifecycle/latch.js";
-import type { Log } from "../lifecycle/log.js";
+import type { DiskCache } from "../platform/db/data-disk.js";
+import type { Room } from "../platform/disk-room.js";
+import { messageOf } from "../platform/errors.js";
+import { abortable, deferred } from "../platform/lifecycle/latch.js";
+import type { Log } from "../platform/lifecycle/log.js";
 import type { SandboxProvider } from "./provider.js";
 
 const cleanCopy = z.object({

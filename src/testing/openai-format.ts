@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { type Item, isCall, isResult, itemsIn, nameOf, readResult } from "../executors/coding/codex/items.js";
+import { type Item, isCall, isResult, itemsIn, nameOf, readResult } from "../agents/codex/items.js";
 import {
   type Conversation,
   type ModelMessage,

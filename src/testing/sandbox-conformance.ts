@@ -4,10 +4,10 @@ import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { PATHS } from "../guest/protocol.js";
+import { PATHS } from "../sandbox/guest/protocol.js";
 import type { Mount, SandboxProvider } from "../sandbox/provider.js";
 import { Sandbox } from "../sandbox/sandbox.js";
-import { DEFAULT_LIMITS } from "../snapshots/types.js";
+import { DEFAULT_LIMITS } from "../storage/snapshots/types.js";
 import type { ConformanceCase } from "./store-conformance.js";
 
 /** Starts sandboxes for one case, and cleans up after it. */

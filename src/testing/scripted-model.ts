@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { ConfigurationError, messageOf } from "../errors.js";
+import { ConfigurationError, messageOf } from "../platform/errors.js";
 import { anthropicFormat } from "./anthropic-format.js";
 import { openAIFormat } from "./openai-format.js";
 import { Refusal, type Script, type ScriptedRequest, toModelMessage } from "./script.js";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import type { ByteRange, CheckpointStore, StoredObject } from "../checkpoints/stores/store.js";
-import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
+import { CheckpointDamaged, CheckpointObjectNotFound } from "../platform/errors.js";
+import type { ByteRange, CheckpointStore, StoredObject } from "../storage/stores/checkpoint-store.js";
 import { storeConformance } from "./store-conformance.js";
 
 class MemoryStore implements CheckpointStore {

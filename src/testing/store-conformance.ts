@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
-import type { CheckpointStore, StoredObject } from "../checkpoints/stores/store.js";
-import { CheckpointDamaged, CheckpointObjectNotFound } from "../errors.js";
+import { CheckpointDamaged, CheckpointObjectNotFound } from "../platform/errors.js";
+import type { CheckpointStore, StoredObject } from "../storage/stores/checkpoint-store.js";
 
 export interface ConformanceCase {
   name: string;

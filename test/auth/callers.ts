@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { WebSocket } from "ws";
-import { unpack } from "../../src/db/packing.js";
+import { unpack } from "../../src/platform/db/compression.js";
 import { queryOnce } from "../support/postgres.js";
 import type { Server } from "../support/server.js";
 

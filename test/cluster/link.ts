@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
-import { deferred } from "../../src/lifecycle/latch.js";
+import { deferred } from "../../src/platform/lifecycle/latch.js";
 
 type Mishap = "stall half-way" | "lose the commit's answer";
 

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { TestContext } from "vitest";
-import { deferred } from "../../src/lifecycle/latch.js";
+import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { type Script, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
 import { temporaryFolder } from "../support/folders.js";
 import { bash, type Server } from "../support/server.js";

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { deferred } from "../../src/lifecycle/latch.js";
+import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { type ScriptedModel, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
 import { repositoryWith, sh } from "../support/git.js";
 import { execCommand } from "../support/harnesses.js";

@@ -1,5 +1,5 @@
 import type { Client } from "@langchain/langgraph-sdk";
-import { isJsonObject } from "../../src/json.js";
+import { isJsonObject } from "../../src/platform/json.js";
 import { SCENARIOS, type See } from "./scenarios.js";
 
 const ID = /[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{32}\b/g;

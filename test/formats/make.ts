@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import { PGlite } from "@electric-sql/pglite";
 import { vector } from "@electric-sql/pglite-pgvector";
 import { ROOT } from "../../scripts/commands.mjs";
-import { VERSION } from "../../src/version.js";
+import { VERSION } from "../../src/platform/version.js";
 import { companyOf } from "../support/company.js";
 import { repositoryWith, sh } from "../support/git.js";
 import { modelEnvironment, type RunId, Server, say } from "../support/server.js";

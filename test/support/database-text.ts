@@ -1,5 +1,5 @@
 import pg from "pg";
-import { unpack } from "../../src/db/packing.js";
+import { unpack } from "../../src/platform/db/compression.js";
 
 function textOf(value: unknown): string {
   if (!(value instanceof Uint8Array)) return JSON.stringify(value);

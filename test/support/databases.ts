@@ -1,6 +1,6 @@
-import { openEmbedded } from "../../src/db/embedded.js";
-import { PostgresDatabase } from "../../src/db/postgres.js";
-import { SILENT } from "../../src/lifecycle/log.js";
+import { openEmbedded } from "../../src/platform/db/embedded.js";
+import { PostgresDatabase } from "../../src/platform/db/postgres.js";
+import { SILENT } from "../../src/platform/lifecycle/log.js";
 import { copyEmptyDatabase } from "./embedded.js";
 import { temporaryFolder } from "./folders.js";
 import { createDatabase } from "./postgres.js";

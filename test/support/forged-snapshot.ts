@@ -1,9 +1,9 @@
-import { type Frame, sealFrame } from "../../src/snapshots/format/frame.js";
-import type { Block, Child, Chunk, TreeEntry } from "../../src/snapshots/format/model.js";
-import { PackWriter } from "../../src/snapshots/format/pack-writer.js";
-import { encodeBranch, encodeLeaf } from "../../src/snapshots/format/page-encoder.js";
-import { loadCompress } from "../../src/snapshots/format/zstd.js";
-import type { Snapshot } from "../../src/snapshots/types.js";
+import { type Frame, sealFrame } from "../../src/storage/snapshots/format/frame.js";
+import type { Block, Child, Chunk, TreeEntry } from "../../src/storage/snapshots/format/model.js";
+import { PackWriter } from "../../src/storage/snapshots/format/pack-writer.js";
+import { encodeBranch, encodeLeaf } from "../../src/storage/snapshots/format/page-encoder.js";
+import { loadCompress } from "../../src/storage/snapshots/format/zstd.js";
+import type { Snapshot } from "../../src/storage/snapshots/types.js";
 import { MemoryPacks } from "./memory-packs.js";
 import { digestOf } from "./objects.js";
 

@@ -1,7 +1,7 @@
-import { CheckpointObjectNotFound } from "../../src/errors.js";
-import { checkSnapshot } from "../../src/snapshots/check.js";
-import type { SnapshotFolder } from "../../src/snapshots/folder.js";
-import { MAX_PACK_BYTES, type PackSink, type PackSource, type Snapshot } from "../../src/snapshots/types.js";
+import { CheckpointObjectNotFound } from "../../src/platform/errors.js";
+import { checkSnapshot } from "../../src/storage/snapshots/check.js";
+import type { SnapshotFolder } from "../../src/storage/snapshots/folder.js";
+import { MAX_PACK_BYTES, type PackSink, type PackSource, type Snapshot } from "../../src/storage/snapshots/types.js";
 import { digestOf } from "./objects.js";
 
 export const NO_LIMITS = { maxBytes: Number.POSITIVE_INFINITY, maxEntries: Number.POSITIVE_INFINITY };

@@ -1,5 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
-import type { CheckpointStore } from "../../src/checkpoints/stores/store.js";
+import type { CheckpointStore } from "../../src/storage/stores/checkpoint-store.js";
 
 export function digestOf(bytes: Uint8Array): string {
   return createHash("sha256").update(bytes).digest("hex");

@@ -1,11 +1,11 @@
 // Most tests need a server, and not its first start. Their databases are copies of these, which have the schema.
 import { join } from "node:path";
-import type { Database } from "../../src/db/database.js";
-import { openEmbedded } from "../../src/db/embedded.js";
-import { migrate } from "../../src/db/migrate.js";
-import { PostgresDatabase } from "../../src/db/postgres.js";
-import { SILENT } from "../../src/lifecycle/log.js";
-import { Queue } from "../../src/runs/queue.js";
+import { Queue } from "../../src/engine/runs/queue.js";
+import type { Database } from "../../src/platform/db/database.js";
+import { openEmbedded } from "../../src/platform/db/embedded.js";
+import { migrate } from "../../src/platform/db/migrate.js";
+import { PostgresDatabase } from "../../src/platform/db/postgres.js";
+import { SILENT } from "../../src/platform/lifecycle/log.js";
 import { copyEmptyDatabase } from "./embedded.js";
 import { temporaryFolder } from "./folders.js";
 import type { PostgresServer } from "./postgres.js";

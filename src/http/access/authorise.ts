@@ -1,5 +1,5 @@
 import type { MiddlewareHandler } from "hono";
-import { forbidden, requireOperator } from "../../auth/refusals.js";
+import { forbidden, requireOperator } from "../../engine/access/refusals.js";
 import type { Call, Environment, Services } from "../context.js";
 import { type Endpoint, findEndpoint } from "./endpoint.js";
 import { keepWhile } from "./keep-while.js";

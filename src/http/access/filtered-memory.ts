@@ -1,8 +1,8 @@
 // Applies an `on` handler's filter to single items of the store. The store itself applies it to searches.
-import { forbidden } from "../../auth/refusals.js";
-import { TidemarkError } from "../../errors.js";
-import type { Memory } from "../../memory/memory.js";
-import { isVisible } from "../../memory/visible.js";
+import { forbidden } from "../../engine/access/refusals.js";
+import type { Memory } from "../../engine/memory/memory.js";
+import { isVisible } from "../../engine/memory/visible.js";
+import { TidemarkError } from "../../platform/errors.js";
 
 export type Store = Pick<Memory, "get" | "put" | "delete" | "search" | "namespaces">;
 

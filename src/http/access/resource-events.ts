@@ -1,11 +1,11 @@
 // The `assistants`, `crons` and `store` events of an Auth's handlers.
 import { randomUUID } from "node:crypto";
-import { contains } from "../../auth/filters.js";
-import type { AuthEvent } from "../../auth/handlers.js";
-import { TidemarkError } from "../../errors.js";
-import type { JsonObject } from "../../json.js";
-import { address } from "../../memory/memory.js";
-import { userOf } from "../../principal.js";
+import { contains } from "../../engine/access/filters.js";
+import type { AuthEvent } from "../../engine/access/handlers.js";
+import { address } from "../../engine/memory/memory.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
+import { userOf } from "../../platform/principal.js";
 import { check } from "../requests.js";
 import { askWithMetadata, idOf, type Review, type Reviewed, unlessMissing } from "./review.js";
 import { reviewRun } from "./thread-events.js";

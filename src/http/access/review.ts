@@ -1,11 +1,11 @@
 // What is common to putting any call before an Auth's `on` handlers.
-import { contains } from "../../auth/filters.js";
-import type { Ask, AuthEvent } from "../../auth/handlers.js";
-import { notHonoured } from "../../auth/refusals.js";
-import { TidemarkError } from "../../errors.js";
-import type { JsonObject } from "../../json.js";
-import type { Principal } from "../../principal.js";
-import { threadNotFound } from "../../threads/lock.js";
+import { contains } from "../../engine/access/filters.js";
+import type { Ask, AuthEvent } from "../../engine/access/handlers.js";
+import { notHonoured } from "../../engine/access/refusals.js";
+import { threadNotFound } from "../../engine/threads/lock.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
+import type { Principal } from "../../platform/principal.js";
 import type { Call, Services } from "../context.js";
 import { check, jsonObject, metadata, parseJson, readBytes } from "../requests.js";
 import type { Endpoint } from "./endpoint.js";

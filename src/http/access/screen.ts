@@ -1,12 +1,12 @@
 // LangGraph copies a run's `configurable` values into its checkpoints and its events. This keeps them from other users.
 import { isDeepStrictEqual } from "node:util";
-import { matchesFilter } from "../../checkpoints/metadata-filter.js";
-import type { LoggedEvent } from "../../events/event.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Principal } from "../../principal.js";
-import { requestFor } from "../../runs/own-settings.js";
-import type { HistoryQuery, StateView, Whereabouts } from "../../runs/state-keeper.js";
-import type { Thread } from "../../threads/threads.js";
+import type { LoggedEvent } from "../../engine/events/event.js";
+import { requestFor } from "../../engine/runs/own-settings.js";
+import type { HistoryQuery, StateView, Whereabouts } from "../../engine/runs/state-keeper.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
+import type { Principal } from "../../platform/principal.js";
+import { matchesFilter } from "../../storage/checkpoints/metadata-filter.js";
 import type { Services } from "../context.js";
 import { select } from "../requests.js";
 import { unlessMissing } from "./review.js";

@@ -1,14 +1,14 @@
 // Decides who is calling. What they may do is in access/table.ts.
 
 import type { MiddlewareHandler } from "hono";
-import type { Authenticator, Session } from "../../auth/authenticator.js";
-import type { Handlers } from "../../auth/handlers.js";
-import { actInSession } from "../../auth/own-calls.js";
-import { forbidden, unauthenticated } from "../../auth/refusals.js";
-import { type RevokedUsers, revocationNotice } from "../../auth/revoked-users.js";
-import { isLoopback } from "../../config/loopback.js";
-import { clientAddress } from "../../limits/client-address.js";
-import { LOCAL_USER, ownerOf } from "../../principal.js";
+import type { Authenticator, Session } from "../../engine/access/authenticator.js";
+import type { Handlers } from "../../engine/access/handlers.js";
+import { actInSession } from "../../engine/access/own-calls.js";
+import { forbidden, unauthenticated } from "../../engine/access/refusals.js";
+import { type RevokedUsers, revocationNotice } from "../../engine/access/revoked-users.js";
+import { clientAddress } from "../../engine/limits/client-address.js";
+import { isLoopback } from "../../platform/config/loopback.js";
+import { LOCAL_USER, ownerOf } from "../../platform/principal.js";
 import type { Call, Environment } from "../context.js";
 import { BEARER_PROTOCOL } from "../server/upgrades.js";
 import { keepWhile } from "./keep-while.js";

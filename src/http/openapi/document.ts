@@ -1,6 +1,6 @@
 import type { z } from "zod";
-import type { LimitSettings } from "../../config/sections/limits.js";
-import { VERSION } from "../../version.js";
+import type { LimitSettings } from "../../engine/limits/settings.js";
+import { VERSION } from "../../platform/version.js";
 import { runOptions } from "../wire/run-options.js";
 import { access } from "./access.js";
 import { company } from "./company.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import * as memory from "../../memory/memory.js";
+import * as memory from "../../engine/memory/memory.js";
 import { lookUp } from "../routes/store.js";
 import { execution, paging, stepChoice } from "../routes/workspaces.js";
 import { type Area, type Operation, operation } from "./operation.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { CEILINGS, type LimitSettings } from "../../config/sections/limits.js";
+import { CEILINGS, type LimitSettings } from "../../engine/limits/settings.js";
 import { page } from "../requests.js";
 
 export type Schema = z.core.JSONSchema.JSONSchema;

@@ -1,10 +1,10 @@
 // What the API answers with. Nothing parses with these: the fuzzer checks real answers against them.
 import { z } from "zod";
-import { TASK_STATUSES } from "../../company/task-rows.js";
-import { MISSED_POLICIES, OVERLAP_POLICIES } from "../../runs/crons/rows.js";
-import { MULTITASK_STRATEGIES, RUN_STATUSES } from "../../runs/rows.js";
-import { GIVEN_UP_STATUSES } from "../../runs/webhooks/given-up.js";
-import { THREAD_STATUSES } from "../../threads/search.js";
+import { MISSED_POLICIES, OVERLAP_POLICIES } from "../../engine/crons/rows.js";
+import { MULTITASK_STRATEGIES, RUN_STATUSES } from "../../engine/runs/rows.js";
+import { THREAD_STATUSES } from "../../engine/threads/search.js";
+import { GIVEN_UP_STATUSES } from "../../engine/webhooks/given-up.js";
+import { TASK_STATUSES } from "../../workflows/company/task-rows.js";
 import { id, jsonObject as object } from "../requests.js";
 import { count, Failure, text, time } from "./fields.js";
 import { SERVER_RESOURCES } from "./server-resources.js";

@@ -1,9 +1,9 @@
 // What the routes for access, operations and the server itself answer with.
 import { z } from "zod";
-import { AUDIT_ACTIONS } from "../../auth/audit.js";
-import { TOKEN_KINDS } from "../../models/tokens.js";
-import { SHARE_LEVELS } from "../../principal.js";
-import { GROUPINGS } from "../../usage/reports.js";
+import { AUDIT_ACTIONS } from "../../engine/access/audit.js";
+import { GROUPINGS } from "../../engine/usage/reports.js";
+import { SHARE_LEVELS } from "../../platform/principal.js";
+import { TOKEN_KINDS } from "../../sandbox/models/tokens.js";
 import { id, jsonObject as object } from "../requests.js";
 import { count, Failure, text, time } from "./fields.js";
 

@@ -1,4 +1,4 @@
-import { judgeRequest } from "../../usage/reports.js";
+import { judgeRequest } from "../../engine/usage/reports.js";
 import { period } from "../routes/monitoring.js";
 import { reportQuery } from "../routes/operations.js";
 import { options } from "../routes/storage.js";

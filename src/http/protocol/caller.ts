@@ -1,10 +1,10 @@
-import { contains } from "../../auth/filters.js";
-import { TidemarkError } from "../../errors.js";
-import type { ThreadRef } from "../../events/thread-log.js";
-import type { JsonObject } from "../../json.js";
-import type { Run } from "../../runs/rows.js";
-import { threadNotFound } from "../../threads/lock.js";
-import type { Thread } from "../../threads/threads.js";
+import { contains } from "../../engine/access/filters.js";
+import type { ThreadRef } from "../../engine/events/thread-log.js";
+import type { Run } from "../../engine/runs/rows.js";
+import { threadNotFound } from "../../engine/threads/lock.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
 import type { Call, Services } from "../context.js";
 import { CommandError, type Outcome } from "./replies.js";
 

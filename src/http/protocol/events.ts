@@ -1,7 +1,7 @@
-import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../../events/event.js";
-import { runEventId } from "../../events/stored.js";
-import type { LoggedRun } from "../../events/thread-log.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
+import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../../engine/events/event.js";
+import { runEventId } from "../../engine/events/stored.js";
+import type { LoggedRun } from "../../engine/events/thread-log.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
 
 /** An event as the thread protocol sends it. */
 export interface ProtocolEvent {

@@ -1,5 +1,5 @@
-import { TidemarkError } from "../../errors.js";
-import type { Log } from "../../lifecycle/log.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { Log } from "../../platform/lifecycle/log.js";
 import { toFailure } from "../errors.js";
 
 type ErrorCode =

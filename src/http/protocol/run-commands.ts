@@ -1,10 +1,10 @@
 // The commands that make a run.
 import { z } from "zod";
-import { EXTERNAL_GRAPH_FORMAT, GRAPH_FORMAT } from "../../checkpoints/graph/formats.js";
-import type { Transaction } from "../../db/database.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Run } from "../../runs/rows.js";
-import type { Thread } from "../../threads/threads.js";
+import type { Run } from "../../engine/runs/rows.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import type { Transaction } from "../../platform/db/database.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
+import { EXTERNAL_GRAPH_FORMAT, GRAPH_FORMAT } from "../../storage/checkpoints/graph/formats.js";
 import { check, id, jsonObject } from "../requests.js";
 import { runOptions } from "../wire/run-options.js";
 import { submissionOf } from "../wire/submission.js";

@@ -1,7 +1,7 @@
 // The commands that only read.
 
 import { z } from "zod";
-import { isJsonObject } from "../../json.js";
+import { isJsonObject } from "../../platform/json.js";
 import { Screen } from "../access/screen.js";
 import { check, fitPage, id, page } from "../requests.js";
 import { type Caller, currentRun, getThread, type Handler } from "./caller.js";

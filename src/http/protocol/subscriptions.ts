@@ -1,6 +1,6 @@
-import { isRunLifecycle } from "../../events/event.js";
-import type { Replay } from "../../events/replays.js";
-import type { ThreadRef } from "../../events/thread-log.js";
+import { isRunLifecycle } from "../../engine/events/event.js";
+import type { Replay } from "../../engine/events/replays.js";
+import type { ThreadRef } from "../../engine/events/thread-log.js";
 import { Screen } from "../access/screen.js";
 import type { Services } from "../context.js";
 import type { Caller } from "./caller.js";

@@ -1,6 +1,6 @@
-import { isRunLifecycle } from "../../events/event.js";
-import type { ThreadEntry, ThreadLog } from "../../events/thread-log.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
+import { isRunLifecycle } from "../../engine/events/event.js";
+import type { ThreadEntry, ThreadLog } from "../../engine/events/thread-log.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { type ProtocolEvent, standIn, toProtocol } from "./events.js";
 import { withdrawals } from "./withdrawal.js";
 

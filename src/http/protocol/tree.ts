@@ -1,5 +1,5 @@
-import type { ThreadLog } from "../../events/thread-log.js";
-import type { Run } from "../../runs/rows.js";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
+import type { Run } from "../../engine/runs/rows.js";
 
 export interface AgentTree {
   namespace: string[];

@@ -1,6 +1,6 @@
-import type { LoggedEvent } from "../../events/event.js";
-import type { ThreadLog } from "../../events/thread-log.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
+import type { LoggedEvent } from "../../engine/events/event.js";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { ProtocolEvent } from "./events.js";
 
 /**

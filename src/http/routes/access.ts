@@ -1,10 +1,10 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { AUDIT_ACTIONS } from "../../auth/audit.js";
-import { profileOf } from "../../auth/handlers.js";
-import { accessName } from "../../auth/names.js";
-import { choice, section } from "../../config/suggestions.js";
-import { SHARE_LEVELS, userOf } from "../../principal.js";
+import { AUDIT_ACTIONS } from "../../engine/access/audit.js";
+import { profileOf } from "../../engine/access/handlers.js";
+import { accessName } from "../../engine/access/names.js";
+import { choice, section } from "../../platform/config/suggestions.js";
+import { SHARE_LEVELS, userOf } from "../../platform/principal.js";
 import type { Call, Environment, Services } from "../context.js";
 import { check, page, readBody, readQuery } from "../requests.js";
 

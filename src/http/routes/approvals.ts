@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
+import { choice } from "../../platform/config/suggestions.js";
 import type { Environment, Services } from "../context.js";
 import { id, page, readQuery } from "../requests.js";
 

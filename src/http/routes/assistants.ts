@@ -1,10 +1,10 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { ASSISTANT_ORDERS, type Assistant } from "../../assistants/assistants.js";
-import { choice } from "../../config/suggestions.js";
-import { TidemarkError } from "../../errors.js";
-import type { Outline } from "../../runs/executor.js";
-import { outlineOf } from "../../runs/outline.js";
+import { ASSISTANT_ORDERS, type Assistant } from "../../engine/assistants/assistants.js";
+import type { Outline } from "../../engine/runs/agent.js";
+import { outlineOf } from "../../engine/runs/outline.js";
+import { choice } from "../../platform/config/suggestions.js";
+import { TidemarkError } from "../../platform/errors.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
 import { paged } from "../paging.js";

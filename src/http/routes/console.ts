@@ -4,7 +4,7 @@ import { extname } from "node:path";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { Hono, type Next } from "hono";
-import { TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../platform/errors.js";
 import type { Call, Environment, Services } from "../context.js";
 
 const FOLDER = new URL("../../console/", import.meta.url);

@@ -1,11 +1,11 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
-import type { JsonObject } from "../../json.js";
-import { CRON_ORDERS, type CronChanges, type NewCron } from "../../runs/crons/crons.js";
-import type { ReadPayload } from "../../runs/crons/launcher.js";
-import { type Cron, MISSED_POLICIES, OVERLAP_POLICIES } from "../../runs/crons/rows.js";
-import { COMPLETIONS } from "../../runs/stateless.js";
+import { CRON_ORDERS, type CronChanges, type NewCron } from "../../engine/crons/crons.js";
+import type { ReadPayload } from "../../engine/crons/launcher.js";
+import { type Cron, MISSED_POLICIES, OVERLAP_POLICIES } from "../../engine/crons/rows.js";
+import { COMPLETIONS } from "../../engine/runs/stateless.js";
+import { choice } from "../../platform/config/suggestions.js";
+import type { JsonObject } from "../../platform/json.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
 import { check, id, jsonObject, metadata, page, readBody, select, sortOrder } from "../requests.js";

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
-import { TidemarkError } from "../../errors.js";
-import { abortable } from "../../lifecycle/latch.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { abortable } from "../../platform/lifecycle/latch.js";
 import type { Environment, Services } from "../context.js";
 
 const DATABASE_PATIENCE_MS = 3000;

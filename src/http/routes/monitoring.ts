@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Replicas } from "../../operations/replicas.js";
-import { SAMPLE_DAYS, type StorageSamples } from "../../operations/storage-samples.js";
-import type { AttemptHistory } from "../../runs/attempt-history.js";
+import type { AttemptHistory } from "../../engine/runs/attempt-history.js";
+import type { Replicas } from "../../workflows/operations/replicas.js";
+import { SAMPLE_DAYS, type StorageSamples } from "../../workflows/operations/storage-samples.js";
 import type { Environment, Services } from "../context.js";
 import { readQuery } from "../requests.js";
 import { oneOwner } from "./operations.js";

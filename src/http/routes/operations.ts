@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { accessName } from "../../auth/names.js";
-import { reportOptions } from "../../operations/operations.js";
+import { accessName } from "../../engine/access/names.js";
+import { reportOptions } from "../../workflows/operations/operations.js";
 import type { Environment, Services } from "../context.js";
 import { readQuery } from "../requests.js";
 

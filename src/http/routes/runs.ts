@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
-import { CANCEL_ACTIONS, RUN_STATUSES, type Run } from "../../runs/rows.js";
+import { CANCEL_ACTIONS, RUN_STATUSES, type Run } from "../../engine/runs/rows.js";
+import { choice } from "../../platform/config/suggestions.js";
 import type { Call, Environment, Services } from "../context.js";
 import { idempotencyKeyOf } from "../idempotency.js";
 import { paged } from "../paging.js";

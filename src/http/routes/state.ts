@@ -1,15 +1,15 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Checkpoint } from "../../checkpoints/rows.js";
-import { describeCheckpoint } from "../../runs/state-access.js";
-import type { Whereabouts } from "../../runs/state-keeper.js";
-import { sizeOf, skippedIn } from "../../runs/workspaces.js";
-import type { Thread } from "../../threads/threads.js";
+import { describeCheckpoint } from "../../engine/runs/state-access.js";
+import type { Whereabouts } from "../../engine/runs/state-keeper.js";
+import { sizeOf, skippedIn } from "../../engine/runs/workspaces.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import type { Checkpoint } from "../../storage/checkpoints/rows.js";
 import { Screen } from "../access/screen.js";
 import type { Call, Environment, Services } from "../context.js";
 import { flag, id, jsonObject, metadata, page, readBody, readQuery } from "../requests.js";
 
-export { toStateView as stateToWire } from "../../runs/state-access.js";
+export { toStateView as stateToWire } from "../../engine/runs/state-access.js";
 
 const MAX_NAMESPACE_LENGTH = 2000;
 const MAX_SUPERSTEPS = 1000;

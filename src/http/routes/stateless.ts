@@ -1,10 +1,10 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
-import { only } from "../../db/database.js";
-import { isJsonObject } from "../../json.js";
-import { CANCEL_ACTIONS, type Run } from "../../runs/rows.js";
-import type { StatelessSubmission } from "../../runs/stateless.js";
+import { CANCEL_ACTIONS, type Run } from "../../engine/runs/rows.js";
+import type { StatelessSubmission } from "../../engine/runs/stateless.js";
+import { choice } from "../../platform/config/suggestions.js";
+import { only } from "../../platform/db/database.js";
+import { isJsonObject } from "../../platform/json.js";
 import type { Call, Environment, Services } from "../context.js";
 import { idempotencyKeyOf } from "../idempotency.js";
 import { id, readBody, readQuery, withoutNulls } from "../requests.js";

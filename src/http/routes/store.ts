@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Item } from "../../memory/backend.js";
+import type { Item } from "../../engine/memory/backend.js";
 import { filtered } from "../access/filtered-memory.js";
 import type { Environment, Services } from "../context.js";
 import { jsonObject, readBody, readQuery } from "../requests.js";

@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { choice } from "../../config/suggestions.js";
+import { choice } from "../../platform/config/suggestions.js";
 import type { Call, Environment, Services } from "../context.js";
 import type { Caller } from "../protocol/caller.js";
 import { command, execute } from "../protocol/commands.js";

@@ -1,9 +1,9 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { minutes, pruneStrategy } from "../../config/sections/threads.js";
-import { choice } from "../../config/suggestions.js";
-import { THREAD_ORDERS, THREAD_STATUSES } from "../../threads/search.js";
-import type { Thread, ThreadTtl } from "../../threads/threads.js";
+import { THREAD_ORDERS, THREAD_STATUSES } from "../../engine/threads/search.js";
+import { minutes, pruneStrategy } from "../../engine/threads/settings.js";
+import type { Thread, ThreadTtl } from "../../engine/threads/threads.js";
+import { choice } from "../../platform/config/suggestions.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
 import { paged } from "../paging.js";

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { GROUPINGS, judgeRequest } from "../../usage/reports.js";
+import { GROUPINGS, judgeRequest } from "../../engine/usage/reports.js";
 import type { Environment, Services } from "../context.js";
 import { readBody, readQuery } from "../requests.js";
 

@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { identity } from "../../auth/names.js";
-import { section } from "../../config/suggestions.js";
+import { identity } from "../../engine/access/names.js";
+import { section } from "../../platform/config/suggestions.js";
 import type { Call, Environment, Services } from "../context.js";
 import { paged } from "../paging.js";
 import { check, page, readBody, readQuery } from "../requests.js";

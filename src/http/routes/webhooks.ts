@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { choice, section } from "../../config/suggestions.js";
-import { GIVEN_UP_STATUSES } from "../../runs/webhooks/given-up.js";
+import { GIVEN_UP_STATUSES } from "../../engine/webhooks/given-up.js";
+import { choice, section } from "../../platform/config/suggestions.js";
 import type { Environment, Services } from "../context.js";
 import { id, page, readBody, readQuery } from "../requests.js";
 

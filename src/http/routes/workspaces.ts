@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { TidemarkError } from "../../errors.js";
-import type { Locator, OpenWorkspace } from "../../runs/workspaces.js";
-import { decodePath } from "../../snapshots/url-paths.js";
+import type { Locator, OpenWorkspace } from "../../engine/runs/workspaces.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { decodePath } from "../../storage/snapshots/url-paths.js";
 import type { Call, Environment, Services } from "../context.js";
 import { toFailure } from "../errors.js";
 import { check, flag, readBody, readQuery } from "../requests.js";

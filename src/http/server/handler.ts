@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Duplex } from "node:stream";
 import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
-import { Latch } from "../../lifecycle/latch.js";
+import { Latch } from "../../platform/lifecycle/latch.js";
 import type { Environment } from "../context.js";
 import { isHandshake, routeUpgrades } from "./upgrades.js";
 

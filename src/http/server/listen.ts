@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import type { Hono } from "hono";
-import { ConfigurationError, codeOf, messageOf } from "../../errors.js";
+import { ConfigurationError, codeOf, messageOf } from "../../platform/errors.js";
 import type { Environment } from "../context.js";
 import { toHandler } from "./handler.js";
 import { decline } from "./upgrades.js";

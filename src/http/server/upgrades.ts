@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type WebSocket, WebSocketServer } from "ws";
-import { TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../platform/errors.js";
 import type { Call } from "../context.js";
 
 const GOING_AWAY = 1001;

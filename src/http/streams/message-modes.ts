@@ -1,7 +1,7 @@
 // The per-run stream's two modes for messages.
-import type { LoggedEvent } from "../../events/event.js";
-import { type Chunk, MessageChunker } from "../../events/message-chunks.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
+import type { LoggedEvent } from "../../engine/events/event.js";
+import { type Chunk, MessageChunker } from "../../engine/events/message-chunks.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
 
 export interface Frame {
   event: string;

@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
-import { TidemarkError } from "../../errors.js";
-import { ROLLED_BACK } from "../../runs/cancelled.js";
-import { isFinished, type Run } from "../../runs/rows.js";
-import type { Runs } from "../../runs/runs.js";
+import { ROLLED_BACK } from "../../engine/runs/cancelled.js";
+import { isFinished, type Run } from "../../engine/runs/rows.js";
+import type { Runs } from "../../engine/runs/runs.js";
+import { choice } from "../../platform/config/suggestions.js";
+import { TidemarkError } from "../../platform/errors.js";
 import { Screen } from "../access/screen.js";
 import type { Call, Services } from "../context.js";
 import { check, id, readList, readQuery } from "../requests.js";

@@ -1,4 +1,4 @@
-import type { Log } from "../../lifecycle/log.js";
+import type { Log } from "../../platform/lifecycle/log.js";
 import type { Call } from "../context.js";
 import { toFailure } from "../errors.js";
 import { liveResponse } from "./streaming.js";

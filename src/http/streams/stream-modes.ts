@@ -1,8 +1,8 @@
 // The per-run stream's modes, each derived from the logged events.
-import type { RunError } from "../../events/event.js";
-import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../../events/event.js";
-import type { JsonObject } from "../../json.js";
-import { CANCELLED } from "../../runs/cancelled.js";
+import type { RunError } from "../../engine/events/event.js";
+import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../../engine/events/event.js";
+import { CANCELLED } from "../../engine/runs/cancelled.js";
+import type { JsonObject } from "../../platform/json.js";
 import { type Frame, MessageModes } from "./message-modes.js";
 
 export type { Frame };

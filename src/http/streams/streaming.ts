@@ -1,5 +1,5 @@
-import type { RunError } from "../../events/event.js";
-import type { Log } from "../../lifecycle/log.js";
+import type { RunError } from "../../engine/events/event.js";
+import type { Log } from "../../platform/lifecycle/log.js";
 import { wasCut } from "../access/keep-while.js";
 import type { Call } from "../context.js";
 import { toFailure } from "../errors.js";

@@ -1,10 +1,10 @@
 // Following a thread: the per-run streams of all its runs, one after another.
 
-import { TidemarkError } from "../../errors.js";
-import { isRunLifecycle, type LoggedEvent } from "../../events/event.js";
-import type { Principal } from "../../principal.js";
-import type { Run } from "../../runs/rows.js";
-import type { Thread } from "../../threads/threads.js";
+import { isRunLifecycle, type LoggedEvent } from "../../engine/events/event.js";
+import type { Run } from "../../engine/runs/rows.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { Principal } from "../../platform/principal.js";
 import { Screen } from "../access/screen.js";
 import type { Services } from "../context.js";
 import { type Cursor, format, formatFrames, formatGap } from "./run-stream.js";

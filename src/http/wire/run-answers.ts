@@ -1,8 +1,8 @@
 // The ways to answer with a run, which the routes with a thread and those without share.
 import { z } from "zod";
-import { CANCELLED } from "../../runs/cancelled.js";
-import type { Run } from "../../runs/rows.js";
-import { outcomeCheckpoint } from "../../runs/runs.js";
+import { CANCELLED } from "../../engine/runs/cancelled.js";
+import type { Run } from "../../engine/runs/rows.js";
+import { outcomeCheckpoint } from "../../engine/runs/runs.js";
 import type { Call, Services } from "../context.js";
 import { toFailure } from "../errors.js";
 import { flag, readQuery } from "../requests.js";

@@ -1,10 +1,10 @@
 // What a caller may ask of a run, wherever the run comes from: a REST route, a protocol command or a cron.
 import { z } from "zod";
-import { choice } from "../../config/suggestions.js";
-import type { Submission } from "../../runs/admission.js";
-import { DURABILITIES } from "../../runs/executor.js";
-import { MULTITASK_STRATEGIES } from "../../runs/rows.js";
-import { COMPLETIONS } from "../../runs/stateless.js";
+import type { Submission } from "../../engine/runs/admission.js";
+import { DURABILITIES } from "../../engine/runs/agent.js";
+import { MULTITASK_STRATEGIES } from "../../engine/runs/rows.js";
+import { COMPLETIONS } from "../../engine/runs/stateless.js";
+import { choice } from "../../platform/config/suggestions.js";
 import { id, jsonObject, metadata } from "../requests.js";
 import { STREAM_MODES } from "../streams/stream-modes.js";
 

@@ -1,6 +1,6 @@
-import type { Principal } from "../../principal.js";
-import { requestFor } from "../../runs/own-settings.js";
-import type { Run } from "../../runs/rows.js";
+import { requestFor } from "../../engine/runs/own-settings.js";
+import type { Run } from "../../engine/runs/rows.js";
+import type { Principal } from "../../platform/principal.js";
 
 /** A run as the API shows it to one caller. */
 export function runToWire(run: Run, viewer: Principal): object {

@@ -1,9 +1,9 @@
-import { SECRET_NAME } from "../../auth/secrets.js";
-import type { HttpSettings } from "../../config/sections/http.js";
-import type { JsonObject } from "../../json.js";
-import type { Submission } from "../../runs/admission.js";
+import { SECRET_NAME } from "../../engine/access/secrets.js";
+import type { Submission } from "../../engine/runs/admission.js";
+import type { JsonObject } from "../../platform/json.js";
 import { reviewRun } from "../access/thread-events.js";
 import type { Call, Services } from "../context.js";
+import type { HttpSettings } from "../settings.js";
 import { type RunOptions, toSubmission } from "./run-options.js";
 
 const SECRET_VALUE = /^(bearer|basic) /i;

@@ -2,13 +2,13 @@
 
 import pLimit from "p-limit";
 import { z } from "zod";
-import { TidemarkError } from "../../errors.js";
-import { isJsonObject, type JsonObject } from "../../json.js";
-import type { Principal } from "../../principal.js";
-import { requestFor } from "../../runs/own-settings.js";
-import type { Run } from "../../runs/rows.js";
-import { threadNotFound } from "../../threads/lock.js";
-import type { Thread } from "../../threads/threads.js";
+import { requestFor } from "../../engine/runs/own-settings.js";
+import type { Run } from "../../engine/runs/rows.js";
+import { threadNotFound } from "../../engine/threads/lock.js";
+import type { Thread } from "../../engine/threads/threads.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
+import type { Principal } from "../../platform/principal.js";
 import type { Services } from "../context.js";
 import { select } from "../requests.js";
 

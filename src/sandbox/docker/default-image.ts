@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
-import { TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../platform/errors.js";
 import { DEFAULT_DOCKERFILE } from "./dockerfile.js";
 import { engineMessage } from "./engine.js";
 import { tarOfText } from "./tar.js";

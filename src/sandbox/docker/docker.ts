@@ -1,11 +1,11 @@
 import type Docker from "dockerode";
-import type { ResourceLimits } from "../../config/sections/sandbox.js";
-import { AttemptLost, ConfigurationError, TidemarkError } from "../../errors.js";
-import { PATHS } from "../../guest/protocol.js";
-import { abortable } from "../../lifecycle/latch.js";
-import { retry } from "../../lifecycle/retry.js";
+import { AttemptLost, ConfigurationError, TidemarkError } from "../../platform/errors.js";
+import { abortable } from "../../platform/lifecycle/latch.js";
+import { retry } from "../../platform/lifecycle/retry.js";
+import { PATHS } from "../guest/protocol.js";
 import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS, withDefaultLimits } from "../layout.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "../provider.js";
+import type { ResourceLimits } from "../settings.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
 import { ANSWER_MS, answer, dockerClient, engineMessage, statusOf, unlessMissing } from "./engine.js";
 import { Images } from "./images.js";

@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
-import { codeOf, messageOf } from "../../errors.js";
-import { deferred } from "../../lifecycle/latch.js";
+import { codeOf, messageOf } from "../../platform/errors.js";
+import { deferred } from "../../platform/lifecycle/latch.js";
 
 const UNIX = "unix://";
 export const ANSWER_MS = 30_000;

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
-import { ConfigurationError } from "../../errors.js";
-import { PATHS } from "../../guest/protocol.js";
-import { abortable } from "../../lifecycle/latch.js";
+import { ConfigurationError } from "../../platform/errors.js";
+import { abortable } from "../../platform/lifecycle/latch.js";
+import { PATHS } from "../guest/protocol.js";
 import type { Mount } from "../provider.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
 import { buildDefaultImage, DEFAULT_IMAGE } from "./default-image.js";

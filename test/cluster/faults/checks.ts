@@ -1,7 +1,7 @@
 // Each check yields a sentence for every violation that it finds.
 import { isDeepStrictEqual } from "node:util";
-import type { CollectionReport } from "../../../src/checkpoints/collector.js";
-import { PostgresCheckpointStore } from "../../../src/checkpoints/stores/postgres.js";
+import type { CollectionReport } from "../../../src/storage/checkpoints/collector.js";
+import { PostgresCheckpointStore } from "../../../src/storage/stores/postgres.js";
 import type { Server } from "../../support/server.js";
 import type { Cluster } from "../cluster.js";
 import { subscribe } from "../subscriber.js";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { FaultPoint } from "../../../src/lifecycle/fault-points.js";
+import type { FaultPoint } from "../../../src/platform/lifecycle/fault-points.js";
 
 export const REPLICAS = 3;
 

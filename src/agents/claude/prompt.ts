@@ -1,0 +1,50 @@
+import type { HookCallback, Options, SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
+import type { Turn } from "../coding/harness.js";
+import { changeNotice } from "../coding/instructions.js";
+import { openingNotes, promptText, reminder } from "../coding/prompt-notes.js";
+
+type Block = Exclude<SDKUserMessage["message"]["content"], string>[number];
+
+/** Of a hook's text over 10,000 characters, Claude Code shows only the beginning. Parts end between words if they can. */
+const HOOK_PARTS = /.{1,4500}(?:\s|$)|.{1,4500}/gsu;
+
+const ANSWERED: string = reminder(
+  "The turn waited for the user's decision on tool calls, and now goes on. Background processes from before are gone. " +
+    "Calls that were put off, a subagent's too, are made next in your name, once each. A subagent that reached such a " +
+    "call stopped there, so see to the rest of its task.",
+);
+
+export const TOO_LARGE: string = reminder(
+  "The files that you read were together too large for one request, so you may not have seen the latest. Read them " +
+    "one at a time or in parts, or extract their text with a command. Continue the task.",
+);
+
+export function answeredNote({ notices }: Turn): string {
+  return [...notices.map(reminder), ANSWERED].join("\n");
+}
+
+/** A summary takes the place of the reminder of changed instructions, so these hooks give it again. */
+export function afterCompaction({ instructions: { opening, current } }: Turn): Options["hooks"] {
+  if (opening === current) return {};
+  const parts = changeNotice(current).match(HOOK_PARTS) ?? [];
+  const hooks = parts.map((part, index): HookCallback => {
+    const additionalContext = parts.length > 1 ? `(Part ${index + 1} of ${parts.length}) ${part}` : part;
+    return async () => ({ hookSpecificOutput: { hookEventName: "SessionStart", additionalContext } });
+  });
+  return { SessionStart: [{ matcher: "compact", hooks }] };
+}
+
+export function userMessage(...parts: (string | Block)[]): SDKUserMessage {
+  const content = parts.map((part): Block => (typeof part === "string" ? { type: "text", text: part } : part));
+  return { type: "user", parent_tool_use_id: null, message: { role: "user", content } };
+}
+
+/** The run's message, after what the model should know beside it. */
+export function openingMessage(turn: Turn): SDKUserMessage {
+  const images = turn.attachments.flatMap(({ imageType, bytes }): Block[] =>
+    imageType
+      ? [{ type: "image", source: { type: "base64", media_type: imageType, data: bytes.toString("base64") } }]
+      : [],
+  );
+  return userMessage(...openingNotes(turn), ...images, promptText(turn));
+}

@@ -1,0 +1,274 @@
+import { randomUUID } from "node:crypto";
+import { PassThrough } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type {
+  HookCallbackMatcher,
+  HookInput,
+  HookJSONOutput,
+  Options,
+  Query,
+  query,
+  SDKResultMessage,
+  SDKSystemMessage,
+  SDKUserMessage,
+} from "@anthropic-ai/claude-agent-sdk";
+import { AttemptLost, messageOf, TidemarkError } from "../../platform/errors.js";
+import { abortable, deferred, Latch } from "../../platform/lifecycle/latch.js";
+import { LimitReached } from "../../sandbox/models/budgets.js";
+import type { Intercept } from "../../sandbox/models/gateway.js";
+import type { Turn } from "../coding/harness.js";
+import { continuingNote } from "../coding/prompt-notes.js";
+import { runsOfTurn, type TurnRuns } from "../coding/turn-runs.js";
+import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./approvals.js";
+import { ClaudeMessages } from "./messages.js";
+import { ClaudeProcess } from "./process.js";
+import { afterCompaction, answeredNote, openingMessage, TOO_LARGE, userMessage } from "./prompt.js";
+import { replyWithCall, wantsReply } from "./replay.js";
+import { failureOf, harnessFailed } from "./result.js";
+import { trimSavedOutputs } from "./saved-outputs.js";
+import { checkTools } from "./tool-check.js";
+
+export interface ClaudeSession extends StoppedCalls, TurnRuns {
+  session_id: string;
+}
+
+const TRANSCRIPT_WAIT_MS = 10_000;
+/** Claude Code continues an interrupted turn by itself. If a version does not, it is asked to after this long. */
+const SELF_RESUME_WAIT_MS = 15_000;
+const EXIT_WAIT_MS = 10_000;
+/** A hook that times out lets the model go on, so this must outlast any checkpoint. */
+const HOOK_TIMEOUT_SECONDS = 7 * 24 * 3600;
+/** How often in one attempt the model is asked to go on after a request that was too large. Each time costs a summary. */
+const MAX_COMPACTIONS = 5;
+const STEP_SKIPPED = "Claude Code was late with its transcript, so this step is saved with the next one.";
+const SUBAGENT_WAITS: HookJSONOutput = {
+  continue: false,
+  stopReason: "A subagent's call waits for the user's approval.",
+};
+
+/** One run of the Claude Code binary, from the prompt or from the last step to the result. */
+export class ClaudeTurn {
+  readonly turnRuns: string[];
+  readonly #session: ClaudeSession;
+  readonly #progress = new Latch();
+  readonly #started = deferred<void>();
+  readonly #result = deferred<SDKResultMessage>();
+  readonly #broken = deferred<never>();
+  readonly #approvals: ClaudeApprovals;
+  readonly #translator: ClaudeMessages;
+  /** Messages for Claude Code after the first. */
+  readonly #followUps = new PassThrough({ objectMode: true });
+  #compactions = 0;
+  #batches = 0;
+  /** Another compaction would change nothing unless tools have run since. */
+  #batchesAtCompaction = 0;
+  #process: ClaudeProcess | undefined;
+  /** No tool runs while this is open. */
+  #toolsChecked: Promise<void> | undefined;
+  #taking: Promise<void> = Promise.resolve();
+  /** Whether a tool or a compaction is at work. A request then is a subagent's, a program's, or for a summary. */
+  #busy = false;
+
+  constructor(
+    private readonly turn: Turn,
+    private readonly options: Options,
+  ) {
+    const { session_id = randomUUID(), ...stopped } = (turn.native ?? {}) as Partial<ClaudeSession>;
+    this.turnRuns = runsOfTurn(turn);
+    this.#session = { session_id, turn_runs: this.turnRuns };
+    this.#approvals = new ClaudeApprovals(turn, stopped);
+    this.#translator = new ClaudeMessages(turn.conversation);
+  }
+
+  /** Answers in the model's place for as long as calls from before a pause are still to be made. */
+  readonly intercept: Intercept = async (request, forward) => {
+    const call = wantsReply(request) && !this.#busy ? this.#approvals.takeDue() : undefined;
+    if (call) return replyWithCall(this.options.model, call);
+    // After a broken stream Claude Code asks for the same reply unstreamed, so only the tools tell.
+    const reply = !this.#busy && Array.isArray(request.body.tools) && request.body.tools.length > 0;
+    return forward(request, { reply }).catch((error) => {
+      if (!(reply && error instanceof LimitReached)) throw error;
+      // As an HTTP error, the limit would end up in the conversation as the model's words.
+      this.#broken.reject(error);
+      return new Promise(() => {});
+    });
+  };
+
+  async run(start: typeof query): Promise<ClaudeSession> {
+    const { attempt, conversation } = this.turn;
+    const messages = start({ prompt: this.#input(), options: this.#options() });
+    try {
+      const reading = this.#read(messages);
+      const result = await abortable(
+        Promise.race([this.#result.promise, reading, this.#broken.promise]),
+        attempt.signal,
+      );
+      const error = failureOf(result, this.options, this.#approvals.pausing);
+      if (error || result.subtype !== "success") throw error;
+      if (result.structured_output !== undefined) {
+        conversation.values.structured_response = result.structured_output;
+        await conversation.publish();
+      }
+      // It writes the end of its transcript as it exits.
+      await abortable(Promise.race([this.#process?.ended, sleep(EXIT_WAIT_MS, null, { ref: false })]), attempt.signal);
+      return { ...this.#session, ...this.#approvals.stopped(result.deferred_tool_use?.id) };
+    } finally {
+      this.#started.resolve();
+      this.#followUps.end();
+      messages.close();
+      this.#process?.kill();
+    }
+  }
+
+  #options(): Options {
+    const { options } = this;
+    const { attempt, sandbox, native, prompt } = this.turn;
+    const resuming = {
+      ...(attempt.continuing && { CLAUDE_CODE_RESUME_INTERRUPTED_TURN: "1" }),
+      ...((attempt.continuing || attempt.request.command) && { CLAUDE_CODE_RESUME_PROMPT: this.#resumeNote() }),
+    };
+    const hooks: HookCallbackMatcher[] = [{ hooks: [(input) => this.#hook(input)], timeout: HOOK_TIMEOUT_SECONDS }];
+    return {
+      ...options,
+      ...(native ? { resume: this.#session.session_id } : { sessionId: this.#session.session_id }),
+      env: { ...options.env, ...resuming },
+      // Otherwise a message that starts with a slash would be run as one of Claude Code's own commands.
+      verbatimPrompts: prompt.trimStart().startsWith("/"),
+      canUseTool: this.#approvals.canUseTool,
+      hooks: {
+        PreToolUse: hooks,
+        PostToolBatch: hooks,
+        ...afterCompaction(this.turn),
+        // Answered with no folder, this refuses a subagent whose own definition asks for a worktree.
+        WorktreeCreate: [{ hooks: [async () => ({})] }],
+        PreCompact: hooks,
+        PostCompact: hooks,
+        ...(attempt.request.command && { UserPromptSubmit: hooks }),
+      },
+      spawnClaudeCodeProcess: ({ command, args, env }) => {
+        const child = sandbox.spawn({ command, args, cwd: this.turn.cwd, env: env as Record<string, string> });
+        this.#process = new ClaudeProcess(child, () => this.#taking.catch(() => {}));
+        return this.#process;
+      },
+    };
+  }
+
+  #resumeNote(): string {
+    return this.turn.attempt.continuing ? continuingNote(this.turn) : answeredNote(this.turn);
+  }
+
+  /** Stays open until the result, because hooks are answered on the same stream. */
+  async *#input(): AsyncGenerator<SDKUserMessage> {
+    const { continuing, request } = this.turn.attempt;
+    if (!continuing && !this.#approvals.parked) {
+      yield request.command ? userMessage(this.#resumeNote()) : openingMessage(this.turn);
+    } else if (await Promise.race([this.#started.promise, sleep(SELF_RESUME_WAIT_MS, true, { ref: false })])) {
+      yield userMessage(this.#resumeNote());
+    }
+    yield* this.#followUps;
+  }
+
+  /** Rejects, with the cause, if Claude Code ends without a result. */
+  async #read(messages: Query): Promise<never> {
+    const iterator = messages[Symbol.asyncIterator]();
+    let complaint = "";
+    for (;;) {
+      const next = await iterator.next().catch((error) => {
+        complaint = messageOf(error);
+      });
+      if (!next || next.done) break;
+      const message = next.value;
+      if (message.type === "system" && message.subtype === "init") await this.#begin(message, messages);
+      this.#taking = this.#translator.take(message);
+      await this.#taking;
+      this.#progress.raise();
+      if (message.type === "result") await this.#conclude(message);
+    }
+    const exit = await Promise.race([this.#process?.ended, sleep(EXIT_WAIT_MS, undefined, { ref: false })]);
+    if (exit?.signal) throw new AttemptLost(`Claude Code was ended by ${exit.signal}.`);
+    const said = exit?.stderr.trim() || complaint;
+    throw harnessFailed(`Claude Code ended without a result. ${said}`);
+  }
+
+  /** Claude Code gives up on tool results that make a request too large, and compacts them at the next message. */
+  async #conclude(result: SDKResultMessage): Promise<void> {
+    const tooLarge = result.subtype === "success" && result.api_error_status === 413;
+    if (tooLarge && this.#batches > this.#batchesAtCompaction && this.#compactions++ < MAX_COMPACTIONS) {
+      this.#batchesAtCompaction = this.#batches;
+      await this.turn.conversation.notice(
+        "The files that the agent read were too large for one request. It was told, and goes on.",
+      );
+      this.#followUps.write(userMessage(TOO_LARGE));
+      return;
+    }
+    this.#followUps.end();
+    this.#result.resolve(result);
+  }
+
+  async #begin(init: SDKSystemMessage, claude: Query): Promise<void> {
+    const { session_id, claude_code_version, model, mcp_servers } = init;
+    const { attempt, conversation } = this.turn;
+    if (session_id !== this.#session.session_id) {
+      throw new TidemarkError("HarnessFailed", "failed", "Claude Code started another conversation than the thread's.");
+    }
+    attempt.report({ harness: { name: "claude", version: claude_code_version }, model });
+    this.#started.resolve();
+    this.#toolsChecked ??= checkTools(this.turn, this.options, init, claude);
+    await this.#toolsChecked;
+    for (const { name } of mcp_servers.filter(({ status }) => status === "failed" || status === "needs-auth")) {
+      await conversation.notice(`The MCP server ${name} did not connect, so the agent works without its tools.`);
+    }
+  }
+
+  async #hook(input: HookInput): Promise<HookJSONOutput> {
+    this.#started.resolve();
+    try {
+      return await this.#answer(input);
+    } catch (error) {
+      // Claude Code goes on after a hook that throws, so this one is never answered.
+      this.#broken.reject(error);
+      return new Promise(() => {});
+    }
+  }
+
+  async #answer(input: HookInput): Promise<HookJSONOutput> {
+    const { parked, pausing } = this.#approvals;
+    if (input.hook_event_name === "PreToolUse") {
+      this.#busy = true;
+      await this.#toolsChecked;
+      return { hookSpecificOutput: { hookEventName: "PreToolUse", ...(await this.#approvals.beforeTool(input)) } };
+    }
+    // A subagent's batch is in the middle of the agent's own tool call.
+    if (input.agent_id) return {};
+    this.#busy = input.hook_event_name === "PreCompact";
+    // A parked call is in no batch. This hook comes between its result and the next model request.
+    if (input.hook_event_name === "UserPromptSubmit" && parked) {
+      await this.#step(input.transcript_path, [parked]);
+      return pausing ? SUBAGENT_WAITS : {};
+    }
+    if (input.hook_event_name !== "PostToolBatch") return {};
+    if (pausing) return SUBAGENT_WAITS;
+    // The structured result ends the turn, and no step holds it.
+    if (input.tool_calls.some((call) => call.tool_name === STRUCTURED_OUTPUT_TOOL)) return {};
+    const ids = input.tool_calls.map((call) => call.tool_use_id);
+    await this.#step(input.transcript_path, ids);
+    this.#batches++;
+    return {};
+  }
+
+  /** Claude Code waits for the hook, so its files stand still. Its transcript lags, and has to catch up first. */
+  async #step(transcript: string, callIds: string[]): Promise<void> {
+    const { sandbox, conversation, attempt } = this.turn;
+    const texts = callIds.map((id) => `"tool_use_id":${JSON.stringify(id)}`);
+    const written = await sandbox.awaitText(transcript, texts, TRANSCRIPT_WAIT_MS);
+    const patience = AbortSignal.timeout(TRANSCRIPT_WAIT_MS);
+    const heard = (): boolean => callIds.every((id) => conversation.hasResult(id));
+    while (!heard() && !patience.aborted) await this.#progress.wait(patience);
+    attempt.signal.throwIfAborted();
+    // Another attempt would pay for the same calls and wait in vain again. The next checkpoint holds this step's work.
+    if (!written || !heard()) return conversation.notice(STEP_SKIPPED);
+    if (this.#translator.savedOutput) await trimSavedOutputs(this.turn);
+    this.#translator.savedOutput = false;
+    await this.turn.step({ ...this.#session, ...this.#approvals.stopped() });
+  }
+}

@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { choice, section, suggest } from "../../platform/config/suggestions.js";
+import { httpUrl } from "../../platform/config/values.js";
+import type { OpenAIModel } from "../../sandbox/models/openai.js";
+import { type ModelAccessConfig, modelAccess } from "../../sandbox/models/settings.js";
+import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
+
+const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"] as const;
+const SUMMARIES = ["auto", "concise", "detailed", "none"] as const;
+const TOOLS = ["exec_command", "apply_patch", "view_image", "update_plan", "spawn_agent"] as const;
+
+export type CodexTool = (typeof TOOLS)[number];
+
+/** Every name that a call of Codex's own can have, subagents apart. */
+export const CODEX_CALLS: readonly string[] = [
+  ...["exec", "wait", "exec_command", "write_stdin", "apply_patch", "view_image", "update_plan", "tool_search"],
+  ...["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"],
+  ...["clock__curr_time", "clock__sleep", "send_message_to_user_async"],
+];
+
+export interface CodexOptions extends HarnessOptions, ModelAccessConfig {
+  model?: OpenAIModel | string;
+  /** The only ones of these that the agent has. The default is all. Codex cannot do without `apply_patch`. */
+  tools?: CodexTool[];
+  /** Tools to take away: one of Codex's own, or `mcp__<server>__<tool>`. */
+  disallowedTools?: (Exclude<CodexTool, "apply_patch"> | `mcp__${string}__${string}`)[];
+  /** The default is the model's own. */
+  reasoningEffort?: (typeof EFFORTS)[number];
+  /** How much of its reasoning the model shows. The default is `auto`. */
+  reasoningSummary?: (typeof SUMMARIES)[number];
+}
+
+const KEEPS_PATCHES = "Codex cannot turn apply_patch off. To guard it, name it in requireApproval.";
+
+/** So that one list can serve both harnesses. */
+export const CODEX_ALIASES: ReadonlyMap<string, string> = new Map(
+  Object.entries({ bash: "exec_command", shell: "exec_command", edit: "apply_patch", write: "apply_patch" }),
+);
+
+/** A name that matched no call would let through what it was meant to guard, so each is respelled or refused. */
+const requireApproval = harnessOptions.requireApproval.transform((policy, context) => {
+  if (!Array.isArray(policy)) return policy;
+  return policy.map((given, index) => {
+    const name = CODEX_ALIASES.get(given.toLowerCase()) ?? given.toLowerCase().replace(/[.-]/g, "_");
+    if (!CODEX_CALLS.includes(name) && !/^mcp__.+__.|\*/.test(name)) {
+      const message = `Codex has no tool ${given}. ${suggest(given, CODEX_CALLS)}`;
+      context.addIssue({ code: "custom", path: [index], message });
+    }
+    return name;
+  });
+});
+
+const model = section({
+  id: z
+    .string()
+    .regex(/^[!-~]{1,256}$/, "must be a model's id, with no spaces.")
+    .optional(),
+  apiKey: z.string().optional(),
+  baseUrl: httpUrl.optional(),
+  maxRetries: z.int().min(0).max(100).default(4),
+});
+
+const disallowedTools = toolNames.superRefine((names, context) => {
+  for (const [index, name] of names.entries()) {
+    if (name === "apply_patch") {
+      context.addIssue({ code: "custom", path: [index], message: KEEPS_PATCHES });
+    } else if (!TOOLS.includes(name as CodexTool) && !/^mcp__[^*]+__([^*]+|\*)$/.test(name)) {
+      const message = `must be mcp__<server>__<tool>, or one of Codex's own. ${suggest(name, TOOLS)}`;
+      context.addIssue({ code: "custom", path: [index], message });
+    }
+  }
+});
+
+export const codexOptions = {
+  ...harnessOptions,
+  ...modelAccess,
+  requireApproval,
+  model: z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model).prefault({}),
+  tools: z
+    .array(choice(TOOLS))
+    .refine((names) => names.includes("apply_patch"), KEEPS_PATCHES)
+    .default([...TOOLS]),
+  disallowedTools: disallowedTools.default([]),
+  reasoningEffort: choice(EFFORTS).optional(),
+  reasoningSummary: choice(SUMMARIES).default("auto"),
+};
+
+export type CodexSettings = z.output<z.ZodObject<typeof codexOptions>>;

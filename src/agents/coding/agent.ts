@@ -1,0 +1,251 @@
+import type { AgentSettings } from "../../app/config/schema.js";
+import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../engine/runs/agent.js";
+import type { DataDisk } from "../../platform/db/data-disk.js";
+import type { Transaction } from "../../platform/db/database.js";
+import { DocumentReader } from "../../platform/db/documents.js";
+import { CheckpointDamaged } from "../../platform/errors.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
+import { ownerOf, type Principal } from "../../platform/principal.js";
+import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
+import { FOLDERS, type FolderSettings, type PerFolder, perFolder } from "../../sandbox/guest/protocol.js";
+import type { Mount } from "../../sandbox/provider.js";
+import { parseOverride } from "../../sandbox/repository/pin.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import { sizeOfCopy } from "../../sandbox/volume-size.js";
+import type { CleanState, WorkingCopies, WorkingCopy } from "../../sandbox/working-copies.js";
+import { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
+import { byDigest, type Storage } from "../../storage/checkpoints/packs.js";
+import type { Retention } from "../../storage/checkpoints/retention.js";
+import {
+  type Checkpoint,
+  type CheckpointState,
+  findCheckpoint,
+  packsIn,
+  type Snapshots,
+} from "../../storage/checkpoints/rows.js";
+import { damageError } from "../../storage/checkpoints/verify.js";
+import { admitTurn } from "./approvals/admit.js";
+import { ApprovalGate } from "./approvals/gate.js";
+import { policyOf } from "./approvals/policy.js";
+import type { AttachmentLimits } from "./attachments.js";
+import { capturedFolders } from "./captured-folders.js";
+import { hadFiles, pinCheckout, reuseCheckout } from "./first-checkout.js";
+import type { Harness } from "./harness.js";
+import { parseInput } from "./input.js";
+import { Mender } from "./mender.js";
+import { codingState, recordUnfinished } from "./native.js";
+import type { RepositoryParts } from "./pinned-repository.js";
+import {
+  type GivenSettings,
+  parseRunSettings,
+  type RunSettings,
+  requireSameSettings,
+  stepLimit,
+} from "./run-settings.js";
+import { SandboxGuard, whileDiskIsFull } from "./sandbox-guard.js";
+import { SandboxLife } from "./sandbox-life.js";
+import { CodingTurn } from "./turn.js";
+import { announce, setUpWorkspace } from "./workspace-setup.js";
+
+const PROGRESS_MS = 500;
+
+/** Opens MCP servers on a sandbox's loopback, and returns their URLs by name. */
+export type HostTools = (principal: Principal, sandbox: Sandbox) => Promise<Record<string, string>>;
+
+export interface CodingParts {
+  hostTools?: HostTools;
+  limits?: AttachmentLimits;
+  disk: DataDisk;
+  storage: Storage;
+  copies: WorkingCopies;
+  repository: RepositoryParts;
+}
+
+/** Whether the run asks to be restored from the store, as it would be on another replica. */
+function asksForColdStart({ config: { configurable } }: RunRequest): boolean {
+  return isJsonObject(configurable) && configurable.cold === true;
+}
+
+/** Runs a harness in a sandbox: restores the thread's files, lets it work, and checkpoints what it did. */
+export class CodingExecutor implements Executor {
+  readonly format: string;
+  readonly description: string | undefined;
+  readonly durability: Durability;
+  readonly timeoutSeconds: number;
+  readonly retention: Retention;
+  readonly needsAnswers = true;
+  readonly recordUnfinished = recordUnfinished;
+  readonly mender: Mender;
+  readonly #folders: PerFolder<FolderSettings>;
+
+  constructor(
+    private readonly settings: AgentSettings,
+    private readonly harness: Harness,
+    private readonly sandboxes: AgentSandboxes,
+    private readonly parts: CodingParts,
+  ) {
+    ({ description: this.description, durability: this.durability, timeoutSeconds: this.timeoutSeconds } = settings);
+    this.format = harness.name;
+    this.retention = { turns: settings.sandbox.retainCheckpoints, steps: settings.retainSteps };
+    this.#folders = capturedFolders(settings, harness);
+    this.mender = new Mender(parts, sandboxes, this.#folders);
+  }
+
+  validate(request: RunRequest, metadata: JsonObject): void {
+    parseInput(request, this.parts.limits);
+    parseOverride(metadata, this.settings.repository);
+    this.validateSettings(request);
+  }
+
+  validateSettings(settings: GivenSettings): void {
+    parseRunSettings(settings, this.harness.offer);
+  }
+
+  async admit(tx: Transaction, run: Admitted): Promise<void> {
+    await admitTurn(tx, run, policyOf(this.settings));
+    const { request, thread } = run;
+    const given = request.command ? parseRunSettings(request, this.harness.offer) : {};
+    const head =
+      (given.instructions ?? given.model) !== undefined && (await findCheckpoint(tx, thread.threadId, thread.headId));
+    if (!head) return;
+    const { native } = codingState(await new DocumentReader(tx, thread.threadId).read<CheckpointState>(head.state));
+    requireSameSettings(given, { model: this.#models[0], ...native.chosen });
+  }
+
+  async execute(attempt: Attempt): Promise<Completed> {
+    const { owner, runId, number } = attempt;
+    const life = new SandboxLife(attempt, this.timeoutSeconds);
+    const { signal } = life;
+    const { disk, storage } = this.parts;
+    const approvals = await ApprovalGate.open(storage.db, attempt, policyOf(this.settings));
+    const chosen = await this.#chosenFor(attempt);
+    const harness = await this.harness.prepare(chosen.model);
+    const limits = perFolder((name) => this.#folders[name].limits);
+    await reuseCheckout(storage.db, attempt);
+    const basePacks = byDigest(await this.mender.basePacks(attempt));
+    const packs = new AttemptPacks(
+      storage,
+      { owner, runId, attempt: number, waits: attempt.waits, signal },
+      basePacks,
+      limits,
+    );
+    const capture = { folders: this.#folders, exclude: this.settings.sandbox.exclude, packs, signal };
+    await whileDiskIsFull(disk, attempt, () =>
+      pinCheckout(attempt, this.settings.repository, this.parts.repository, capture),
+    );
+    const base = attempt.base && hadFiles(attempt.base.checkpoint) ? attempt.base.checkpoint : undefined;
+
+    // With no checkpoint to restore, nothing would clear out a copy that a rolled-back run left.
+    const fresh = !base || asksForColdStart(attempt.request);
+    const { sandbox, copy } = await whileDiskIsFull(disk, attempt, () =>
+      this.#start(attempt, { files: harness.files, packs, signal }, fresh),
+    );
+    const guard = new SandboxGuard(disk, attempt, sandbox);
+    let clean: CleanState | undefined;
+    try {
+      await guard.start();
+      const { maxOutputBytes = this.harness.defaultOutputBytes } = this.settings.sandbox;
+      const restored = base !== undefined && copy.checkpointId !== base.checkpointId;
+      if (restored) await this.#restore(attempt, sandbox, base, packs);
+      const env = await this.sandboxes.connect(sandbox, (denial) => {
+        announce(attempt, { type: "network_denied", ...denial }).catch(() => {});
+      });
+      for (const message of this.sandboxes.unsetVariables()) await announce(attempt, { type: "notice", message });
+      const notices = await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
+      const hostTools =
+        (await this.parts.hostTools?.(
+          { owner: attempt.request.user ? ownerOf(attempt.request.user) : owner },
+          sandbox,
+        )) ?? {};
+      const { instructions } = this.harness;
+      const turn = new CodingTurn({
+        attempt,
+        sandbox,
+        harness,
+        packs,
+        approvals,
+        env,
+        hostTools,
+        maxOutputBytes,
+        chosen,
+        instructions,
+      });
+      await turn.prepare(notices);
+      life.beginWork();
+      const { state, failure, alongside, events } = await turn.run();
+      // Nothing is awaited between these and the outcome, so they commit with it, however large they are.
+      for (const event of events) attempt.emit(event).catch(() => {});
+      const outcome = failure ? attempt.keep(failure.cause, state, alongside) : attempt.complete(state, alongside);
+      const { files } = state;
+      if (!files) return await outcome;
+      // Without its caches the copy is still right, and the next capture only reads more.
+      const [completed] = await Promise.all([outcome, sandbox.saveCaches().catch(() => {})]);
+      const held = FOLDERS.flatMap((name) => files.snapshots[name] ?? []);
+      clean = {
+        ...completed,
+        sandboxBoot: sandbox.boot,
+        device: guard.device,
+        bytes: await sizeOfCopy(sandbox, copy, held),
+      };
+      return completed;
+    } catch (error) {
+      // The next attempt goes on from the last step, and its upload needs the sandbox.
+      await attempt.settled();
+      throw error;
+    } finally {
+      guard.stop();
+      await sandbox.stop();
+      await copy.release(clean);
+    }
+  }
+
+  get #models(): readonly string[] {
+    const { offer } = this.harness;
+    return "models" in offer ? offer.models : [];
+  }
+
+  async #chosenFor(attempt: Attempt): Promise<RunSettings> {
+    if (!attempt.request.command) return parseRunSettings(attempt.request, this.harness.offer);
+    const { model, ...turns } = codingState(attempt.base?.state).native.chosen ?? {};
+    const rest = { ...turns, steps: stepLimit(attempt.request) ?? turns.steps };
+    if (model === undefined || this.#models.includes(model)) return { ...rest, model };
+    // Refusing would leave the thread at a question that nobody can answer.
+    const message = `The agent no longer allows ${model}, so this turn goes on with ${this.#models[0]}.`;
+    await announce(attempt, { type: "notice", message });
+    return rest;
+  }
+
+  /** Starts a sandbox on the thread's working copy, or on a new one. */
+  async #start(
+    attempt: Attempt,
+    given: { files: Mount[]; packs: AttemptPacks; signal: AbortSignal },
+    fresh: boolean,
+  ): Promise<{ sandbox: Sandbox; copy: WorkingCopy }> {
+    const { threadId, signal } = attempt;
+    const copy = await this.parts.copies.take(threadId, signal, { provider: await this.sandboxes.provider(), fresh });
+    const sandbox = await this.sandboxes
+      .start({ ...given, volume: copy.volume, folders: this.#folders })
+      .catch((error) => copy.release().then(() => Promise.reject(error)));
+    if ((copy.sandboxBoot ?? sandbox.boot) === sandbox.boot) return { sandbox, copy };
+    // The engine's machine has restarted since, and may have lost writes that it had only buffered.
+    await sandbox.stop();
+    await copy.release();
+    return this.#start(attempt, given, true);
+  }
+
+  async #restore(attempt: Attempt, sandbox: Sandbox, base: Checkpoint, packs: AttemptPacks): Promise<void> {
+    const snapshots = base.snapshots as Snapshots;
+    const total = packsIn({ ...snapshots, intact: undefined }).reduce((sum, pack) => sum + pack.size, 0);
+    const progress = setInterval(() => {
+      const payload = { type: "restore", bytes: Math.min(packs.bytesRead, total), total_bytes: total };
+      announce(attempt, payload).catch(() => {});
+    }, PROGRESS_MS);
+    try {
+      await whileDiskIsFull(this.parts.disk, attempt, () => sandbox.restore(snapshots), sandbox);
+    } catch (error) {
+      throw error instanceof CheckpointDamaged ? await damageError(this.parts.storage, base, error.message) : error;
+    } finally {
+      clearInterval(progress);
+    }
+  }
+}

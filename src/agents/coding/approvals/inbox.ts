@@ -1,0 +1,93 @@
+import { inVisibleThreads } from "../../../engine/access/visible-threads.js";
+import { UNFINISHED } from "../../../engine/runs/rows.js";
+import type { Page, Queryable } from "../../../platform/db/database.js";
+import { fromBytes, unescapeText } from "../../../platform/db/lossless.js";
+import type { Principal } from "../../../platform/principal.js";
+import { findCheckpoint } from "../../../storage/checkpoints/rows.js";
+import { type ApprovalRequest, approvalAt, type Decision, isSameCall } from "./request.js";
+import { callsInDoubt, type Outcome, WAITING_THREADS } from "./rows.js";
+
+export interface ApprovalRecord {
+  thread_id: string;
+  interrupt_id: string;
+  /** The agent's name. */
+  graph_id: string;
+  status: "pending" | "decided" | "expired";
+  request: ApprovalRequest;
+  requested_at: Date;
+  expires_at: Date | null;
+  decisions: Decision[] | null;
+  decided_by: string | null;
+  decided_at: Date | null;
+  /** The run that carried the answer out. */
+  run_id: string | null;
+  outcomes: Outcome[];
+}
+
+export interface InboxQuery extends Page {
+  thread_id?: string;
+}
+
+type AnswerRow = Omit<ApprovalRecord, "status" | "request" | "decisions" | "expires_at"> & {
+  request: Uint8Array;
+  decisions: Uint8Array;
+};
+
+/** Lists the approvals of a caller's threads, newest first. */
+export class ApprovalInbox {
+  constructor(
+    private readonly db: Queryable,
+    /** Each agent's `approvalTimeoutSeconds`, if it has one. */
+    private readonly timeouts: ReadonlyMap<string, number>,
+  ) {}
+
+  /** Read from the threads themselves, so a fork, a rewind or a cancelled answer needs no book-keeping. */
+  async pending(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+    const values = [thread_id ?? null, limit, offset];
+    const threads = await this.db.query<{ id: string; head: string; agent: string | null; since: Date }>(
+      `SELECT thread_id AS id, head_id AS head, metadata->>'graph_id' AS agent, state_updated_at AS since
+       FROM ${WAITING_THREADS} AND ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
+       ORDER BY state_updated_at DESC, thread_id LIMIT $2 OFFSET $3`,
+      values,
+    );
+    const records: ApprovalRecord[] = [];
+    for (const { id, head, agent, since } of threads) {
+      const approval = await approvalAt(this.db, await findCheckpoint(this.db, id, head));
+      if (!approval) continue;
+      const doubts = await callsInDoubt(this.db, id);
+      const graph_id = unescapeText(agent ?? "");
+      const timeout = this.timeouts.get(graph_id);
+      records.push({
+        ...{ thread_id: id, interrupt_id: approval.id, graph_id, status: "pending", request: approval.value },
+        requested_at: since,
+        expires_at: timeout === undefined ? null : new Date(since.getTime() + timeout * 1000),
+        ...{ decisions: null, decided_by: null, decided_at: null, run_id: null },
+        outcomes: approval.value.actionRequests.map((call) =>
+          call.outcomeUnknown || doubts.some(({ action, decision }) => isSameCall(call, action, decision))
+            ? "unknown"
+            : "waiting",
+        ),
+      });
+    }
+    return records;
+  }
+
+  async decided(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
+    const values = [thread_id ?? null, limit, offset];
+    const rows = await this.db.query<AnswerRow>(
+      `SELECT thread_id, interrupt_id, graph_id, request, requested_at, decisions, decided_by, decided_at, run_id,
+         CASE WHEN EXISTS (SELECT FROM tidemark.runs WHERE run_id = answer.run_id AND ${UNFINISHED}) THEN outcomes
+           ELSE array_replace(outcomes, 'started', 'unknown') END AS outcomes
+       FROM tidemark.approval_answers answer WHERE ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
+       ORDER BY decided_at DESC, run_id LIMIT $2 OFFSET $3`,
+      values,
+    );
+    return rows.map((row) => ({
+      ...row,
+      status: row.decided_by === null ? "expired" : "decided",
+      request: fromBytes(row.request),
+      decisions: fromBytes(row.decisions),
+      expires_at: null,
+    }));
+  }
+}

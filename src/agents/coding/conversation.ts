@@ -1,0 +1,274 @@
+import { randomUUID } from "node:crypto";
+import type { RunEvent } from "../../engine/events/event.js";
+import type { JsonObject } from "../../platform/json.js";
+import type { Pin } from "../../sandbox/repository/pin.js";
+import type { Excerpt } from "./excerpt.js";
+import { OutputLimit } from "./output-limit.js";
+import { type SubagentCall, withCall, withResult } from "./subagent-calls.js";
+import type { UnfinishedTurn } from "./unfinished-turns.js";
+
+export interface ToolCall {
+  type: "tool_call";
+  id: string;
+  name: string;
+  args: unknown;
+}
+
+interface AiMessage {
+  type: "ai";
+  id: string;
+  content: string;
+  tool_calls: ToolCall[];
+  additional_kwargs?: { reasoning_content: string };
+}
+
+/** Messages in the flat form that LangGraph's clients read. */
+export type Message =
+  | { type: "human"; id: string; content: unknown }
+  | AiMessage
+  | { type: "tool"; id: string; tool_call_id: string; name: string; content: string; status: "success" | "error" };
+
+export interface CodingValues {
+  messages: Message[];
+  repository?: Pin;
+  session_state?: JsonObject;
+  /** What the latest turn ended with, for an agent that has an `outputSchema`. */
+  structured_response?: unknown;
+  subagent_calls?: SubagentCall[];
+  /** The turns that failed, timed out or were stopped, oldest first. */
+  unfinished_turns?: UnfinishedTurn[];
+  /** What the latest turn had to leave out. */
+  notices?: string[];
+}
+
+export type Block = { type: "text"; text: string } | { type: "reasoning"; reasoning: string } | ToolCall;
+
+interface Reply {
+  message: AiMessage;
+  blocks: number;
+  open: Block["type"] | undefined;
+  /** What has been shown of the open block. */
+  pieces: string;
+}
+
+function contentOf(block: Block): string {
+  if (block.type === "tool_call") return JSON.stringify(block.args);
+  return block.type === "text" ? block.text : block.reasoning;
+}
+
+const DELTAS = {
+  text: (text: string) => ({ type: "text-delta", text }),
+  reasoning: (reasoning: string) => ({ type: "reasoning-delta", reasoning }),
+  tool_call: (args: string) => ({ type: "tool-call-delta", args }),
+};
+
+/** A coding thread's values. A harness reports what happens, and this keeps the messages and emits the events. */
+export class Conversation {
+  #reply: Reply | undefined;
+  /** Holds back the end of the open block, should it be too long. */
+  #excerpt: Excerpt | undefined;
+  readonly #toolNames = new Map<string, string>();
+  readonly #answered = new Set<string>();
+
+  constructor(
+    readonly values: CodingValues,
+    private emit: (event: RunEvent) => Promise<void>,
+    private readonly limit: OutputLimit = new OutputLimit(),
+  ) {
+    // A call that waited for approval ends in a later run than it began in.
+    for (const { id, name } of values.messages.findLast((message) => message.type === "ai")?.tool_calls ?? []) {
+      this.#toolNames.set(id, name);
+    }
+  }
+
+  publish(): Promise<void> {
+    return this.emit({ channel: "values", data: this.values });
+  }
+
+  /** Ends the reply in progress, unless it is this one. */
+  async beginReply(id: string = randomUUID()): Promise<void> {
+    if (this.#reply?.message.id === id) return;
+    await this.endReply();
+    this.limit.countEntry(id);
+    this.#reply = { message: { type: "ai", id, content: "", tool_calls: [] }, blocks: 0, open: undefined, pieces: "" };
+    await this.#tell({ event: "message-start", role: "ai", id });
+  }
+
+  /** Starts a block whose content will arrive in pieces. */
+  async beginBlock(block: Block): Promise<void> {
+    const reply = this.#current();
+    this.limit.countEntry();
+    this.#excerpt = this.limit.excerpt();
+    reply.open = block.type;
+    reply.pieces = "";
+    const content =
+      block.type === "tool_call"
+        ? { ...block, type: "tool_call_chunk", args: "" }
+        : { type: block.type, [block.type]: "" };
+    await this.#tell({ event: "content-block-start", index: reply.blocks, content });
+  }
+
+  addToBlock(piece: string): Promise<void> {
+    return this.#show(this.#excerpt?.add(piece) ?? piece);
+  }
+
+  /** A block becomes part of the thread once it has ended. One that was not streamed is sent in one piece. */
+  async endBlock(block: Block): Promise<void> {
+    const reply = this.#current();
+    if (reply.open !== block.type) {
+      await this.beginBlock(block);
+      await this.addToBlock(contentOf(block));
+    }
+    await this.#show(this.#takeHeldBack());
+    await this.#keep(this.limit.cutBlock(block));
+  }
+
+  /** Ends an open text or reasoning with what has arrived of it. */
+  async endOpenBlock(): Promise<void> {
+    const reply = this.#reply;
+    await this.#show(this.#takeHeldBack());
+    if (reply?.open === "text") await this.#keep({ type: "text", text: reply.pieces });
+    if (reply?.open === "reasoning") await this.#keep({ type: "reasoning", reasoning: reply.pieces });
+  }
+
+  #takeHeldBack(): string {
+    const excerpt = this.#excerpt;
+    this.#excerpt = undefined;
+    return excerpt && this.#reply?.open ? this.limit.restOf(excerpt) : "";
+  }
+
+  async #show(piece: string): Promise<void> {
+    const reply = this.#reply;
+    if (!reply?.open || piece === "") return;
+    reply.pieces += piece;
+    await this.#tell({ event: "content-block-delta", index: reply.blocks, delta: DELTAS[reply.open](piece) });
+  }
+
+  async #keep(block: Block): Promise<void> {
+    const reply = this.#current();
+    const { message } = reply;
+    // A tool can finish before the reply that called it does, so the reply takes its place now.
+    if (reply.blocks === 0) this.values.messages.push(message);
+    reply.open = undefined;
+    if (block.type === "text") {
+      message.content += block.text;
+    } else if (block.type === "reasoning") {
+      message.additional_kwargs = {
+        reasoning_content: (message.additional_kwargs?.reasoning_content ?? "") + block.reasoning,
+      };
+    } else {
+      message.tool_calls.push(block);
+    }
+    await this.#tell({ event: "content-block-finish", index: reply.blocks++, content: block });
+    if (block.type === "tool_call") await this.toolStarted(block, []);
+  }
+
+  async endReply(): Promise<void> {
+    const reply = this.#reply;
+    if (!reply) return;
+    await this.#tell({ event: "message-finish" });
+    this.#reply = undefined;
+    if (reply.blocks > 0) await this.#added("agent", reply.message);
+  }
+
+  /**
+   * For a turn that ends early. Returns the conversation with the text that was arriving as its last reply. Whatever
+   * the harness still reports goes to this one, which nobody hears any more.
+   */
+  async cutOff(): Promise<Conversation> {
+    const { values, emit } = this;
+    this.emit = async () => {};
+    const reply = structuredClone(this.#reply);
+    const messages = values.messages.map((each) => (reply && each === this.#reply?.message ? reply.message : each));
+    const rest = new Conversation({ ...values, messages }, emit);
+    rest.#reply = reply;
+    await rest.#show(this.#takeHeldBack());
+    if (reply?.pieces) await rest.endOpenBlock();
+    await rest.endReply();
+    return rest;
+  }
+
+  /** The calls of the latest reply that have no result. */
+  unanswered(): ToolCall[] {
+    const { messages } = this.values;
+    const at = messages.findLastIndex(({ type }) => type === "ai");
+    const answered = messages.slice(at + 1).map((message) => message.type === "tool" && message.tool_call_id);
+    return (messages[at] as AiMessage | undefined)?.tool_calls.filter(({ id }) => !answered.includes(id)) ?? [];
+  }
+
+  /** `namespace` is empty for the agent's own calls. A subagent's are kept apart from the messages. */
+  async toolStarted(call: ToolCall, namespace: string[]): Promise<void> {
+    const { id, name, args } = call;
+    this.limit.countEntry(id, name, ...namespace);
+    this.#toolNames.set(id, name);
+    const data = { event: "tool-started", tool_call_id: id, tool_name: name, input: args };
+    await this.emit({ channel: "tools", namespace, data });
+    if (namespace.length === 0) return;
+    this.values.subagent_calls = withCall(this.values.subagent_calls ?? [], namespace, call, this.limit);
+    await this.publish();
+  }
+
+  async toolEnded(callId: string, result: string, failed: boolean, namespace: string[]): Promise<void> {
+    this.limit.countEntry(callId);
+    const content = namespace.length > 0 ? result : this.limit.cut(result);
+    const status = failed ? "error" : "success";
+    const name = this.#toolNames.get(callId) ?? "";
+    const id = `${callId}-result`;
+    const outcome = failed ? { event: "tool-error", message: content } : { event: "tool-finished", output: content };
+    await this.emit({
+      channel: "tools",
+      namespace,
+      data: { ...outcome, tool_call_id: callId, tool_name: name },
+    });
+    if (namespace.length > 0) {
+      this.values.subagent_calls = withResult(
+        this.values.subagent_calls ?? [],
+        callId,
+        { content, status },
+        this.limit,
+      );
+      return this.publish();
+    }
+    const message: Message = { type: "tool", id, tool_call_id: callId, name, content, status };
+    this.values.messages.push(message);
+    await this.#added("tools", message);
+    this.#answered.add(callId);
+  }
+
+  /** Shows a call with the arguments that it runs with, which a person may have edited. */
+  editCall(callId: string, args: unknown): void {
+    const message = this.values.messages.findLast((candidate) => candidate.type === "ai");
+    if (!message) return;
+    message.tool_calls = message.tool_calls.map((call) => (call.id === callId ? { ...call, args } : call));
+  }
+
+  /** Tells the people who watch the run, and not the agent. */
+  notice(message: string): Promise<void> {
+    return this.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+  }
+
+  /** Says that the subagent behind a call has started or ended. */
+  subagent(callId: string, name: string, event: "started" | "completed" | "failed"): Promise<void> {
+    this.limit.countEntry(callId, name);
+    const data = { event, graph_name: name, cause: { type: "toolCall", tool_call_id: callId } };
+    return this.emit({ channel: "lifecycle", namespace: [`tools:${callId}`], data });
+  }
+
+  hasResult(callId: string): boolean {
+    return this.#answered.has(callId);
+  }
+
+  #current(): Reply {
+    if (!this.#reply) throw new Error("The harness sent part of a reply that it had not begun.");
+    return this.#reply;
+  }
+
+  #tell(data: JsonObject): Promise<void> {
+    return this.emit({ channel: "messages", node: "agent", messageId: this.#current().message.id, data });
+  }
+
+  async #added(node: string, message: Message): Promise<void> {
+    await this.emit({ channel: "updates", node, data: { node, values: { messages: [message] } } });
+    await this.publish();
+  }
+}

@@ -1,0 +1,46 @@
+// Gives a thread the checkout that all its turns build on.
+
+import type { RepositorySettings } from "../../app/config/schema.js";
+import type { Attempt, NewState } from "../../engine/runs/agent.js";
+import { filesOf } from "../../engine/runs/unfinished.js";
+import type { Queryable } from "../../platform/db/database.js";
+import { checkPin, parseOverride } from "../../sandbox/repository/pin.js";
+import { type Checkpoint, type CheckpointState, findOrigin } from "../../storage/checkpoints/rows.js";
+import { codingState } from "./native.js";
+import { captureOrigin, type Origin, type RepositoryParts } from "./pinned-repository.js";
+import { announce } from "./workspace-setup.js";
+
+/** False for one that has only the messages of turns that ended before the thread had any files. */
+export function hadFiles({ snapshots, removedAt }: Checkpoint): boolean {
+  return snapshots !== undefined || removedAt !== null;
+}
+
+function withCheckout({ base }: Attempt, origin: Origin | undefined, files: NewState["files"]): NewState {
+  const { values, native } = codingState(base?.state);
+  return { values: { ...values, repository: origin?.pin }, tasks: [], native: { ...native, origin }, files };
+}
+
+/** A thread is pinned once. One that was rewound to before its first checkout gets that checkout again. */
+export async function reuseCheckout(db: Queryable, attempt: Attempt): Promise<void> {
+  if (!attempt.base || hadFiles(attempt.base.checkpoint)) return;
+  const first = await findOrigin(db, attempt.threadId);
+  if (!first) return;
+  const { origin } = codingState(await attempt.journal.documents.read<CheckpointState>(first.state)).native;
+  await attempt.begin(withCheckout(attempt, origin, await filesOf(db, first)), "setup");
+}
+
+/** On a thread's first turn, pins it to a commit. On any other, holds it to that. */
+export async function pinCheckout(
+  attempt: Attempt,
+  repository: RepositorySettings | undefined,
+  parts: RepositoryParts,
+  capture: Parameters<typeof captureOrigin>[3],
+): Promise<void> {
+  const { base } = attempt;
+  const asked = parseOverride(attempt.metadata, repository);
+  if (base && hadFiles(base.checkpoint)) return checkPin(codingState(base.state).native.origin, repository, asked);
+  if (!repository) return;
+  const { origin, files } = await captureOrigin(repository, asked, parts, capture);
+  await attempt.begin(withCheckout(attempt, origin, files));
+  for (const message of origin.notices) await announce(attempt, { type: "notice", message });
+}

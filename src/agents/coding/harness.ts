@@ -1,0 +1,59 @@
+import type { Attempt } from "../../engine/runs/agent.js";
+import type { JsonObject } from "../../platform/json.js";
+import type { Mount } from "../../sandbox/provider.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { Approvals } from "./approvals/gate.js";
+import type { Attachment } from "./attachments.js";
+import type { Conversation } from "./conversation.js";
+import type { Instructions } from "./instructions.js";
+import type { Offer } from "./run-settings.js";
+
+/** One attempt at a turn, in a sandbox whose files have been restored. */
+export interface Turn {
+  attempt: Attempt;
+  sandbox: Sandbox;
+  conversation: Conversation;
+  approvals: Approvals;
+  /** The text of the run's messages. Empty when the run answers an approval. */
+  prompt: string;
+  /** Its images and files, which are in the workspace already. */
+  attachments: (Attachment & { path: string })[];
+  /** What the agent should know about its files, and of the conversation that its transcript lacks. */
+  notices: string[];
+  /** The agent's and the run's together. If the model has yet to hear of a change, `notices` tells it. */
+  instructions: Instructions;
+  sessionState: JsonObject | undefined;
+  cwd: string;
+  env: Record<string, string>;
+  /** The URLs, by name, of MCP servers that the host offers on the sandbox's loopback. */
+  hostTools: Record<string, string>;
+  /** What the harness last gave to `step` or returned. `null` on a new thread. */
+  native: unknown;
+  /** Checkpoints the files and the conversation. Call it only while the harness waits, its transcript written. */
+  step(native: unknown): Promise<void>;
+}
+
+export interface PreparedHarness {
+  files: Mount[];
+  /**
+   * Resolves, once the harness has ended, with what it needs to know next time. When the attempt's signal aborts it ends
+   * the harness and rejects. After a `ConversationRefused` it may be called again.
+   */
+  run(turn: Turn): Promise<unknown>;
+}
+
+/** A program that does a coding agent's work. The sandbox, restores and checkpoints are not its concern. */
+export interface Harness {
+  readonly name: string;
+  /** What a run may choose. */
+  readonly offer: Offer;
+  /** What the model is told in every run. */
+  readonly instructions?: string | undefined;
+  readonly defaultOutputBytes: number;
+  /** The entries of /state that are checkpointed. The others, credentials among them, never are. */
+  readonly stateEntries: readonly string[];
+  /** Throws a `ConfigurationError` when the harness is not installed. */
+  check(): Promise<void>;
+  /** Throws when the turn cannot work, before a sandbox is started for it. `model` is one of the offer's. */
+  prepare(model?: string): Promise<PreparedHarness>;
+}

@@ -1,0 +1,272 @@
+import type { RunEvent } from "../../engine/events/event.js";
+import type { NewState, Write } from "../../engine/runs/agent.js";
+import { messageOf } from "../../platform/errors.js";
+import { PATHS } from "../../sandbox/guest/protocol.js";
+import { ConversationRefused } from "../../sandbox/models/refusals.js";
+import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
+import type { ApprovalGate } from "./approvals/gate.js";
+import type { Approval } from "./approvals/request.js";
+import { attachmentPath, writeAttachment } from "./attachments.js";
+import { type Briefing, briefings, failedBefore } from "./briefings.js";
+import { type CodingValues, Conversation } from "./conversation.js";
+import type { PreparedHarness, Turn } from "./harness.js";
+import { type CodingInput, inputOf, mergeSessionState } from "./input.js";
+import { briefOnInstructions, type ToldInstructions } from "./instructions.js";
+import { type CodingNative, type CodingState, codingState, untoldIn, unwrittenWith } from "./native.js";
+import { OutputLimit } from "./output-limit.js";
+import { CHECKOUT_PATH } from "./pinned-repository.js";
+import { type RunSettings, stepLimitReached } from "./run-settings.js";
+import { TurnFiles } from "./turn-files.js";
+
+interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools"> {
+  maxOutputBytes: number;
+  chosen: RunSettings;
+  /** The agent's own. */
+  instructions: string | undefined;
+  harness: PreparedHarness;
+  packs: AttemptPacks;
+  approvals: ApprovalGate;
+}
+
+export interface TurnEnd {
+  /** It has no files if they could not be stored. */
+  state: NewState;
+  /** Why the turn did not succeed. */
+  failure?: { cause: unknown } | undefined;
+  /** Commits with it. */
+  alongside: Write | undefined;
+  /** These tell of a pause, and must not be seen before it is committed. */
+  events: RunEvent[];
+}
+
+function pauseEvents(interrupt: Approval): RunEvent[] {
+  const node = "__interrupt__";
+  return [
+    { channel: "updates", node, data: { node, values: [interrupt] } },
+    { channel: "values", data: { [node]: [interrupt] } },
+    { channel: "input.requested", data: { interrupt_id: interrupt.id, payload: interrupt.value } },
+  ];
+}
+
+const CALL_CUT_OFF = "The turn ended before this call did. It may be partly done.";
+
+function withNotices({ notices: _earlier, ...values }: CodingValues, notices: string[]): CodingValues {
+  return { ...values, messages: [...values.messages], ...(notices.length > 0 && { notices }) };
+}
+
+/** Lets the harness work in a restored sandbox. However that ends, it gives the state that is left, ready to commit. */
+export class CodingTurn {
+  readonly #before: CodingState;
+  readonly #input: CodingInput;
+  readonly #files: TurnFiles;
+  readonly #limit: OutputLimit;
+  #conversation: Conversation;
+  /** Goes with the transcript as it was last marked. */
+  #marked: CodingNative;
+  /** Goes with the last step that this attempt has stored. */
+  #stored: CodingNative | undefined;
+  /** What the harness that is running has been told. */
+  #told: ToldInstructions | undefined;
+  #steps = 0;
+  /** Whether a step has been taken, in any attempt. */
+  #stepped: boolean;
+  /** The outcomes of approved calls that the last step was to commit, which it may not have lived to do. */
+  #outcomes: Write | undefined;
+  /** What the user is told of how the harness was started. */
+  #notices: string[] = [];
+  /** What the user and the model were both told as the turn began. */
+  #opening: readonly string[] = [];
+
+  constructor(private readonly parts: TurnParts) {
+    const { attempt, sandbox, packs } = parts;
+    this.#before = codingState(attempt.base?.state);
+    this.#input = inputOf(attempt);
+    const { values, native } = this.#before;
+    this.#files = new TurnFiles(sandbox, packs, native.origin, attempt.base?.checkpoint.snapshots);
+    this.#told = native.instructions;
+    this.#marked = { ...this.#nativeWith(native.harness), untold: untoldIn(this.#before) };
+    this.#stepped = attempt.continuing;
+    const { structured_response: _answered, ...lasting } = withNotices(values, []);
+    if (!attempt.continuing) lasting.messages.push(...this.#input.messages);
+    lasting.session_state = mergeSessionState(values.session_state, this.#input.sessionState);
+    this.#limit = new OutputLimit(parts.maxOutputBytes);
+    this.#conversation = new Conversation(lasting, (event) => attempt.emit(event), this.#limit);
+  }
+
+  /** Everything that comes before the harness. None of it is the agent's work. */
+  async prepare(aboutFiles: readonly string[]): Promise<void> {
+    const { attempt, sandbox } = this.parts;
+    const { values, native } = this.#before;
+    await this.#files.open();
+    this.#opening = aboutFiles;
+    const found = [...aboutFiles];
+    for (const notice of found) await this.#conversation.notice(notice);
+    for (const { path, base64 } of native.unwritten ?? []) {
+      const written = writeAttachment(sandbox, path, Buffer.from(base64, "base64"));
+      found.push(await written.then(() => `The user attached ${path} to an earlier message.`, messageOf));
+    }
+    const untold = untoldIn(this.#before);
+    const left = values.notices?.slice(native.noticesTold) ?? [];
+    this.#marked.untold = { ...untold, notices: [...new Set([...untold.notices, ...left, ...found])] };
+    if (!attempt.continuing) {
+      for (const file of this.#input.attachments) {
+        await writeAttachment(sandbox, attachmentPath(attempt.runId, file), file.bytes);
+      }
+      await this.#conversation.publish();
+    }
+    await sandbox.markTranscripts();
+  }
+
+  async run(): Promise<TurnEnd> {
+    const { attempt, approvals } = this.parts;
+    // An answer that lets nothing run has no work to keep until its first step.
+    const mayWork = !attempt.request.command || approvals.answers.some(({ decision }) => decision.type !== "reject");
+    try {
+      if (!approvals.pausing) this.#marked = this.#nativeWith(await this.#converse());
+    } catch (error) {
+      const cause = attempt.signal.aborted ? error : (await this.parts.sandbox.limitsReached()).explain(error);
+      if (!attempt.keeps(cause) || !(mayWork || this.#stepped)) throw cause;
+      return this.#endEarly(cause);
+    }
+    const last = await this.#captureLast().catch((cause) => this.#withoutFiles(cause, cause));
+    if (!last.state.files) return last;
+    const interrupt = approvals.interrupt();
+    if (interrupt) last.state.tasks = [{ id: attempt.runId, name: "tools", interrupts: [interrupt] }];
+    return { ...last, alongside: approvals.takeOutcomes(true), events: interrupt ? pauseEvents(interrupt) : [] };
+  }
+
+  /** Starts the harness, and starts it again with less history for as long as that is what it fails over. */
+  async #converse(): Promise<unknown> {
+    const { attempt, sandbox, harness } = this.parts;
+    const { messages } = this.#conversation.values;
+    const [untold, length] = [untoldIn(this.#before), messages.length];
+    let refusal: ConversationRefused | undefined;
+    for (const briefing of briefings(this.#before.values, untold)) {
+      if (refusal) await sandbox.rewindTranscripts();
+      this.#notices = briefing.notice ? [briefing.notice] : [];
+      try {
+        attempt.signal.throwIfAborted();
+        return await harness.run(this.#turnFor(briefing));
+      } catch (error) {
+        const untouched = !this.#stepped && !attempt.request.command && messages.length === length;
+        if (!(error instanceof ConversationRefused && untouched)) throw error;
+        refusal ??= error;
+        // One refusal may have another cause, and a history is too much to give up on a guess.
+        if (!refusal.certain && !failedBefore(this.#before.values, untold)) break;
+      }
+    }
+    this.#notices = [];
+    throw refusal;
+  }
+
+  #turnFor({ afresh, notes }: Briefing): Turn {
+    const { harness: _harness, packs: _packs, maxOutputBytes: _limit, chosen, ...given } = this.parts;
+    const { harness, origin, untold, instructions: told } = this.#marked;
+    const native = afresh ? null : harness;
+    const { runId, continuing, request } = given.attempt;
+    const resumes = continuing || request.command !== undefined;
+    const brief = briefOnInstructions(given.instructions, chosen.instructions, told, { begins: !native, resumes });
+    this.#told = brief.told;
+    return {
+      ...given,
+      conversation: this.#conversation,
+      native,
+      step: (harnessState) => this.#step(harnessState),
+      prompt: this.#input.prompt,
+      attachments: this.#input.attachments.map((file) => ({ ...file, path: attachmentPath(runId, file) })),
+      notices: [...(native ? [] : (origin?.notices ?? [])), ...notes, ...(untold?.notices ?? []), ...brief.notices],
+      instructions: brief.instructions,
+      sessionState: this.#conversation.values.session_state,
+      cwd: origin ? CHECKOUT_PATH : PATHS.workspace,
+    };
+  }
+
+  #nativeWith(harness: unknown): CodingNative {
+    return { harness, origin: this.#before.native.origin, instructions: this.#told, chosen: this.parts.chosen };
+  }
+
+  async #step(harness: unknown): Promise<void> {
+    const { attempt, sandbox, approvals } = this.parts;
+    attempt.signal.throwIfAborted();
+    const values = withNotices(this.#conversation.values, []);
+    const native = this.#nativeWith(harness);
+    const marked = { ...native, untold: untoldIn({ values, native, tasks: [] }) };
+    const outcomes = approvals.takeOutcomes(false);
+    [this.#marked, this.#outcomes, this.#stepped] = [marked, outcomes, true];
+    await sandbox.markTranscripts();
+    const prepare = async (onRead: () => void): Promise<NewState> => {
+      const { files, notices } = await this.#files.step(onRead);
+      const tasks = [{ id: attempt.runId, name: "agent", interrupts: [] }];
+      return { values: withNotices(values, notices), tasks, native, files };
+    };
+    const alongside: Write = async (tx) => {
+      await outcomes?.(tx);
+      this.#stored = marked;
+    };
+    await attempt.step(prepare, { durability: outcomes && "sync", alongside });
+    if (++this.#steps >= (this.parts.chosen.steps ?? Number.POSITIVE_INFINITY)) throw stepLimitReached(this.#steps);
+  }
+
+  /**
+   * The files are kept as they are. The transcript goes back to its last step, since a harness that was cut off may have
+   * written half of what it did, and the next turn recounts the rest.
+   */
+  async #endEarly(cause: unknown): Promise<TurnEnd> {
+    const { attempt, sandbox } = this.parts;
+    this.#conversation = await this.#conversation.cutOff();
+    try {
+      await sandbox.killAll();
+      await attempt.settled();
+      await sandbox.rewindTranscripts();
+      const asksAgain = this.#asksAgain(this.#stepped);
+      if (!asksAgain) await this.#closeCalls();
+      const last = await this.#captureLast(asksAgain?.values);
+      const state = { ...last.state, tasks: asksAgain?.tasks ?? [] };
+      return { state, failure: { cause }, alongside: this.#outcomes, events: [] };
+    } catch (problem) {
+      return this.#withoutFiles(cause, problem);
+    }
+  }
+
+  /** An approved call that was cut off has no result, so the thread goes back to its question. */
+  #asksAgain(stepped: boolean): CodingState | undefined {
+    return this.parts.attempt.request.command && !stepped ? this.#before : undefined;
+  }
+
+  async #closeCalls(): Promise<void> {
+    for (const { id } of this.#conversation.unanswered())
+      await this.#conversation.toolEnded(id, CALL_CUT_OFF, true, []);
+  }
+
+  async #captureLast(values: CodingValues = this.#conversation.values): Promise<TurnEnd> {
+    await this.parts.attempt.settled();
+    const [limits, last] = await Promise.all([this.parts.sandbox.limitsReached(), this.#files.last()]);
+    const { files, failure } = last;
+    const notices = [...limits.notices, ...last.notices];
+    const native = { ...this.#marked, noticesTold: this.#opening.length || undefined };
+    const state = { values: await this.#tell(values, notices), tasks: [], native, files };
+    return { state, failure: failure && { cause: failure }, alongside: undefined, events: [] };
+  }
+
+  /** When the files cannot be stored, what was said still is. It goes with the last stored step's files and transcript. */
+  async #withoutFiles(cause: unknown, problem: unknown): Promise<TurnEnd> {
+    const { attempt } = this.parts;
+    await attempt.settled();
+    if (!attempt.keeps(cause) || this.#asksAgain(attempt.continuing || this.#stored !== undefined)) throw cause;
+    await this.#closeCalls();
+    const notice = `The files are as they were at the last stored step, because later changes could not be stored: ${messageOf(problem)}`;
+    const before = this.#before.native;
+    const unwritten = unwrittenWith(before, attempt.runId, attempt.continuing ? [] : this.#input.attachments);
+    const native = this.#stored ?? { ...before, untold: untoldIn(this.#before), noticesTold: 0, unwritten };
+    const state = { values: await this.#tell(this.#conversation.values, [notice]), tasks: [], native };
+    return { state, failure: { cause }, alongside: undefined, events: [] };
+  }
+
+  async #tell(values: CodingValues, aboutFiles: string[]): Promise<CodingValues> {
+    const notices = [...this.#notices, ...this.#limit.notices, ...aboutFiles];
+    const told = withNotices(values, [...this.#opening, ...notices]);
+    for (const notice of notices) await this.#conversation.notice(notice);
+    if (told.notices) await this.parts.attempt.emit({ channel: "values", data: told });
+    return told;
+  }
+}

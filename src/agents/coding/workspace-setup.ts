@@ -1,0 +1,68 @@
+// What the operator's commands do to a workspace before the agent gets it.
+
+import type { Attempt } from "../../engine/runs/agent.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
+import { PATHS } from "../../sandbox/guest/protocol.js";
+import { type Preparation, prepare } from "../../sandbox/preparation.js";
+import type { Sandbox } from "../../sandbox/sandbox.js";
+import type { SandboxSettings } from "../../sandbox/settings.js";
+import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
+import { codingState, needsSetup } from "./native.js";
+import { CHECKOUT_PATH, checkoutProblem } from "./pinned-repository.js";
+import { TurnFiles } from "./turn-files.js";
+import { mendWorkspace } from "./workspace-mending.js";
+
+interface Workplace {
+  attempt: Attempt;
+  sandbox: Sandbox;
+  packs: AttemptPacks;
+  env: Record<string, string>;
+  /** Whether the files have just come from the store. */
+  restored: boolean;
+}
+
+/** Logs one of Tidemark's own events, which clients get in the `custom` stream mode. */
+export function announce(attempt: Attempt, payload: JsonObject): Promise<void> {
+  return attempt.emit({ channel: "custom", data: { name: "tidemark", payload } });
+}
+
+/**
+ * Runs `setup` on a thread that has nothing but its first checkout, and commits what it leaves, so that no later
+ * attempt or turn runs it again. On any other thread, mends the workspace, and runs `afterRestore` if files were
+ * restored. Returns what the user and the model must be told.
+ */
+export async function setUpWorkspace(
+  { setup, afterRestore }: SandboxSettings,
+  { attempt, sandbox, packs, env, restored }: Workplace,
+): Promise<string[]> {
+  const { base } = attempt;
+  const snapshots = base?.checkpoint.snapshots;
+  const { values, native } = codingState(base?.state);
+  const { origin } = native;
+  const run = async (setting: Preparation, command: string): Promise<void> => {
+    const type = setting === "setup" ? "setup" : "after_restore";
+    await announce(attempt, { type, status: "started" });
+    await prepare(sandbox, setting, { command, cwd: origin ? CHECKOUT_PATH : PATHS.workspace, env });
+    await announce(attempt, { type, status: "finished" });
+  };
+  if (!setup || !needsSetup(native, base?.checkpoint)) {
+    if (!snapshots) return [];
+    const { notices, putBack } = await mendWorkspace(sandbox, snapshots, origin, restored);
+    try {
+      if ((restored || putBack) && afterRestore) await run("afterRestore", afterRestore);
+    } catch (error) {
+      // It runs on the agent's files, and if those are what broke it, only the agent can mend them.
+      if (!(error instanceof TidemarkError && error.name === "AfterRestoreFailed")) throw error;
+      notices.push(`What checkpoints leave out may not have been rebuilt, because ${error.message}`);
+    }
+    return notices;
+  }
+  await run("setup", setup);
+  const problem = origin && (await checkoutProblem(sandbox, origin));
+  if (problem) throw new TidemarkError("SetupFailed", "failed", `sandbox.setup left no checkout: ${problem}.`);
+  const { files, notices, failure } = await new TurnFiles(sandbox, packs, origin, snapshots).step();
+  await attempt.begin({ values, tasks: [], native: { ...native, needsSetup: undefined }, files }, "setup");
+  if (failure) throw failure;
+  return notices;
+}

@@ -1,0 +1,48 @@
+import type { Attempt, Completed, Executor, Outline, RunRequest } from "../../engine/runs/agent.js";
+import type { StateKeeper } from "../../engine/runs/state-keeper.js";
+import { AttemptLost, TidemarkError } from "../../platform/errors.js";
+import { isJsonObject } from "../../platform/json.js";
+import { GraphRun, isCheckpointerDown } from "./graph-run.js";
+import { GraphKeeper, type GraphParts } from "./keeper.js";
+import { graphOutline } from "./outline.js";
+
+/** Runs a LangGraph graph in the server's own process. */
+export class GraphExecutor implements Executor {
+  readonly format: string;
+  readonly durability = "async";
+  readonly timeoutSeconds = 24 * 3600;
+  readonly retention = { turns: null, steps: true };
+  readonly temporaryThreads = true;
+  readonly outline: Outline;
+  readonly keeper: StateKeeper;
+
+  constructor(
+    private readonly parts: GraphParts,
+    readonly description?: string,
+  ) {
+    this.format = parts.checkpointer.format;
+    this.outline = graphOutline(parts.source);
+    this.keeper = new GraphKeeper(parts);
+  }
+
+  validate({ input, command, config }: RunRequest): void {
+    // Front ends commonly send an empty object beside their command.
+    const empty = input === undefined || (isJsonObject(input) && Object.keys(input).length === 0);
+    if (command && !empty) {
+      throw new TidemarkError("InvalidInput", "invalid", "A run takes either input or command, not both.");
+    }
+    // LangGraph would start no task, and wait for ever.
+    const tasksAtOnce = config.max_concurrency ?? 1;
+    if (typeof tasksAtOnce !== "number" || tasksAtOnce < 1) {
+      throw new TidemarkError("InvalidInput", "invalid", "config.max_concurrency must be a number, and at least 1.");
+    }
+  }
+
+  async execute(attempt: Attempt): Promise<Completed> {
+    try {
+      return await new GraphRun(attempt, this.parts).execute();
+    } catch (error) {
+      throw isCheckpointerDown(error) ? new AttemptLost(error.message) : error;
+    }
+  }
+}

@@ -1,0 +1,100 @@
+// Given new input, LangGraph forgets whatever the run before had not brought to the end of a step: an input that it had
+// only noted, and the results of tasks whose siblings were still running. A run that another replaced may not have begun
+// at all. So a run first puts those into the state, in checkpoints of their own.
+import { END, START } from "@langchain/langgraph";
+import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
+import type { Attempt, Journal, NamedState } from "../../engine/runs/agent.js";
+import { isTransient } from "../../platform/db/database.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { Reopening, toNamedState } from "./copies.js";
+import { namesSubgraph } from "./input.js";
+import { copyGraph, type Graph } from "./load.js";
+import { isResult } from "./summariser.js";
+import { ThreadSaver, type ThreadSaverOptions } from "./thread-saver.js";
+
+/** A copy whose input only goes into the state. No router is called, and no node is scheduled. */
+function onlyListening(graph: Graph, checkpointer: ThreadSaver): Graph {
+  const start = graph.nodes[START];
+  const listener = Object.assign(Object.create(start), { writers: start.writers.slice(0, 1) });
+  return Object.assign(copyGraph(graph, { checkpointer }), { nodes: { ...graph.nodes, [START]: listener } });
+}
+
+/**
+ * The checkpoints before a run's own. They become the thread's only together with the run's first, since a run that has
+ * a checkpoint counts as having stored its input.
+ */
+export class Preface {
+  /** For the run's own checkpoints. */
+  readonly journal: Journal;
+  /** Its last checkpoint, if it has made any. */
+  latestId: string | undefined;
+  /** Where the run starts: its base, or the copy that stands in for that. */
+  start: NamedState | undefined;
+  #unmarked: NamedState[] = [];
+
+  constructor(private readonly attempt: Attempt) {
+    this.start = attempt.base && toNamedState(attempt.base);
+    this.journal = this.#journalWith((state) => {
+      this.mark();
+      attempt.journal.mark(state);
+    });
+  }
+
+  /** Has the run start from a copy of a checkpoint that the thread has gone past, if what was done from there could reach it. */
+  async reopen(backend: BaseCheckpointSaver): Promise<void> {
+    const { base, continuing, number, runId, journal } = this.attempt;
+    if (!base?.passed || continuing) return;
+    const reopening = new Reopening(backend, base);
+    if (!namesSubgraph(this.attempt.request) && !(await reopening.isNeeded())) return;
+    this.start = (number > 1 ? await reopening.madeBy(runId) : undefined) ?? (await reopening.make(runId));
+    this.latestId = this.start.checkpointId;
+    this.#unmarked.push(this.start);
+    await journal.stored();
+  }
+
+  /** `inputs` are those of the runs that this one replaced. */
+  async write(inputs: unknown[], options: Omit<ThreadSaverOptions, "journal" | "latestId">): Promise<void> {
+    const { base, threadId: thread_id } = this.attempt;
+    const cutShort = base?.checkpoint.kind === "partial";
+    // A functional entrypoint has no state for an input to go into.
+    if ((!cutShort && inputs.length === 0) || !options.graph.nodes[START]) return;
+    const journal = this.#journalWith((state) => {
+      this.#unmarked.push(state);
+      this.latestId = state.checkpointId;
+    });
+    // LangGraph ignores the input of a run whose id is that of the last checkpoint.
+    const { run_id: _, ...stamp } = options.stamp;
+    const saver = new ThreadSaver({ ...options, stamp, journal, latestId: this.start?.checkpointId });
+    const graph = onlyListening(options.graph, saver);
+    const update = (values: unknown, asNode: string): Promise<unknown> =>
+      graph.updateState({ configurable: { thread_id } }, values, asNode).catch((error) => {
+        // What the graph's reducers refuse would have failed its own run, and must not fail this one.
+        if (isTransient(error) || (error instanceof TidemarkError && error.kind !== "invalid")) throw error;
+        this.attempt.lost.throwIfAborted();
+      });
+
+    const left = cutShort ? await saver.getTuple({ configurable: { thread_id } }) : undefined;
+    const noted = left?.checkpoint.channel_values[START];
+    if (left?.pendingWrites?.some(isResult)) await update(null, END);
+    if (noted !== undefined && base?.state.tasks.some((task) => task.name === START)) await update(noted, START);
+    for (const input of inputs) await update(input, START);
+    await journal.stored();
+  }
+
+  /** Adds its checkpoints to the thread, if the run's first has not done so. */
+  mark(): void {
+    for (const state of this.#unmarked.splice(0)) this.attempt.journal.mark(state);
+  }
+
+  #journalWith(mark: Journal["mark"]): Journal {
+    const { journal } = this.attempt;
+    return {
+      documents: journal.documents,
+      encode: (document) => journal.encode(document),
+      add: (kind, row) => journal.add(kind, row),
+      hold: () => journal.hold(),
+      stored: () => journal.stored(),
+      mark,
+    };
+  }
+}

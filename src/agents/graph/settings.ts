@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { choice, section } from "../../platform/config/suggestions.js";
+import { isJsonObject } from "../../platform/json.js";
+
+/** A graph, an agent that has one, a function that returns either, or where to find one: `"./graph.ts:graph"`. */
+export type GraphConfig = string | object | { path: string; description?: string };
+
+export interface MongoCheckpointerConfig {
+  type: "mongodb";
+  /** The default is `MONGODB_URI`. */
+  url?: string;
+  /** The default is the one in the URL. */
+  database?: string;
+}
+
+/** A `BaseCheckpointSaver`, a function that returns one, or where to find either: `"./saver.ts:saver"`. */
+export type CheckpointerConfig = MongoCheckpointerConfig | string | object;
+
+export const graphSetting = z.custom<GraphConfig>(
+  (value) => typeof value === "string" || typeof value === "function" || isJsonObject(value),
+  'must be a graph, or where to find one, such as "./graph.ts:graph".',
+);
+
+const mongo = section({
+  type: choice(["mongodb"]),
+  url: z
+    .string()
+    .regex(/^mongodb(\+srv)?:\/\//, "must start with mongodb:// or mongodb+srv://.")
+    .optional(),
+  database: z.string().min(1).optional(),
+});
+
+export function isMongoConfig(value: unknown): value is MongoCheckpointerConfig {
+  return isJsonObject(value) && typeof value.getTuple !== "function" && typeof value.then !== "function";
+}
+
+export const checkpointerSetting = z
+  .custom<CheckpointerConfig>(
+    (value) => typeof value === "string" || typeof value === "function" || isJsonObject(value),
+    'must be {"type": "mongodb"}, a BaseCheckpointSaver, or where to find one, such as "./saver.ts:saver".',
+  )
+  .superRefine((value, context) => {
+    if (!isMongoConfig(value)) return;
+    for (const issue of mongo.safeParse(value).error?.issues ?? []) context.addIssue({ ...issue });
+  })
+  .optional();

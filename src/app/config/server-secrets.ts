@@ -1,0 +1,139 @@
+// What the server uses on an agent's behalf, so that the agent need never hold it. None of it may enter a sandbox.
+import { createHash } from "node:crypto";
+import { z } from "zod";
+import { ConfigurationError } from "../../platform/errors.js";
+import type { AgentSettings, Settings } from "./schema.js";
+
+const SECRET_NAME = new RegExp(
+  `^(${[
+    "TIDEMARK_\\w*(KEY|TOKEN|SECRETS?|PASSWORD|DATABASE_\\w*URL|CHECKPOINT_STORE)",
+    "ANTHROPIC_\\w*(KEY|TOKEN)",
+    "OPENAI_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "GITHUB_READ_TOKEN",
+    "OTEL_EXPORTER_OTLP_\\w*HEADERS",
+  ].join("|")})$`,
+);
+const AWS_CREDENTIALS = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"];
+/** A setting with such a name holds the name of a variable with a credential, or the credential. */
+const NAMES_VARIABLE = /^variable$|Variables?$/;
+const HOLDS_SECRET = /^(apiKey|accessToken|secretAccessKey|sessionToken|secret)$/;
+/** The keys in these are the operator's own, and no settings. */
+const FREE_FORM = ["env", "headers", "outputSchema", "graphs"];
+const MAX_DEPTH = 8;
+/** A shorter one is a stand-in, or could be part of any text. */
+const MIN_SECRET_CHARACTERS = 12;
+const MUST_STAY = "a secret of the server's, which must not enter a sandbox.";
+
+/** Every text in the settings, with the name of the setting that holds it. */
+function* textsIn(value: unknown, key = "", depth = 0): Generator<[key: string, text: string]> {
+  if (typeof value === "string") yield [key, value];
+  if (typeof value !== "object" || !value || depth > MAX_DEPTH) return;
+  if (Array.isArray(value)) for (const item of value) yield* textsIn(item, key, depth + 1);
+  if (Object.getPrototypeOf(value) !== Object.prototype) return;
+  // An agent, a key or a route may have any name, also that of a free-form setting.
+  const named = ["agents", "keys", "routes"].includes(key);
+  for (const [name, item] of Object.entries(value)) {
+    if (named || !FREE_FORM.includes(name)) yield* textsIn(item, name, depth + 1);
+  }
+}
+
+function textsOf(settings: object, keys: RegExp): string[] {
+  return [...textsIn(settings)].flatMap(([key, text]) => (keys.test(key) ? text : []));
+}
+
+type WithAgents = { agents: Record<string, Pick<AgentSettings, "sandbox">> };
+
+function passedSecrets(settings: WithAgents, more: string[] = []): { path: PropertyKey[]; message: string }[] {
+  const named = [...textsOf(settings, NAMES_VARIABLE), ...more];
+  return Object.entries(settings.agents).flatMap(([agent, { sandbox }]) =>
+    sandbox.passEnv.flatMap((name, index) =>
+      SECRET_NAME.test(name) || named.includes(name)
+        ? { path: ["agents", agent, "sandbox", "passEnv", index], message: `${name} is ${MUST_STAY}` }
+        : [],
+    ),
+  );
+}
+
+/** The part of the check that needs only the configuration. */
+export function refusePassedSecrets(settings: WithAgents, context: z.RefinementCtx): void {
+  for (const problem of passedSecrets(settings)) context.addIssue({ code: "custom", ...problem });
+}
+
+/** What a server is started with, beside its configuration. */
+interface Surroundings {
+  env?: NodeJS.ProcessEnv;
+  apiKey?: string;
+  databaseUrl?: string;
+  databaseListenUrl?: string;
+  checkpointStore?: string | { location: string };
+}
+
+/** Other programs' variables, which are the server's secrets only when it uses that program. */
+function borrowedVariables(settings: Settings, { databaseUrl, checkpointStore }: Surroundings): string[] {
+  const store = checkpointStore ?? settings.checkpoints.store ?? "";
+  const providers = textsOf(settings, /^provider$/);
+  const usesAws = providers.includes("bedrock") || /^s3:/.test(typeof store === "string" ? store : store.location);
+  return [
+    ...(usesAws ? AWS_CREDENTIALS : []),
+    ...(databaseUrl ? ["PGPASSWORD"] : []),
+    ...(textsOf(settings, /^type$/).includes("mongodb") ? ["MONGODB_URI"] : []),
+    ...(Object.keys(settings.graphs).length > 0 ? ["LANGSMITH_API_KEY", "LANGCHAIN_API_KEY"] : []),
+  ];
+}
+
+/** An address is a secret if it has a password, which is then one by itself too. */
+function secretsIn(text: string): string[] {
+  const address = /^[\w+]+:\/\/(?:[^:/@]*:(?<password>[^/]+)@)?/.exec(text);
+  if (!address) return [text];
+  const password = address.groups?.password;
+  return password ? [text, `:${password}@`, password] : [];
+}
+
+/** Everything that an agent's settings put into its sandbox, by path. */
+function* givenTo(agent: AgentSettings, env: NodeJS.ProcessEnv): Generator<[PropertyKey[], string]> {
+  const { passEnv, env: values, setup = "", afterRestore = "" } = agent.sandbox;
+  for (const [index, name] of passEnv.entries()) yield [["sandbox", "passEnv", index], String(env[name] ?? "")];
+  for (const [name, value] of Object.entries(values)) yield [["sandbox", "env", name], value];
+  yield [["sandbox", "setup"], setup];
+  yield [["sandbox", "afterRestore"], afterRestore];
+  if (agent.type === "command") return yield [["command"], agent.command.join(" ")];
+  for (const [name, server] of Object.entries(agent.mcpServers)) yield [["mcpServers", name], JSON.stringify(server)];
+}
+
+/** Throws a `ConfigurationError` if an agent would get a secret, under whatever name. It never repeats the secret. */
+export function checkSecretsStayOut(settings: Settings, surroundings: Surroundings): void {
+  const { env = process.env, apiKey, databaseUrl, databaseListenUrl, checkpointStore } = surroundings;
+  const borrowed = borrowedVariables(settings, surroundings);
+  const names = [
+    ...Object.keys(env).filter((name) => SECRET_NAME.test(name)),
+    ...textsOf(settings, NAMES_VARIABLE),
+    ...borrowed,
+  ];
+  const { checkpoints, checkpointer } = settings;
+  const stores = [checkpointStore, checkpoints.store, env.TIDEMARK_CHECKPOINT_STORE];
+  const folders = stores.filter((store) => typeof store === "string" && !store.includes("://"));
+  const secrets = [apiKey, databaseUrl, databaseListenUrl, ...stores]
+    .concat(
+      names.map((name) => env[name]),
+      textsOf(settings, HOLDS_SECRET),
+      textsOf({ checkpointer }, /^url$/),
+    )
+    .filter((value) => !folders.includes(value))
+    .flatMap((value) => (typeof value === "string" ? value.split(/\s+/).flatMap(secretsIn) : []))
+    .filter((secret) => secret.length >= MIN_SECRET_CHARACTERS);
+  const digests = textsOf(settings, /^sha256$/).map((digest) => digest.toLowerCase());
+  const isSecret = (text: string): boolean =>
+    secrets.some((secret) => text.includes(secret)) ||
+    digests.includes(createHash("sha256").update(text.trim()).digest("hex"));
+
+  const byValue = Object.entries(settings.agents).flatMap(([name, agent]) =>
+    [...givenTo(agent, env)].flatMap(([path, text]) =>
+      isSecret(text) ? { path: ["agents", name, ...path], message: `its value holds ${MUST_STAY}` } : [],
+    ),
+  );
+  const [problem] = [...passedSecrets(settings, borrowed), ...byValue];
+  if (!problem) return;
+  const advice = "Give the agent a credential of its own, or a route in sandbox.network.routes.";
+  throw new ConfigurationError(`${z.core.toDotPath(problem.path)}: ${problem.message} ${advice}`);
+}

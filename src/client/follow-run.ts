@@ -1,0 +1,34 @@
+import { EventSourceParserStream } from "eventsource-parser/stream";
+import type { Frame } from "../http/streams/stream-modes.js";
+import { TidemarkError } from "../platform/errors.js";
+import { type ApiClient, patiently, ServerUnreachable } from "./client.js";
+
+/** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
+export async function followRun(
+  client: ApiClient,
+  runPath: string,
+  onFrame: (frame: Frame) => void,
+  onReconnect: () => void,
+): Promise<void> {
+  let lastEventId = "-1";
+  for (;;) {
+    const connect = (): Promise<Response> =>
+      client.fetch(`${runPath}/stream`, { headers: { "last-event-id": lastEventId } });
+    const { body, headers } = await patiently(connect);
+    if (!body || !headers.get("content-type")?.startsWith("text/event-stream")) {
+      throw new ServerUnreachable(client.url, "it did not answer with a stream");
+    }
+    const events = body.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream()).getReader();
+    for (;;) {
+      const { value } = await events.read().catch(() => ({ value: undefined }));
+      if (!value) break;
+      const frame = { event: value.event ?? "", data: JSON.parse(value.data) };
+      // An error with no id is the stream's own, and not the run's.
+      if (frame.event === "error" && !value.id) throw new TidemarkError(frame.data.error, "failed", frame.data.message);
+      lastEventId = value.id ?? lastEventId;
+      onFrame(frame);
+      if (frame.event === "end") return;
+    }
+    onReconnect();
+  }
+}

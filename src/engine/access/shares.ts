@@ -1,0 +1,82 @@
+import { type Database, only, prepared, type Queryable } from "../../platform/db/database.js";
+import { isId } from "../../platform/db/ids.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { type Principal, type ShareLevel, userOf } from "../../platform/principal.js";
+import { getThread, lockOwnThread } from "../threads/threads.js";
+import { audit } from "./audit.js";
+
+const MAX_GROUPS = 100;
+
+export interface Sharing {
+  owner: string;
+  shares: { group: string; access: ShareLevel }[];
+}
+
+const IS_COWRITTEN = prepared("SELECT FROM tidemark.cowritten_threads WHERE thread_id = $1");
+
+/** A fork is not shared, but it has what its source's guests have written. */
+export async function markForkCowritten(tx: Queryable, sourceId: string, forkId: string): Promise<void> {
+  const sql = "INSERT INTO tidemark.cowritten_threads SELECT $2 FROM tidemark.cowritten_threads WHERE thread_id = $1";
+  await tx.query(sql, [sourceId, forkId]);
+}
+
+/** The threads that are shared with groups. */
+export class Shares {
+  constructor(private readonly db: Database) {}
+
+  /** The principal for one call to another owner's thread, if that is shared with the caller. */
+  async asGuest(caller: Principal, { thread, run }: { thread?: string; run?: string }): Promise<Principal | undefined> {
+    const user = userOf(caller);
+    const id = thread ?? run ?? "";
+    if (user.groups.length === 0 || !isId(id)) return undefined;
+    const [found] = await this.db.query<{ owner: string; access: ShareLevel; assistantId: string | null }>(
+      `SELECT owner, access, metadata->>'assistant_id' AS "assistantId"
+       FROM tidemark.thread_shares JOIN tidemark.threads USING (thread_id)
+       WHERE thread_id = ${thread ? "$1" : "(SELECT thread_id FROM tidemark.runs WHERE run_id = $1)"}
+         AND owner <> $2 AND group_name = ANY($3::text[])
+       ORDER BY access = 'write' DESC LIMIT 1`,
+      [id, caller.owner, user.groups],
+    );
+    return found && { owner: found.owner, user, guest: { access: found.access, assistantId: found.assistantId } };
+  }
+
+  /** Whether its history may hold the runs of others than its owner. That outlasts the share. */
+  async isCowritten(threadId: string): Promise<boolean> {
+    return (await this.db.query(IS_COWRITTEN, [threadId])).length > 0;
+  }
+
+  async list(principal: Principal, threadId: string): Promise<Sharing> {
+    const { thread_id } = await getThread(this.db, principal, threadId);
+    const sql = `SELECT group_name AS "group", access FROM tidemark.thread_shares WHERE thread_id = $1 ORDER BY 1`;
+    return { owner: principal.owner, shares: await this.db.query(sql, [thread_id]) };
+  }
+
+  share(principal: Principal, id: string, group: string, access: ShareLevel): Promise<void> {
+    return this.db.transaction(async (tx) => {
+      const { threadId } = await lockOwnThread(tx, principal, id);
+      const others = "SELECT count(*) FROM tidemark.thread_shares WHERE thread_id = $1 AND group_name <> $2";
+      if (only(await tx.query<{ count: number }>(others, [threadId, group])).count >= MAX_GROUPS) {
+        const message = `Thread ${threadId} is shared with ${MAX_GROUPS} groups, which is the limit.`;
+        throw new TidemarkError("TooManyShares", "conflict", message);
+      }
+      await tx.query(
+        `INSERT INTO tidemark.thread_shares VALUES ($1, $2, $3)
+         ON CONFLICT (thread_id, group_name) DO UPDATE SET access = $3`,
+        [threadId, group, access],
+      );
+      if (access === "write") {
+        await tx.query("INSERT INTO tidemark.cowritten_threads VALUES ($1) ON CONFLICT DO NOTHING", [threadId]);
+      }
+      await audit(tx, principal, "thread.share", { thread_id: threadId, group, access });
+    });
+  }
+
+  unshare(principal: Principal, id: string, group: string): Promise<void> {
+    return this.db.transaction(async (tx) => {
+      const { threadId } = await lockOwnThread(tx, principal, id);
+      const sql = "DELETE FROM tidemark.thread_shares WHERE thread_id = $1 AND group_name = $2 RETURNING access";
+      const removed = await tx.query(sql, [threadId, group]);
+      if (removed.length > 0) await audit(tx, principal, "thread.unshare", { thread_id: threadId, group });
+    });
+  }
+}

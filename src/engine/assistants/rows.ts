@@ -1,0 +1,50 @@
+import {
+  escapeText,
+  fromBytes,
+  fromSearchable,
+  toBytes,
+  toSearchable,
+  unescapeText,
+} from "../../platform/db/lossless.js";
+import type { JsonObject } from "../../platform/json.js";
+
+interface Settings {
+  description: string | null;
+  config: JsonObject;
+  context: JsonObject;
+}
+
+/** What differs from one version of an assistant to the next. */
+export interface AssistantContent extends Settings {
+  /** The name of the configured agent or graph that it runs. */
+  graph_id: string;
+  name: string;
+  metadata: JsonObject;
+}
+
+export interface AssistantVersion extends AssistantContent {
+  assistant_id: string;
+  version: number;
+  created_at: Date;
+}
+
+export interface Assistant extends AssistantVersion {
+  updated_at: Date;
+}
+
+export type Row<T extends AssistantVersion> = Omit<T, keyof Settings> & { settings: Uint8Array };
+
+export const CONTENT_COLUMNS = "graph_id, name, metadata, settings";
+export const VERSION_COLUMNS = `assistant_id, version, ${CONTENT_COLUMNS}, created_at`;
+export const COLUMNS = `${VERSION_COLUMNS}, updated_at`;
+
+export function fromRow<Stored extends Row<AssistantVersion>>(stored: Stored): Omit<Stored, "settings"> & Settings {
+  const { settings, ...row } = stored;
+  const readable = { name: unescapeText(stored.name), metadata: fromSearchable(stored.metadata) };
+  return { ...row, ...readable, ...fromBytes<Settings>(settings) };
+}
+
+/** The values of `CONTENT_COLUMNS`. */
+export function contentValues({ graph_id, name, metadata, description, config, context }: AssistantContent): unknown[] {
+  return [graph_id, escapeText(name), toSearchable(metadata), toBytes({ description, config, context })];
+}

@@ -1,0 +1,242 @@
+// The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
+
+import type { Transaction } from "../../platform/db/database.js";
+import type { DocumentReader } from "../../platform/db/documents.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
+import type { Waits } from "../../platform/lifecycle/waits.js";
+import type { Principal, User } from "../../platform/principal.js";
+import type { Spending } from "../../sandbox/models/access.js";
+import type { Retention } from "../../storage/checkpoints/retention.js";
+import type { Base, Checkpoint, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
+import type { RunError, RunEvent } from "../events/event.js";
+import type { LockedThread } from "../threads/lock.js";
+import type { RowKind } from "./batch.js";
+import type { Lease } from "./lease.js";
+import type { StateKeeper } from "./state-keeper.js";
+
+export const DURABILITIES = ["async", "sync", "exit"] as const;
+export type Durability = (typeof DURABILITIES)[number];
+
+/** What the caller asked for, with the assistant's settings merged in. */
+export interface RunRequest {
+  input?: unknown;
+  command?: JsonObject;
+  config: JsonObject;
+  /** The keys of `config.configurable` that only the assistant gave. */
+  assistant_keys?: string[];
+  context?: JsonObject;
+  /** Start from this checkpoint, and not from the thread's head. */
+  checkpoint_id?: string;
+  /** The checkpoints to start subgraphs from, by namespace. The entry for "" wins over `checkpoint_id`. */
+  checkpoint_map?: Record<string, string>;
+  /** Fail, and change nothing, if `command.resume` answers an interrupt that is not pending. */
+  strict_resume?: boolean;
+  durability?: Durability;
+  interrupt_before?: "*" | string[];
+  interrupt_after?: "*" | string[];
+  /** Told when the run has ended. */
+  webhook?: string;
+  /** The trace that it was submitted in, when traces are recorded. */
+  traceparent?: string;
+  stream_mode: string[];
+  stream_subgraphs: boolean;
+  /** Set for a run that the thread protocol started, whose models reply in content blocks. */
+  content_blocks?: boolean;
+  /** Who started it, on a server with accounts. Only admission sets it. */
+  user?: User;
+}
+
+/** What a run worked with. */
+export interface RunReport {
+  harness?: { name: string; version: string };
+  model?: string;
+}
+
+export interface NewState extends CheckpointState {
+  files?: StoredFiles;
+}
+
+/** A state whose executor chooses its checkpoint's id. It has no files. */
+export interface NamedState extends CheckpointState {
+  checkpointId: string;
+  parentId: string | null;
+  /** It is a pause that the run has gone on from, and not one of the run's steps. */
+  paused?: boolean;
+}
+
+/**
+ * For an executor that keeps rows of its own beside the thread's checkpoints. What is added commits in order, and what
+ * is added without an `await` in between commits together.
+ */
+export interface Journal {
+  /** Reads the thread's committed documents. */
+  readonly documents: DocumentReader;
+  /** Returns a document's root as JSON, and adds its parts. */
+  encode(document: unknown): string;
+  add(kind: RowKind, row: object): void;
+  /** Adds a checkpoint, which becomes the thread's head. */
+  mark(state: NamedState): void;
+  /** Nothing more is written until the run's outcome is. */
+  hold(): void;
+  /** Resolves once every row and checkpoint added so far is committed. */
+  stored(): Promise<void>;
+}
+
+export type Write = (tx: Transaction) => Promise<void>;
+
+export interface StepOptions {
+  /** Wins over the run's own. */
+  durability?: Durability;
+  /** Commits with the step. */
+  alongside?: Write;
+}
+
+/** A run that has been inserted, in a transaction that holds its thread's lock. */
+export interface Admitted {
+  principal: Principal;
+  thread: LockedThread;
+  runId: string;
+  request: RunRequest;
+}
+
+/** A run that failed, timed out or was stopped, and was not rolled back. */
+export interface UnfinishedRun {
+  runId: string;
+  request: RunRequest;
+  status: "error" | "timeout" | "interrupted";
+  error: RunError | null;
+  /** Whether the state holds the run's input already. */
+  inputTaken: boolean;
+}
+
+/** Proof that an attempt's outcome is stored. */
+export interface Completed {
+  checkpointId: string;
+}
+
+/** One try at a run. Every write goes through it, and is refused once another attempt has taken over. */
+export interface Attempt {
+  readonly owner: string;
+  readonly threadId: string;
+  readonly runId: string;
+  readonly assistantId: string;
+  /** Counts from 1. */
+  readonly number: number;
+  readonly request: RunRequest;
+  readonly metadata: JsonObject;
+  /** The assistant's metadata, and over it the thread's. */
+  readonly inheritedMetadata: JsonObject;
+  /** The state to start from. `undefined` on a new thread. */
+  readonly base: Base | undefined;
+  /** Whether `base` is a step of this very run, so that the input has been taken in already. */
+  readonly continuing: boolean;
+  /** Aborted when the work must stop: on cancellation, timeout, handover and takeover. See `keep`. */
+  readonly signal: AbortSignal;
+  /** Aborted, and `signal` with it, once nothing more can be stored: on rollback, handover and takeover. */
+  readonly lost: AbortSignal;
+  /** Aborted when the server wants to hand the run over at its next step. `step` sees to that by itself. */
+  readonly draining: AbortSignal;
+  readonly journal: Journal;
+  readonly waits: Waits;
+  /** Takes what its requests to models use. That is stored before the run ends. */
+  readonly spending: Spending;
+  readonly lease: Pick<Lease, "suspendWith">;
+
+  /** The requests, oldest first, of the runs that this one interrupted before they had stored their input. */
+  unheard(): Promise<RunRequest[]>;
+  /** Before a thread's first step, commits a state that it begins with, which then is `base`. It has one `origin`. */
+  begin(state: NewState, kind?: "origin" | "setup"): Promise<void>;
+  /** Logs an event, as it is now. Waits only when the log is falling behind. */
+  emit(event: RunEvent): Promise<void>;
+  /** Sets the fields that are given. */
+  report(report: RunReport): void;
+  /**
+   * Marks a step boundary, and resolves when the next step may begin. What is stored when depends on the run's
+   * durability. `prepare` calls `onRead` once going on can no longer change what it returns.
+   */
+  step(prepare: (onRead: () => void) => Promise<NewState>, options?: StepOptions): Promise<void>;
+  /** In place of `step`, for one that was added to the journal: resolves when the next step may begin. */
+  pace(): Promise<void>;
+  /** Gives the run up between two steps, once the journal is stored, for another attempt to continue. */
+  yield(): Promise<never>;
+  /** Commits the executor's own rows behind the fence, after the events emitted so far. `work` may be called again. */
+  write(work: Write): Promise<void>;
+  /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
+  settled(): Promise<void>;
+  /**
+   * Commits the last checkpoint together with the run's success, or with its stop if it has been stopped meanwhile. A
+   * named one may be in the thread already.
+   */
+  complete(state: NewState | NamedState, alongside?: Write): Promise<Completed>;
+  /**
+   * Whether the work that `cause` cut short is to be kept. If so, events and the journal still take what is added. If
+   * not, the run is tried again, rolled back or refused, and the executor throws `cause`.
+   */
+  keeps(cause: unknown): boolean;
+  /** Commits the work so far together with the failure or the stop. A state with no files has those of the last step. */
+  keep(cause: unknown, state: NewState | NamedState, alongside?: Write): Promise<Completed>;
+}
+
+/** Throws unless the executor can go on from the checkpoint. */
+export function requireSameFormat(
+  agent: string,
+  { format }: Pick<Executor, "format">,
+  checkpoint: Pick<Checkpoint, "format"> | undefined,
+): void {
+  if (!checkpoint || checkpoint.format === format) return;
+  const message = `This thread holds the state of a ${checkpoint.format} agent, which ${agent}, a ${format} agent, cannot continue. Start a new thread.`;
+  throw new TidemarkError("AgentMismatch", "conflict", message);
+}
+
+/** JSON Schemas. `null` where the agent declares none. */
+export type AgentSchemas = Record<"input" | "output" | "state" | "config", JsonObject | null>;
+
+export interface AgentDrawing {
+  nodes: { id: string | number; type?: string; data?: unknown; metadata?: JsonObject }[];
+  edges: { source: string; target: string; data?: string; conditional?: boolean }[];
+}
+
+/** What the assistant routes show of an agent. `config` is the assistant's. */
+export interface Outline {
+  schemas(config: JsonObject): Promise<AgentSchemas>;
+  /** `xray` also draws subgraphs: all of them, or down to that depth. */
+  drawing(config: JsonObject, xray: boolean | number): Promise<AgentDrawing>;
+  /** By namespace. */
+  subgraphs(config: JsonObject, query: { namespace?: string; recurse: boolean }): Promise<Record<string, AgentSchemas>>;
+}
+
+export interface Executor {
+  /** Names the shape of its state. A thread can move only between executors of one format. */
+  readonly format: string;
+  readonly description?: string;
+  readonly durability: Durability;
+  /** For each attempt. */
+  readonly timeoutSeconds: number;
+  readonly retention: Retention;
+  /** A thread that was made for one of its runs is deleted afterwards, unless the caller asks to keep it. */
+  readonly temporaryThreads?: boolean;
+  /** Read it through `outlineOf`, which has an answer for executors that give none. */
+  readonly outline?: Outline;
+  /** For an executor that knows more of a thread's state than its checkpoints' values, or can change it. */
+  readonly keeper?: StateKeeper;
+  /** Whether no message can start while a question is open, not even one that interrupts. */
+  readonly needsAnswers?: boolean;
+
+  /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
+  validate(request: RunRequest, metadata: JsonObject): void;
+  /** Throws an `invalid` error for an assistant's settings that every run would be refused for. */
+  validateSettings?(settings: Pick<RunRequest, "config" | "context">): void;
+  /** For checks and records that need the thread's state. Throwing refuses the run. */
+  admit?(tx: Transaction, run: Admitted): Promise<void>;
+  /**
+   * Returns the state with the run's message in it, and a mark of how the run ended. It is called once for each such
+   * run, on any replica, also for one that never started. `from` is absent on a new thread.
+   */
+  recordUnfinished?(run: UnfinishedRun, state: CheckpointState | undefined, from?: Checkpoint): CheckpointState;
+  /**
+   * Runs until `attempt.complete` or `attempt.keep`, or throws, which fails the run unless it is an `AttemptLost`. Once
+   * the signal aborts it must stop what it started without delay.
+   */
+  execute(attempt: Attempt): Promise<Completed>;
+}

@@ -1,0 +1,126 @@
+import type { Queryable, Transaction } from "../../platform/db/database.js";
+import { TidemarkError } from "../../platform/errors.js";
+import type { Log } from "../../platform/lifecycle/log.js";
+import type { Principal } from "../../platform/principal.js";
+import { audit } from "../access/audit.js";
+import type { ThreadWatcher } from "../events/watcher.js";
+import { type LockedThread, lockThread } from "../threads/lock.js";
+import { getThread, lockOwnThread } from "../threads/threads.js";
+import { FENCE_TOPIC, type Ledger } from "./ledger.js";
+import { type CancelAction, findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
+import { untilEnded } from "./waiting.js";
+
+/** How long a run's owner has to show that it is stopping the run, before the run is ended without it. */
+export const CANCEL_GRACE_MS = 3000;
+
+/**
+ * Notes that an attempt has heard of its run's cancellation, and says which kind it is. From then on only the loss of
+ * its lease, or a rollback, takes the run from it before it has stored its work.
+ */
+export async function acknowledgeCancel(db: Queryable, runId: string, attempt: number): Promise<CancelAction | null> {
+  const [run] = await db.query<Pick<Run, "cancel_action">>(
+    "UPDATE tidemark.runs SET stopping_attempt = $2 WHERE run_id = $1 AND attempt = $2 RETURNING cancel_action",
+    [runId, attempt],
+  );
+  return run?.cancel_action ?? null;
+}
+
+const IS_STORING = `SELECT FROM tidemark.runs
+  WHERE run_id = $1 AND stopping_attempt = attempt AND cancel_action = 'interrupt'`;
+
+/** Which of a principal's unfinished runs are meant. All that is given must hold. */
+export interface RunSelection {
+  thread_id?: string;
+  run_ids?: string[];
+  status?: "pending" | "running" | "all";
+}
+
+export class Cancellation {
+  readonly #enforcing = new Set<Promise<void>>();
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly watcher: ThreadWatcher,
+    private readonly log: Log,
+  ) {}
+
+  /** Resolves once the request is stored. Cancelling twice does no harm. */
+  cancel(principal: Principal, threadId: string, runId: string, action: CancelAction, reason?: "taken"): Promise<Run> {
+    return this.ledger.db.transaction(async (tx) => {
+      const thread = await lockOwnThread(tx, principal, threadId);
+      const run = await getRun(tx, principal, threadId, runId);
+      if (reason && !isFinished(run)) {
+        run.cancel_reason = `${reason}: its input went to another run`;
+        await tx.query("UPDATE tidemark.runs SET cancel_reason = $2 WHERE run_id = $1", [runId, run.cancel_reason]);
+      }
+      if (!isFinished(run)) await this.request(tx, thread, run, action, principal);
+      else if (run.status !== "interrupted" || action !== "interrupt") {
+        const message = `Run ${runId} has already ended, with status ${run.status}.`;
+        throw new TidemarkError("RunFinished", "conflict", message);
+      }
+      return run;
+    });
+  }
+
+  /** Runs that have ended meanwhile are left as they are. An unknown id cancels nothing. */
+  async cancelMany(principal: Principal, selection: RunSelection, action: CancelAction): Promise<void> {
+    const { db } = this.ledger;
+    const { thread_id = null, run_ids = null, status = "all" } = selection;
+    if (thread_id) await getThread(db, principal, thread_id);
+    // Newest first, so that cancelling a run does not start one that waits behind it.
+    const runs = await db.query<Pick<Run, "thread_id" | "run_id" | "status">>(
+      `SELECT thread_id, run_id, status FROM tidemark.runs
+       WHERE owner = $1 AND ($2::uuid IS NULL OR thread_id = $2)
+         AND (run_id = ANY($3::uuid[]) OR ($3 IS NULL AND ${UNFINISHED}))
+       ORDER BY position DESC`,
+      [principal.owner, thread_id, run_ids],
+    );
+    const unknown = run_ids?.find((id) => !runs.some((run) => run.run_id === id.toLowerCase()));
+    if (unknown) throw new TidemarkError("RunNotFound", "not-found", `There is no run ${unknown}. None was cancelled.`);
+    for (const { thread_id, run_id } of runs.filter((run) => status === "all" || run.status === status)) {
+      await db.transaction(async (tx) => {
+        const thread = await lockThread(tx, thread_id);
+        const run = await findRun(tx, run_id);
+        if (thread && run && !isFinished(run)) await this.request(tx, thread, run, action, principal);
+      });
+    }
+  }
+
+  async request(tx: Transaction, thread: LockedThread, run: Run, wanted: CancelAction, by?: Principal): Promise<void> {
+    if (by && wanted === "rollback")
+      await audit(tx, by, "run.rollback", { thread_id: run.thread_id, run_id: run.run_id });
+    const action = run.cancel_action === "rollback" ? "rollback" : wanted;
+    if (thread.activeRun !== run.run_id) {
+      return this.ledger.end(tx, thread, { ...run, cancel_action: action }, { status: "interrupted" });
+    }
+    await tx.query("UPDATE tidemark.runs SET cancel_action = $2 WHERE run_id = $1", [run.run_id, action]);
+    tx.afterCommit(() => this.#track(run));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.allSettled(this.#enforcing);
+  }
+
+  #track(run: Run): void {
+    const { thread_id, run_id } = run;
+    const enforcing = this.#enforce(run)
+      .catch((err) => this.log.warn({ thread_id, run_id, err }, "The next attempt will end this run."))
+      .finally(() => this.#enforcing.delete(enforcing));
+    this.#enforcing.add(enforcing);
+  }
+
+  /** The owner may be dead or stalled. Ending the run here takes its fence away. */
+  async #enforce({ thread_id, run_id }: Run): Promise<void> {
+    const { db, signals } = this.ledger;
+    signals.publish(FENCE_TOPIC);
+    const grace = AbortSignal.timeout(CANCEL_GRACE_MS);
+    await untilEnded(db, this.watcher, { thread_id, run_id }, grace).catch(() => {});
+    await db.transaction(async (tx) => {
+      const thread = await lockThread(tx, thread_id);
+      const run = await findRun(tx, run_id);
+      if (!thread || !run || isFinished(run) || (await tx.query(IS_STORING, [run_id])).length > 0) return;
+      await this.ledger.end(tx, thread, run, { status: "interrupted" });
+      tx.afterCommit(() => signals.publish(FENCE_TOPIC));
+    });
+  }
+}

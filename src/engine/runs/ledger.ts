@@ -1,0 +1,237 @@
+import { randomUUID } from "node:crypto";
+import { type Database, only, prepared, type Transaction } from "../../platform/db/database.js";
+import { toBytes } from "../../platform/db/lossless.js";
+import type { Signals } from "../../platform/db/signals.js";
+import { EXTERNAL_GRAPH_FORMAT } from "../../storage/checkpoints/graph/formats.js";
+import { deleteRunGraphRows } from "../../storage/checkpoints/graph/upkeep.js";
+import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../../storage/checkpoints/retention.js";
+import { findCheckpoint, findOrigin, markPassed } from "../../storage/checkpoints/rows.js";
+import {
+  COUNT_EVENTS,
+  type EventLimits,
+  encodeEvent,
+  eventParameters,
+  evict,
+  isOverLimits,
+  STORE_EVENTS,
+  type Totals,
+} from "../events/append.js";
+import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
+import { setHead } from "../threads/head.js";
+import type { LockedThread } from "../threads/lock.js";
+import { sweepParts } from "../threads/parts.js";
+import type { UsageLedger } from "../usage/ledger.js";
+import type { Executor } from "./agent.js";
+import type { Queue } from "./queue.js";
+import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
+import { closeLastStep, takeInUnheard } from "./unfinished.js";
+
+/** Published when a job is ready. */
+export const WORK_TOPIC = "work";
+/** Published when an attempt somewhere should stop. */
+export const FENCE_TOPIC = "fences";
+
+/** Published when the run has ended. */
+export function endTopic(runId: string): string {
+  return `ended:${runId}`;
+}
+
+const SCHEDULE = prepared(`
+  WITH next AS (SELECT not_before FROM tidemark.runs WHERE ${NEXT_RUN})
+  UPDATE tidemark.threads SET job_id = (SELECT $2::uuid FROM next), updated_at = now(),
+    active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
+    status = coalesce((SELECT 'busy' FROM next), (
+      SELECT 'interrupted' FROM tidemark.checkpoints WHERE thread_id = $1 AND checkpoint_id = head_id AND kind = 'paused'
+    ), $3, 'idle')
+  WHERE thread_id = $1 RETURNING (SELECT not_before FROM next) AS due`);
+
+/** Stores a run's last event and its status. */
+const END = prepared(`
+  WITH thread AS (
+    UPDATE tidemark.threads SET last_seq = last_seq + 1 WHERE thread_id = $1 RETURNING last_seq - 1 AS before, loose_parts
+  ), ${STORE_EVENTS}
+  UPDATE tidemark.runs SET ${COUNT_EVENTS}, status = $6, error = $7, unheard = $8, ended_at = now(), updated_at = now()
+  FROM total WHERE run_id = $2
+  RETURNING event_count, event_bytes, EXISTS (SELECT FROM tidemark.pack_leases WHERE holder = $2) AS leases,
+    unheard OR EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND unheard) AS unheard,
+    (SELECT loose_parts FROM thread) AS loose`);
+
+export type Ending =
+  | { status: "success"; paused: boolean }
+  | { status: "interrupted" }
+  | {
+      status: "error" | "timeout";
+      error: RunError /** Why the run was refused before it changed anything. */;
+      refusal?: object;
+    };
+
+/** Called in the transaction that ends a run, with the run as it was before. It must be quick. */
+export type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise<void>;
+
+/** Called in the transaction that deletes a run or rolls it back, to take the run's text out of rows that outlive it. */
+export type DeleteListener = (tx: Transaction, run: Run) => Promise<void>;
+
+export interface LedgerOptions {
+  db: Database;
+  signals: Signals;
+  queue: Queue;
+  usage: UsageLedger;
+  executors: ReadonlyMap<string, Executor>;
+  eventLimits: EventLimits;
+  /** Told of packs that may have lost their last use. */
+  onPacksReleased(packIds: number[]): void;
+}
+
+function lastEvent(ending: Ending): RunLifecycle {
+  const { status } = ending;
+  if ("error" in ending)
+    return { event: "failed", status, error: ending.error.message, error_name: ending.error.error, ...ending.refusal };
+  return { event: status === "success" && !ending.paused ? "completed" : "interrupted", status };
+}
+
+/** The changes of state that runs go through. Each takes a locked thread, and leaves it with the job that it needs. */
+export class Ledger {
+  readonly db: Database;
+  readonly signals: Signals;
+  readonly queue: Queue;
+  readonly usage: UsageLedger;
+  readonly executors: ReadonlyMap<string, Executor>;
+  readonly eventLimits: EventLimits;
+  readonly #endListeners: EndListener[] = [];
+  readonly #deleteListeners: DeleteListener[] = [];
+
+  constructor(private readonly options: LedgerOptions) {
+    ({ db: this.db, signals: this.signals, queue: this.queue, executors: this.executors } = options);
+    ({ eventLimits: this.eventLimits, usage: this.usage } = options);
+  }
+
+  /** Every replica must add the same listeners, since any of them may end a run. */
+  onEnd(listener: EndListener): void {
+    this.#endListeners.push(listener);
+  }
+
+  onDelete(listener: DeleteListener): void {
+    this.#deleteListeners.push(listener);
+  }
+
+  /**
+   * Lifts the fence and replaces the thread's job with one for its next run. With no run left, the thread is
+   * `interrupted` if its head is paused, so that the inbox lists it, and otherwise `atRest` or `idle`.
+   */
+  async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
+    const jobId = randomUUID();
+    const { due } = only(await tx.query<{ due: Date | null }>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]));
+    if (thread.jobId) await this.queue.remove(tx, thread.jobId);
+    Object.assign(thread, {
+      jobId: null,
+      activeRun: null,
+      activeAttempt: null,
+      activeWrite: null,
+      activeReplica: null,
+    });
+    if (due) await this.enqueue(tx, thread, jobId, heldUntil ?? due);
+  }
+
+  /** For a thread at rest whose state has changed, which may have taken away the question that its messages wait for. */
+  async reconsider(tx: Transaction, thread: LockedThread): Promise<void> {
+    if (thread.jobId !== null) return;
+    await takeInUnheard(tx, this.executors, thread.threadId);
+    await this.schedule(tx, thread);
+  }
+
+  /** Adds the job that the thread's row has just been given. */
+  async enqueue(tx: Transaction, thread: LockedThread, jobId: string, due: Date): Promise<void> {
+    await this.queue.add(tx, jobId, thread.threadId, due);
+    thread.jobId = jobId;
+    tx.afterCommit(() => this.signals.publish(WORK_TOPIC));
+  }
+
+  /** Takes the run from its attempt and queues it again. With `lostBecause`, that counts towards the run's limit. */
+  async release(tx: Transaction, thread: LockedThread, lostBecause?: string): Promise<void> {
+    if (lostBecause && thread.activeRun) await this.countLoss(tx, thread.activeRun, lostBecause);
+    await this.schedule(tx, thread);
+  }
+
+  async countLoss(tx: Transaction, runId: string, message: string): Promise<void> {
+    await tx.query("UPDATE tidemark.runs SET lost_attempts = lost_attempts + 1, error = $2 WHERE run_id = $1", [
+      runId,
+      toBytes({ error: "AttemptLost", message } satisfies RunError),
+    ]);
+  }
+
+  /** Ends a run, once: its status, its last event and what becomes of its checkpoints commit together. */
+  async end(tx: Transaction, thread: LockedThread, run: Run, ending: Ending): Promise<void> {
+    const { threadId } = thread;
+    const event = encodeEvent({ channel: "lifecycle", data: lastEvent(ending) });
+    const appender = { threadId, runId: run.run_id, attempt: run.attempt };
+    const outcome = [ending.status, "error" in ending ? toBytes(ending.error) : null, this.#isUnheard(run, ending)];
+    const ended = only(
+      await tx.query<Totals & { leases: boolean; unheard: boolean; loose: boolean }>(END, [
+        ...eventParameters(appender, [event]),
+        ...outcome,
+      ]),
+    );
+    if (isOverLimits(ended, this.eventLimits)) await evict(tx, appender, this.eventLimits);
+    const rollback = run.cancel_action === "rollback";
+    const released = rollback ? await this.#erase(tx, run) : await this.#keep(tx, run, ending);
+    if (ended.unheard) await takeInUnheard(tx, this.executors, threadId);
+    if (ended.leases) released.push(...(await releaseLeases(tx, run.run_id)));
+    tx.afterCommit(() => {
+      this.options.onPacksReleased(released);
+      for (const topic of [endTopic(run.run_id), threadTopic(threadId)]) this.signals.publish(topic);
+    });
+    for (const listener of this.#endListeners) await listener(tx, run, ending);
+    if (rollback) for (const listener of this.#deleteListeners) await listener(tx, run);
+    if (thread.activeRun === null || thread.activeRun === run.run_id) {
+      if (ended.loose || rollback) await sweepParts(tx, threadId);
+      await this.schedule(tx, thread, "error" in ending && !ending.refusal && !rollback ? "error" : undefined);
+    }
+  }
+
+  /** Deletes an ended run, and leaves its checkpoints. If another is at work, the parts go when that one ends. */
+  async delete(tx: Transaction, thread: LockedThread, run: Run): Promise<void> {
+    await deleteRun(tx, run);
+    for (const listener of this.#deleteListeners) await listener(tx, run);
+    if (thread.activeRun === null) await sweepParts(tx, thread.threadId);
+  }
+
+  /** Whether the run ends with a message that belongs in its thread's state, and is not there. */
+  #isUnheard({ graph_id, request, checkpoint_id, cancel_action, cancel_reason }: Run, ending: Ending): boolean {
+    if (checkpoint_id !== null || request.command || !this.executors.get(graph_id)?.recordUnfinished) return false;
+    const sentAgain = cancel_reason?.startsWith("taken");
+    return cancel_action !== "rollback" && !sentAgain && !("error" in ending && ending.refusal);
+  }
+
+  /** Applies retention to the checkpoints of a run that has ended. */
+  async #keep(tx: Transaction, run: Run, ending: Ending): Promise<number[]> {
+    if (run.checkpoint_id === null) return [];
+    const executor = this.executors.get(run.graph_id);
+    if (ending.status !== "success") {
+      const error = "error" in ending ? ending.error : null;
+      await closeLastStep(tx, executor, { ...run, status: ending.status, error });
+    }
+    // A replica that does not know the agent does not know what to keep either.
+    const { turns = null, steps = true } = executor?.retention ?? {};
+    const released = steps ? [] : await deleteRunCheckpoints(tx, run.thread_id, run.run_id, "steps");
+    return turns === null
+      ? released
+      : [...released, ...(await applyRetention(tx, run.thread_id, turns, run.start_from))];
+  }
+
+  /** Returns the thread to where it was before the run. */
+  async #erase(tx: Transaction, run: Run): Promise<number[]> {
+    const { run_id, thread_id, attempt, previous_head_id } = run;
+    await deleteRun(tx, run);
+    if (attempt === 0) return [];
+    const released = await deleteRunCheckpoints(tx, thread_id, run_id, "all");
+    await deleteRunGraphRows(tx, thread_id, run_id);
+    // An origin that had to stay is the earliest state that the thread can have.
+    const headId = previous_head_id ?? (await findOrigin(tx, thread_id))?.checkpointId ?? null;
+    await setHead(tx, thread_id, headId);
+    const head = await findCheckpoint(tx, thread_id, headId);
+    // Another checkpointer keeps the answers and results that the run stored there.
+    if (head?.format === EXTERNAL_GRAPH_FORMAT && head.kind !== "turn")
+      await markPassed(tx, thread_id, head.checkpointId);
+    return released;
+  }
+}

@@ -1,0 +1,36 @@
+import { prepared, type Queryable } from "../../platform/db/database.js";
+import { TidemarkError } from "../../platform/errors.js";
+
+/** A thread's row, locked until the transaction ends. */
+export interface LockedThread {
+  threadId: string;
+  owner: string;
+  headId: string | null;
+  lastSeq: number;
+  jobId: string | null;
+  activeRun: string | null;
+  activeAttempt: number | null;
+  activeWrite: number | null;
+  activeReplica: string | null;
+  /** It exists for one stateless run. */
+  temporary: boolean;
+}
+
+export const LOCKED_COLUMNS = `thread_id AS "threadId", owner, head_id AS "headId", last_seq AS "lastSeq",
+  job_id AS "jobId", active_run AS "activeRun", active_attempt AS "activeAttempt", active_write AS "activeWrite",
+  active_replica AS "activeReplica", temporary`;
+
+const LOCK = prepared(`SELECT ${LOCKED_COLUMNS} FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE`);
+
+/** Every change to a thread's runs, events or checkpoints starts here, so they happen one after another. */
+export async function lockThread(tx: Queryable, threadId: string): Promise<LockedThread | undefined> {
+  return (await tx.query<LockedThread>(LOCK, [threadId]))[0];
+}
+
+export function threadNotFound(threadId: string): TidemarkError {
+  return new TidemarkError(
+    "ThreadNotFound",
+    "not-found",
+    `There is no thread ${JSON.stringify(threadId.slice(0, 100))}.`,
+  );
+}

@@ -1,0 +1,88 @@
+import { z } from "zod";
+import { escapeText, unescapeText } from "../../platform/db/lossless.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { isOperator, type Principal, userOf } from "../../platform/principal.js";
+import { MAX_TOKENS } from "../../sandbox/models/tokens.js";
+import { payerOf, type UsageLedger } from "./ledger.js";
+import { BILLED, TOTALS, type Totals } from "./totals.js";
+
+export const GROUPINGS = ["user", "team", "agent", "model", "day"] as const;
+export type Grouping = (typeof GROUPINGS)[number];
+
+/** Its group is under the grouping's name. */
+export type UsageRow = Partial<Record<Grouping, string | null>> & Totals;
+
+export interface UsageQuery {
+  group_by: Grouping;
+  since?: Date | undefined;
+  /** The first moment that is left out. */
+  until?: Date | undefined;
+  user?: string | undefined;
+}
+
+const MAX_GROUPS = 10_000;
+
+const GROUP_OF: Record<Grouping, string> = {
+  user: "identity",
+  // No run belongs to a team, so all that was spent is in the one group with no name.
+  team: "NULL::text",
+  agent: "agent",
+  model: "model",
+  day: "to_char(spent_at AT TIME ZONE 'UTC', 'YYYY-MM-DD')",
+};
+
+const tokens = z.int().min(0).max(MAX_TOKENS);
+const modelId = z.string().min(1).max(2048);
+
+/** An evaluation's judge calls its model from the caller's machine, and so tells the server afterwards. */
+export const judgeRequest = z.strictObject({
+  request_id: z.uuid().describe("Chosen by the caller. A request that is reported again counts once."),
+  model: modelId,
+  served_by: modelId.optional().describe("The model that the provider named in its answer."),
+  input_tokens: tokens,
+  output_tokens: tokens,
+  cache_read_input_tokens: tokens.default(0),
+  cache_creation_input_tokens: tokens.default(0),
+});
+
+/** What callers may read of the ledger, and add to it. */
+export class UsageReports {
+  constructor(private readonly ledger: UsageLedger) {}
+
+  /** An operator reads everyone's, and anyone else their own. Days come in order, and other groups dearest first. */
+  async grouped(principal: Principal, { group_by, since, until, user }: UsageQuery): Promise<UsageRow[]> {
+    const self = isOperator(principal) ? undefined : payerOf(principal.owner, userOf(principal));
+    if (self && user !== undefined && user !== self.identity) {
+      throw new TidemarkError("Forbidden", "forbidden", "Only an operator can see what another user has spent.");
+    }
+    const identity = self?.identity ?? user;
+    const order = group_by === "day" ? "name" : "priced_cost_usd DESC, tokens DESC, name";
+    const rows = await this.ledger.db.query<Totals & { name: string | null }>(
+      `SELECT ${GROUP_OF[group_by]} AS name, ${TOTALS} FROM tidemark.usage
+       WHERE ${BILLED} AND ($1::text IS NULL OR owner = $1) AND ($2::text IS NULL OR identity = $2)
+         AND ($3::timestamptz IS NULL OR spent_at >= $3) AND ($4::timestamptz IS NULL OR spent_at < $4)
+       GROUP BY 1 ORDER BY ${order} LIMIT ${MAX_GROUPS + 1}`,
+      [self?.owner ?? null, identity === undefined ? null : escapeText(identity), since ?? null, until ?? null],
+    );
+    if (rows.length > MAX_GROUPS) {
+      const message = `That would be more than ${MAX_GROUPS} rows. Ask for a shorter time, with since and until.`;
+      throw new TidemarkError("InvalidRequest", "invalid", message);
+    }
+    return rows.map(({ name, ...totals }) => ({ [group_by]: name && unescapeText(name), ...totals }));
+  }
+
+  /** Charges the caller, under the agent name `judge`. */
+  async addJudge(principal: Principal, reported: z.output<typeof judgeRequest>): Promise<{ cost_usd: number | null }> {
+    const { request_id, served_by: servedBy, ...counts } = reported;
+    // One write cannot hold two spellings of an id, and would fail for ever with all that waits behind it.
+    const id = request_id.toLowerCase();
+    const use = { ...counts, servedBy };
+    const payer = payerOf(principal.owner, userOf(principal));
+    this.ledger.record(
+      { ...payer, agent: "judge" },
+      { id, uses: [use], source: "judge", basis: "counted", reply: false },
+    );
+    await this.ledger.flush();
+    return { cost_usd: this.ledger.prices.costOf(use) };
+  }
+}

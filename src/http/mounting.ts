@@ -1,0 +1,83 @@
+// What the configuration's `http` section does to the API.
+
+import { Hono, type MiddlewareHandler } from "hono";
+import { cors } from "hono/cors";
+import { getPath } from "hono/utils/url";
+import { TidemarkError } from "../platform/errors.js";
+import type { Environment } from "./context.js";
+import { bodyTooLarge, readBytes } from "./requests.js";
+import type { HttpSettings } from "./settings.js";
+
+/** The SDK reads these, and a browser hides them unless told. */
+const EXPOSED = ["content-location", "location", "x-pagination-next", "x-pagination-total", "retry-after"];
+
+/** The first that matches says which setting a path falls under. */
+const AREAS = [
+  ["disable_meta", /^\/info$/],
+  ["disable_assistants", /^\/assistants(\/|$)/],
+  ["disable_store", /^\/store(\/|$)/],
+  ["disable_runs", /^(\/runs|\/threads\/[^/]+\/(runs|commands|stream\/events))(\/|$)/],
+  ["disable_threads", /^\/threads(\/|$)/],
+] as const;
+
+/** A request's path without the `mount_prefix`, which is optional, since a proxy may have taken it off. */
+export function routePath({ mount_prefix }: HttpSettings): (request: Request) => string {
+  return (request) => {
+    const path = getPath(request);
+    return path.startsWith(`${mount_prefix}/`) ? path.slice(mount_prefix.length) : path;
+  };
+}
+
+export function originTest(settings: HttpSettings): (origin: string) => boolean {
+  const { allow_origins: listed = [], allow_origin_regex: source } = settings.cors ?? {};
+  const pattern = source === undefined ? undefined : new RegExp(`^(?:${source})$`);
+  return (origin) => listed.includes("*") || listed.includes(origin) || Boolean(pattern?.test(origin));
+}
+
+/** It comes before the key is checked, because a browser's preflight has none. */
+export function crossOrigin(settings: HttpSettings): MiddlewareHandler<Environment> {
+  const { allow_methods, allow_headers, allow_credentials, expose_headers = [], max_age } = settings.cors ?? {};
+  const allows = originTest(settings);
+  const narrows = (list?: string[]): list is string[] => list !== undefined && !list.includes("*");
+  const answer = cors({
+    origin: (origin) => origin,
+    ...(narrows(allow_methods) && { allowMethods: allow_methods }),
+    ...(narrows(allow_headers) && { allowHeaders: allow_headers }),
+    credentials: allow_credentials,
+    exposeHeaders: [...new Set([...EXPOSED, ...expose_headers.map((name) => name.toLowerCase())])],
+    maxAge: max_age,
+  });
+  return (c, next) => {
+    const origin = c.req.header("origin");
+    return origin !== undefined && allows(origin) ? answer(c, next) : next();
+  };
+}
+
+/** The user's routes read a body by themselves, so it is measured before they get it. */
+const limitBody: MiddlewareHandler<Environment> = async (c, next) => {
+  const { url, method, headers, signal } = c.req.raw;
+  const { bodyBytes } = c.var.limits;
+  if (Number(headers.get("content-length")) > bodyBytes) throw bodyTooLarge(bodyBytes);
+  if (headers.has("transfer-encoding") && c.req.raw.body) {
+    c.req.raw = new Request(url, { method, headers, signal, body: await readBytes(c) });
+  }
+  return next();
+};
+
+/** The user's routes and middleware, and then the refusal of what is turned off. It goes before the server's routes. */
+export function customRoutes(settings: HttpSettings, app: Hono | undefined): Hono<Environment> {
+  const routes = new Hono<Environment>();
+  if (app) {
+    const answering = new Hono().onError((error) => {
+      // An HTTPException, which may come from another copy of Hono.
+      if ("getResponse" in error) return error.getResponse();
+      throw error;
+    });
+    routes.use(limitBody).route("/", answering.route("/", app));
+  }
+  return routes.use((c, next) => {
+    const [setting] = AREAS.find(([, paths]) => paths.test(c.req.path)) ?? [];
+    if (!setting || !settings[setting]) return next();
+    throw new TidemarkError("RouteNotFound", "not-found", `This route is turned off by http.${setting}.`);
+  });
+}

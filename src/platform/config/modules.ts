@@ -1,0 +1,46 @@
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { ConfigurationError, messageOf } from "../errors.js";
+
+async function refuseUtf16(path: string): Promise<void> {
+  const [first, second] = await readFile(path).catch(() => []);
+  if (first !== 0 && second !== 0 && first !== 0xff && first !== 0xfe) return;
+  throw new ConfigurationError(`${path}, line 1: it is saved as UTF-16. Save it as UTF-8.`);
+}
+
+/**
+ * Imports a user's TypeScript or JavaScript file, with the `paths` of the nearest tsconfig.json. In it, `tidemark` is
+ * the running copy, installed there or not.
+ */
+export async function importUserModule(path: string): Promise<Record<string, unknown>> {
+  await refuseUtf16(path);
+  const { createJiti } = await import("jiti");
+  const built = (file: string): string => fileURLToPath(new URL(`../../../dist/${file}`, import.meta.url));
+  try {
+    const jiti = createJiti(path, {
+      alias: {
+        "tidemark/testing": built("testing/index.js"),
+        "tidemark/langgraph": built("langgraph.js"),
+        tidemark: built("index.js"),
+      },
+      fsCache: false,
+      interopDefault: false,
+      tsconfigPaths: true,
+    });
+    return await jiti.import<Record<string, unknown>>(path);
+  } catch (error) {
+    throw new ConfigurationError(`Cannot load ${path}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Takes `"./file.ts:name"`, or `"./file.ts"` for the default export. */
+export async function importUserExport(reference: string, directory: string): Promise<unknown> {
+  const [, file = reference, name] = /^(.*):([\w$]*)$/.exec(reference) ?? [];
+  return (await importUserModule(resolve(directory, file.replaceAll("\\", "/"))))[name || "default"];
+}
+
+/** Takes a value, a promise of one, or `"./file.ts:export"`. */
+export async function resolveExport(source: unknown, directory: string): Promise<unknown> {
+  return typeof source === "string" ? importUserExport(source, directory) : source;
+}

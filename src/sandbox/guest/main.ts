@@ -1,0 +1,103 @@
+// The one program that a sandbox provider starts. It talks to the host on standard input and output.
+import { once } from "node:events";
+import { readFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { Duplex } from "node:stream";
+import { roomAt } from "../../platform/disk-room.js";
+import { messageOf } from "../../platform/errors.js";
+import { awaitText } from "./await-text.js";
+import { type Channel, Channels } from "./channels.js";
+import { Folders } from "./folders.js";
+import { Freezer } from "./freezer.js";
+import { LimitWatch } from "./limit-watch.js";
+import { type GuestRequest, HEARTBEAT_MS, type HostRequest, MISSED_HEARTBEATS, PATHS } from "./protocol.js";
+import { runCommand } from "./spawn.js";
+import { Transcripts } from "./transcripts.js";
+
+/** The sandbox ends with the guest, and everything in it too. */
+function quit(reason: unknown): never {
+  process.stderr.write(`${messageOf(reason)}\n`);
+  process.exit(1);
+}
+process.on("uncaughtException", quit);
+// Node would open its debugger on this signal, and an agent's `pkill node` would send the other.
+process.on("SIGUSR1", () => {}).on("SIGTERM", () => {});
+process.title = "tidemark-guest";
+
+const freezer = new Freezer();
+const transcripts = new Transcripts();
+const stream = Duplex.from({ readable: process.stdin, writable: process.stdout });
+const host = new Channels(stream, "guest", (request, channel) => serve(request as HostRequest, channel), quit);
+stream.on("end", () => quit("The server closed the connection.")).on("error", quit);
+let folders: Folders;
+let watch: LimitWatch;
+
+async function listen(port: number): Promise<void> {
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (socket) => {
+    const channel = host.open({ op: "connect", port } satisfies GuestRequest);
+    socket.pipe(channel).pipe(socket);
+    socket.on("error", () => {}).on("close", () => channel.destroy());
+    channel.on("error", () => socket.destroy());
+  });
+  server.maxConnections = 64;
+  await once(server.listen(port, "127.0.0.1"), "listening");
+}
+
+async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
+  switch (request.op) {
+    case "start":
+      folders = new Folders(request.folders, host, freezer);
+      watch = new LimitWatch(request.limits, freezer);
+      return readFile("/proc/sys/kernel/random/boot_id", "latin1").catch(() => "");
+    case "spawn":
+      await watch.begin();
+      // The program starts first, since the snapshot engine's thread would slow it down.
+      setImmediate(() => folders.prepare());
+      return runCommand(request, channel, (stderr) => watch.noteFailure(stderr));
+    case "listen":
+      return listen(request.port);
+    case "await-text":
+      return awaitText(request.path, request.texts, request.timeoutMs);
+    case "kill-all":
+      return freezer.killAll();
+    case "mark-transcripts":
+      return transcripts.mark();
+    case "rewind-transcripts":
+      return freezer
+        .freeze()
+        .then(() => transcripts.rewind())
+        .finally(() => freezer.thaw());
+    case "restore":
+      watch.disk.expect(Object.values(request.snapshots));
+      return folders.restore(request.snapshots);
+    case "restore-home":
+      return folders.restoreHome(request.snapshot);
+    case "put-back-checkout":
+      return folders.putBackCheckout(request.intact, request.checkout);
+    case "check-out-left-out":
+      return folders.checkOutLeftOut(request.workspace);
+    case "capture":
+      if (request.last) await watch.makeWay();
+      return folders.capture(request.parents, request.last, () => channel.write("."));
+    case "room":
+      return roomAt(PATHS.workspace);
+    case "limits-reached":
+      return watch.reached();
+    case "measure":
+      return watch.disk.measure();
+    case "hold":
+      return freezer.hold(request.held);
+    case "finish":
+      watch.disk.save();
+      return folders.close();
+  }
+}
+
+// Counting beats and not seconds keeps a guest that was itself held up from blaming the host.
+let missed = 0;
+let lastCount = 0;
+setInterval(() => {
+  missed = host.framesReceived === lastCount ? missed + 1 : 0;
+  lastCount = host.framesReceived;
+  if (missed >= MISSED_HEARTBEATS) quit("The server's heartbeat stopped.");
+}, HEARTBEAT_MS);

@@ -1,0 +1,36 @@
+import { messageOf } from "../../platform/errors.js";
+
+const CREDENTIAL_HEADERS = ["authorization", "x-api-key", "api-key", "x-amz-security-token"];
+const MAX_ERROR_CHARACTERS = 64 * 1024;
+
+/** The deepest cause says what `fetch failed` does not. */
+export function rootCause(error: unknown): string {
+  return error instanceof Error && error.cause ? rootCause(error.cause) : messageOf(error);
+}
+
+async function readStart(response: Response): Promise<string> {
+  let text = "";
+  for await (const piece of response.body?.pipeThrough(new TextDecoderStream()) ?? []) {
+    text += piece;
+    if (text.length > MAX_ERROR_CHARACTERS) break;
+  }
+  return text;
+}
+
+/**
+ * `fetch` for a request that carries a credential. It follows no redirect, which would take the credential elsewhere,
+ * and it blanks the credential in an error, since some endpoints quote what they refuse.
+ */
+export async function fetchModel(url: string | URL | Request, init: RequestInit = {}): Promise<Response> {
+  const response = await fetch(url, { ...init, redirect: "manual" });
+  if (response.ok) return response;
+  const sent = new Headers(init.headers);
+  let text = await readStart(response);
+  for (const name of CREDENTIAL_HEADERS) {
+    const secret = sent.get(name)?.replace(/^Bearer /, "");
+    if (secret) text = text.replaceAll(secret, "[key]");
+  }
+  const headers = new Headers(response.headers);
+  for (const name of ["content-length", "content-encoding"]) headers.delete(name);
+  return new Response(text || null, { status: response.status, headers });
+}

@@ -1,0 +1,106 @@
+import { statSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
+import { z } from "zod";
+import { choice, section } from "../platform/config/suggestions.js";
+import { count, text, variableName } from "../platform/config/values.js";
+import { type NetworkConfig, network } from "./network/settings.js";
+
+/** For all the processes of one sandbox together. */
+export interface ResourceLimits {
+  /** Counts what is in /tmp too. The default is 4 GiB. */
+  memoryBytes?: number;
+  /** How many cores' worth of time, such as 0.5. The default is 2. */
+  cpus?: number;
+  /** Counts threads too. The default is 2,048. */
+  processes?: number;
+  /** What its files take on disk, with /tmp and all that checkpoints leave out. The default is 10 GiB, or twice `maxBytes` if that is more. */
+  diskBytes?: number;
+}
+
+export interface SandboxConfig {
+  /** `auto`, the default, picks bubblewrap and then Docker. With an `image` it means Docker. */
+  type?: "auto" | "bubblewrap" | "docker";
+  /** A Docker image that the engine has, with `sh` and Node 20.19 or later. The default is built on first use. */
+  image?: string;
+  /** The server refuses to start with one that this host cannot apply. */
+  limits?: ResourceLimits;
+  /** The default is none. */
+  network?: NetworkConfig;
+  /** A shell command that runs once, before a thread's first turn. What it leaves is checkpointed. */
+  setup?: string;
+  /** A shell command that runs whenever the files have been restored, to rebuild what `exclude` leaves out. */
+  afterRestore?: string;
+  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
+  retainCheckpoints?: number | null;
+  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
+  maxBytes?: number;
+  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
+  maxEntries?: number;
+  /** What a turn adds to its thread before texts are cut. The default is 4 MiB for a command, and otherwise 256 MiB. */
+  maxOutputBytes?: number;
+  /** Gitignore patterns for what checkpoints leave out. One that starts with `~/` is for the home folder. */
+  exclude?: string[];
+  /** Host folders that agents can read, under bubblewrap. Each one's `bin`, or else the folder itself, goes on the PATH. */
+  toolchains?: string[];
+  /** Variables for the agent. It can read them, so put no secret here. */
+  env?: Record<string, string>;
+  /** The names of the server's own variables that the agent gets too. */
+  passEnv?: string[];
+}
+
+/** The guest alone takes about 300 MiB to capture or restore a large file. */
+const MIN_MEMORY_BYTES = 512 * 1024 ** 2;
+const MIN_PROCESSES = 64;
+const MIN_DISK_BYTES = 1024 ** 2;
+/** Linux takes no longer argument than 128 KiB. */
+const MAX_COMMAND_CHARACTERS = 32_000;
+
+const command = z
+  .string({ error: 'must be a shell command, such as "npm ci".' })
+  .max(MAX_COMMAND_CHARACTERS)
+  .pipe(text.min(1));
+
+const toolchain = text
+  .refine(isAbsolute, { error: "must be an absolute path.", abort: true })
+  .transform((path) => resolve(path))
+  .refine((path) => !/^\/($|(proc|dev|sys|workspace|state)(\/|$))/.test(path), "a sandbox cannot be shown this folder.")
+  .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
+
+const limits = section({
+  memoryBytes: count.min(MIN_MEMORY_BYTES, `must be at least ${MIN_MEMORY_BYTES}, which is 512 MiB.`).optional(),
+  cpus: z.number({ error: "must be a number of cores, such as 0.5." }).min(0.1).max(1024).optional(),
+  processes: count
+    .min(MIN_PROCESSES, `must be at least ${MIN_PROCESSES}, since threads count too.`)
+    .max(4_000_000)
+    .optional(),
+  diskBytes: count.min(MIN_DISK_BYTES, `must be at least ${MIN_DISK_BYTES}, which is 1 MiB.`).optional(),
+});
+
+export const sandbox = section({
+  type: choice(["auto", "bubblewrap", "docker"]).default("auto"),
+  image: z
+    .string()
+    .regex(/^(?!.*\.\.)\w[\w.:/@-]{0,499}$/, 'must be an image\'s name, such as "node:24".')
+    .optional(),
+  limits: limits.prefault({}),
+  network: network.prefault({}),
+  setup: command.optional(),
+  afterRestore: command.optional(),
+  retainCheckpoints: count.nullable().default(3),
+  maxBytes: count.optional(),
+  maxEntries: count.optional(),
+  maxOutputBytes: count.optional(),
+  exclude: z.array(text).default([]),
+  toolchains: z.array(toolchain).default([]),
+  env: z.record(variableName, text).default({}),
+  passEnv: z.array(variableName).default([]),
+}).superRefine(({ type, image, toolchains }, context) => {
+  const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: "custom", path, message });
+  if (image && type === "bubblewrap")
+    refuse(["image"], 'only Docker has images. Set type to "docker", or remove this.');
+  if (toolchains.length > 0 && (image || type === "docker")) {
+    refuse(["toolchains"], "Docker mounts nothing from the host. Put these programs in the image.");
+  }
+});
+
+export type SandboxSettings = z.output<typeof sandbox>;

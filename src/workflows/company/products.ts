@@ -1,0 +1,113 @@
+import { audit } from "../../engine/access/audit.js";
+import { only, type Page, type Queryable } from "../../platform/db/database.js";
+import { escapeText, unescapeText } from "../../platform/db/lossless.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
+import type { ExecutorLookup } from "./executors.js";
+
+const MAX_PRODUCTS = 1000;
+
+export interface ProductFields {
+  name: string;
+  purpose: string;
+  /** The coding agent that works on its tasks. */
+  executor: string | null;
+  status_note: string;
+}
+
+export interface Product extends ProductFields {
+  product_id: string;
+  created_at: Date;
+  updated_at: Date;
+}
+
+const COLUMNS = "product_id, name, purpose, executor, status_note, created_at, updated_at";
+
+function fromRow({ name, purpose, status_note, ...row }: Product): Product {
+  return { ...row, name: unescapeText(name), purpose: unescapeText(purpose), status_note: unescapeText(status_note) };
+}
+
+function toValues({ name, purpose, status_note, executor }: ProductFields): unknown[] {
+  return [...[name, purpose, status_note].map(escapeText), executor];
+}
+
+async function getProduct(db: Queryable, actor: Actor, productId: string, lock = ""): Promise<Product> {
+  const [row] = await db.query<Product>(
+    `SELECT ${COLUMNS} FROM tidemark.products WHERE ${IN_SCOPE} AND product_id = $3 ${lock}`,
+    [...scopeOf(actor), escapeText(productId)],
+  );
+  if (!row) throw notFound(actor, "Product", productId);
+  return fromRow(row);
+}
+
+/** Adding a task or a routine starts here, so that two which are the same cannot both be added. */
+export function lockProduct(tx: Queryable, actor: Actor, productId: string): Promise<Product> {
+  return getProduct(tx, actor, productId, "FOR NO KEY UPDATE");
+}
+
+export class Products {
+  constructor(
+    private readonly db: Queryable,
+    private readonly executors: ExecutorLookup,
+  ) {}
+
+  async check(actor: Actor, { executor }: Partial<ProductFields>): Promise<void> {
+    if (executor) await this.executors.coding(actor, executor);
+  }
+
+  async create(actor: Actor, productId: string, given: Partial<ProductFields>): Promise<Product> {
+    const fields = { name: productId, purpose: "", executor: null, status_note: "", ...given };
+    await this.check(actor, fields);
+    return actor.commit(async (tx) => {
+      const counting = "SELECT count(*) FROM tidemark.products WHERE owner = $1";
+      if (only(await tx.query<{ count: number }>(counting, [actor.owner])).count >= MAX_PRODUCTS) {
+        const message = `There are ${MAX_PRODUCTS} products already, which is the limit.`;
+        throw new TidemarkError("TooManyProducts", "conflict", message);
+      }
+      const [row] = await tx.query<Product>(
+        `INSERT INTO tidemark.products (owner, product_id, name, purpose, status_note, executor)
+         VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING ${COLUMNS}`,
+        [actor.owner, productId, ...toValues(fields)],
+      );
+      if (!row) throw new TidemarkError("ProductExists", "conflict", `Product ${productId} already exists.`);
+      return fromRow(row);
+    });
+  }
+
+  get(actor: Actor, productId: string): Promise<Product> {
+    return getProduct(this.db, actor, productId);
+  }
+
+  async list(actor: Actor, { limit, offset }: Page): Promise<Product[]> {
+    const sql = `SELECT ${COLUMNS} FROM tidemark.products WHERE ${IN_SCOPE} ORDER BY product_id LIMIT $3 OFFSET $4`;
+    return (await this.db.query<Product>(sql, [...scopeOf(actor), limit, offset])).map(fromRow);
+  }
+
+  async update(actor: Actor, productId: string, changes: Partial<ProductFields>): Promise<Product> {
+    await this.check(actor, changes);
+    return actor.commit(async (tx) => {
+      const product = await lockProduct(tx, actor, productId);
+      const rows = await tx.query<Product>(
+        `UPDATE tidemark.products SET (name, purpose, status_note, executor) = ($3, $4, $5, $6), updated_at = now()
+         WHERE owner = $1 AND product_id = $2 RETURNING ${COLUMNS}`,
+        [actor.owner, productId, ...toValues({ ...product, ...changes })],
+      );
+      return fromRow(only(rows));
+    });
+  }
+
+  delete(actor: Actor, productId: string): Promise<void> {
+    return actor.commit(async (tx) => {
+      await lockProduct(tx, actor, productId);
+      const own = "WHERE owner = $1 AND product_id = $2";
+      const deleted = await tx.query(
+        `DELETE FROM tidemark.products ${own} AND NOT EXISTS (SELECT FROM tidemark.tasks ${own})
+           AND NOT EXISTS (SELECT FROM tidemark.routines ${own}) RETURNING product_id`,
+        [actor.owner, productId],
+      );
+      if (deleted.length > 0) return audit(tx, actor, "product.delete", { product_id: productId });
+      const message = `Product ${productId} has tasks or routines. Delete them first.`;
+      throw new TidemarkError("ProductNotEmpty", "conflict", message);
+    });
+  }
+}

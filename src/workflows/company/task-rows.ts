@@ -1,0 +1,127 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { RunError } from "../../engine/events/event.js";
+import { type LockedThread, lockThread } from "../../engine/threads/lock.js";
+import { only, type Queryable } from "../../platform/db/database.js";
+import { isId } from "../../platform/db/ids.js";
+import { escapeText, fromBytes, toBytes, unescapeText } from "../../platform/db/lossless.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
+
+export const TASK_STATUSES = ["backlog", "ready", "in_progress", "in_review", "done", "cancelled"] as const;
+export type TaskStatus = (typeof TASK_STATUSES)[number];
+
+export interface Task {
+  task_id: string;
+  product_id: string;
+  title: string;
+  description: string;
+  status: TaskStatus;
+  /** The manager's run that proposed it. */
+  proposed_by: { manager: string; thread_id: string; run_id: string } | null;
+  /** Its coding thread, and the latest run there. */
+  thread_id: string | null;
+  run_id: string | null;
+  /** The pinned checkpoint that holds its patch. */
+  checkpoint_id: string | null;
+  /** Why its latest run gave no patch. */
+  error: RunError | null;
+  created_at: Date;
+  updated_at: Date;
+}
+
+export type NewTask = Pick<Task, "product_id" | "title" | "description" | "status" | "proposed_by">;
+
+type Row = Omit<Task, "proposed_by" | "error"> & { proposed_by: Uint8Array | null; error: Uint8Array | null };
+
+/** Deleting a thread ends no run, so a task whose thread has gone is found to be ready again when it is read. */
+export const STATUS =
+  "CASE WHEN status IN ('in_progress', 'in_review') AND thread_id IS NULL THEN 'ready' ELSE status END";
+
+const COLUMNS = `task_id, product_id, title, description, ${STATUS} AS status, proposed_by, thread_id,
+  CASE WHEN thread_id IS NOT NULL THEN run_id END AS run_id,
+  CASE WHEN thread_id IS NOT NULL THEN checkpoint_id END AS checkpoint_id, error, created_at, updated_at`;
+
+function toTask(row: Row): Task {
+  return {
+    ...row,
+    title: unescapeText(row.title),
+    description: unescapeText(row.description),
+    proposed_by: row.proposed_by && fromBytes<Task["proposed_by"]>(row.proposed_by),
+    error: row.error && fromBytes<RunError>(row.error),
+  };
+}
+
+/** The same for titles that differ only in case, spacing and the punctuation of a sentence. */
+export function titleKey(title: string): string {
+  const words = title
+    .normalize("NFKC")
+    .toLowerCase()
+    .split(/[\s.,:;!?'"`()_-]+/);
+  return createHash("sha256").update(words.filter(Boolean).join(" ")).digest("hex");
+}
+
+/** `where` is SQL of ours, never a caller's text. */
+export async function selectTasks(db: Queryable, where: string, values: unknown[]): Promise<Task[]> {
+  return (await db.query<Row>(`SELECT ${COLUMNS} FROM tidemark.tasks WHERE ${where}`, values)).map(toTask);
+}
+
+export async function getTask(db: Queryable, actor: Actor, taskId: string, lock = ""): Promise<Task> {
+  const where = `${IN_SCOPE} AND task_id = $3 ${lock}`;
+  const [task] = isId(taskId) ? await selectTasks(db, where, [...scopeOf(actor), taskId]) : [];
+  if (!task) throw notFound(actor, "Task", taskId);
+  return task;
+}
+
+/** Locks the task's thread and then the task, as the end of a run does. */
+export async function lockTask(
+  tx: Queryable,
+  actor: Actor,
+  taskId: string,
+): Promise<{ task: Task; thread: LockedThread | undefined }> {
+  const { thread_id } = await getTask(tx, actor, taskId);
+  const thread = thread_id ? await lockThread(tx, thread_id) : undefined;
+  const task = await getTask(tx, actor, taskId, "FOR UPDATE");
+  if (task.thread_id === (thread?.threadId ?? null)) return { task, thread };
+  throw new TidemarkError("InvalidTransition", "conflict", `Task ${taskId} has just been accepted by another call.`);
+}
+
+export async function insertTask(tx: Queryable, { owner }: Actor, task: NewTask): Promise<Task> {
+  const { product_id, title, description, status, proposed_by } = task;
+  const rows = await tx.query<Row>(
+    `INSERT INTO tidemark.tasks (task_id, owner, product_id, title, title_key, description, status, proposed_by)
+     VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING ${COLUMNS}`,
+    [
+      ...[randomUUID(), owner, product_id, escapeText(title), titleKey(title), escapeText(description), status],
+      proposed_by && toBytes(proposed_by),
+    ],
+  );
+  return toTask(only(rows));
+}
+
+/** Takes a locked task. The pin that keeps its patch from retention follows `checkpoint_id`. */
+export async function updateTask(tx: Queryable, before: Task, changes: Partial<Task>): Promise<Task> {
+  const { task_id, title, description, status, thread_id, run_id, checkpoint_id, error } = { ...before, ...changes };
+  if (checkpoint_id !== before.checkpoint_id) {
+    await tx.query(
+      `UPDATE tidemark.checkpoints SET pinned = checkpoint_id IS NOT DISTINCT FROM $2::uuid
+       WHERE thread_id = $3 AND checkpoint_id IN ($1::uuid, $2::uuid)`,
+      [before.checkpoint_id, checkpoint_id, before.thread_id],
+    );
+  }
+  const rows = await tx.query<Row>(
+    `UPDATE tidemark.tasks SET (title, title_key, description, status, thread_id, run_id, checkpoint_id, error) =
+       ($2, $3, $4, $5, $6, $7, $8, $9), updated_at = now()
+     WHERE task_id = $1 RETURNING ${COLUMNS}`,
+    [
+      ...[task_id, escapeText(title), titleKey(title), escapeText(description), status],
+      ...[thread_id, run_id, checkpoint_id, error && toBytes(error)],
+    ],
+  );
+  return toTask(only(rows));
+}
+
+export function requireStatus({ task_id, status }: Task, allowed: readonly TaskStatus[], action: string): void {
+  if (allowed.includes(status)) return;
+  const message = `Task ${task_id} is ${status}, and only a task that is ${allowed.join(" or ")} can ${action}.`;
+  throw new TidemarkError("InvalidTransition", "conflict", message);
+}

@@ -1,0 +1,31 @@
+import { type ApiClient, patiently } from "../../../client/client.js";
+import type { TokenAccount } from "../../../sandbox/models/access.js";
+import type { MeteredRequest } from "../../../sandbox/models/tokens.js";
+import { addUsage, type EvalUsage } from "../report.js";
+
+const PATIENCE_MS = 10_000;
+
+/** Puts a judge's requests into the server's ledger, and adds them to `total` at the server's prices. */
+export function judgeAccount(client: ApiClient, total: EvalUsage): TokenAccount {
+  const unreported: MeteredRequest[] = [];
+  const report = async ({ id, uses: [use] }: MeteredRequest): Promise<void> => {
+    if (!use) return;
+    const { model, servedBy, input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens } = use;
+    const tokens = { input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens };
+    const json = { request_id: id, model, served_by: servedBy, ...tokens };
+    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const post = (): Promise<{ cost_usd: number | null }> => client.json("/usage", { json, signal });
+    // The verdict stands without a price, and the report then shows the cost as unknown.
+    const priced = await patiently(post, signal).catch(() => undefined);
+    addUsage(total, { ...tokens, cost_usd: priced?.cost_usd ?? undefined });
+  };
+  let reporting = Promise.resolve();
+  return {
+    admit: async () => {},
+    record: (request, ended) => void (ended && request.basis !== "unanswered" && unreported.push(request)),
+    settle: () => {
+      for (const request of unreported.splice(0)) reporting = reporting.then(() => report(request));
+      return reporting;
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import { BILLED, TOTALS, type Totals, toUsage, type Usage } from "../../engine/usage/totals.js";
+import type { Queryable } from "../../platform/db/database.js";
+import { unescapeText } from "../../platform/db/lossless.js";
+import type { Window } from "./run-outcomes.js";
+import { IN_SCOPE } from "./scope.js";
+
+export interface Cost {
+  usage: Usage;
+  by_agent: { agent: string; model: string | null; usage: Usage }[];
+}
+
+/** What the requests made within the window used. An owner's share is that of the runs that they started. */
+export async function costOf(db: Queryable, { owner, hours, productId = null }: Window): Promise<Cost> {
+  const [all, ...groups] = await db.query<Totals & { agent: string; model: string | null }>(
+    `SELECT agent, model, ${TOTALS} FROM tidemark.usage
+     WHERE ${IN_SCOPE} AND ${BILLED} AND spent_at > now() - make_interval(hours => $2)
+       AND ($3::text IS NULL OR coalesce(product_id, $3) = $3)
+     GROUP BY GROUPING SETS ((), (agent, model)) ORDER BY agent NULLS FIRST, model`,
+    [owner, hours, productId],
+  );
+  return {
+    usage: all ? toUsage(all) : {},
+    by_agent: groups.map((row) => ({
+      agent: row.agent,
+      model: row.model && unescapeText(row.model),
+      usage: toUsage(row),
+    })),
+  };
+}

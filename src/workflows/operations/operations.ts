@@ -1,0 +1,44 @@
+import { z } from "zod";
+import type { Queryable } from "../../platform/db/database.js";
+import type { Principal } from "../../platform/principal.js";
+import { type Cost, costOf } from "./cost.js";
+import { type QueueHealth, queueHealth } from "./queue-health.js";
+import { countOutcomes, type FailedRun, failedRuns, type Window } from "./run-outcomes.js";
+import { type StorageUse, storageUse } from "./storage-use.js";
+
+export const reportOptions = {
+  hours: z.coerce.number().int().min(1).max(2160).default(24).describe("How far back runs and cost are counted."),
+  limit: z.coerce.number().int().min(1).max(200).default(20).describe("How many failed runs to list."),
+};
+
+export interface OperationsReport {
+  hours: number;
+  queue: QueueHealth;
+  /** The runs that ended within `hours`, by status. */
+  runs: Record<string, number>;
+  failed_runs: FailedRun[];
+  storage: StorageUse;
+  cost: Cost;
+}
+
+/** An error's message may quote the conversation or the files, which an operator has no right to. */
+function shownTo({ owner, filter }: Principal, run: FailedRun): FailedRun {
+  return run.owner === owner && !filter ? run : { ...run, message: "Only its owner can read the message." };
+}
+
+/** How the server is doing, for people and for the OS Manager. It only reads. */
+export class Operations {
+  constructor(private readonly db: Queryable) {}
+
+  async report(reader: Principal, { limit, ...window }: Window & { limit: number }): Promise<OperationsReport> {
+    const { db } = this;
+    return {
+      hours: window.hours,
+      queue: await queueHealth(db, window.owner),
+      runs: await countOutcomes(db, window),
+      failed_runs: (await failedRuns(db, window, limit)).map((run) => shownTo(reader, run)),
+      storage: await storageUse(db, window.owner),
+      cost: await costOf(db, window),
+    };
+  }
+}
