@@ -29,7 +29,12 @@ export async function buildConsole() {
   mkdirSync(outdir, { recursive: true });
   /** @satisfies {import("esbuild").BuildOptions} */
   const common = {
-    ...{ absWorkingDir: ROOT, outdir, entryNames: "[name]-[hash]", bundle: true, minify: true, target: "es2022" },
+    absWorkingDir: ROOT,
+    outdir,
+    entryNames: "[name]-[hash]",
+    bundle: true,
+    minify: true,
+    target: "es2022",
     metafile: true,
     legalComments: "eof",
     logLevel: "warning",

@@ -34,13 +34,17 @@ export const chat: Part = async ({ postgres, quick }) => {
   return [
     {
       work: `${turns}-turn chat, 1 KB messages`,
-      ...{ tidemark: megabytes(ours), stockSaver: megabytes(stock) },
-      ...{ target: "at most 1/12 of the stock saver", met: ours.bytes <= stock.bytes / 12 },
+      tidemark: megabytes(ours),
+      stockSaver: megabytes(stock),
+      target: "at most 1/12 of the stock saver",
+      met: ours.bytes <= stock.bytes / 12,
     },
     {
       work: `Time of the ${turns}th turn`,
-      ...{ tidemark: formatMs(ours.lastMs), stockSaver: formatMs(stock.lastMs) },
-      ...{ target: "no slower than the stock saver", met: ours.lastMs <= stock.lastMs },
+      tidemark: formatMs(ours.lastMs),
+      stockSaver: formatMs(stock.lastMs),
+      target: "no slower than the stock saver",
+      met: ours.lastMs <= stock.lastMs,
     },
   ];
 };

@@ -45,13 +45,19 @@ export const speed: Part = async ({ postgres, quick }) => {
   return [
     {
       work: `3-node graph, ${LANES} threads at once`,
-      ...{ tidemark: perSecond(ours), devServer: perSecond(dev), stockSaver: perSecond(stock) },
-      ...{ target: "at least 2 x the dev server", met: ours.rate >= 2 * dev.rate },
+      tidemark: perSecond(ours),
+      devServer: perSecond(dev),
+      stockSaver: perSecond(stock),
+      target: "at least 2 x the dev server",
+      met: ours.rate >= 2 * dev.rate,
     },
     {
       work: "`runs.wait`, p50",
-      ...{ tidemark: formatMs(ours.wait), devServer: formatMs(dev.wait), stockSaver: formatMs(stock.wait) },
-      ...{ target: "at most 3 x the stock saver", met: ours.wait <= 3 * stock.wait },
+      tidemark: formatMs(ours.wait),
+      devServer: formatMs(dev.wait),
+      stockSaver: formatMs(stock.wait),
+      target: "at most 3 x the stock saver",
+      met: ours.wait <= 3 * stock.wait,
     },
   ];
 };

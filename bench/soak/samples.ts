@@ -9,8 +9,14 @@ import type { Server } from "../../test/support/server.js";
 export const SAMPLED = { NODE_OPTIONS: `--expose-gc --import ${new URL("./heap-preload.mjs", import.meta.url).href}` };
 
 export const HEADINGS = [
-  ...["Minute", "Runs", "Heap, MiB", "Resident, MiB", "File descriptors"],
-  ...["Data folder, MiB", "Store, MiB", "Database, MiB"],
+  "Minute",
+  "Runs",
+  "Heap, MiB",
+  "Resident, MiB",
+  "File descriptors",
+  "Data folder, MiB",
+  "Store, MiB",
+  "Database, MiB",
 ];
 
 const mebibytes = (bytes: number, digits = 1): string => (bytes / 1024 ** 2).toFixed(digits);

@@ -40,7 +40,12 @@ const COMPONENTS: Components = {
       <Highlighted text={String(children ?? "")} name={className.replace("language-", "")} />
     </code>
   ),
-  ...{ h1: Heading, h2: Heading, h3: Heading, h4: Heading, h5: Heading, h6: Heading },
+  h1: Heading,
+  h2: Heading,
+  h3: Heading,
+  h4: Heading,
+  h5: Heading,
+  h6: Heading,
 };
 
 function keepOutward(url: string): string | undefined {

@@ -90,8 +90,13 @@ async function list(flags: Flags): Promise<void> {
   const routines = await search(flags);
   if (flags.json) return printJson(routines);
   const rows = routines.map((routine) => [
-    ...[routine.routine_id, routine.product_id, routine.name, routine.executor],
-    ...[scheduleOf(routine), nextOf(routine), routine.last_run?.status ?? "-"],
+    routine.routine_id,
+    routine.product_id,
+    routine.name,
+    routine.executor,
+    scheduleOf(routine),
+    nextOf(routine),
+    routine.last_run?.status ?? "-",
   ]);
   printTable(["ROUTINE", "PRODUCT", "NAME", "EXECUTOR", "SCHEDULE", "NEXT", "LAST"], rows);
 }

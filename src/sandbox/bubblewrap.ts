@@ -68,9 +68,13 @@ export class BubblewrapSandbox implements SandboxProvider {
       .catch(cannotLimit);
     const launching = bwrap.launch({
       args: [
-        ...["--proc", "/proc", "--dev", "/dev"],
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
         ...scratch.flatMap((path) => bwrap.scratch(path, SCRATCH_BYTES)),
-        ...["--remount-ro", "/dev"],
+        "--remount-ro",
+        "/dev",
         ...view.args,
         ...given,
         ...cgroup.counters.flatMap(({ source, target }) => mount("--ro-bind-try", source, target)),

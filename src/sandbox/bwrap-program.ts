@@ -150,7 +150,10 @@ export class Bwrap {
       ...identity,
       ...args,
       ...files.flatMap(([name], index) => [...this.#mode("0444"), "--ro-bind-data", FIRST_FILE_FD + index, name]),
-      ...["--remount-ro", "/", "--chdir", "/"],
+      "--remount-ro",
+      "/",
+      "--chdir",
+      "/",
     ];
     const become = user && !tendsFiles ? [findProgram("setpriv") ?? "setpriv", ...BECOME_AGENT.split(" ")] : [];
     const mapping = user ? "pipe" : "ignore";

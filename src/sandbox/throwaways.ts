@@ -57,7 +57,9 @@ export class Throwaways {
     teardown.add(() => this.#open--);
     return teardown.unless(async () => {
       const sandbox = await sandboxes.start({
-        ...{ volume, files: [], signal },
+        volume,
+        files: [],
+        signal,
         folders: perFolder((name) => roomFor(snapshots[name] ?? EMPTY_SNAPSHOT)),
         packs: { ...source, put: () => Promise.reject(new Error("This sandbox stores nothing.")) },
       });

@@ -110,7 +110,11 @@ function toBody({ model, reasoning, text, toolCalls, usage }: ModelMessage, requ
   output.push(...toolCalls.map((call) => toCallItem(call, offeredTools(request))));
   const { inputTokens: input_tokens, outputTokens: output_tokens } = usage;
   return {
-    ...{ id: uniqueId("resp"), object: "response", status: "completed", model, output },
+    id: uniqueId("resp"),
+    object: "response",
+    status: "completed",
+    model,
+    output,
     usage: { input_tokens, output_tokens, total_tokens: input_tokens + output_tokens },
   };
 }

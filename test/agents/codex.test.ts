@@ -77,7 +77,10 @@ beforeAll(async () => {
   const agents = agentsFor(CODEX_MODES, {
     plain: {},
     equipped: {
-      ...{ instructions: "Prefer spaces.", reasoningEffort: "high", skills: [skill], mcpServers: NOTES },
+      instructions: "Prefer spaces.",
+      reasoningEffort: "high",
+      skills: [skill],
+      mcpServers: NOTES,
       disallowedTools: ["view_image", "spawn_agent", "mcp__my-notes__erase"],
     },
     trusting: { trustRepository: true },

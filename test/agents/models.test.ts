@@ -19,7 +19,8 @@ beforeAll(async () => {
   model = await startScriptedModel((request) => script(request));
   clouds = await startClouds(model.url);
   const claude = (provider, setting = {}, options = {}) => ({
-    ...{ type: "claude", ...options },
+    type: "claude",
+    ...options,
     model: { ...clouds.settings[provider], ...setting },
   });
   const agents = {
@@ -111,7 +112,8 @@ test("budgets hold across attempts and replicas, and outlive a deleted thread", 
   script = () => ({ ...bash("true"), usage });
   server = await startReplica();
   expect(await server.ended(submitted)).toMatchObject({
-    ...{ status: "error", attempt: 2 },
+    status: "error",
+    attempt: 2,
     error: {
       error: "TokenBudgetExceeded",
       message: expect.stringContaining("3000 tokens, and budget.tokensPerRun is 2500"),

@@ -67,8 +67,13 @@ test("the official client creates, searches, counts, updates and deletes crons",
   const free = await crons.create("echo", { ...options, timezone: "Asia/Tokyo", endTime, onRunCompleted: "keep" });
   const bound = await crons.createForThread(thread, "count", { schedule: "@hourly", enabled: false });
   expect(free).toMatchObject({
-    ...{ thread_id: null, user_id: "local", end_time: endTime, on_run_completed: "keep", metadata: { note: ODD } },
-    ...{ next_run_date: "2027-01-02T00:00:00.000Z", payload: { input: say(ODD), stream_mode: "updates" } },
+    thread_id: null,
+    user_id: "local",
+    end_time: endTime,
+    on_run_completed: "keep",
+    metadata: { note: ODD },
+    next_run_date: "2027-01-02T00:00:00.000Z",
+    payload: { input: say(ODD), stream_mode: "updates" },
   });
   expect(bound).toMatchObject({ thread_id: thread, enabled: false, next_run_date: null });
 
@@ -83,8 +88,11 @@ test("the official client creates, searches, counts, updates and deletes crons",
 
   const changes = { schedule: "0 10 * * *", endTime: null, metadata: { more: 1 }, durability: "sync" as const };
   expect(await crons.update(free.cron_id, changes)).toMatchObject({
-    ...{ end_time: null, timezone: "Asia/Tokyo", next_run_date: "2027-01-01T01:00:00.000Z" },
-    ...{ metadata: { note: ODD, more: 1 }, payload: { input: say(ODD), durability: "sync" } },
+    end_time: null,
+    timezone: "Asia/Tokyo",
+    next_run_date: "2027-01-01T01:00:00.000Z",
+    metadata: { note: ODD, more: 1 },
+    payload: { input: say(ODD), durability: "sync" },
   });
   await crons.delete(free.cron_id);
   await expect(crons.delete(free.cron_id)).rejects.toMatchObject({ status: 404 });

@@ -12,8 +12,14 @@ import { until } from "../support/until.js";
 
 const graphs = { echo: `${GRAPHS}:echo` };
 const limits = {
-  ...{ bodyBytes: 4096, jsonDepth: 8, attachments: 2, attachmentBytes: 100, pageSize: 3 },
-  ...{ queuedRunsPerThread: 2, queuedRunsPerOwner: 4, openStreamsPerOwner: 3 },
+  bodyBytes: 4096,
+  jsonDepth: 8,
+  attachments: 2,
+  attachmentBytes: 100,
+  pageSize: 3,
+  queuedRunsPerThread: 2,
+  queuedRunsPerOwner: 4,
+  openStreamsPerOwner: 3,
 };
 const LATER = { assistant_id: "echo", input: say("hi"), after_seconds: 3600 };
 

@@ -44,7 +44,9 @@ describe("the SDK", () => {
     await store.putItem(["sdk", "ann"], "b", { text: "my soup", stars: 4 });
     await store.putItem(["sdk", "bob"], "c", { text: "a cat", stars: 1 });
     expect(await store.getItem(["sdk", "ann"], "a")).toMatchObject({
-      ...{ namespace: ["sdk", "ann"], key: "a", value: { text: "my dog", stars: 5 } },
+      namespace: ["sdk", "ann"],
+      key: "a",
+      value: { text: "my dog", stars: 5 },
       createdAt: expect.stringMatching(/^\d{4}-.*Z$/),
     });
     const { items } = await store.searchItems(["sdk"], { query: "pet", filter: { stars: { $gt: 3 } } });
@@ -186,8 +188,11 @@ describe("the store setting", () => {
     await store.putItem(["n"], "k", { any: "cat" });
     expect((await store.searchItems([], { query: "pet" })).items).toMatchObject([{ score: 1 }]);
     expect(seen[0]).toEqual({
-      ...{ url: "/v1/embeddings", authorization: "Bearer made-up" },
-      ...{ model: "text-embedding-3-small", input: ['{"any":"cat"}'], dimensions: DIMS },
+      url: "/v1/embeddings",
+      authorization: "Bearer made-up",
+      model: "text-embedding-3-small",
+      input: ['{"any":"cat"}'],
+      dimensions: DIMS,
     });
   });
 

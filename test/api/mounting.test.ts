@@ -38,7 +38,9 @@ test("a mounted server keeps to its path, streams, takes WebSockets, joins trace
   const origin = `127.0.0.1:${application.address().port}`;
   const call = (path, { json, ...headers } = {}) =>
     fetch(`http://${origin}${path}`, {
-      ...{ method: json ? "POST" : "GET", body: JSON.stringify(json), redirect: "manual" },
+      method: json ? "POST" : "GET",
+      body: JSON.stringify(json),
+      redirect: "manual",
       headers: { "x-api-key": "k", ...headers },
     });
 

@@ -74,7 +74,9 @@ test("a request's schema says what the route's parser does", () => {
     },
   });
   expect(document.paths["/company/tasks"].get.parameters).toContainEqual({
-    ...{ name: "limit", in: "query", required: false },
+    name: "limit",
+    in: "query",
+    required: false,
     schema: { type: "integer", default: 100, minimum: 1, maximum: 1000 },
   });
 });

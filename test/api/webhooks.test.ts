@@ -45,7 +45,9 @@ beforeAll(async () => {
       threads: { ttl: { sweep_interval_minutes: 0.002 } },
     },
     {
-      ...{ databaseUrl, dataDir: temporaryFolder(), port: 0 },
+      databaseUrl,
+      dataDir: temporaryFolder(),
+      port: 0,
       resolver: async (name) => [addresses.get(name) ?? []].flat(),
       log: { debug: write, info: write, warn: write, error: write },
     },

@@ -69,7 +69,8 @@ beforeAll(async () => {
   };
   const config = {
     agents: {
-      ...{ shell: { type: "command" }, staffed: { type: "command" } },
+      shell: { type: "command" },
+      staffed: { type: "command" },
       careful: { type: "claude", requireApproval: ["Bash"] },
     },
     graphs: { whoami: `${GRAPHS}:whoami`, ask: `${GRAPHS}:ask`, free: `${GRAPHS}:ask`, broken: `${GRAPHS}:broken` },
@@ -94,8 +95,11 @@ describe("signing in", () => {
   test("a key names its user, and TIDEMARK_API_KEY the local one, who is an operator", async () => {
     expect(await local.ok("GET /me")).toMatchObject({ user: "local", roles: ["operator"], source: "local" });
     expect(await carol.ok("GET /me")).toEqual({
-      ...{ user: "carol", display_name: "carol", source: "key" },
-      ...{ groups: ["team", "staff"], roles: ["approver"] },
+      user: "carol",
+      display_name: "carol",
+      source: "key",
+      groups: ["team", "staff"],
+      roles: ["approver"],
     });
     await as("alice-ci").ok(`GET /threads/${await alice.thread()}`);
   });
@@ -105,8 +109,11 @@ describe("signing in", () => {
     expect(await dana.refusal("GET /me")).toMatch(/^503: The issuer's keys are out of reach/);
     jwksStatus = 200;
     expect(await dana.ok("GET /me")).toEqual({
-      ...{ user: "dana", display_name: "Dana", source: "jwt" },
-      ...{ groups: ["team"], roles: ["operator"] },
+      user: "dana",
+      display_name: "Dana",
+      source: "jwt",
+      groups: ["team"],
+      roles: ["operator"],
     });
   });
 
@@ -233,8 +240,10 @@ describe("an agent that is restricted to a group", () => {
     const attempts = {
       [`POST /threads/${await bob.thread()}/runs`]: run,
       [`PATCH /assistants/${own.assistant_id}`]: { graph_id: "staffed" },
-      ...{ "POST /runs/batch": [run], "POST /runs/crons": { ...run, schedule: YEARLY } },
-      ...{ "POST /assistants": { graph_id: "staffed" }, "PATCH /company/products/p": { executor: "staffed" } },
+      "POST /runs/batch": [run],
+      "POST /runs/crons": { ...run, schedule: YEARLY },
+      "POST /assistants": { graph_id: "staffed" },
+      "PATCH /company/products/p": { executor: "staffed" },
       "POST /company/routines": routine,
     };
     for (const [route, body] of Object.entries(attempts)) {
@@ -364,7 +373,9 @@ describe("an operator", () => {
     expect(storage.stored_bytes).toBeGreaterThan(0);
     expect((await olive.ok("GET /operations/storage")).at(-1).stored_bytes).toBeGreaterThan(0);
     expect(await olive.ok("GET /operations?owner=olive")).toMatchObject({
-      ...{ queue: { delayed: 0 }, runs: { error: 1 }, storage: { stored_bytes: 0 } },
+      queue: { delayed: 0 },
+      runs: { error: 1 },
+      storage: { stored_bytes: 0 },
     });
     expect((await olive.ok("GET /operations/storage?owner=olive")).at(-1).stored_bytes).toBe(0);
     expect(await toolResults(olive, OS, ["read_operations"])).toEqual([expect.not.stringContaining("bob")]);
@@ -409,13 +420,13 @@ describe("an operator", () => {
     await carol.ok("POST /threads/prune", { thread_ids: [thread], strategy: "keep_latest" });
     await carol.ok("DELETE /store/items", { namespace: ["notes"], key: "nul\0" });
     for (const path of [
-      ...[
-        `threads/${thread}/runs/${run_id}`,
-        `threads/${thread}`,
-        `runs/crons/${cron_id}`,
-        `assistants/${assistant_id}`,
-      ],
-      ...[`company/tasks/${task_id}`, `company/routines/${routine_id}`, "company/products/p"],
+      `threads/${thread}/runs/${run_id}`,
+      `threads/${thread}`,
+      `runs/crons/${cron_id}`,
+      `assistants/${assistant_id}`,
+      `company/tasks/${task_id}`,
+      `company/routines/${routine_id}`,
+      "company/products/p",
     ]) {
       await carol.ok(`DELETE /${path}`);
     }
@@ -434,8 +445,16 @@ describe("an operator", () => {
       .split("\n")
       .map((line) => JSON.parse(line));
     expect(entries.map(({ action }) => action)).toEqual([
-      ...["run.rollback", "thread.prune", "memory.delete", "run.delete", "thread.delete", "cron.delete"],
-      ...["assistant.delete", "task.delete", "routine.delete", "product.delete"],
+      "run.rollback",
+      "thread.prune",
+      "memory.delete",
+      "run.delete",
+      "thread.delete",
+      "cron.delete",
+      "assistant.delete",
+      "task.delete",
+      "routine.delete",
+      "product.delete",
     ]);
     expect(entries[2].details.key).toBe("nul\0");
     const operated = (await olive.ok("GET /audit?user=olive")).map(({ action }) => action);

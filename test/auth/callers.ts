@@ -33,7 +33,9 @@ export function caller(current: () => Server, headers: Record<string, string>) {
     return body;
   }
   return {
-    ...{ fetch, send, ok },
+    fetch,
+    send,
+    ok,
     /** As `status: message`. */
     refusal: (route: string, json?: unknown) => send(route, json).then((got) => `${got.status}: ${got.body?.message}`),
     thread: async (metadata = {}): Promise<string> => (await ok("POST /threads", { metadata })).thread_id,

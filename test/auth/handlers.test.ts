@@ -51,10 +51,20 @@ test("a graph gets the user, less their tokens, and the handler's changes to its
   expect(metadata).toEqual({ team: "red" });
   expect(values.seen).toEqual({
     langgraph_auth_user: {
-      ...{ identity: "alice", display_name: "alice", is_authenticated: true, permissions: ["write"] },
-      ...{ email: "alice@example.com", team: "red", raw: {}, wishes: {}, groups: [], roles: [] },
+      identity: "alice",
+      display_name: "alice",
+      is_authenticated: true,
+      permissions: ["write"],
+      email: "alice@example.com",
+      team: "red",
+      raw: {},
+      wishes: {},
+      groups: [],
+      roles: [],
     },
-    ...{ langgraph_auth_user_id: "alice", langgraph_auth_permissions: ["write"], tier: "free" },
+    langgraph_auth_user_id: "alice",
+    langgraph_auth_permissions: ["write"],
+    tier: "free",
   });
 });
 

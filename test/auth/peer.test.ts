@@ -115,7 +115,9 @@ test.each(Object.keys(SCENARIOS))("%s get the same answers as from langgraphjs d
 test("those answers keep users apart, and let colleagues share", () => {
   expect(ours.strangers).toMatchObject({ "first: get": ["ada"], "second: get": "HTTP 404", "second: items": [] });
   expect(ours.colleagues).toMatchObject({
-    ...{ "second: get": "HTTP 404", "second: assistant": ["acme"], "an admin's search": 2 },
+    "second: get": "HTTP 404",
+    "second: assistant": ["acme"],
+    "an admin's search": 2,
     "an admin's run": { seen: { user_id: "boss", remembered: { owner: "cleo" } } },
   });
 });

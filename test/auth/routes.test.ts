@@ -60,18 +60,30 @@ async function createResources() {
   const task = await alice.ok("POST /company/tasks", { product_id, title: PRIVATE });
   const routine = await alice.ok("POST /company/routines", { ...BODIES.routines, name: PRIVATE });
   return {
-    ...{ thread, run: run_id, checkpoint: checkpoint_id, assistant: assistant_id, cron: cron.cron_id },
-    ...{ products: product_id, tasks: task.task_id, routines: routine.routine_id },
+    thread,
+    run: run_id,
+    checkpoint: checkpoint_id,
+    assistant: assistant_id,
+    cron: cron.cron_id,
+    products: product_id,
+    tasks: task.task_id,
+    routines: routine.routine_id,
     call: run_id,
     user: "nobody-known",
-    ...{ group: "readers", agent: "shell", task: "gc", namespace: "inner" },
+    group: "readers",
+    agent: "shell",
+    task: "gc",
+    namespace: "inner",
   };
 }
 
 beforeAll(async () => {
   const keys = keysFor({
-    ...{ alice: {}, bob: { groups: ["others"] }, olive: { roles: ["operator"] } },
-    ...{ reader: { groups: ["readers"] }, writer: { groups: ["writers"] } },
+    alice: {},
+    bob: { groups: ["others"] },
+    olive: { roles: ["operator"] },
+    reader: { groups: ["readers"] },
+    writer: { groups: ["writers"] },
   });
   const config = {
     agents: { shell: { type: "command" } },
@@ -86,11 +98,21 @@ beforeAll(async () => {
 const RUN = { assistant_id: "shell", input: say("true") };
 /** A valid body for each route that needs one, by the end of its path, so that no refusal is only about the body. */
 const BODIES = {
-  ...{ runs: RUN, stream: RUN, wait: RUN, batch: [RUN], crons: { ...RUN, schedule: "0 0 1 1 *" } },
-  ...{ rewind: { checkpoint_id: "latest" }, state: { metadata: {} }, latest: { version: 1 } },
-  ...{ exec: { command: "cat file" }, revise: { feedback: "More." }, assistants: { graph_id: "shell" } },
-  ...{ commands: { id: 1, method: "state.get" }, events: { channels: ["values", "messages", "tools"], since: 0 } },
-  ...{ items: { namespace: ["notes"], key: "k", value: {} }, products: { id: "another" } },
+  runs: RUN,
+  stream: RUN,
+  wait: RUN,
+  batch: [RUN],
+  crons: { ...RUN, schedule: "0 0 1 1 *" },
+  rewind: { checkpoint_id: "latest" },
+  state: { metadata: {} },
+  latest: { version: 1 },
+  exec: { command: "cat file" },
+  revise: { feedback: "More." },
+  assistants: { graph_id: "shell" },
+  commands: { id: 1, method: "state.get" },
+  events: { channels: ["values", "messages", "tools"], since: 0 },
+  items: { namespace: ["notes"], key: "k", value: {} },
+  products: { id: "another" },
   usage: { request_id: crypto.randomUUID(), model: "m", input_tokens: 1, output_tokens: 1 },
   tasks: { product_id: "p", title: "Mine" },
   routines: { product_id: "p", name: "Mine", executor: "shell", instructions: "true" },
@@ -188,11 +210,16 @@ test("a share opens no other thread, by the ids of its runs and checkpoints", as
   await alice.ok(`PUT /threads/${other}/shares/others`, { access: "write" });
   const { run, checkpoint, checkpoint: checkpoint_id } = ids;
   const attempts = {
-    ...{ [`GET /runs/${run}`]: undefined, [`GET /runs/${run}/stream`]: undefined, [`POST /runs/${run}/cancel`]: {} },
-    ...{ [`GET /runs/${run}/workspace/archive`]: undefined, [`GET /checkpoints/${checkpoint}/workspace`]: undefined },
+    [`GET /runs/${run}`]: undefined,
+    [`GET /runs/${run}/stream`]: undefined,
+    [`POST /runs/${run}/cancel`]: {},
+    [`GET /runs/${run}/workspace/archive`]: undefined,
+    [`GET /checkpoints/${checkpoint}/workspace`]: undefined,
     [`GET /checkpoints/latest/workspace/patch?from=${checkpoint}`]: undefined,
-    ...{ [`GET /state/${checkpoint}`]: undefined, "POST /history": { checkpoint: { checkpoint_id } } },
-    ...{ "POST /rewind": { checkpoint_id }, "POST /runs": { ...RUN, checkpoint_id } },
+    [`GET /state/${checkpoint}`]: undefined,
+    "POST /history": { checkpoint: { checkpoint_id } },
+    "POST /rewind": { checkpoint_id },
+    "POST /runs": { ...RUN, checkpoint_id },
     "POST /runs/wait": { ...RUN, checkpoint: { checkpoint_map: { "": checkpoint } } },
   };
   for (const [route, body] of Object.entries(attempts)) {

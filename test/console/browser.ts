@@ -13,8 +13,13 @@ export function launchBrowser(): Promise<Browser> {
     // Under libfaketime its threads spin.
     env: cleanEnvironment({ LD_PRELOAD: undefined }) as Record<string, string>,
     args: [
-      ...["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
-      ...["--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+      "--disable-gpu",
+      "--disable-quic",
+      "--disable-background-networking",
+      "--disable-component-update",
+      "--disable-sync",
+      "--no-proxy-server",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ],
   });
 }

@@ -29,9 +29,13 @@ async function debianArchive(): Promise<string> {
     `ln -s ${NODE}/bin/node ${NODE}/bin/npm /usr/local/bin`,
   ];
   const args = [
-    ...["--variant=minbase", "--include=iproute2", "--skip=cleanup/apt", '--aptopt=Acquire::Retries "0"'],
+    "--variant=minbase",
+    "--include=iproute2",
+    "--skip=cleanup/apt",
+    '--aptopt=Acquire::Retries "0"',
     ...steps.map((step) => `--customize-hook=chroot "$1" ${step}`),
-    ...["bookworm", archive],
+    "bookworm",
+    archive,
   ];
   await promisify(execFile)(commandPath("mmdebstrap", "mmdebstrap"), args, { env: cleanEnvironment() });
   return archive;

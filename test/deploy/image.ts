@@ -13,8 +13,11 @@ async function replicaFlags(engine: Engine): Promise<string[]> {
   console.log("Compose accepts the file.");
   const each = (flag: string, values: string[]) => values.map((value) => `--${flag}=${value}`);
   return [
-    ...[...each("security-opt", one.security_opt), ...each("cap-drop", one.cap_drop), ...each("tmpfs", one.tmpfs)],
-    ...[`--read-only=${one.read_only}`, `--stop-timeout=${Number.parseInt(one.stop_grace_period, 10)}`],
+    ...each("security-opt", one.security_opt),
+    ...each("cap-drop", one.cap_drop),
+    ...each("tmpfs", one.tmpfs),
+    `--read-only=${one.read_only}`,
+    `--stop-timeout=${Number.parseInt(one.stop_grace_period, 10)}`,
   ];
 }
 

@@ -34,7 +34,12 @@ async function populate(server: Server) {
   const { cron_id: cron } = await client.crons.create("shell", { ...nightly, enabled: false, onRunCompleted: "keep" });
   const { product_id } = await company.ok("POST", "/products", { id: "shop", purpose: "Parts", executor: "coder" });
   const { routine_id: routine } = await company.ok("POST", "/routines", {
-    ...{ product_id, name: "health", executor: "shell", instructions: "echo healthy", cron: "0 8 * * 1", paused: true },
+    product_id,
+    name: "health",
+    executor: "shell",
+    instructions: "echo healthy",
+    cron: "0 8 * * 1",
+    paused: true,
   });
   const { task_id: task } = await company.ok("POST", "/tasks", {
     product_id,
@@ -58,8 +63,12 @@ function readingsOf(
       `${path}/file?path=repository/notes`,
       `${path}/patch`,
     ]),
-    ...["/approvals", `/runs/crons/${cron}`, "/store/items?namespace=users.ann&key=editor"],
-    ...["/company/products/shop", `/company/routines/${routine}`, `/company/tasks/${task}`],
+    "/approvals",
+    `/runs/crons/${cron}`,
+    "/store/items?namespace=users.ann&key=editor",
+    "/company/products/shop",
+    `/company/routines/${routine}`,
+    `/company/tasks/${task}`,
   ];
   const searches = [...threads.map((path) => `${path}/history`), "/threads/search", "/store/namespaces"];
   return [...paths.map((path) => ({ path })), ...searches.map((path) => ({ path, json: {} }))];

@@ -62,7 +62,11 @@ beforeAll(async () => {
   running = await createServer(
     { agents },
     {
-      ...{ databaseUrl, checkpointStore: storage.storeUrl, dataDir: temporaryFolder(), port: 0, log: "silent" },
+      databaseUrl,
+      checkpointStore: storage.storeUrl,
+      dataDir: temporaryFolder(),
+      port: 0,
+      log: "silent",
       env: cleanEnvironment({ ...(await model.start()), REGISTRY_TOKEN: TOKEN, PASSED: "passed", OTHER: "other" }),
       resolver: async (name) => {
         lookedUp.push(name);

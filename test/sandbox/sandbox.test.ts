@@ -145,8 +145,13 @@ test("an operator's own provider serves the agents that name no type", async () 
   const { url, close } = await createServer(
     { agents: { auto: { type: "command" }, named: { type: "command", sandbox: { type: "bubblewrap" } } } },
     {
-      ...{ databaseUrl, checkpointStore, sandboxProvider },
-      ...{ dataDir: temporaryFolder(), env: cleanEnvironment(), port: 0, log: "silent" },
+      databaseUrl,
+      checkpointStore,
+      sandboxProvider,
+      dataDir: temporaryFolder(),
+      env: cleanEnvironment(),
+      port: 0,
+      log: "silent",
     },
   );
   onTestFinished(() => close());

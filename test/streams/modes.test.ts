@@ -156,8 +156,13 @@ describe("following a thread", () => {
     const { items, find } = follow(thread, modes, "-1");
     await find(done(last));
     expect([...new Set(items.map(({ event }) => event))]).toEqual([
-      ...["metadata", "error", "state_update"],
-      ...["messages/complete", "messages/metadata", "messages", "messages/partial"],
+      "metadata",
+      "error",
+      "state_update",
+      "messages/complete",
+      "messages/metadata",
+      "messages",
+      "messages/partial",
     ]);
     expect(items.at(-2).data.values).toEqual(last.values);
     for (const [index, { id }] of items.slice(0, -1).entries()) {

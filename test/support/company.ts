@@ -46,7 +46,9 @@ export function companyOf(current: () => Server) {
   }
 
   return {
-    ...{ send, ok, results },
+    send,
+    ok,
+    results,
     chat: async (manager: string, ...steps: Call[][]) =>
       results(await current().submit(await current().thread(), manager, calls(...steps))),
     settled: ({ task_id }: { task_id: string }) =>

@@ -13,8 +13,13 @@ const MEMORY_NEEDED = 12 * 1024 ** 3;
 
 /** It gathers hundreds of databases, which autovacuum would each visit once a minute. No test crashes this server. */
 const SHARED_POSTGRES = {
-  ...{ autovacuum: "off", fsync: "off", full_page_writes: "off", synchronous_commit: "off" },
-  ...{ wal_level: "minimal", max_wal_senders: 0, checkpoint_timeout: "1h" },
+  autovacuum: "off",
+  fsync: "off",
+  full_page_writes: "off",
+  synchronous_commit: "off",
+  wal_level: "minimal",
+  max_wal_senders: 0,
+  checkpoint_timeout: "1h",
 };
 
 function hasRoomInMemory(): boolean {

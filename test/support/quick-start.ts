@@ -53,8 +53,15 @@ const LANGCHAIN = [
 
 async function joinInto(name: string, source: string, external: string[] = []) {
   const { outputFiles } = await build({
-    ...{ stdin: { contents: source, resolveDir: ROOT }, absWorkingDir: ROOT, external, plugins: [keepOwnPlace] },
-    ...{ bundle: true, format: "cjs", platform: "node", write: false, logLevel: "error" },
+    stdin: { contents: source, resolveDir: ROOT },
+    absWorkingDir: ROOT,
+    external,
+    plugins: [keepOwnPlace],
+    bundle: true,
+    format: "cjs",
+    platform: "node",
+    write: false,
+    logLevel: "error",
   });
   const body = outputFiles[0].text
     .replace(/^#!.*/, "")

@@ -124,9 +124,22 @@ test("every kind of check passes when it should, and fails when it should not", 
   expect(Object.fromEntries(cases.map((each) => [each.name, failures(each).map(({ check }) => check)]))).toEqual({
     good: [],
     bad: [
-      ...["contains", "notContains", "equals", "matches", "jsonSchema", "values", "file code.txt contains"],
-      ...["file repository/é b", "file gone", "commit", "patch contains", "patch files", "command"],
-      ...["command output contains", "judge", "scorer"],
+      "contains",
+      "notContains",
+      "equals",
+      "matches",
+      "jsonSchema",
+      "values",
+      "file code.txt contains",
+      "file repository/é b",
+      "file gone",
+      "commit",
+      "patch contains",
+      "patch files",
+      "command",
+      "command output contains",
+      "judge",
+      "scorer",
     ],
     calls: [],
     "wrong calls": ["toolCalls", "notToolCalls"],
@@ -169,12 +182,17 @@ test("a manager and a Codex agent are evaluated as any other", async () => {
   const report = await evaluate({
     cases: [
       {
-        ...{ name: "proposes", ...chat, input: calls([["propose_task", proposal]]) },
+        name: "proposes",
+        ...chat,
+        input: calls([["propose_task", proposal]]),
         expect: { toolCalls: [{ name: "propose_task", args: proposal }], judge: '{"score": 1}' },
       },
       { name: "reads", ...chat, input: calls([["list_tasks"]]), expect: { notToolCalls: ["propose_task"] } },
       {
-        ...{ name: "codes", agent: "codex", input: "echo hi > f", approvals: ["approve"] },
+        name: "codes",
+        agent: "codex",
+        input: "echo hi > f",
+        approvals: ["approve"],
         expect: { toolCalls: ["exec_command"], files: { f: "hi" }, patch: { files: ["f"] } },
       },
     ],
@@ -252,7 +270,11 @@ test("a patch waits its turn when the replica is making as many as it may", asyn
 
 describe("sessions", () => {
   const turn = (name, count, more = {}) => ({
-    ...{ name, sessionId: "one", input: "echo x >> f; wc -l < f", expect: { equals: String(count) }, ...more },
+    name,
+    sessionId: "one",
+    input: "echo x >> f; wc -l < f",
+    expect: { equals: String(count) },
+    ...more,
   });
 
   test("run in order on fresh threads, bring earlier turns along, and skip what follows a failure", async () => {
@@ -282,7 +304,9 @@ describe("sessions", () => {
     const log = [];
     let [open, most, count] = [0, 0, 0];
     const flaky = {
-      ...{ agent: "echo", input: "hi", expect: { scorer: () => ++count % 4 !== 0 } },
+      agent: "echo",
+      input: "hi",
+      expect: { scorer: () => ++count % 4 !== 0 },
       setup: async () => {
         most = Math.max(most, ++open);
         await until(() => most > 1);
@@ -333,24 +357,20 @@ test("a case passes its arguments, attachments and scripted answers", async () =
     {
       cases: [
         {
-          ...{
-            name: "arguments",
-            input: [{ content: attached }],
-            user: "u1",
-            metadata: { k: 1 },
-            sessionState: { s: 2 },
-          },
+          name: "arguments",
+          input: [{ content: attached }],
+          user: "u1",
+          metadata: { k: 1 },
+          sessionState: { s: 2 },
           run: { durability: "sync" },
           expect: { contains: "a,b", values: { session_state: { s: 2 } }, command: "test -s attachments/*/shot.png" },
         },
         {
-          ...{
-            name: "settings",
-            agent: "settings",
-            input: {},
-            config: { configurable: { tone: "dry" } },
-            context: { c: 3 },
-          },
+          name: "settings",
+          agent: "settings",
+          input: {},
+          config: { configurable: { tone: "dry" } },
+          context: { c: 3 },
           expect: { values: { seen: { tone: "dry", context: { c: 3 } } }, contains: '"tone":"dry"' },
         },
         { name: "resume", agent: "ask", input: {}, resume: ["yes"], expect: { values: { log: ["before", "yes"] } } },

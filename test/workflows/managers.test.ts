@@ -172,8 +172,16 @@ test("a routine sees and changes only its own product", async () => {
     ["read_run", { run_id }],
   ]);
   expect(await results(run)).toMatchObject([
-    ...[[], [], [], [{ product_id: "shop" }], "ProductNotFound", "ProductNotFound"],
-    ...["TaskNotFound", "TaskNotFound", "RoutineNotFound", "RunNotFound"],
+    [],
+    [],
+    [],
+    [{ product_id: "shop" }],
+    "ProductNotFound",
+    "ProductNotFound",
+    "TaskNotFound",
+    "TaskNotFound",
+    "RoutineNotFound",
+    "RunNotFound",
   ]);
   const [report, crons] = await results(await trigger(OS, [["read_operations"], ["list_crons"]]));
   expect([report.failed_runs, crons]).toEqual([[], []]);

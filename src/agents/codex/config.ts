@@ -14,8 +14,17 @@ const MCP_START_SECONDS = 60;
 
 /** These need OpenAI's other services, a person at a terminal, or state that no checkpoint holds. */
 const UNAVAILABLE_FEATURES = [
-  ...["apps", "plugins", "tool_suggest", "skill_mcp_dependency_install", "image_generation", "goals", "memories"],
-  ...["shell_snapshot", "unbounded_connection_retries", "enable_request_compression", "api_key_model_discovery"],
+  "apps",
+  "plugins",
+  "tool_suggest",
+  "skill_mcp_dependency_install",
+  "image_generation",
+  "goals",
+  "memories",
+  "shell_snapshot",
+  "unbounded_connection_retries",
+  "enable_request_compression",
+  "api_key_model_discovery",
   "concurrent_reasoning_summaries",
 ];
 

@@ -13,9 +13,20 @@ export type CodexTool = (typeof TOOLS)[number];
 
 /** Every name that a call of Codex's own can have, subagents apart. */
 export const CODEX_CALLS: readonly string[] = [
-  ...["exec", "wait", "exec_command", "write_stdin", "apply_patch", "view_image", "update_plan", "tool_search"],
-  ...["list_mcp_resources", "list_mcp_resource_templates", "read_mcp_resource"],
-  ...["clock__curr_time", "clock__sleep", "send_message_to_user_async"],
+  "exec",
+  "wait",
+  "exec_command",
+  "write_stdin",
+  "apply_patch",
+  "view_image",
+  "update_plan",
+  "tool_search",
+  "list_mcp_resources",
+  "list_mcp_resource_templates",
+  "read_mcp_resource",
+  "clock__curr_time",
+  "clock__sleep",
+  "send_message_to_user_async",
 ];
 
 export interface CodexOptions extends HarnessOptions, ModelAccessConfig {

@@ -151,9 +151,13 @@ export class CodexTurn {
     await checkDisallowed(codex, this.settings);
 
     const options = {
-      ...{ model, modelProvider: "tidemark", cwd: this.turn.cwd, developerInstructions: instructions },
+      model,
+      modelProvider: "tidemark",
+      cwd: this.turn.cwd,
+      developerInstructions: instructions,
       // The sandbox is the boundary, so everything inside it is allowed.
-      ...{ approvalPolicy: "never", sandbox: "danger-full-access" },
+      approvalPolicy: "never",
+      sandbox: "danger-full-access",
       config: threadConfiguration(this.settings, this.turn),
     };
     const threadId = this.#before?.thread_id;

@@ -13,7 +13,10 @@ function addressOf(config: RunnableConfig | undefined): CheckpointAddress | null
 function toTaskView({ id, name, path, error, interrupts, state, result }: StateSnapshot["tasks"][number]): TaskView {
   const inner = state && "values" in state ? state : undefined;
   return {
-    ...{ id, name, path: toPlain(path), interrupts: toPlain(interrupts) as TaskView["interrupts"] },
+    id,
+    name,
+    path: toPlain(path),
+    interrupts: toPlain(interrupts) as TaskView["interrupts"],
     error: error ? String(isJsonObject(error) ? error.message : error) : null,
     checkpoint: (state as RunnableConfig | undefined)?.configurable ?? null,
     state: inner ? toStateView(inner) : null,

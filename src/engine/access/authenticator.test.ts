@@ -14,7 +14,9 @@ function door(methods = {}) {
   return (bearer: string, key: string) =>
     authenticator
       .signIn({
-        ...{ url: "http://127.0.0.1/me", method: "GET", address: "office" },
+        url: "http://127.0.0.1/me",
+        method: "GET",
+        address: "office",
         headers: new Headers({ authorization: `Bearer ${bearer}`, "x-api-key": key }),
       })
       .then(

@@ -69,8 +69,17 @@ function toCron(row: Row): Cron {
 
 function toValues(cron: CronFields, next: Date | null, { user }: Principal): unknown[] {
   return [
-    ...[cron.cron_id, cron.assistant_id, cron.schedule, cron.timezone, cron.end_time, cron.enabled],
-    ...[cron.on_overlap, cron.on_missed, toSearchable(cron.metadata), toBytes(cron.payload), next],
+    cron.cron_id,
+    cron.assistant_id,
+    cron.schedule,
+    cron.timezone,
+    cron.end_time,
+    cron.enabled,
+    cron.on_overlap,
+    cron.on_missed,
+    toSearchable(cron.metadata),
+    toBytes(cron.payload),
+    next,
     user ? toBytes(user) : null,
   ];
 }

@@ -2,7 +2,10 @@ import { expect, test } from "vitest";
 import { checkTiming, nextTick } from "./schedule.js";
 
 const timing = (schedule: string, timezone: string | null = "America/New_York", end_time: Date | null = null) => ({
-  ...{ cron_id: "seed", schedule, timezone, end_time },
+  cron_id: "seed",
+  schedule,
+  timezone,
+  end_time,
 });
 const next = (schedule: string, after: string) => nextTick(timing(schedule), new Date(after))?.toISOString();
 

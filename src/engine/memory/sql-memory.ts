@@ -54,8 +54,11 @@ function keysOf(owner: string, { namespace, key }: Address): string[] {
 
 function toItem({ namespace, key, value, created_at, updated_at, score }: Row): Item {
   return {
-    ...{ namespace: toLabels(namespace), key: unescapeText(key), value: fromSearchable(value) },
-    ...{ createdAt: created_at, updatedAt: updated_at },
+    namespace: toLabels(namespace),
+    key: unescapeText(key),
+    value: fromSearchable(value),
+    createdAt: created_at,
+    updatedAt: updated_at,
     ...(typeof score === "number" && { score }),
   };
 }

@@ -129,9 +129,22 @@ export class Admission {
       const jobId = thread.jobId ?? randomUUID();
       const { due, format, ...row } = only(
         await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
-          ...[runId, threadId, thread.owner, assistant.assistant_id, assistant.graph_id, submission.strategy],
-          ...[toSearchable(submission.metadata), Buffer.from(short), key, request.checkpoint_id ?? null],
-          ...[submission.afterSeconds, toSearchable(identity), jobId, long, inputText(request.input), queuedMessage],
+          runId,
+          threadId,
+          thread.owner,
+          assistant.assistant_id,
+          assistant.graph_id,
+          submission.strategy,
+          toSearchable(submission.metadata),
+          Buffer.from(short),
+          key,
+          request.checkpoint_id ?? null,
+          submission.afterSeconds,
+          toSearchable(identity),
+          jobId,
+          long,
+          inputText(request.input),
+          queuedMessage,
         ]),
       );
       // A rollback may leave the thread with no state, so then only the attempt can tell.

@@ -121,8 +121,13 @@ export class Batch {
     const kinds = rows.map(([kind]) => kind);
     const [thread] = await db.query<LockedThread & Totals>(statement(fenced ? FENCED : AT_REST, kinds), [
       ...eventParameters(author, this.events),
-      ...[fenced ? permit.write : permit.headId, [...this.parts.keys()], [...this.parts.values()].map(pack)],
-      ...[head?.id ?? null, head?.searchable ?? null, this.report, status],
+      fenced ? permit.write : permit.headId,
+      [...this.parts.keys()],
+      [...this.parts.values()].map(pack),
+      head?.id ?? null,
+      head?.searchable ?? null,
+      this.report,
+      status,
       ...rows.map(([, list]) => JSON.stringify(list)),
     ]);
     return thread;

@@ -57,8 +57,13 @@ const START = prepared(`
 
 async function start(db: Queryable, job: Job, claimant: Claimant, checked: boolean): Promise<ClaimedRun | undefined> {
   const [row] = await db.query<RunRow & Pick<ClaimedRun, "inherited" | "waited">>(START, [
-    ...[job.threadId, job.id, job.retryCount, claimant.replicaId, claimant.maxAttempts],
-    ...[checked, Buffer.from(ANNOUNCEMENT.body)],
+    job.threadId,
+    job.id,
+    job.retryCount,
+    claimant.replicaId,
+    claimant.maxAttempts,
+    checked,
+    Buffer.from(ANNOUNCEMENT.body),
   ]);
   return row && { ...toRun(row), waited: row.waited, inherited: fromSearchable(row.inherited) };
 }

@@ -32,7 +32,10 @@ export function describeCheckpoint({ runId, kind, pinned, removedAt, eventSeq }:
 
 export function toStateView(thread_id: string, { checkpoint, values, tasks }: ThreadState): StateView {
   const at = (checkpoint_id: string | null): CheckpointAddress => ({
-    ...{ thread_id, checkpoint_ns: "", checkpoint_id, checkpoint_map: null },
+    thread_id,
+    checkpoint_ns: "",
+    checkpoint_id,
+    checkpoint_map: null,
   });
   return {
     values,

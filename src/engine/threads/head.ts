@@ -11,7 +11,9 @@ export async function setHead(tx: Queryable, threadId: string, checkpointId: str
        state_updated_at = now(), status = CASE WHEN job_id IS NULL THEN $4 ELSE status END
      WHERE thread_id = $1`,
     [
-      ...[threadId, checkpointId, searchableValues(head?.state.values)],
+      threadId,
+      checkpointId,
+      searchableValues(head?.state.values),
       head?.checkpoint.kind === "paused" ? "interrupted" : "idle",
     ],
   );

@@ -107,7 +107,13 @@ export async function reviewRun(call: Asking, options: JsonObject, threadId: str
   const thread_id = idOf(threadId || undefined);
   const changed = { ...options };
   const filter = await askWithMetadata(call.ask, "threads:create_run", changed, {
-    ...{ thread_id, assistant_id, status: "pending", multitask_strategy, if_not_exists, after_seconds, kwargs },
+    thread_id,
+    assistant_id,
+    status: "pending",
+    multitask_strategy,
+    if_not_exists,
+    after_seconds,
+    kwargs,
     prevent_insert_if_inflight: multitask_strategy === "reject",
   });
   await requireThread(call, thread_id, filter);

@@ -27,12 +27,21 @@ td tr:first-child > * { border-top: 0 }
 export const CONTENT_SECURITY_POLICY: string = [
   "default-src 'none'",
   `style-src 'sha256-${createHash("sha256").update(STYLE).digest("base64")}'`,
-  ...["base-uri 'none'", "form-action 'none'", "frame-ancestors 'none'"],
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
 ].join("; ");
 
 const BOUNDS = {
-  ...{ default: "default", minimum: "at least", exclusiveMinimum: "over", maximum: "at most", pattern: "matching" },
-  ...{ minLength: "shortest", maxLength: "longest", minItems: "fewest items", maxItems: "most items" },
+  default: "default",
+  minimum: "at least",
+  exclusiveMinimum: "over",
+  maximum: "at most",
+  pattern: "matching",
+  minLength: "shortest",
+  maxLength: "longest",
+  minItems: "fewest items",
+  maxItems: "most items",
 };
 
 /** Text with `code` in it. */

@@ -109,7 +109,10 @@ export const respond: Handler = async (caller, params) => {
   }
   const resume = Object.fromEntries(given.map(({ interrupt_id, response }) => [interrupt_id, response ?? null]));
   return submit(caller, {
-    ...{ assistant_id: await assistantOf(caller, thread), config, context, metadata },
+    assistant_id: await assistantOf(caller, thread),
+    config,
+    context,
+    metadata,
     command: { resume, ...check(redirection, params, "params") },
     // A run that is ahead of this one, even one made since the check above, may answer the same interrupt.
     strict_resume: strict_resume ?? true,

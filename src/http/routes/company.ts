@@ -24,7 +24,9 @@ export const newProduct = section({ ...productFields, id: productId, product_id:
 const { title, description, feedback } = taskFields;
 export const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
 export const newTask = section({
-  ...{ product_id: productId, title, description: description.default("") },
+  product_id: productId,
+  title,
+  description: description.default(""),
   status: choice(["backlog", "ready"]).default("backlog"),
 });
 

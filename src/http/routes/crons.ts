@@ -13,8 +13,19 @@ import { runOptions, toSubmission } from "../wire/run-options.js";
 
 /** The options of a run that make sense each time. They are kept as given, and checked as a run's are. */
 export const RUN_OPTIONS = [
-  ...["input", "config", "context", "webhook", "interrupt_before", "interrupt_after", "multitask_strategy"],
-  ...["durability", "checkpoint_during", "stream_mode", "stream_subgraphs", "stream_resumable", "on_run_completed"],
+  "input",
+  "config",
+  "context",
+  "webhook",
+  "interrupt_before",
+  "interrupt_after",
+  "multitask_strategy",
+  "durability",
+  "checkpoint_during",
+  "stream_mode",
+  "stream_subgraphs",
+  "stream_resumable",
+  "on_run_completed",
 ];
 const NULLABLE = ["end_time", "timezone", "webhook"];
 

@@ -54,7 +54,13 @@ export function toSubmission(options: RunOptions, threadId: string): Submission 
     threadId,
     assistant: options.assistant_id,
     request: {
-      ...{ input, command, config, context, interrupt_before, interrupt_after, stream_subgraphs },
+      input,
+      command,
+      config,
+      context,
+      interrupt_before,
+      interrupt_after,
+      stream_subgraphs,
       stream_mode: options.stream_mode.length > 0 ? [...new Set(options.stream_mode)] : ["values"],
       checkpoint_id:
         options.checkpoint_id ?? checkpoint?.checkpoint_id ?? config.configurable?.checkpoint_id ?? undefined,

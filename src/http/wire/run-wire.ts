@@ -8,10 +8,24 @@ export function runToWire(run: Run, viewer: Principal): object {
   const { created_at, updated_at, started_at, ended_at, cancel_reason } = run;
   const { user, ...request } = requestFor(viewer, run);
   return {
-    ...{ run_id, thread_id, assistant_id, status, metadata, multitask_strategy, attempt, cancel_reason },
+    run_id,
+    thread_id,
+    assistant_id,
+    status,
+    metadata,
+    multitask_strategy,
+    attempt,
+    cancel_reason,
     started_by: user?.identity,
     kwargs: { ...request, subgraphs: request.stream_subgraphs },
-    ...{ created_at, updated_at, started_at, ended_at, checkpoint_id, error: ended_at && run.error },
-    ...{ usage: run.usage, harness: report.harness ?? null, model: report.model ?? null },
+    created_at,
+    updated_at,
+    started_at,
+    ended_at,
+    checkpoint_id,
+    error: ended_at && run.error,
+    usage: run.usage,
+    harness: report.harness ?? null,
+    model: report.model ?? null,
   };
 }

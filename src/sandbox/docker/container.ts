@@ -32,7 +32,11 @@ function attach({ id, modem }: Docker.Container): Promise<Socket> {
 /** What every container of ours has. Its input closes when the server dies, and its output is never logged. */
 export function createContainer(docker: Docker, options: Docker.ContainerCreateOptions): Promise<Docker.Container> {
   return docker.createContainer({
-    ...{ OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true },
+    OpenStdin: true,
+    StdinOnce: true,
+    AttachStdin: true,
+    AttachStdout: true,
+    AttachStderr: true,
     Healthcheck: { Test: ["NONE"] },
     WorkingDir: "/",
     ...options,

@@ -46,7 +46,9 @@ describe.each(CLAUDE_PROVIDERS)("on %s", (provider) => {
     const id = `${provider === "bedrock" ? "global.anthropic." : ""}claude-sonnet-5-5`;
     for (const options of [{}, { onEvent: (event) => events.push(event) }]) {
       expect(await client(provider).call({ ...ASK, tools }, { ...options, account })).toMatchObject({
-        ...{ text: REPLY.text, toolCalls: REPLY.toolCalls, model: id },
+        text: REPLY.text,
+        toolCalls: REPLY.toolCalls,
+        model: id,
       });
       expect(ended.splice(0)).toMatchObject([
         { basis: "counted", uses: [{ model: id, input_tokens: 1000, output_tokens: 100 }] },

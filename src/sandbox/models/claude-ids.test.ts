@@ -19,14 +19,29 @@ test.each([
 
 test("knows which models reject sampling values, in every form of id", () => {
   const newer = [
-    ...["claude-opus-4-7", "claude-opus-4-8", "claude-sonnet-5", "claude-sonnet-5-5[1m]", "claude-haiku-5-5"],
-    ...["claude-fable-5-1", "claude-sonnet-10", "anthropic.claude-opus-4-7", "us-gov.anthropic.claude-sonnet-5-v1:0"],
-    ...["claude-opus-4-7@20260416", "claude-sonnet-5-20260630", "Prod-Claude-Opus-4.7-eu"],
+    "claude-opus-4-7",
+    "claude-opus-4-8",
+    "claude-sonnet-5",
+    "claude-sonnet-5-5[1m]",
+    "claude-haiku-5-5",
+    "claude-fable-5-1",
+    "claude-sonnet-10",
+    "anthropic.claude-opus-4-7",
+    "us-gov.anthropic.claude-sonnet-5-v1:0",
+    "claude-opus-4-7@20260416",
+    "claude-sonnet-5-20260630",
+    "Prod-Claude-Opus-4.7-eu",
     "arn:aws:bedrock:us-east-1:123456789012:inference-profile/global.anthropic.claude-sonnet-5-5",
   ];
   const older = [
-    ...["claude-opus-4-6", "claude-sonnet-4-6", "claude-opus-4-20250514", "claude-opus-4@20250514", "our-deployment"],
-    ...["claude-3-7-sonnet-20250219", "claude-3-5-sonnet-v2@20241022", "us.anthropic.claude-haiku-4-5-20251001-v1:0"],
+    "claude-opus-4-6",
+    "claude-sonnet-4-6",
+    "claude-opus-4-20250514",
+    "claude-opus-4@20250514",
+    "our-deployment",
+    "claude-3-7-sonnet-20250219",
+    "claude-3-5-sonnet-v2@20241022",
+    "us.anthropic.claude-haiku-4-5-20251001-v1:0",
   ];
   expect([...newer, ...older].filter(rejectsSampling)).toEqual(newer);
 });

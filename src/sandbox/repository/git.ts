@@ -42,8 +42,13 @@ function environment(credential: GitOptions["credential"]): NodeJS.ProcessEnv {
   if (credential) settings.push([`credential.${credential.origin}.helper`, helper]);
   return {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name))),
-    ...{ HOME: "/nonexistent", LC_ALL: "C", GIT_CONFIG_NOSYSTEM: "1", GIT_ATTR_NOSYSTEM: "1" },
-    ...{ GIT_TERMINAL_PROMPT: "0", GIT_ALLOW_PROTOCOL: "https:http:file", TIDEMARK_GIT_TOKEN: credential?.token },
+    HOME: "/nonexistent",
+    LC_ALL: "C",
+    GIT_CONFIG_NOSYSTEM: "1",
+    GIT_ATTR_NOSYSTEM: "1",
+    GIT_TERMINAL_PROMPT: "0",
+    GIT_ALLOW_PROTOCOL: "https:http:file",
+    TIDEMARK_GIT_TOKEN: credential?.token,
     GIT_CONFIG_COUNT: String(settings.length),
     ...Object.fromEntries(
       settings.flatMap(([key, value], n) => [

@@ -191,8 +191,18 @@ export async function insertCheckpoint(tx: Queryable, checkpoint: NewCheckpoint)
          RETURNING 1
        ) SELECT count(*) FROM needed`,
       [
-        ...[checkpointId, threadId, owner, parentId, runId, attempt, kind, format],
-        ...[Buffer.from(state), snapshots, eventSeq, files?.packIds ?? []],
+        checkpointId,
+        threadId,
+        owner,
+        parentId,
+        runId,
+        attempt,
+        kind,
+        format,
+        Buffer.from(state),
+        snapshots,
+        eventSeq,
+        files?.packIds ?? [],
       ],
     ),
   );

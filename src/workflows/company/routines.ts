@@ -22,8 +22,16 @@ const DEFAULTS = { cron: null, timezone: null, paused: false };
 function toCron(routine_id: string, routine: RoutineFields, assistant_id: string): CronFields {
   const { product_id, cron, timezone, paused, instructions } = routine;
   return {
-    ...{ cron_id: routine_id, assistant_id, product_id, thread_id: null },
-    ...{ schedule: cron, timezone, end_time: null, enabled: !paused, on_overlap: "skip", on_missed: "run_once" },
+    cron_id: routine_id,
+    assistant_id,
+    product_id,
+    thread_id: null,
+    schedule: cron,
+    timezone,
+    end_time: null,
+    enabled: !paused,
+    on_overlap: "skip",
+    on_missed: "run_once",
     metadata: { product_id, routine_id },
     payload: { input: { messages: [{ role: "user", content: instructions }] }, on_run_completed: "keep" },
   };

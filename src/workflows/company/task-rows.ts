@@ -91,7 +91,13 @@ export async function insertTask(tx: Queryable, { owner }: Actor, task: NewTask)
     `INSERT INTO tidemark.tasks (task_id, owner, product_id, title, title_key, description, status, proposed_by)
      VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING ${COLUMNS}`,
     [
-      ...[randomUUID(), owner, product_id, escapeText(title), titleKey(title), escapeText(description), status],
+      randomUUID(),
+      owner,
+      product_id,
+      escapeText(title),
+      titleKey(title),
+      escapeText(description),
+      status,
       proposed_by && toBytes(proposed_by),
     ],
   );
@@ -113,8 +119,15 @@ export async function updateTask(tx: Queryable, before: Task, changes: Partial<T
        ($2, $3, $4, $5, $6, $7, $8, $9), updated_at = now()
      WHERE task_id = $1 RETURNING ${COLUMNS}`,
     [
-      ...[task_id, escapeText(title), titleKey(title), escapeText(description), status],
-      ...[thread_id, run_id, checkpoint_id, error && toBytes(error)],
+      task_id,
+      escapeText(title),
+      titleKey(title),
+      escapeText(description),
+      status,
+      thread_id,
+      run_id,
+      checkpoint_id,
+      error && toBytes(error),
     ],
   );
   return toTask(only(rows));

@@ -116,7 +116,12 @@ export async function evaluate(plan: Plan, { client, apiKey }: Target, options: 
   cases ??= sessions.flat().map((each) => combineTrials(each, [skippedTrial("The suite's setup did not finish.")], 1));
   const summary = summarise(cases);
   return {
-    ...{ name, interrupted: signal.aborted, errors, startedAt, summary, cases },
+    name,
+    interrupted: signal.aborted,
+    errors,
+    startedAt,
+    summary,
+    cases,
     passed: summary.failed === 0 && summary.passed > 0 && errors.length === 0 && !signal.aborted,
     durationMs: Math.round(performance.now() - started),
     usage: totalUsage(cases),

@@ -18,7 +18,9 @@ async function embed(block: unknown, directory: string): Promise<unknown> {
       throw new Error(`it is over ${MAX_FILE_MEBIBYTES} MiB`);
     const mime_type = mimeType ?? getMimeType(extname(file).toLowerCase()) ?? "application/octet-stream";
     return {
-      ...{ source_type: "base64", mime_type: String(mime_type).split(";")[0], metadata: { filename: basename(file) } },
+      source_type: "base64",
+      mime_type: String(mime_type).split(";")[0],
+      metadata: { filename: basename(file) },
       ...rest,
       data: await readFile(file, "base64"),
     };

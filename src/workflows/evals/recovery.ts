@@ -139,7 +139,12 @@ const RECOVERY_CASES = {
 export function recoveryPlan(agent: string, deployment: Deployment, timeoutSeconds: number): Plan {
   const recovery = new Recovery(agent, deployment);
   const turns = Object.entries(RECOVERY_CASES).map(([step, name]) => ({
-    ...{ name, agent, sessionId: NAME, tags: [], timeoutSeconds, minPassRate: 1 },
+    name,
+    agent,
+    sessionId: NAME,
+    tags: [],
+    timeoutSeconds,
+    minPassRate: 1,
     perform: (trial: Trial): Promise<void> => recovery[step as keyof typeof RECOVERY_CASES](trial),
   }));
   return { name: NAME, timeoutSeconds, sessions: [turns] };

@@ -87,7 +87,13 @@ export function combineTrials(
   const shown =
     ran.find((trial) => trial.status === "failed") ?? ran[0] ?? trials[0] ?? skippedTrial("It did not run.");
   return {
-    ...{ name, agent, sessionId, tags, ...shown, passRate, trials },
+    name,
+    agent,
+    sessionId,
+    tags,
+    ...shown,
+    passRate,
+    trials,
     status: passRate === null ? "skipped" : passRate >= minPassRate ? "passed" : "failed",
     durationMs: trials.reduce((total, trial) => total + trial.durationMs, 0),
     usage: totalUsage(trials),

@@ -124,8 +124,12 @@ function runArguments({ agent, user, metadata, config = {}, context, run, cold }
   const identity = user === undefined ? {} : { user_id: user };
   const configurable = { ...(config.configurable as JsonObject), ...identity, ...(cold && { cold }) };
   return {
-    ...{ assistant_id: agent, metadata: { ...metadata, ...identity }, config: { ...config, configurable }, context },
-    ...{ stream_mode: [run?.stream_mode ?? [], "tools"].flat(), stream_subgraphs: true },
+    assistant_id: agent,
+    metadata: { ...metadata, ...identity },
+    config: { ...config, configurable },
+    context,
+    stream_mode: [run?.stream_mode ?? [], "tools"].flat(),
+    stream_subgraphs: true,
   };
 }
 
@@ -190,7 +194,12 @@ export async function playTurn(client: ApiClient, trial: Trial, request: TurnReq
     const harness = run.harness?.name;
     trial.reply = last ? textOf(last) : "messages" in values || __error__ ? "" : JSON.stringify(values);
     return {
-      ...{ threadId, runId: run.run_id, input: request.input, model: run.model, interrupts, values },
+      threadId,
+      runId: run.run_id,
+      input: request.input,
+      model: run.model,
+      interrupts,
+      values,
       error: run.error ?? (__error__ as RunError | undefined) ?? null,
       unusedAnswers: answers.unused,
       reply: trial.reply,

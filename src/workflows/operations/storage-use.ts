@@ -60,8 +60,11 @@ export async function storageUse(db: Queryable, owner: Scope): Promise<StorageUs
     return { date, logical_bytes: total(logical, "bytes", date), stored_bytes: total(stored, "bytes", date) };
   });
   return {
-    ...{ checkpoints: total(logical, "count"), logical_bytes: total(logical, "bytes") },
-    ...{ stored_bytes: total(stored, "bytes"), ...sizes, history },
+    checkpoints: total(logical, "count"),
+    logical_bytes: total(logical, "bytes"),
+    stored_bytes: total(stored, "bytes"),
+    ...sizes,
+    history,
     hold: await recordedHold(db),
     verification: await verification(db, owner),
   };

@@ -4,8 +4,12 @@ import { Auth, HTTPException } from "@langchain/langgraph-sdk/auth";
 const writer = { permissions: ["write"], roles: [{ id: 7 }] };
 const acme = { ...writer, company: "acme", tidemark_owner: "acme" };
 const USERS = {
-  ...{ ada: writer, bob: writer, viewer: { ...writer, permissions: [] } },
-  ...{ cleo: acme, dev: acme, boss: { ...acme, permissions: ["write", "admin"] } },
+  ada: writer,
+  bob: writer,
+  viewer: { ...writer, permissions: [] },
+  cleo: acme,
+  dev: acme,
+  boss: { ...acme, permissions: ["write", "admin"] },
 };
 
 export const auth = new Auth()

@@ -58,10 +58,17 @@ export class ApprovalInbox {
       const graph_id = unescapeText(agent ?? "");
       const timeout = this.timeouts.get(graph_id);
       records.push({
-        ...{ thread_id: id, interrupt_id: approval.id, graph_id, status: "pending", request: approval.value },
+        thread_id: id,
+        interrupt_id: approval.id,
+        graph_id,
+        status: "pending",
+        request: approval.value,
         requested_at: since,
         expires_at: timeout === undefined ? null : new Date(since.getTime() + timeout * 1000),
-        ...{ decisions: null, decided_by: null, decided_at: null, run_id: null },
+        decisions: null,
+        decided_by: null,
+        decided_at: null,
+        run_id: null,
         outcomes: approval.value.actionRequests.map((call) =>
           call.outcomeUnknown || doubts.some(({ action, decision }) => isSameCall(call, action, decision))
             ? "unknown"

@@ -59,7 +59,9 @@ class Relay {
     // Only under version 3 does the namespace end with the node that made the call.
     const node = usesContentBlocks(this.attempt.request) ? namespace.at(-1)?.split(":")[0] : undefined;
     return {
-      ...{ channel: "tools", namespace, node: node },
+      channel: "tools",
+      namespace,
+      node: node,
       data: { ...data, tool_name, ...(result && { output: result.content }) },
     };
   }

@@ -78,7 +78,8 @@ test("keeps any text and any bytes, in ids too", async () => {
   const config = await saver.put({ configurable: place }, checkpoint, metadata, channel_versions);
   await saver.putWrites(config, [[odd, odd]], odd);
   expect(await saver.getTuple({ configurable: place })).toMatchObject({
-    ...{ config, checkpoint },
+    config,
+    checkpoint,
     pendingWrites: [[odd, odd, odd]],
   });
 });

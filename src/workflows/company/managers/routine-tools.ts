@@ -29,8 +29,11 @@ export function routineTools({ products, routines }: Company): Tool[] {
       needsPerson: false,
       run: async (actor, page) =>
         (await products.list(actor, page)).map(({ product_id, name, executor, purpose, status_note }) => ({
-          ...{ product_id, name, executor },
-          ...{ purpose: clip(purpose, 500), status_note: clip(status_note, 500) },
+          product_id,
+          name,
+          executor,
+          purpose: clip(purpose, 500),
+          status_note: clip(status_note, 500),
         })),
     }),
     tool("list_routines", {

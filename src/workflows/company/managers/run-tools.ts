@@ -53,7 +53,10 @@ export function runTools({ db, states }: RunParts): Tool[] {
         const run = await runInScope(db, actor, run_id);
         const state = run.ended_at && run.checkpoint_id ? await states.at(run, run.checkpoint_id) : undefined;
         return {
-          ...{ ...briefRun(run), attempts: run.attempt, usage: run.usage, error: run.error },
+          ...briefRun(run),
+          attempts: run.attempt,
+          usage: run.usage,
+          error: run.error,
           input: clip(resultOf(run.request.input), 2000),
           result: state ? clip(resultOf(state.values), 10_000) : null,
         };

@@ -81,7 +81,9 @@ export function taskTools({ products, tasks, work }: Company, { workspaces }: Pa
     tool("edit_task", {
       description: "Edits a task that has not been started. `ready` tells people that it is clear enough to accept.",
       input: {
-        ...{ task_id, title: title.optional(), description: description.optional() },
+        task_id,
+        title: title.optional(),
+        description: description.optional(),
         status: z.enum(NOT_STARTED).optional(),
       },
       // A task's text becomes a coding agent's prompt, so it must not change unseen between a reading and an acceptance.

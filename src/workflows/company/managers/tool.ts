@@ -41,7 +41,10 @@ export function tool<Shape extends z.ZodRawShape, Result>(name: string, definiti
   });
   const { $schema: _, ...inputSchema } = z.toJSONSchema(schema, { io: "input" });
   return {
-    ...{ name, description, needsPerson, inputSchema },
+    name,
+    description,
+    needsPerson,
+    inputSchema,
     show: (result) => show(result as Result),
     run: async (actor, input) => {
       const parsed = schema.safeParse(input);

@@ -105,7 +105,10 @@ export class Toolbox {
       return outcome as T;
     };
     return {
-      ...{ owner: attempt.owner, user: attempt.request.user, productId: this.unattended?.product_id ?? null, commit },
+      owner: attempt.owner,
+      user: attempt.request.user,
+      productId: this.unattended?.product_id ?? null,
+      commit,
       run: { manager, thread_id: attempt.threadId, run_id: runId },
     };
   }

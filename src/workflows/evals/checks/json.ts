@@ -40,7 +40,9 @@ export function checkSchema({ values, reply }: PlayedTurn, validate: ValidateFun
     .map(({ instancePath, message }) => `${instancePath || "it"} ${message}`);
   const why = passed ? "" : `, where ${problems?.join("; ")}`;
   return {
-    ...{ check: "jsonSchema", passed, expected: `JSON that fits ${show(validate.schema)}` },
+    check: "jsonSchema",
+    passed,
+    expected: `JSON that fits ${show(validate.schema)}`,
     actual: data === undefined ? `not JSON: ${show(reply)}` : show(data) + why,
   };
 }

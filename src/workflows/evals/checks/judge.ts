@@ -53,7 +53,9 @@ export async function checkWithJudge(
     readJsonIn(text) ?? readJsonIn(text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)),
   ).data;
   return {
-    ...{ check: "judge", modelJudged: true, passed: given !== undefined && given.score >= threshold },
+    check: "judge",
+    modelJudged: true,
+    passed: given !== undefined && given.score >= threshold,
     score: given?.score,
     expected: `at least ${threshold} for ${show(criteria)}`,
     actual: given ? `${given.score} from ${model}: ${clip(given.reason)}` : `${model} gave no score: ${show(text)}`,

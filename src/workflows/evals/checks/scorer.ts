@@ -20,7 +20,9 @@ export async function checkWithScorer(scorer: Scorer, threshold: number, turn: E
     return { check: "scorer", passed: false, expected, actual: show(returned) };
   }
   return {
-    ...{ check: "scorer", passed: given.pass ?? (given.score ?? 0) >= threshold, score: given.score },
+    check: "scorer",
+    passed: given.pass ?? (given.score ?? 0) >= threshold,
+    score: given.score,
     expected: given.pass === undefined ? `at least ${threshold}` : "to pass",
     actual: `${given.pass ?? given.score}${given.reason ? `: ${clip(given.reason)}` : ""}`,
   };

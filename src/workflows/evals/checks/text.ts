@@ -18,7 +18,9 @@ export function show(value: unknown): string {
 export function checkText(text: string, wanted: TextChecks, subject?: string): CheckResult[] {
   const { contains = [], notContains = [], equals, matches } = wanted;
   const result = (kind: string, passed: boolean, expected: string): CheckResult => ({
-    ...{ check: subject ? `${subject} ${kind}` : kind, passed, expected },
+    check: subject ? `${subject} ${kind}` : kind,
+    passed,
+    expected,
     actual: show(text),
   });
   return [

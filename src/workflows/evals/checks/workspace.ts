@@ -67,7 +67,8 @@ export async function checkCommand(files: RunFiles, wanted: Wanted<"command">): 
   const stopsAtFailure = wanted.exitCode === 0 && wanted.run.trim().includes("\n");
   const { exit_code, signal, output, truncated } = await files.run(`${stopsAtFailure ? "set -e; " : ""}${wanted.run}`);
   const ending = {
-    ...{ check: "command", passed: exit_code === wanted.exitCode },
+    check: "command",
+    passed: exit_code === wanted.exitCode,
     expected: `${show(wanted.run)} to exit with ${wanted.exitCode}`,
     actual: `${signal ? `ended by ${signal}` : `exit code ${exit_code}`}${output ? `\n${clip(output.trimEnd())}` : ""}`,
   };
