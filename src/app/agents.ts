@@ -1,16 +1,16 @@
 import { claudeHarness } from "../agents/claude/claude.js";
 import { codexHarness } from "../agents/codex/codex.js";
-import { CodingExecutor, type CodingParts } from "../agents/coding/agent.js";
+import { CodingAgent, type CodingParts } from "../agents/coding/agent.js";
 import type { Harness } from "../agents/coding/harness.js";
 import { commandHarness } from "../agents/command/command.js";
 import type { Memory } from "../engine/memory/memory.js";
-import type { Executor } from "../engine/runs/agent.js";
+import type { Agent } from "../engine/runs/agent.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { DEFAULT_ACCESS } from "../sandbox/models/access.js";
 import { git } from "../sandbox/repository/git.js";
 import { agentWarnings } from "./config/agent-warnings.js";
 import type { AgentSettings, Settings } from "./config/schema.js";
-import { createGraphExecutor, type GraphOptions } from "./graphs.js";
+import { createGraphAgent, type GraphOptions } from "./graphs.js";
 import { memoryToolsFor } from "./memory.js";
 import { modelAccessFor } from "./models.js";
 import type { Sandboxes } from "./sandboxes.js";
@@ -26,23 +26,23 @@ export async function checkAgent({ repository }: AgentSettings, harness: Harness
   if (repository) await git(["version"], { cwd: "/", signal: AbortSignal.timeout(60_000) });
 }
 
-/** One executor for each configured agent and graph, by name. Only a replica that works needs the harnesses installed. */
-export async function createExecutors(
-  { agents, graphs, budget, prices, store, limits }: Settings,
+/** The configured coding agents and graphs, by name. Only a replica that works needs the harnesses installed. */
+export async function createAgents(
+  { agents: codingAgents, graphs, budget, prices, store, limits }: Settings,
   { sandboxes, memory, ...parts }: CodingParts & { sandboxes: Sandboxes; memory: Memory },
   { env, directory, works, log }: { env: NodeJS.ProcessEnv; directory: string; works: boolean; log: Log },
   forGraphs: Pick<GraphOptions, "external" | "store">,
-): Promise<Map<string, Executor>> {
-  const executors = new Map<string, Executor>();
-  for (const [name, agent] of Object.entries(agents)) {
+): Promise<Map<string, Agent>> {
+  const agents = new Map<string, Agent>();
+  for (const [name, agent] of Object.entries(codingAgents)) {
     for (const warning of agentWarnings(name, agent, store, env)) log.warn({ agent: name }, warning);
     const harness = harnessFor(agent, env, modelAccessFor(name, agent, { budget, prices }, log));
     if (works) await checkAgent(agent, harness);
     const hostTools = works ? await memoryToolsFor(agent, store, { memory, log }) : undefined;
-    executors.set(name, new CodingExecutor(agent, harness, sandboxes.of(name), { ...parts, hostTools, limits }));
+    agents.set(name, new CodingAgent(agent, harness, sandboxes.of(name), { ...parts, hostTools, limits }));
   }
   for (const [name, source] of Object.entries(graphs)) {
-    executors.set(name, await createGraphExecutor(name, source, { ...forGraphs, db: parts.storage.db, directory }));
+    agents.set(name, await createGraphAgent(name, source, { ...forGraphs, db: parts.storage.db, directory }));
   }
-  return executors;
+  return agents;
 }

@@ -3,7 +3,7 @@ import { ExternalCheckpointer, type ExternalSaver } from "../agents/graph/extern
 import { type GraphSource, loadGraph } from "../agents/graph/load.js";
 import { openMongo } from "../agents/graph/mongodb.js";
 import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../agents/graph/settings.js";
-import type { Executor } from "../engine/runs/agent.js";
+import type { Agent } from "../engine/runs/agent.js";
 import { resolveExport } from "../platform/config/modules.js";
 import { loadPeer } from "../platform/config/peers.js";
 import type { Queryable } from "../platform/db/database.js";
@@ -65,15 +65,15 @@ export async function openGraph(
   return { source, description: typeof description === "string" ? description : undefined };
 }
 
-export async function createGraphExecutor(
+export async function createGraphAgent(
   name: string,
   config: GraphConfig,
   { db, directory, external, store }: GraphOptions,
-): Promise<Executor> {
+): Promise<Agent> {
   const { source, description } = await openGraph(name, config, directory);
   // These import LangGraph, which a server without graphs need not have.
-  const { GraphExecutor } = await import("../agents/graph/agent.js");
+  const { GraphAgent } = await import("../agents/graph/agent.js");
   const { otherCheckpointer, ownCheckpointer } = await import("../agents/graph/checkpointer.js");
   const checkpointer = external ? otherCheckpointer(external) : ownCheckpointer(db);
-  return new GraphExecutor({ name, db, source, store, checkpointer }, description);
+  return new GraphAgent({ name, db, source, store, checkpointer }, description);
 }

@@ -28,7 +28,7 @@ interface Parts extends Pick<Services, "assistants" | "threads" | "states" | "br
 
 const REINDEX_MS = 3_600_000;
 
-type Resources = Pick<Services, "executors" | "stateless" | "webhooks" | "pruning" | "http" | "app">;
+type Resources = Pick<Services, "agents" | "stateless" | "webhooks" | "pruning" | "http" | "app">;
 
 async function loadApp(source: string | object, directory: string): Promise<Hono> {
   const app = await resolveExport(source, directory);
@@ -39,7 +39,7 @@ async function loadApp(source: string | object, directory: string): Promise<Hono
 /** Call it before anything can end a run. */
 export async function startResources(settings: Settings, parts: Parts, teardown: Teardown): Promise<Resources> {
   const { ledger, states, log } = parts;
-  const { db, executors } = ledger;
+  const { db, agents } = ledger;
   const { http } = settings;
   const app = http.app === undefined ? undefined : await loadApp(http.app, parts.directory);
 
@@ -67,6 +67,6 @@ export async function startResources(settings: Settings, parts: Parts, teardown:
     teardown.add(() => service.stop());
     service.start();
   }
-  const stateless = new StatelessRuns(db, parts.admission, parts.assistants, executors);
-  return { executors, stateless, webhooks, pruning, http, app };
+  const stateless = new StatelessRuns(db, parts.admission, parts.assistants, agents);
+  return { agents, stateless, webhooks, pruning, http, app };
 }

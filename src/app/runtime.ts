@@ -1,13 +1,13 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { graphStores } from "../engine/memory/graph-store.js";
-import type { Executor } from "../engine/runs/agent.js";
+import type { Agent } from "../engine/runs/agent.js";
 import type { DataFolder } from "../platform/db/data-folder.js";
 import { migrate } from "../platform/db/migrate.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { Mirrors } from "../sandbox/repository/mirrors.js";
-import { createExecutors } from "./agents.js";
+import { createAgents } from "./agents.js";
 import type { Backend } from "./backend.js";
 import { type DataOptions, lockDataFolder, openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
@@ -37,7 +37,7 @@ export interface Runtime extends Host, Backend {
   sandboxes: Sandboxes;
   memory: Awaited<ReturnType<typeof openMemory>>;
   external: Awaited<ReturnType<typeof openExternalCheckpointer>>;
-  executors: Map<string, Executor>;
+  agents: Map<string, Agent>;
   discardCopiesAtStop(): void;
 }
 
@@ -63,7 +63,7 @@ export async function openRuntime(
   const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
   const memory = await openMemory(settings.store, { ...host, db });
   const store = Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined;
-  const executors = await createExecutors(settings, { disk, storage, sandboxes, copies, repository, memory }, host, {
+  const agents = await createAgents(settings, { disk, storage, sandboxes, copies, repository, memory }, host, {
     external,
     store,
   });
@@ -94,7 +94,7 @@ export async function openRuntime(
     sandboxes,
     memory,
     external,
-    executors,
+    agents,
     discardCopiesAtStop,
   };
 }

@@ -188,7 +188,7 @@ async function assemble<Exposed>(
   }
   return {
     ...exposed,
-    agents: [...runtime.executors.keys()],
+    agents: [...runtime.agents.keys()],
     close: ({ drain = true, keepWorkingCopies = true } = {}) => {
       if (!keepWorkingCopies) runtime.discardCopiesAtStop();
       stopping.abort();

@@ -67,15 +67,15 @@ export async function startServices(
   runtime: Runtime,
   { resolver, stopping }: { resolver: Resolver | undefined; stopping: AbortSignal },
 ): Promise<StartedServices> {
-  const { db, storage, collector, maintenance, memory, external, executors, sandboxed, works, log, teardown } = runtime;
+  const { db, storage, collector, maintenance, memory, external, agents, sandboxed, works, log, teardown } = runtime;
   const signals = new Signals(db);
   const watcher = new ThreadWatcher(db, signals, log);
   const queue = new Queue(db, log);
   const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
   const usage = new UsageLedger(db, new Prices(settings.prices), log);
-  const ledger = new Ledger({ db, signals, queue, usage, executors, eventLimits: settings.events, onPacksReleased });
+  const ledger = new Ledger({ db, signals, queue, usage, agents, eventLimits: settings.events, onPacksReleased });
   const rules = new AgentRules(settings.auth);
-  const assistants = new Assistants(db, executors, rules);
+  const assistants = new Assistants(db, agents, rules);
   const cancellation = new Cancellation(ledger, watcher, log);
   const admission = new Admission(ledger, assistants, cancellation, new QueuedRuns(settings.limits), rules);
   const workspaces = new Workspaces(storage, runtime.scratch);

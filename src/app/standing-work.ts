@@ -3,7 +3,7 @@ import { Crons } from "../engine/crons/crons.js";
 import { Launcher } from "../engine/crons/launcher.js";
 import { Scheduler } from "../engine/crons/scheduler.js";
 import type { Admission } from "../engine/runs/admission.js";
-import type { Executor } from "../engine/runs/agent.js";
+import type { Agent } from "../engine/runs/agent.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
 import type { Ledger } from "../engine/runs/ledger.js";
 import type { Workspaces } from "../engine/runs/workspaces.js";
@@ -17,7 +17,7 @@ import { actorFor } from "../workflows/company/actor.js";
 import type { Company } from "../workflows/company/company.js";
 import { Declarations } from "../workflows/company/declarations.js";
 import { ExecutorLookup } from "../workflows/company/executors.js";
-import { ManagerExecutor } from "../workflows/company/managers/agent.js";
+import { ManagerAgent } from "../workflows/company/managers/agent.js";
 import { createManagers } from "../workflows/company/managers/managers.js";
 import { Products } from "../workflows/company/products.js";
 import { Routines } from "../workflows/company/routines.js";
@@ -30,7 +30,7 @@ import { modelAccessFor } from "./models.js";
 interface Parts {
   ledger: Ledger;
   /** The managers are added to it. */
-  executors: Map<string, Executor>;
+  agents: Map<string, Agent>;
   assistants: Assistants;
   admission: Admission;
   cancellation: Cancellation;
@@ -49,16 +49,16 @@ export interface StandingWork {
 
 /** Crons, the figures of `/operations`, and Company if it is on. */
 export function standingWork(settings: Settings, parts: Parts): StandingWork {
-  const { ledger, executors, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
+  const { ledger, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
   const { db } = ledger;
   const launcher = new Launcher(admission, readPayload);
-  const crons = new Crons(db, assistants, launcher, executors);
+  const crons = new Crons(db, assistants, launcher, agents);
   const operations = new Operations(db);
   const scheduler = new Scheduler({ db, crons, routines: settings.company.enabled, log });
   const codingAgents = new Set(Object.keys(settings.agents));
   // Also with Company off, since a task's run may outlast a restart that turns it off.
   ledger.onEnd(async (tx, run, ending) => {
-    if (!executors.has(run.graph_id) || codingAgents.has(run.graph_id)) await settleTask(tx, run, ending);
+    if (!agents.has(run.graph_id) || codingAgents.has(run.graph_id)) await settleTask(tx, run, ending);
   });
   if (!settings.company.enabled) return { services: { crons, operations }, scheduler, declare: async () => {} };
 
@@ -76,7 +76,7 @@ export function standingWork(settings: Settings, parts: Parts): StandingWork {
   const reach = { db, operations, crons, launcher, cancellation, workspaces, collect: maintenance.collect };
   for (const manager of createManagers(company, { ...reach, states: new ThreadStates(db) })) {
     const access = modelAccessFor(manager.id, { budget }, settings, log);
-    executors.set(manager.id, new ManagerExecutor(manager, { db, client, access, maxSteps, timeoutSeconds }));
+    agents.set(manager.id, new ManagerAgent(manager, { db, client, access, maxSteps, timeoutSeconds }));
   }
   const declarations = new Declarations(db, company.actorFor(LOCAL_USER), products, company.routines);
   const declare = (): Promise<void> => declarations.apply(settings.company.products);

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { UnfinishedTurn } from "../agents/coding/unfinished-turns.js";
-import type { Pin } from "../sandbox/repository/pin.js";
+import type { PinnedCommit } from "../sandbox/repository/pinned-commit.js";
 import { noteIfFull } from "./lists.js";
 import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
 import { PipedInput, withInputFlags } from "./piped-input.js";
@@ -21,7 +21,7 @@ interface WireThread {
   metadata: { graph_id?: string; assistant_id?: string };
   values: {
     messages?: WireMessage[];
-    repository?: Pin;
+    repository?: PinnedCommit;
     unfinished_turns?: UnfinishedTurn[];
     notices?: string[];
   } | null;

@@ -16,7 +16,7 @@ import type { ThreadLog } from "../engine/events/thread-log.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
 import type { Memory } from "../engine/memory/memory.js";
 import type { Admission } from "../engine/runs/admission.js";
-import type { Executor } from "../engine/runs/agent.js";
+import type { Agent } from "../engine/runs/agent.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
 import type { CommandPermit } from "../engine/runs/command-permits.js";
 import type { Pauses } from "../engine/runs/pauses.js";
@@ -53,7 +53,7 @@ export interface Services {
   limits: LimitSettings;
   /** The user's own routes. */
   app: Hono | undefined;
-  executors: ReadonlyMap<string, Executor>;
+  agents: ReadonlyMap<string, Agent>;
   stateless: StatelessRuns;
   webhooks: Webhooks;
   pruning: Pruning;

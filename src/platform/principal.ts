@@ -24,7 +24,7 @@ export interface Principal {
   /** Without one, it is the owner, with no groups and no roles. */
   user?: User;
   /** Set for a call to one thread of `owner`'s, which is shared with a group of `user`'s. */
-  guest?: { access: ShareLevel; assistantId: string | null };
+  collaborator?: { access: ShareLevel; assistantId: string | null };
   /** What an `on` handler requires of the metadata of all that this call lists. */
   filter?: JsonObject;
 }

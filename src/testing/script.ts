@@ -13,7 +13,7 @@ export interface ScriptedMessage {
   toolCalls?: ScriptedToolCall[];
   /** Estimated from the lengths of the request and the reply when left out. */
   usage?: TokenUsage;
-  /** A pause before each streamed delta. */
+  /** A delay before each streamed delta. */
   chunkDelayMs?: number;
 }
 

@@ -190,7 +190,7 @@ describe("signing in", () => {
 });
 
 describe("a shared thread", () => {
-  test("is listed for the group, and a guest's run has the guest's memory and no more of the owner's", async () => {
+  test("is listed for the group, and a collaborator's run has the collaborator's memory and no more of the owner's", async () => {
     const thread = await alice.thread({ topic: "shared" });
     await alice.ok("PUT /store/items", { namespace: ["notes"], key: "mine", value: { of: "alice" } });
     await bob.ok("PUT /store/items", { namespace: ["notes"], key: "mine", value: { of: "bob" } });

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { WebSocket } from "ws";
-import { unpack } from "../../src/platform/db/compression.js";
+import { decompress } from "../../src/platform/db/compression.js";
 import { queryOnce } from "../support/postgres.js";
 import type { Server } from "../support/server.js";
 
@@ -71,7 +71,7 @@ export async function placesOf(servers: Server[], ...texts: string[]): Promise<s
   const tables = await queryOnce(url, listing);
   const results = [];
   for (const { name } of tables) results.push(await queryOnce(url, `TABLE ${name}`));
-  const readable = (value: unknown) => (Buffer.isBuffer(value) ? unpack(value) : JSON.stringify(value));
+  const readable = (value: unknown) => (Buffer.isBuffer(value) ? decompress(value) : JSON.stringify(value));
   const contents = [
     ...tables.map(({ name }, index) => [name, results[index].flatMap(Object.values).map(readable).join()]),
     ["log", servers.map(({ process: { output } }) => output.stdout + output.stderr).join()],

@@ -144,7 +144,7 @@ describe("a shared thread", () => {
     expect([await seen(alice), await seen(bob)]).toEqual([["of_alice"], ["of_bob"]]);
   });
 
-  test("lets a guest run the owner's assistant without reading its settings", async () => {
+  test("lets a collaborator run the owner's assistant without reading its settings", async () => {
     const { config, context } = runOf("alice");
     const { assistant_id } = await alice.ok("POST /assistants", { graph_id: "settings", config, context });
     const thread = await sharedThread();

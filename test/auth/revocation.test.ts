@@ -98,7 +98,7 @@ test("revoking refuses a user on every replica, cuts their streams, and stops th
   const queued = await start("echo queued");
   const output = await dana.fetch(`GET ${working}/stream?stream_mode=messages-tuple&last_event_id=-1`);
   for await (const text of output.body.pipeThrough(new TextDecoderStream())) if (text.includes("written")) break;
-  const [asGuest, bystander] = [await heldRun(dana, shared), await heldRun(alice, other)];
+  const [asCollaborator, bystander] = [await heldRun(dana, shared), await heldRun(alice, other)];
   const cron = (who: User, enabled: boolean) =>
     who.ok("POST /runs/crons", { assistant_id: "echo", input: say("Tick"), schedule: YEARLY, enabled });
   const crons = [await cron(dana, true), await cron(dana, false), await cron(alice, true)];
@@ -118,7 +118,7 @@ test("revoking refuses a user on every replica, cuts their streams, and stops th
   expect(await dana.refusal("GET /me")).toMatch(/^401: The access of dana has been revoked/);
   await Promise.all([cut, closed]);
   const stopped = { status: "interrupted", cancel_reason: "revoked: its user's access was revoked" };
-  expect(await ended(alice, asGuest.path)).toMatchObject(stopped);
+  expect(await ended(alice, asCollaborator.path)).toMatchObject(stopped);
   expect((await alice.ok(`GET /threads/${shared}/state`)).values.log).toEqual(["0"]);
   expect((await alice.ok(`GET ${bystander.path}`)).status).toBe("running");
   expect(await enabled()).toEqual([false, false, true, false]);

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { MongoClient } from "mongodb";
 import { beforeAll, describe, expect, test } from "vitest";
 import { parseConfig } from "../../src/app/config/schema.js";
-import { unpack } from "../../src/platform/db/compression.js";
+import { decompress } from "../../src/platform/db/compression.js";
 import { temporaryFolder } from "../support/folders.js";
 import { startMongo } from "../support/mongodb.js";
 import { createDatabase, queryOnce } from "../support/postgres.js";
@@ -150,7 +150,9 @@ describe.each(Object.keys(SETUPS))("with the %s checkpointer", (kind) => {
       await line.wait({ input: { topic: text("later") } });
       await prune(line.id);
       const sql = "SELECT body FROM tidemark.parts WHERE thread_id = $1";
-      const parts = (await queryOnce(setup.databaseUrl ?? "", sql, [line.id])).map((row) => unpack(row.body)).join();
+      const parts = (await queryOnce(setup.databaseUrl ?? "", sql, [line.id]))
+        .map((row) => decompress(row.body))
+        .join();
       expect([parts.includes("earlier"), parts.includes("later")]).toEqual([false, true]);
       expect((await line.state()).values.topic).toBe(text("later"));
     });

@@ -1,12 +1,12 @@
 import pg from "pg";
-import { unpack } from "../../src/platform/db/compression.js";
+import { decompress } from "../../src/platform/db/compression.js";
 
 function textOf(value: unknown): string {
   if (!(value instanceof Uint8Array)) return JSON.stringify(value);
-  return value[0] === 0 ? unpack(value) : Buffer.from(value).toString();
+  return value[0] === 0 ? decompress(value) : Buffer.from(value).toString();
 }
 
-/** The tables, in any of the server's schemas, that have this word in some row, packed or not. */
+/** The tables, in any of the server's schemas, that have this word in some row, compressed or not. */
 export async function tablesWith(databaseUrl: string, word: string): Promise<string[]> {
   const client = new pg.Client(databaseUrl);
   await client.connect();

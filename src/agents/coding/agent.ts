@@ -1,5 +1,5 @@
 import type { AgentSettings } from "../../app/config/schema.js";
-import type { Admitted, Attempt, Completed, Durability, Executor, RunRequest } from "../../engine/runs/agent.js";
+import type { Admitted, Agent, Attempt, Completed, Durability, RunRequest } from "../../engine/runs/agent.js";
 import type { DataDisk } from "../../platform/db/data-disk.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
@@ -9,7 +9,7 @@ import { ownerOf, type Principal } from "../../platform/principal.js";
 import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
 import { FOLDERS, type FolderSettings, type PerFolder, perFolder } from "../../sandbox/guest/protocol.js";
 import type { Mount } from "../../sandbox/provider.js";
-import { parseOverride } from "../../sandbox/repository/pin.js";
+import { parseOverride } from "../../sandbox/repository/pinned-commit.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { sizeOfCopy } from "../../sandbox/volume-size.js";
 import type { CleanState, WorkingCopies, WorkingCopy } from "../../sandbox/working-copies.js";
@@ -29,7 +29,7 @@ import { ApprovalGate } from "./approvals/gate.js";
 import { policyOf } from "./approvals/policy.js";
 import type { AttachmentLimits } from "./attachments.js";
 import { capturedFolders } from "./captured-folders.js";
-import { hadFiles, pinCheckout, reuseCheckout } from "./first-checkout.js";
+import { checkOutPinnedCommit, hadFiles, reuseCheckout } from "./first-checkout.js";
 import type { Harness } from "./harness.js";
 import { parseInput } from "./input.js";
 import { Mender } from "./mender.js";
@@ -67,7 +67,7 @@ function asksForColdStart({ config: { configurable } }: RunRequest): boolean {
 }
 
 /** Runs a harness in a sandbox: restores the thread's files, lets it work, and checkpoints what it did. */
-export class CodingExecutor implements Executor {
+export class CodingAgent implements Agent {
   readonly format: string;
   readonly description: string | undefined;
   readonly durability: Durability;
@@ -131,7 +131,7 @@ export class CodingExecutor implements Executor {
     );
     const capture = { folders: this.#folders, exclude: this.settings.sandbox.exclude, packs, signal };
     await whileDiskIsFull(disk, attempt, () =>
-      pinCheckout(attempt, this.settings.repository, this.parts.repository, capture),
+      checkOutPinnedCommit(attempt, this.settings.repository, this.parts.repository, capture),
     );
     const base = attempt.base && hadFiles(attempt.base.checkpoint) ? attempt.base.checkpoint : undefined;
 

@@ -3,7 +3,7 @@ import { findRun } from "../../engine/runs/rows.js";
 import type { OpenWorkspace } from "../../engine/runs/workspaces.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
-import type { Pin } from "../../sandbox/repository/pin.js";
+import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";
 import { startScript } from "../../sandbox/scripts.js";
 import type { Throwaways } from "../../sandbox/throwaways.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
@@ -22,7 +22,7 @@ export class Bundles {
     private readonly agents: Settings["agents"],
   ) {}
 
-  async *create(workspace: OpenWorkspace, pin: Pin, stop: AbortSignal): AsyncGenerator<Uint8Array> {
+  async *create(workspace: OpenWorkspace, pin: PinnedCommit, stop: AbortSignal): AsyncGenerator<Uint8Array> {
     const signal = AbortSignal.any([stop, AbortSignal.timeout(TIMEOUT_MS)]);
     const { sandbox, close } = await this.throwaways.open(await this.#agentOf(workspace), workspace, { signal });
     try {

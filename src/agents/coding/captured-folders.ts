@@ -1,6 +1,6 @@
 import type { AgentSettings } from "../../app/config/schema.js";
 import type { FolderSettings, PerFolder } from "../../sandbox/guest/protocol.js";
-import { REPOSITORY_FOLDER } from "../../sandbox/repository/pin.js";
+import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import { DEFAULT_LIMITS, type SnapshotLimits } from "../../storage/snapshots/types.js";
 import type { Harness } from "./harness.js";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { RunEvent } from "../../engine/events/event.js";
 import type { JsonObject } from "../../platform/json.js";
-import type { Pin } from "../../sandbox/repository/pin.js";
+import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";
 import type { Excerpt } from "./excerpt.js";
 import { OutputLimit } from "./output-limit.js";
 import { type SubagentCall, withCall, withResult } from "./subagent-calls.js";
@@ -30,7 +30,7 @@ export type Message =
 
 export interface CodingValues {
   messages: Message[];
-  repository?: Pin;
+  repository?: PinnedCommit;
   session_state?: JsonObject;
   /** What the latest turn ended with, for an agent that has an `outputSchema`. */
   structured_response?: unknown;

@@ -4,7 +4,7 @@ import type { RepositorySettings } from "../../app/config/schema.js";
 import type { Attempt, NewState } from "../../engine/runs/agent.js";
 import { filesOf } from "../../engine/runs/unfinished.js";
 import type { Queryable } from "../../platform/db/database.js";
-import { checkPin, parseOverride } from "../../sandbox/repository/pin.js";
+import { checkPinnedCommit, parseOverride } from "../../sandbox/repository/pinned-commit.js";
 import { type Checkpoint, type CheckpointState, findOrigin } from "../../storage/checkpoints/rows.js";
 import { codingState } from "./native.js";
 import { captureOrigin, type Origin, type RepositoryParts } from "./pinned-repository.js";
@@ -30,7 +30,7 @@ export async function reuseCheckout(db: Queryable, attempt: Attempt): Promise<vo
 }
 
 /** On a thread's first turn, pins it to a commit. On any other, holds it to that. */
-export async function pinCheckout(
+export async function checkOutPinnedCommit(
   attempt: Attempt,
   repository: RepositorySettings | undefined,
   parts: RepositoryParts,
@@ -38,7 +38,8 @@ export async function pinCheckout(
 ): Promise<void> {
   const { base } = attempt;
   const asked = parseOverride(attempt.metadata, repository);
-  if (base && hadFiles(base.checkpoint)) return checkPin(codingState(base.state).native.origin, repository, asked);
+  if (base && hadFiles(base.checkpoint))
+    return checkPinnedCommit(codingState(base.state).native.origin, repository, asked);
   if (!repository) return;
   const { origin, files } = await captureOrigin(repository, asked, parts, capture);
   await attempt.begin(withCheckout(attempt, origin, files));

@@ -6,7 +6,7 @@ import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../
 import { Checkout } from "../../sandbox/repository/checkout.js";
 import { gitignore } from "../../sandbox/repository/ignore-rules.js";
 import type { Mirrors, Revision } from "../../sandbox/repository/mirrors.js";
-import { type Pin, REPOSITORY_FOLDER } from "../../sandbox/repository/pin.js";
+import { type PinnedCommit, REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import { credentials } from "../../sandbox/repository/tokens.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import { tryScript } from "../../sandbox/scripts.js";
@@ -20,7 +20,7 @@ export const CHECKOUT_PATH = `${PATHS.workspace}/${REPOSITORY_FOLDER}`;
 
 /** What a thread remembers of its first checkout. */
 export interface Origin {
-  pin: Pin;
+  pin: PinnedCommit;
   chosenByRun: boolean;
   submodules: string[];
   notices: string[];

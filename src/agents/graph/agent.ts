@@ -1,4 +1,4 @@
-import type { Attempt, Completed, Executor, Outline, RunRequest } from "../../engine/runs/agent.js";
+import type { Agent, Attempt, Completed, Outline, RunRequest } from "../../engine/runs/agent.js";
 import type { StateKeeper } from "../../engine/runs/state-keeper.js";
 import { AttemptLost, TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
@@ -7,7 +7,7 @@ import { GraphKeeper, type GraphParts } from "./keeper.js";
 import { graphOutline } from "./outline.js";
 
 /** Runs a LangGraph graph in the server's own process. */
-export class GraphExecutor implements Executor {
+export class GraphAgent implements Agent {
   readonly format: string;
   readonly durability = "async";
   readonly timeoutSeconds = 24 * 3600;

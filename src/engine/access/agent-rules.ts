@@ -68,7 +68,7 @@ export class AgentRules {
   }
 
   requireUse(principal: Principal, agent: string): void {
-    if (principal.guest && isManagerId(agent)) {
+    if (principal.collaborator && isManagerId(agent)) {
       throw forbidden("A manager acts for the thread's owner, so only the owner can talk to it.");
     }
     if (this.mayUse(principal, agent)) return;

@@ -14,7 +14,7 @@ export interface Sharing {
 
 const IS_COWRITTEN = prepared("SELECT FROM tidemark.cowritten_threads WHERE thread_id = $1");
 
-/** A fork is not shared, but it has what its source's guests have written. */
+/** A fork is not shared, but it has what its source's collaborators have written. */
 export async function markForkCowritten(tx: Queryable, sourceId: string, forkId: string): Promise<void> {
   const sql = "INSERT INTO tidemark.cowritten_threads SELECT $2 FROM tidemark.cowritten_threads WHERE thread_id = $1";
   await tx.query(sql, [sourceId, forkId]);
@@ -25,7 +25,10 @@ export class Shares {
   constructor(private readonly db: Database) {}
 
   /** The principal for one call to another owner's thread, if that is shared with the caller. */
-  async asGuest(caller: Principal, { thread, run }: { thread?: string; run?: string }): Promise<Principal | undefined> {
+  async asCollaborator(
+    caller: Principal,
+    { thread, run }: { thread?: string; run?: string },
+  ): Promise<Principal | undefined> {
     const user = userOf(caller);
     const id = thread ?? run ?? "";
     if (user.groups.length === 0 || !isId(id)) return undefined;
@@ -37,7 +40,9 @@ export class Shares {
        ORDER BY access = 'write' DESC LIMIT 1`,
       [id, caller.owner, user.groups],
     );
-    return found && { owner: found.owner, user, guest: { access: found.access, assistantId: found.assistantId } };
+    return (
+      found && { owner: found.owner, user, collaborator: { access: found.access, assistantId: found.assistantId } }
+    );
   }
 
   /** Whether its history may hold the runs of others than its owner. That outlasts the share. */

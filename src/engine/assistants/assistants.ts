@@ -196,8 +196,9 @@ export class Assistants {
   async #find(db: Queryable, principal: Principal, idOrName: string, locking = ""): Promise<Assistant> {
     const id = this.agents.has(idOrName) ? defaultId(idOrName) : idOrName;
     if (!isId(id)) throw this.#unknown(principal, idOrName);
-    // Of an owner's own assistants, a guest gets only the one that the shared thread runs.
-    const owner = principal.guest && principal.guest.assistantId !== id.toLowerCase() ? EVERYBODY : principal.owner;
+    // Of an owner's own assistants, a collaborator gets only the one that the shared thread runs.
+    const owner =
+      principal.collaborator && principal.collaborator.assistantId !== id.toLowerCase() ? EVERYBODY : principal.owner;
     const [row] = await db.query<Row<Assistant>>(
       `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${VISIBLE} AND assistant_id = $3 ${locking}`,
       [owner, [...this.agents.keys()], id],

@@ -9,7 +9,7 @@ import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import type { Assistants } from "../assistants/assistants.js";
-import type { Executor } from "../runs/agent.js";
+import type { Agent } from "../runs/agent.js";
 import { type Completion, defaultCompletion } from "../runs/stateless.js";
 import { lockOwnThread } from "../threads/threads.js";
 import type { Launch, Launcher } from "./launcher.js";
@@ -74,7 +74,7 @@ export class Crons {
     private readonly db: Database,
     private readonly assistants: Assistants,
     private readonly launcher: Launcher,
-    private readonly executors: ReadonlyMap<string, Executor>,
+    private readonly agents: ReadonlyMap<string, Agent>,
   ) {}
 
   /** Refuses a cron whose ticks could not come, or whose runs would be refused. */
@@ -90,7 +90,7 @@ export class Crons {
   /** What becomes of each thread of a cron that has none of its own. */
   completionOf({ payload, graph_id }: Runnable): Completion {
     const asked = payload.on_run_completed as Completion | undefined;
-    return asked ?? defaultCompletion(this.executors.get(graph_id ?? ""));
+    return asked ?? defaultCompletion(this.agents.get(graph_id ?? ""));
   }
 
   prepareRun(principal: Principal, cron: Runnable, scheduled_for: Date | null): Promise<Launch> {

@@ -1,4 +1,4 @@
-import { pack, packedBody } from "../../platform/db/compression.js";
+import { compress, compressedBody } from "../../platform/db/compression.js";
 import type { Queryable } from "../../platform/db/database.js";
 import type { DocumentWriter, NewParts } from "../../platform/db/documents.js";
 import type { RunEvent } from "./event.js";
@@ -68,7 +68,7 @@ export interface Totals {
  * makes commit order and `seq` order agree. */
 export const STORE_EVENTS = `added AS (
     INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)
-    SELECT $1, before + n, $2, $3, channel, ${packedBody("body")}
+    SELECT $1, before + n, $2, $3, channel, ${compressedBody("body")}
     FROM thread, unnest($4::text[], $5::text[]) WITH ORDINALITY AS event (channel, body, n)
     RETURNING seq, octet_length(body) AS size
   ), total AS (SELECT min(seq) AS low, max(seq) AS high, count(*), coalesce(sum(size), 0) AS bytes FROM added)`;
@@ -79,7 +79,7 @@ export const COUNT_EVENTS = `first_seq = coalesce(first_seq, low), last_seq = co
 
 /** Deltas are too many to compress one by one, and lifecycle events stay readable in SQL. */
 function storedBody({ channel, body }: EncodedEvent): string {
-  return channel === "lifecycle" || body.includes('-delta"') ? body : pack(body);
+  return channel === "lifecycle" || body.includes('-delta"') ? body : compress(body);
 }
 
 /** `$1` to `$5` of a statement that has `STORE_EVENTS`. */

@@ -2,7 +2,7 @@ import type { JsonObject } from "../../platform/json.js";
 
 /**
  * Something that happened in a run, in the terms of the Agent Server's thread protocol. The per-run stream is derived
- * from these, so an executor describes its work once.
+ * from these, so an agent describes its work once.
  */
 export interface RunEvent {
   /**

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
-import { pack, packedBody } from "../../platform/db/compression.js";
+import { compress, compressedBody } from "../../platform/db/compression.js";
 import { only, prepared, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, toSearchable } from "../../platform/db/lossless.js";
@@ -44,7 +44,7 @@ const INSERT = prepared(`
     UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, job_id = $13, status = 'busy', updated_at = now()
     WHERE thread_id = $2 RETURNING head_id
   ), long_request AS (
-    INSERT INTO tidemark.long_requests SELECT $1, ${packedBody("$14::text")} WHERE $14::text IS NOT NULL
+    INSERT INTO tidemark.long_requests SELECT $1, ${compressedBody("$14::text")} WHERE $14::text IS NOT NULL
   ), searchable AS (
     INSERT INTO tidemark.input_texts SELECT $1, $15::text WHERE $15::text <> ''
   )
@@ -94,22 +94,22 @@ export class Admission {
     const principal = this.rules.current(caller);
     const { threadId, idempotencyKey } = submission;
     const assistant = await this.assistants.get(principal, submission.assistant);
-    const executor = this.ledger.executors.get(assistant.graph_id);
-    if (!executor) {
+    const agent = this.ledger.agents.get(assistant.graph_id);
+    if (!agent) {
       const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
       throw new TidemarkError("AssistantNotFound", "not-found", message);
     }
     // Such an answer goes on with the settings of its turn, whatever has become of the assistant's since.
-    const defaults = submission.request.command && executor.needsAnswers ? { config: {}, context: {} } : assistant;
+    const defaults = submission.request.command && agent.needsAnswers ? { config: {}, context: {} } : assistant;
     const request = { ...withAssistant(submission.request, defaults), user: this.rules.starter(principal) };
-    executor.validate(request, submission.metadata);
+    agent.validate(request, submission.metadata);
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
     this.ledger.db.requireRoom?.("new work");
 
     return async (tx) => {
       await refuseRevoked(tx, request.user);
-      if (submission.createThread && !principal.guest && isId(threadId))
+      if (submission.createThread && !principal.collaborator && isId(threadId))
         await insertThread(tx, principal, threadId, submission.threadMetadata);
       const thread = await lockOwnThread(tx, principal, threadId);
       const earlier = key === null ? undefined : await this.#repeated(tx, thread, key, assistant, request);
@@ -119,13 +119,13 @@ export class Admission {
       const approves = await this.rules.checkAnswer(tx, principal, thread, assistant.graph_id, request);
       const runId = randomUUID();
       // Messages that wait for an answer give the thread no job. They give way to a message, and never to that answer.
-      if (thread.jobId !== null || (!executor.needsAnswers && isMessage(request)))
+      if (thread.jobId !== null || (!agent.needsAnswers && isMessage(request)))
         await this.#makeRoom(tx, principal, thread, runId, submission.strategy, request);
-      const yields = submission.strategy === "enqueue" || executor.needsAnswers === true;
+      const yields = submission.strategy === "enqueue" || agent.needsAnswers === true;
       const queuedMessage = thread.jobId !== null && yields && isMessage(request);
       if (request.checkpoint_id) await requireKeptCheckpoint(tx, threadId, request.checkpoint_id);
       const json = JSON.stringify(request);
-      const [short, long] = json.length > MAX_SHORT_REQUEST ? ["", pack(json)] : [json, null];
+      const [short, long] = json.length > MAX_SHORT_REQUEST ? ["", compress(json)] : [json, null];
       const jobId = thread.jobId ?? randomUUID();
       const { due, format, ...row } = only(
         await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
@@ -148,10 +148,10 @@ export class Admission {
         ]),
       );
       // A rollback may leave the thread with no state, so then only the attempt can tell.
-      if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, executor, { format });
+      if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, agent, { format });
       const run = toRun({ ...row, request: Buffer.from(json) });
-      await executor.admit?.(tx, { principal, thread, runId: run.run_id, request });
-      if ((approves || request.command?.resume !== undefined) && !executor.admit) {
+      await agent.admit?.(tx, { principal, thread, runId: run.run_id, request });
+      if ((approves || request.command?.resume !== undefined) && !agent.admit) {
         await audit(tx, principal, "interrupt.answer", {
           agent: run.graph_id,
           thread_id: run.thread_id,

@@ -57,7 +57,7 @@ export interface NewState extends CheckpointState {
   files?: StoredFiles;
 }
 
-/** A state whose executor chooses its checkpoint's id. It has no files. */
+/** A state whose agent chooses its checkpoint's id. It has no files. */
 export interface NamedState extends CheckpointState {
   checkpointId: string;
   parentId: string | null;
@@ -66,7 +66,7 @@ export interface NamedState extends CheckpointState {
 }
 
 /**
- * For an executor that keeps rows of its own beside the thread's checkpoints. What is added commits in order, and what
+ * For an agent that keeps rows of its own beside the thread's checkpoints. What is added commits in order, and what
  * is added without an `await` in between commits together.
  */
 export interface Journal {
@@ -160,7 +160,7 @@ export interface Attempt {
   pace(): Promise<void>;
   /** Gives the run up between two steps, once the journal is stored, for another attempt to continue. */
   yield(): Promise<never>;
-  /** Commits the executor's own rows behind the fence, after the events emitted so far. `work` may be called again. */
+  /** Commits the agent's own rows behind the fence, after the events emitted so far. `work` may be called again. */
   write(work: Write): Promise<void>;
   /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
   settled(): Promise<void>;
@@ -171,17 +171,17 @@ export interface Attempt {
   complete(state: NewState | NamedState, alongside?: Write): Promise<Completed>;
   /**
    * Whether the work that `cause` cut short is to be kept. If so, events and the journal still take what is added. If
-   * not, the run is tried again, rolled back or refused, and the executor throws `cause`.
+   * not, the run is tried again, rolled back or refused, and the agent throws `cause`.
    */
   keeps(cause: unknown): boolean;
   /** Commits the work so far together with the failure or the stop. A state with no files has those of the last step. */
   keep(cause: unknown, state: NewState | NamedState, alongside?: Write): Promise<Completed>;
 }
 
-/** Throws unless the executor can go on from the checkpoint. */
+/** Throws unless the agent can go on from the checkpoint. */
 export function requireSameFormat(
   agent: string,
-  { format }: Pick<Executor, "format">,
+  { format }: Pick<Agent, "format">,
   checkpoint: Pick<Checkpoint, "format"> | undefined,
 ): void {
   if (!checkpoint || checkpoint.format === format) return;
@@ -206,8 +206,8 @@ export interface Outline {
   subgraphs(config: JsonObject, query: { namespace?: string; recurse: boolean }): Promise<Record<string, AgentSchemas>>;
 }
 
-export interface Executor {
-  /** Names the shape of its state. A thread can move only between executors of one format. */
+export interface Agent {
+  /** Names the shape of its state. A thread can move only between agents of one format. */
   readonly format: string;
   readonly description?: string;
   readonly durability: Durability;
@@ -216,9 +216,9 @@ export interface Executor {
   readonly retention: Retention;
   /** A thread that was made for one of its runs is deleted afterwards, unless the caller asks to keep it. */
   readonly temporaryThreads?: boolean;
-  /** Read it through `outlineOf`, which has an answer for executors that give none. */
+  /** Read it through `outlineOf`, which has an answer for agents that give none. */
   readonly outline?: Outline;
-  /** For an executor that knows more of a thread's state than its checkpoints' values, or can change it. */
+  /** For an agent that knows more of a thread's state than its checkpoints' values, or can change it. */
   readonly keeper?: StateKeeper;
   /** Whether no message can start while a question is open, not even one that interrupts. */
   readonly needsAnswers?: boolean;

@@ -47,7 +47,7 @@ import { filesOf } from "./unfinished.js";
 /** How long a step that is still being stored may hold up a hand-over whose time has come. */
 const HANDOVER_GRACE_MS = 1500;
 
-/** Drives an executor through one claimed attempt, and stores how it ended. */
+/** Drives an agent through one claimed attempt, and stores how it ended. */
 export class RunAttempt implements Attempt {
   readonly owner: string;
   readonly threadId: string;
@@ -95,7 +95,7 @@ export class RunAttempt implements Attempt {
     this.inheritedMetadata = run.inherited;
     this.continuing = run.checkpoint_id !== null;
     this.#parentId = run.checkpoint_id ?? run.start_from ?? run.previous_head_id;
-    this.#format = ledger.executors.get(run.graph_id)?.format ?? "";
+    this.#format = ledger.agents.get(run.graph_id)?.format ?? "";
     const author = { threadId: run.thread_id, runId: run.run_id, attempt: run.attempt, format: this.#format };
     this.#writer = new FencedWriter(ledger, author, run.report, lease.ended, this.#lose);
     this.journal = this.#writer;
@@ -156,7 +156,7 @@ export class RunAttempt implements Attempt {
 
   abandon(why: string): void {
     this.lease.end(new Fenced(why));
-    // Storing the outcome ends the job too, and the executor then still tidies up. If it is refused, that write says so.
+    // Storing the outcome ends the job too, and the agent then still tidies up. If it is refused, that write says so.
     if (!this.#concluding) this.#lose.abort(new Fenced(why));
   }
 
@@ -246,10 +246,10 @@ export class RunAttempt implements Attempt {
     await this.settled();
     const ending = this.#keptEnding(cause);
     if (!ending) throw cause;
-    const { db, executors } = this.ledger;
+    const { db, agents } = this.ledger;
     const { runId, request } = this;
     const run = { runId, request, status: ending.status, error: "error" in ending ? ending.error : null };
-    const marked = executors.get(this.run.graph_id)?.recordUnfinished?.({ ...run, inputTaken: true }, work);
+    const marked = agents.get(this.run.graph_id)?.recordUnfinished?.({ ...run, inputTaken: true }, work);
     if (marked) await this.emit({ channel: "values", data: marked.values });
     const state = { ...work, ...marked };
     if (!("checkpointId" in state)) {
@@ -263,17 +263,17 @@ export class RunAttempt implements Attempt {
 
   async #execute(): Promise<void> {
     const { graph_id } = this.run;
-    const executor = this.ledger.executors.get(graph_id);
-    if (!executor) throw new TidemarkError("AgentNotFound", "failed", `This worker has no agent called ${graph_id}.`);
-    this.#durability = this.request.durability ?? executor.durability;
+    const agent = this.ledger.agents.get(graph_id);
+    if (!agent) throw new TidemarkError("AgentNotFound", "failed", `This worker has no agent called ${graph_id}.`);
+    this.#durability = this.request.durability ?? agent.durability;
     await this.#loadBase();
     // Clients drop whatever the last attempt sent beyond this state.
     if (this.number > 1) await this.emit({ channel: "values", data: this.base?.state.values ?? {} });
     const interrupt_ids = this.continuing ? [] : answeredInterrupts(this);
     if (interrupt_ids.length > 0) await this.emit({ channel: "input.answered", data: { interrupt_ids } });
-    const timedOut = new TimedOut(`The run took longer than its agent's timeoutSeconds, ${executor.timeoutSeconds}.`);
-    const timer = setTimeout(() => this.#abort.abort(timedOut), executor.timeoutSeconds * 1000);
-    await executor.execute(this).finally(() => clearTimeout(timer));
+    const timedOut = new TimedOut(`The run took longer than its agent's timeoutSeconds, ${agent.timeoutSeconds}.`);
+    const timer = setTimeout(() => this.#abort.abort(timedOut), agent.timeoutSeconds * 1000);
+    await agent.execute(this).finally(() => clearTimeout(timer));
   }
 
   async #loadBase(): Promise<void> {
@@ -291,7 +291,7 @@ export class RunAttempt implements Attempt {
     this.signal.throwIfAborted();
   }
 
-  /** Whatever an executor throws once it has been told to stop is only an echo of that. */
+  /** Whatever an agent throws once it has been told to stop is only an echo of that. */
   #causeOf(thrown: unknown): unknown {
     if (this.lost.reason instanceof Fenced) return this.lost.reason;
     return this.signal.aborted ? this.signal.reason : thrown;

@@ -1,6 +1,6 @@
 // Everything that a write holds goes to the database as one statement, which also checks that the write is allowed.
 
-import { pack, packedBody } from "../../platform/db/compression.js";
+import { compress, compressedBody } from "../../platform/db/compression.js";
 import { prepared, type Queryable } from "../../platform/db/database.js";
 import type { DocumentWriter, NewParts } from "../../platform/db/documents.js";
 import type { CheckpointKind, CheckpointState } from "../../storage/checkpoints/rows.js";
@@ -17,7 +17,7 @@ import { searchableValues } from "../threads/searchable-values.js";
 import type { NamedState } from "./agent.js";
 
 /**
- * Gives the SQL that inserts an executor's rows, from the parameter that holds them as a JSON array. In it `$1` is the
+ * Gives the SQL that inserts an agent's rows, from the parameter that holds them as a JSON array. In it `$1` is the
  * thread's id and `$2` the run's. It must select `FROM thread`, which is empty when the write is refused.
  */
 export type RowKind = (rows: string) => string;
@@ -51,7 +51,7 @@ const AT_REST = {
 const STORE_MARKS: RowKind = (rows) => `
   INSERT INTO tidemark.checkpoints
     (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, event_seq)
-  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, ${packedBody("state")}, before + events
+  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, ${compressedBody("state")}, before + events
   FROM thread, json_to_recordset(${rows}::text::json)
     AS mark (checkpoint_id uuid, parent_id uuid, kind text, format text, state text, events integer)
   ON CONFLICT (checkpoint_id, thread_id) DO UPDATE
@@ -69,7 +69,7 @@ function statement({ set, where }: typeof FENCED, kinds: RowKind[]): string {
       RETURNING ${LOCKED_COLUMNS}, last_seq - cardinality($4::text[]) AS before
     ), parts AS (
       INSERT INTO tidemark.parts (thread_id, digest, body)
-      SELECT $1, digest, ${packedBody("body")} FROM thread, unnest($7::text[], $8::text[]) AS part (digest, body)
+      SELECT $1, digest, ${compressedBody("body")} FROM thread, unnest($7::text[], $8::text[]) AS part (digest, body)
       ON CONFLICT DO NOTHING
     ), ${STORE_EVENTS}, run AS (
       UPDATE tidemark.runs SET ${COUNT_EVENTS}, checkpoint_id = coalesce($9, checkpoint_id), report = coalesce($11, report)
@@ -109,7 +109,7 @@ export class Batch {
   async store(db: Queryable, author: Author, permit: Permit): Promise<(LockedThread & Totals) | undefined> {
     const marks = [...this.#marks.values()].map((mark) => ({
       ...mark,
-      state: pack(mark.state),
+      state: compress(mark.state),
       format: author.format,
     }));
     // A fixed order keeps the number of different statements small.
@@ -123,7 +123,7 @@ export class Batch {
       ...eventParameters(author, this.events),
       fenced ? permit.write : permit.headId,
       [...this.parts.keys()],
-      [...this.parts.values()].map(pack),
+      [...this.parts.values()].map(compress),
       head?.id ?? null,
       head?.searchable ?? null,
       this.report,

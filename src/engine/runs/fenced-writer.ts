@@ -16,7 +16,7 @@ export class Fenced extends Error {
   override name = "Fenced";
 }
 
-/** An executor that emits faster than the database stores waits once this much is buffered. */
+/** An agent that emits faster than the database stores waits once this much is buffered. */
 const BUFFER_EVENTS = 500;
 const BUFFER_CHARACTERS = 1024 * 1024;
 

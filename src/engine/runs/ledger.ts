@@ -21,7 +21,7 @@ import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
 import type { UsageLedger } from "../usage/ledger.js";
-import type { Executor } from "./agent.js";
+import type { Agent } from "./agent.js";
 import type { Queue } from "./queue.js";
 import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
 import { closeLastStep, takeInUnheard } from "./unfinished.js";
@@ -76,7 +76,7 @@ export interface LedgerOptions {
   signals: Signals;
   queue: Queue;
   usage: UsageLedger;
-  executors: ReadonlyMap<string, Executor>;
+  agents: ReadonlyMap<string, Agent>;
   eventLimits: EventLimits;
   /** Told of packs that may have lost their last use. */
   onPacksReleased(packIds: number[]): void;
@@ -95,13 +95,13 @@ export class Ledger {
   readonly signals: Signals;
   readonly queue: Queue;
   readonly usage: UsageLedger;
-  readonly executors: ReadonlyMap<string, Executor>;
+  readonly agents: ReadonlyMap<string, Agent>;
   readonly eventLimits: EventLimits;
   readonly #endListeners: EndListener[] = [];
   readonly #deleteListeners: DeleteListener[] = [];
 
   constructor(private readonly options: LedgerOptions) {
-    ({ db: this.db, signals: this.signals, queue: this.queue, executors: this.executors } = options);
+    ({ db: this.db, signals: this.signals, queue: this.queue, agents: this.agents } = options);
     ({ eventLimits: this.eventLimits, usage: this.usage } = options);
   }
 
@@ -135,7 +135,7 @@ export class Ledger {
   /** For a thread at rest whose state has changed, which may have taken away the question that its messages wait for. */
   async reconsider(tx: Transaction, thread: LockedThread): Promise<void> {
     if (thread.jobId !== null) return;
-    await takeInUnheard(tx, this.executors, thread.threadId);
+    await takeInUnheard(tx, this.agents, thread.threadId);
     await this.schedule(tx, thread);
   }
 
@@ -174,7 +174,7 @@ export class Ledger {
     if (isOverLimits(ended, this.eventLimits)) await evict(tx, appender, this.eventLimits);
     const rollback = run.cancel_action === "rollback";
     const released = rollback ? await this.#erase(tx, run) : await this.#keep(tx, run, ending);
-    if (ended.unheard) await takeInUnheard(tx, this.executors, threadId);
+    if (ended.unheard) await takeInUnheard(tx, this.agents, threadId);
     if (ended.leases) released.push(...(await releaseLeases(tx, run.run_id)));
     tx.afterCommit(() => {
       this.options.onPacksReleased(released);
@@ -197,7 +197,7 @@ export class Ledger {
 
   /** Whether the run ends with a message that belongs in its thread's state, and is not there. */
   #isUnheard({ graph_id, request, checkpoint_id, cancel_action, cancel_reason }: Run, ending: Ending): boolean {
-    if (checkpoint_id !== null || request.command || !this.executors.get(graph_id)?.recordUnfinished) return false;
+    if (checkpoint_id !== null || request.command || !this.agents.get(graph_id)?.recordUnfinished) return false;
     const sentAgain = cancel_reason?.startsWith("taken");
     return cancel_action !== "rollback" && !sentAgain && !("error" in ending && ending.refusal);
   }
@@ -205,13 +205,13 @@ export class Ledger {
   /** Applies retention to the checkpoints of a run that has ended. */
   async #keep(tx: Transaction, run: Run, ending: Ending): Promise<number[]> {
     if (run.checkpoint_id === null) return [];
-    const executor = this.executors.get(run.graph_id);
+    const agent = this.agents.get(run.graph_id);
     if (ending.status !== "success") {
       const error = "error" in ending ? ending.error : null;
-      await closeLastStep(tx, executor, { ...run, status: ending.status, error });
+      await closeLastStep(tx, agent, { ...run, status: ending.status, error });
     }
     // A replica that does not know the agent does not know what to keep either.
-    const { turns = null, steps = true } = executor?.retention ?? {};
+    const { turns = null, steps = true } = agent?.retention ?? {};
     const released = steps ? [] : await deleteRunCheckpoints(tx, run.thread_id, run.run_id, "steps");
     return turns === null
       ? released

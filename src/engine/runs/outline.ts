@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../platform/json.js";
-import type { Executor, Outline } from "./agent.js";
+import type { Agent, Outline } from "./agent.js";
 
 const message = {
   type: "object",
@@ -22,6 +22,6 @@ const CONVERSATION: Outline = {
   subgraphs: async () => ({}),
 };
 
-export function outlineOf(executor: Executor): Outline {
-  return executor.outline ?? CONVERSATION;
+export function outlineOf(agent: Agent): Outline {
+  return agent.outline ?? CONVERSATION;
 }

@@ -27,7 +27,7 @@ export function requestFor(viewer: Principal, run: Run): RunRequest {
   const withoutSettings = { ...request, config: {}, context: undefined, assistant_keys: undefined };
   if (starter !== ownerOf(userOf(viewer))) return { ...withoutSettings, webhook: undefined };
   if (starter === run.owner || run.assistant_id === defaultId(run.graph_id)) return request;
-  // A guest has run one of the owner's assistants, whose settings are merged into the request.
+  // A collaborator has run one of the owner's assistants, whose settings are merged into the request.
   return { ...withoutSettings, config: { configurable: givenValues(request) } };
 }
 

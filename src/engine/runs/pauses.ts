@@ -74,9 +74,9 @@ export class Pauses {
   }
 
   #requireKnown(agent: string): void {
-    const { executors } = this.ledger;
-    if (agent === WHOLE_QUEUE || executors.has(agent)) return;
-    const known = [...executors.keys()].join(", ");
+    const { agents } = this.ledger;
+    if (agent === WHOLE_QUEUE || agents.has(agent)) return;
+    const known = [...agents.keys()].join(", ");
     const message = `There is no agent ${JSON.stringify(agent.slice(0, 100))}. This server has: ${known}.`;
     throw new TidemarkError("AgentNotFound", "not-found", message);
   }

@@ -10,7 +10,7 @@ import { threadTopic } from "../events/event.js";
 import { lockThread } from "../threads/lock.js";
 import { type ThreadState, ThreadStates } from "../threads/states.js";
 import { getThread, refreshThread, requireCheckpoint, type Thread, unlessDeleted } from "../threads/threads.js";
-import { type Executor, requireSameFormat } from "./agent.js";
+import { type Agent, requireSameFormat } from "./agent.js";
 import type { Ledger } from "./ledger.js";
 import { RestJournal, threadBusy } from "./rest-journal.js";
 import type {
@@ -86,9 +86,9 @@ export class StateAccess {
     { subgraphs = false, ...where }: Whereabouts & { subgraphs?: boolean },
   ): Promise<StateView> {
     const { thread_id } = thread;
-    const { executor, atHand } = await this.#open(thread);
+    const { agent, atHand } = await this.#open(thread);
     const place = await this.#resolve(thread, where);
-    const keeper = atHand.head && executor?.format === atHand.head.checkpoint.format ? executor.keeper : undefined;
+    const keeper = atHand.head && agent?.format === atHand.head.checkpoint.format ? agent.keeper : undefined;
     let view = await keeper?.read(atHand, place, subgraphs);
     const { checkpoint_id, checkpoint_ns } = place;
     if (checkpoint_ns) {
@@ -109,10 +109,10 @@ export class StateAccess {
 
   async #history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
     const { thread_id } = thread;
-    const { executor, atHand } = await this.#open(thread);
+    const { agent, atHand } = await this.#open(thread);
     if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.ledger.db, thread_id, query.before);
-    if (executor?.keeper && executor.format === atHand.head?.checkpoint.format) {
-      return executor.keeper.history(atHand, query);
+    if (agent?.keeper && agent.format === atHand.head?.checkpoint.format) {
+      return agent.keeper.history(atHand, query);
     }
     const views: StateView[] = [];
     const documents = new DocumentReader(this.ledger.db, thread_id);
@@ -133,23 +133,23 @@ export class StateAccess {
     const thread = await getThread(this.ledger.db, principal, threadId);
     const { thread_id } = thread;
     if (thread.status === "busy") throw threadBusy(thread_id);
-    const { name, executor, atHand } = await this.#open(thread);
-    if (!name || !executor) {
+    const { name, agent, atHand } = await this.#open(thread);
+    if (!name || !agent) {
       const message = name
         ? `Thread ${thread_id} belongs to ${JSON.stringify(name.slice(0, 100))}, which this server does not have.`
         : `Thread ${thread_id} has no graph yet. Run one on it, or set graph_id in its metadata.`;
       throw new TidemarkError("ThreadHasNoGraph", "malformed", message);
     }
-    if (!executor.keeper) {
+    if (!agent.keeper) {
       const message = `The state of ${name} is its conversation and its files, which only a run can change.`;
       throw new TidemarkError("StateNotEditable", "conflict", message);
     }
     this.rules.requireUse(principal, name);
     // An edit can stand in for the node that asks, or change what is being approved.
     this.rules.requireApprover(principal, name, "Editing state");
-    requireSameFormat(name, executor, atHand.head?.checkpoint);
+    requireSameFormat(name, agent, atHand.head?.checkpoint);
     if (this.rules.hasApprovers(name)) await audit(this.ledger.db, principal, "state.edit", { agent: name, thread_id });
-    const checkpoint = await executor.keeper.update(
+    const checkpoint = await agent.keeper.update(
       ownerOf(userOf(principal)),
       atHand,
       await this.#resolve(thread, where),
@@ -174,21 +174,21 @@ export class StateAccess {
   }
 
   /** The thread's agent is the one that made its head, or else the one that its metadata names. */
-  async #open(thread: Thread): Promise<{ name?: string; executor?: Executor; atHand: ThreadAtHand }> {
-    const { db, executors } = this.ledger;
+  async #open(thread: Thread): Promise<{ name?: string; agent?: Agent; atHand: ThreadAtHand }> {
+    const { db, agents } = this.ledger;
     const { thread_id: threadId, head_id: headId } = thread;
     const documents = new DocumentReader(db, threadId, { keepAll: true });
     const head = headId ? await findBase(db, documents, threadId, headId) : undefined;
     const named = (head?.state.native as { agent?: unknown } | null)?.agent ?? thread.metadata.graph_id;
     const name = typeof named === "string" ? named : undefined;
-    const executor = name === undefined ? undefined : executors.get(name);
-    const journal = new RestJournal(db, { threadId, headId, format: executor?.format ?? "" }, documents);
+    const agent = name === undefined ? undefined : agents.get(name);
+    const journal = new RestJournal(db, { threadId, headId, format: agent?.format ?? "" }, documents);
     async function* checkpoints(before?: string): AsyncGenerator<Checkpoint> {
       for (let page: Checkpoint[] | undefined; !page || page.length === PAGE; ) {
         page = await listCheckpoints(db, threadId, { limit: PAGE, before: page?.at(-1)?.checkpointId ?? before });
         yield* page;
       }
     }
-    return { name, executor, atHand: { threadId, head, journal, checkpoints } };
+    return { name, agent, atHand: { threadId, head, journal, checkpoints } };
   }
 }

@@ -1,4 +1,4 @@
-// The interface between the state routes and an executor that keeps more of a thread's state than its values.
+// The interface between the state routes and an agent that keeps more of a thread's state than its values.
 
 import type { JsonObject } from "../../platform/json.js";
 import type { Base, Checkpoint } from "../../storage/checkpoints/rows.js";
@@ -61,7 +61,7 @@ export interface ThreadAtHand {
   checkpoints(before?: string): AsyncIterable<Checkpoint>;
 }
 
-/** Its executor's checkpoints must have the agent's name in `native.agent`. */
+/** Its agent's checkpoints must have the agent's name in `native.agent`. */
 export interface StateKeeper {
   /** `undefined` if there is no such checkpoint. */
   read(thread: ThreadAtHand, where: Whereabouts, subgraphs: boolean): Promise<StateView | undefined>;

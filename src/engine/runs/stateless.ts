@@ -5,7 +5,7 @@ import type { Principal } from "../../platform/principal.js";
 import type { Assistants } from "../assistants/assistants.js";
 import { insertThread } from "../threads/threads.js";
 import type { Admission, Submission } from "./admission.js";
-import type { Executor } from "./agent.js";
+import type { Agent } from "./agent.js";
 import type { Run } from "./rows.js";
 
 const KEYED_THREADS = "3f0e7c52-5f0b-4a53-9a0c-6d1b8f6f2f4e";
@@ -15,8 +15,8 @@ export const COMPLETIONS = ["delete", "keep"] as const;
 export type Completion = (typeof COMPLETIONS)[number];
 
 /** For a caller who does not say. */
-export function defaultCompletion(executor: Executor | undefined): Completion {
-  return executor?.temporaryThreads ? "delete" : "keep";
+export function defaultCompletion(agent: Agent | undefined): Completion {
+  return agent?.temporaryThreads ? "delete" : "keep";
 }
 
 export interface StatelessSubmission extends Omit<Submission, "threadId"> {
@@ -29,12 +29,12 @@ export class StatelessRuns {
     private readonly db: Database,
     private readonly admission: Admission,
     private readonly assistants: Assistants,
-    private readonly executors: ReadonlyMap<string, Executor>,
+    private readonly agents: ReadonlyMap<string, Agent>,
   ) {}
 
   /** Whether the thread of a run that was submitted so stays. */
   keepsThread(agent: string, completion: Completion | undefined): boolean {
-    return (completion ?? defaultCompletion(this.executors.get(agent))) === "keep";
+    return (completion ?? defaultCompletion(this.agents.get(agent))) === "keep";
   }
 
   /** Accepts all of them, or none. */
@@ -61,6 +61,6 @@ export class StatelessRuns {
   }
 
   async #agentOf(principal: Principal, assistant: string): Promise<string> {
-    return this.executors.has(assistant) ? assistant : (await this.assistants.get(principal, assistant)).graph_id;
+    return this.agents.has(assistant) ? assistant : (await this.assistants.get(principal, assistant)).graph_id;
   }
 }

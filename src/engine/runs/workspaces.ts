@@ -3,7 +3,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { FOLDERS, PATHS } from "../../sandbox/guest/protocol.js";
 import { makePatch } from "../../sandbox/repository/patch.js";
-import { type Pin, REPOSITORY_FOLDER } from "../../sandbox/repository/pin.js";
+import { type PinnedCommit, REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import type { Storage } from "../../storage/checkpoints/packs.js";
 import { type LeasedCheckpoint, leaseCheckpoint } from "../../storage/checkpoints/reading.js";
 import {
@@ -29,7 +29,7 @@ export interface WorkspaceInfo {
   /** Whether this is anything but a completed turn. */
   partial: boolean;
   pinned: boolean;
-  repository: Pin | null;
+  repository: PinnedCommit | null;
   created_at: string;
   /** The size of the files' contents. */
   size: number;
@@ -163,7 +163,7 @@ export class Workspaces {
       run_id: checkpoint.runId,
       partial: checkpoint.kind !== "turn",
       pinned: checkpoint.pinned,
-      repository: (first?.values as { repository?: Pin } | undefined)?.repository ?? null,
+      repository: (first?.values as { repository?: PinnedCommit } | undefined)?.repository ?? null,
       created_at: checkpoint.createdAt.toISOString(),
       ...sizeOf(snapshots.workspace),
       ...skippedIn(snapshots),

@@ -115,12 +115,12 @@ export async function insertThread(
 /** Another owner's thread looks like no thread at all. */
 export async function lockOwnThread(
   tx: Queryable,
-  { owner, guest }: Principal,
+  { owner, collaborator }: Principal,
   threadId: string,
 ): Promise<LockedThread> {
   const thread = isId(threadId) ? await lockThread(tx, threadId) : undefined;
   if (thread?.owner !== owner) throw threadNotFound(threadId);
-  if (guest?.access === "read") throw forbidden("This thread is shared for reading only.");
+  if (collaborator?.access === "read") throw forbidden("This thread is shared for reading only.");
   return thread;
 }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { expect, onTestFinished, test } from "vitest";
 import { openDatabase } from "../../../test/support/databases.js";
-import { pack, packedBody } from "../../platform/db/compression.js";
+import { compress, compressedBody } from "../../platform/db/compression.js";
 import { DatabaseUnavailable } from "../../platform/db/database.js";
 import { toBytes } from "../../platform/db/lossless.js";
 import { MIGRATIONS, migrate } from "../../platform/db/migrate.js";
@@ -71,8 +71,12 @@ test("a release's runs are carried over, charged to whoever started them, with t
          INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
            request, not_before, report, attempt)
          VALUES (gen_random_uuid(), $1, 'ann', $1, 'coder', 'enqueue', '{}', '', now(), $2, 1) RETURNING run_id
-       ) INSERT INTO tidemark.long_requests SELECT run_id, ${packedBody("$3::text")} FROM run`,
-      [thread, toBytes({ model: "m", usage }), pack(JSON.stringify({ input: "x".repeat(400), user: { identity } }))],
+       ) INSERT INTO tidemark.long_requests SELECT run_id, ${compressedBody("$3::text")} FROM run`,
+      [
+        thread,
+        toBytes({ model: "m", usage }),
+        compress(JSON.stringify({ input: "x".repeat(400), user: { identity } })),
+      ],
     );
   for (let count = 0; count < 30; count++) await store("guest", { input_tokens: 9, output_tokens: 1, cost_usd: 0.5 });
   await store("ann", { input_tokens: 32_000, output_tokens: 0, cost_usd: 0 });

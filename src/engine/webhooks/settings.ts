@@ -7,7 +7,7 @@ export interface WebhooksConfig {
   enabled?: boolean;
   /** Addresses that may be called though they are not public, such as `"10.0.0.5:8080"` or `"localhost:3000"`. */
   allow?: string[];
-  /** The pause before each further try. The default is `[1, 5, 30, 120, 600, 1800, 3600]`. */
+  /** The delay before each further try. The default is `[1, 5, 30, 120, 600, 1800, 3600]`. */
   retrySeconds?: number[];
   /** How long one try may take. The default is 10. */
   timeoutSeconds?: number;

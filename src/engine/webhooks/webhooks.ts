@@ -129,13 +129,13 @@ export class Webhooks {
     const failure = exhausted ? { reason: "The last try was cut off.", final: true } : await this.#try(call, stopping);
     if (!failure) return removeCall(db, call);
     if (stopping.aborted && !failure.final) return postponeCall(db, call, 0, tries - 1);
-    const pause = failure.final ? undefined : settings.retrySeconds[tries - 1];
+    const delay = failure.final ? undefined : settings.retrySeconds[tries - 1];
     // The address stays out of the log, since its path or query often is the receiver's secret.
     log.warn(
       { thread_id, run_id, tries },
-      `A webhook ${pause === undefined ? "was given up" : "failed"}. ${failure.reason}`,
+      `A webhook ${delay === undefined ? "was given up" : "failed"}. ${failure.reason}`,
     );
-    if (pause !== undefined) return postponeCall(db, call, pause);
+    if (delay !== undefined) return postponeCall(db, call, delay);
     // Values that are damaged are what the call failed for, and it is listed with that reason.
     const values = await this.#values(call).catch((error) => (isTransient(error) ? Promise.reject(error) : undefined));
     return giveUpCall(db, call, failure.reason, values);

@@ -6,18 +6,26 @@ import { keepWhile } from "./keep-while.js";
 import { runReview } from "./review.js";
 import { ACCESS, type Audience } from "./table.js";
 
-/** A guest acts as the thread's owner, for this call and as far as the share goes. Anyone else will find no thread. */
-async function admitGuest(c: Call, { shares }: Services, { params }: Endpoint, audience: Audience): Promise<void> {
+/** A collaborator acts as the thread's owner, for this call and as far as the share goes. Anyone else will find no thread. */
+async function admitCollaborator(
+  c: Call,
+  { shares }: Services,
+  { params }: Endpoint,
+  audience: Audience,
+): Promise<void> {
   const { principal } = c.var;
-  const guest = await shares.asGuest(principal, params);
-  if (!guest) return;
+  const collaborator = await shares.asCollaborator(principal, params);
+  if (!collaborator) return;
   if (audience === "owner") throw forbidden("This thread is shared with you, and only its owner can do that.");
-  if (audience === "writer" && guest.guest?.access !== "write")
+  if (audience === "writer" && collaborator.collaborator?.access !== "write")
     throw forbidden("This thread is shared for reading only.");
-  c.set("principal", guest);
+  c.set("principal", collaborator);
   keepWhile(c, async () => {
-    const now = await shares.asGuest(principal, params);
-    return now?.owner === guest.owner && (now.guest?.access === "write" || guest.guest?.access === "read");
+    const now = await shares.asCollaborator(principal, params);
+    return (
+      now?.owner === collaborator.owner &&
+      (now.collaborator?.access === "write" || collaborator.collaborator?.access === "read")
+    );
   });
 }
 
@@ -30,7 +38,7 @@ export function authorise(services: Services): MiddlewareHandler<Environment> {
     if (!entry) throw forbidden(`${endpoint.name} has no entry in the access table, so nobody may call it.`);
     const [audience, review] = entry;
     if (audience === "operator") requireOperator(c.var.principal, "This route");
-    else if (audience !== "user" && audience !== "anyone") await admitGuest(c, services, endpoint, audience);
+    else if (audience !== "user" && audience !== "anyone") await admitCollaborator(c, services, endpoint, audience);
     if (c.var.ask) await runReview(c, c.var.ask, services, endpoint, review);
     return next();
   };

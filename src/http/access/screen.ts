@@ -88,8 +88,8 @@ export class Screen {
   }
 
   async #applies(threadId: string): Promise<boolean> {
-    const { guest, user } = this.viewer;
-    return guest !== undefined || (user !== undefined && this.services.shares.isCowritten(threadId));
+    const { collaborator, user } = this.viewer;
+    return collaborator !== undefined || (user !== undefined && this.services.shares.isCowritten(threadId));
   }
 
   async #screen(view: StateView): Promise<StateView> {

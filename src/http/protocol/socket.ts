@@ -80,7 +80,7 @@ export class ProtocolSocket {
       const { limits, principal } = this.caller.call.var;
       const asked = check(command, parseJson(message, limits), "body");
       id = asked.id;
-      // A guest's principal is the thread's owner, whose rate is not theirs to use up.
+      // A collaborator's principal is the thread's owner, whose rate is not theirs to use up.
       limits.rate.spend(ownerOf(userOf(principal)));
       const outcome = await (asked.method.startsWith("subscription.")
         ? this.#change(asked)

@@ -42,13 +42,13 @@ export const drawingOptions = z.object({ xray: xray.default(false) });
 export const subgraphOptions = z.object({ recurse: flag });
 
 export function assistantRoutes(services: Services): Hono<Environment> {
-  const { assistants, pruning, executors } = services;
+  const { assistants, pruning, agents } = services;
   const name = (c: Call): string => c.req.param("assistant") ?? "";
 
   async function outlined(c: Call): Promise<Assistant & { outline: Outline }> {
     const assistant = await assistants.get(c.var.principal, name(c));
-    const executor = executors.get(assistant.graph_id);
-    if (executor) return { ...assistant, outline: outlineOf(executor) };
+    const agent = agents.get(assistant.graph_id);
+    if (agent) return { ...assistant, outline: outlineOf(agent) };
     const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
     throw new TidemarkError("AssistantNotFound", "not-found", message);
   }

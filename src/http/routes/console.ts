@@ -28,23 +28,23 @@ const POLICY = [
 
 interface BuiltFile {
   plain: Uint8Array<ArrayBuffer>;
-  packed: Uint8Array<ArrayBuffer>;
+  gzipped: Uint8Array<ArrayBuffer>;
 }
 
 async function readBuild(): Promise<Map<string, BuiltFile>> {
   const files = new Map<string, BuiltFile>();
   for (const name of await readdir(FOLDER).catch(() => [])) {
     const plain = await readFile(new URL(name, FOLDER));
-    files.set(name, { plain: new Uint8Array(plain), packed: new Uint8Array(await promisify(gzip)(plain)) });
+    files.set(name, { plain: new Uint8Array(plain), gzipped: new Uint8Array(await promisify(gzip)(plain)) });
   }
   return files;
 }
 
-function send(c: Call, name: string, { plain, packed }: BuiltFile): Response {
-  const packs = /\bgzip\b/.test(c.req.header("accept-encoding") ?? "");
-  return c.body(packs ? packed : plain, 200, {
+function send(c: Call, name: string, { plain, gzipped }: BuiltFile): Response {
+  const takesGzip = /\bgzip\b/.test(c.req.header("accept-encoding") ?? "");
+  return c.body(takesGzip ? gzipped : plain, 200, {
     "content-type": `${TYPES[extname(name)]}; charset=utf-8`,
-    ...(packs && { "content-encoding": "gzip" }),
+    ...(takesGzip && { "content-encoding": "gzip" }),
     vary: "accept-encoding",
     // The names of scripts and styles hold a digest of their contents.
     "cache-control": /\.(js|css)$/.test(name) ? "public, max-age=31536000, immutable" : "no-cache",

@@ -28,19 +28,19 @@ const DICTIONARY = Buffer.from(
 /** A small window and little memory make a short call much cheaper. */
 const OPTIONS = { dictionary: DICTIONARY, windowBits: 12, memLevel: 4, chunkSize: 2048 };
 
-/** JSON as a text parameter, which `packedBody` turns into a `bytea`. */
-export function pack(json: string): string {
+/** JSON as a text parameter, which `compressedBody` turns into a `bytea`. */
+export function compress(json: string): string {
   if (json.length < MIN_CHARACTERS || json.length > MAX_CHARACTERS) return json;
   return `~${Buffer.concat([Buffer.of(0), deflateRawSync(json, OPTIONS)]).toString("base64")}`;
 }
 
-/** SQL for the bytes to store, given SQL for what `pack` returned. */
-export function packedBody(text: string): string {
+/** SQL for the bytes to store, given SQL for what `compress` returned. */
+export function compressedBody(text: string): string {
   return `CASE WHEN starts_with(${text}, '~') THEN decode(substr(${text}, 2), 'base64') ELSE convert_to(${text}, 'UTF8') END`;
 }
 
-/** The JSON in a stored body, packed or not. */
-export function unpack(bytes: Uint8Array): string {
+/** The JSON in a stored body, compressed or not. */
+export function decompress(bytes: Uint8Array): string {
   const body = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength);
   return (body[0] === 0 ? inflateRawSync(body.subarray(1), OPTIONS) : body).toString();
 }

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import fc from "fast-check";
 import { beforeAll, describe, expect, test } from "vitest";
 import { openDatabase } from "../../../test/support/databases.js";
-import { pack, packedBody } from "./compression.js";
+import { compress, compressedBody } from "./compression.js";
 import type { Database } from "./database.js";
 import { DocumentReader, DocumentWriter } from "./documents.js";
 import { fromSearchable, toSearchable } from "./lossless.js";
@@ -35,9 +35,9 @@ describe.each(["embedded", "postgres"] as const)("on the %s database", (kind) =>
     const parts = new Map();
     const root = writer.encode(document, parts);
     await db.query(
-      `INSERT INTO tidemark.parts SELECT $1, digest, ${packedBody("body")}
+      `INSERT INTO tidemark.parts SELECT $1, digest, ${compressedBody("body")}
        FROM unnest($2::text[], $3::text[]) AS part (digest, body) ON CONFLICT DO NOTHING`,
-      [threadId, [...parts.keys()], [...parts.values()].map(pack)],
+      [threadId, [...parts.keys()], [...parts.values()].map(compress)],
     );
     return { root: JSON.parse(root), bytes: [root, ...parts.values()].join("").length };
   };

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import { CheckpointDamaged } from "../errors.js";
 import { isJsonObject } from "../json.js";
-import { unpack } from "./compression.js";
+import { decompress } from "./compression.js";
 import { prepared, type Queryable } from "./database.js";
 import { jsonLength } from "./json-length.js";
 
@@ -175,7 +175,7 @@ const recentParts = new LRUCache<string, string>({
 /** `undefined` if it is damaged. */
 function checked(digest: string, body: Uint8Array): string | undefined {
   try {
-    const json = unpack(body);
+    const json = decompress(body);
     return digestOf(json) === digest ? json : undefined;
   } catch {
     return undefined;

@@ -1,7 +1,7 @@
 // PostgreSQL's `text` and `jsonb` cannot hold NUL or a lone surrogate, and users' text can hold both.
 
 import { isJsonObject, type JsonObject } from "../json.js";
-import { unpack } from "./compression.js";
+import { decompress } from "./compression.js";
 
 /** JSON spells both out as escapes, so its UTF-8 bytes lose nothing. For `bytea` columns. */
 export function toBytes(value: unknown): Buffer {
@@ -9,7 +9,7 @@ export function toBytes(value: unknown): Buffer {
 }
 
 export function fromBytes<T>(bytes: Uint8Array): T {
-  return JSON.parse(unpack(bytes)) as T;
+  return JSON.parse(decompress(bytes)) as T;
 }
 
 // U+FDD0 is a noncharacter. Followed by four hex digits it stands for one UTF-16 unit, itself included.

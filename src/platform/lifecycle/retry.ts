@@ -8,16 +8,16 @@ export interface RetryOptions {
   signal?: AbortSignal;
 }
 
-/** Repeats `work` with growing, jittered pauses. `work` must be safe to repeat. */
+/** Repeats `work` with growing, jittered delays. `work` must be safe to repeat. */
 export async function retry<T>(work: () => Promise<T>, { when, forMs, signal }: RetryOptions): Promise<T> {
   const deadline = performance.now() + forMs;
-  for (let pause = 50; ; pause = Math.min(pause * 2, 1000)) {
+  for (let delay = 50; ; delay = Math.min(delay * 2, 1000)) {
     try {
       return await work();
     } catch (error) {
       if (!when(error) || performance.now() >= deadline) throw error;
     }
-    await sleep(pause * (0.5 + Math.random()), undefined, { signal }).catch(() => {});
+    await sleep(delay * (0.5 + Math.random()), undefined, { signal }).catch(() => {});
     signal?.throwIfAborted();
   }
 }

@@ -107,7 +107,7 @@ test("waits for as long as retry-after says, unless it is aborted", async () => 
   const limited = (seconds) => ({ status: 429, message: "Slow down.", headers: { "retry-after": seconds } });
   clouds.refuse = () => (clouds.calls.length === 1 ? limited("1") : undefined);
   await client("anthropic").call(ASK);
-  // Its own first pause is half a second at most.
+  // Its own first delay is half a second at most.
   expect(clouds.calls[1].at - clouds.calls[0].at).toBeGreaterThan(900);
 
   const stop = new AbortController();

@@ -28,7 +28,7 @@ export interface CheckpointState {
   values: unknown;
   /** What would run next. Empty when the turn is over. */
   tasks: PendingTask[];
-  /** Whatever else its executor needs in order to continue. */
+  /** Whatever else its agent needs in order to continue. */
   native: unknown;
 }
 

@@ -22,7 +22,7 @@ export async function withDeadline<T>(ms: number, task: (signal: AbortSignal) =>
   }
 }
 
-/** Makes up to four attempts, with pauses that grow and add up to at most 2.1 seconds. */
+/** Makes up to four attempts, with delays that grow and add up to at most 2.1 seconds. */
 export async function withRetries<T>(mayPass: (error: unknown) => boolean, attempt: () => Promise<T>): Promise<T> {
   for (let made = 1; ; made++) {
     try {

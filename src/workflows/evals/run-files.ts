@@ -4,7 +4,7 @@ import { type ApiClient, patiently } from "../../client/client.js";
 import type { WorkspaceInfo } from "../../engine/runs/workspaces.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { retry } from "../../platform/lifecycle/retry.js";
-import { REPOSITORY_FOLDER } from "../../sandbox/repository/pin.js";
+import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import { encodePath } from "../../storage/snapshots/url-paths.js";
 import type { PlayedTurn } from "./turn.js";
 

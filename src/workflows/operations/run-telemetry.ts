@@ -36,7 +36,7 @@ function observerFor(agent: string, span: Span, metrics: Metrics): AttemptObserv
 /** Counts the runs that this replica ends, and returns what watches the attempts that it makes. */
 export function observeRuns(ledger: Ledger, metrics: Metrics): ObserveAttempt {
   // Prometheus sees no increase in a series that begins at 1, so an alert would miss the first takeover.
-  for (const agent of ledger.executors.keys()) metrics.takeovers.inc({ agent }, 0);
+  for (const agent of ledger.agents.keys()) metrics.takeovers.inc({ agent }, 0);
   ledger.onEnd(async (tx, { graph_id: agent, started_at }, { status }) => {
     if (!started_at) return;
     tx.afterCommit(() =>

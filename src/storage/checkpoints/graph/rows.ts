@@ -1,7 +1,7 @@
 // The rows that LangGraph's checkpoints and writes are stored as. A server and a checkpointer that is used alone have
 // the same tables, in different schemas.
 
-import { pack, packedBody } from "../../../platform/db/compression.js";
+import { compress, compressedBody } from "../../../platform/db/compression.js";
 import { prepared, type Queryable } from "../../../platform/db/database.js";
 import type { DocumentNode } from "../../../platform/db/documents.js";
 import { escapeText, fromBytes, unescapeText } from "../../../platform/db/lossless.js";
@@ -61,8 +61,11 @@ function fromRow(row: Row): StoredCheckpoint {
 /** A row for `insertCheckpoints` or `insertWrites`. */
 export function toRow(keys: Record<string, string | undefined>, body: CheckpointBody | WritesBody): JsonObject {
   const escaped = Object.entries(keys).map(([name, key]) => [name, key && escapeText(key)]);
-  // Writes are not packed, because a query joins their JSON.
-  return { ...Object.fromEntries(escaped), body: "writes" in body ? JSON.stringify(body) : pack(JSON.stringify(body)) };
+  // Writes are not compressed, because a query joins their JSON.
+  return {
+    ...Object.fromEntries(escaped),
+    body: "writes" in body ? JSON.stringify(body) : compress(JSON.stringify(body)),
+  };
 }
 
 export class GraphTables {
@@ -79,7 +82,7 @@ export class GraphTables {
   readonly insertCheckpoints = (rows: string): string => `
     INSERT INTO ${this.schema}.graph_checkpoints
       (thread_id, run_id, checkpoint_ns, checkpoint_id, parent_id, root_id, body)
-    SELECT $1, $2, checkpoint_ns, checkpoint_id, parent_id, root_id, ${packedBody("body")}
+    SELECT $1, $2, checkpoint_ns, checkpoint_id, parent_id, root_id, ${compressedBody("body")}
     FROM thread, json_to_recordset(${rows}::text::json)
       AS given (checkpoint_ns text, checkpoint_id text, parent_id text, root_id text, body text)
     ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id) DO UPDATE SET body = excluded.body`;

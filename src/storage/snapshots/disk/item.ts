@@ -21,7 +21,7 @@ export function toItem(path: string, { mode, size, mtimeMs, ctimeMs, ino, dev, n
   return { path, mode, size, mtimeMs, ctimeMs, ino, dev, nlink, blocks, settled: false, entry: undefined };
 }
 
-export function packStats(stats: readonly Stat[]): Float64Array {
+export function encodeStats(stats: readonly Stat[]): Float64Array {
   const fields = new Float64Array(stats.length * FIELD_COUNT);
   let at = 0;
   for (const stat of stats) {
@@ -37,7 +37,7 @@ export function packStats(stats: readonly Stat[]): Float64Array {
   return fields;
 }
 
-export function unpackItem(path: string, fields: Float64Array, index: number): Item {
+export function decodeItem(path: string, fields: Float64Array, index: number): Item {
   const at = index * FIELD_COUNT;
   return {
     path,

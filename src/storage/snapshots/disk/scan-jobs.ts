@@ -2,7 +2,7 @@
 import { lstatSync } from "node:fs";
 import { isAscii } from "../format/paths.js";
 import type { SkippedEntry } from "../types.js";
-import { fsPath, type Item, isFolder, isUnchanged, packStats } from "./item.js";
+import { encodeStats, fsPath, type Item, isFolder, isUnchanged } from "./item.js";
 import { isLocked, Lister, type Place } from "./lister.js";
 
 const ITEMS_PER_JOB = 1000;
@@ -55,7 +55,7 @@ export function listFolders({ place, folders }: { place: Place; folders: string[
   return {
     folders: listed,
     paths: found.map((item) => item.path).join("\0"),
-    fields: packStats(found),
+    fields: encodeStats(found),
     unvisited,
     locked,
   };

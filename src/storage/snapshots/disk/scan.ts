@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import type { SkippedEntry } from "../types.js";
 import type { Shift } from "../workers/crew.js";
-import { type Item, isFolder, isSettled, isUnchanged, onDisk, packStats, toItem, unpackItem } from "./item.js";
+import { decodeItem, encodeStats, type Item, isFolder, isSettled, isUnchanged, onDisk, toItem } from "./item.js";
 import { isLocked, Lister, type Listing, type Place } from "./lister.js";
 import type { FolderAccess } from "./permissions.js";
 
@@ -73,7 +73,7 @@ class Scanner {
     const newFolders: string[] = [];
     if (previous) {
       await this.#findChanged(previous.items);
-      const unchanged = previous.root.settled && isUnchanged(root, packStats([previous.root]), 0);
+      const unchanged = previous.root.settled && isUnchanged(root, encodeStats([previous.root]), 0);
       this.#refresh(unchanged ? previous.root : root, previous, newFolders);
     } else {
       newFolders.push("");
@@ -93,7 +93,7 @@ class Scanner {
       const part = items.slice(start, start + PATHS_PER_JOB);
       const input = () => ({
         paths: prefix + part.map((item) => item.path).join(`\0${prefix}`),
-        fields: packStats(part),
+        fields: encodeStats(part),
       });
       const job = shift.run("findChanged", input).then((indexes) => {
         for (const index of indexes) (part[index] as Item).settled = false;
@@ -149,7 +149,7 @@ class Scanner {
     for (const { path, count, skipped } of listed.folders) {
       const items: Item[] = [];
       for (const end = index + count; index < end; index++) {
-        items.push(unpackItem(paths[index] as string, listed.fields, index));
+        items.push(decodeItem(paths[index] as string, listed.fields, index));
       }
       this.#record(path, { items, skipped });
     }

@@ -10,7 +10,7 @@ import type { ParsedSnapshot } from "../format/snapshot-shape.js";
 import { loadDecompress } from "../format/zstd.js";
 import type { Tree } from "../tree/tree.js";
 import type { SkippedEntry } from "../types.js";
-import { type Item, isFolder, packStats, unpackItem } from "./item.js";
+import { decodeItem, encodeStats, type Item, isFolder } from "./item.js";
 import type { Listing } from "./lister.js";
 import { openToRead } from "./permissions.js";
 import type { Scan } from "./scan.js";
@@ -49,7 +49,7 @@ export function saveStatCache(file: string, exclude: readonly string[], { tree, 
     snapshot: tree.snapshot,
     levels: tree.levels.map((pages) => pages.map(({ block, frame }) => ({ block, frame }))),
     paths: items.map((item) => item.path).join("\0"),
-    fields: packStats(items),
+    fields: encodeStats(items),
     flags: new Uint8Array(items.map((item) => (item.settled ? SETTLED : 0) | (item.entry ? DESCRIBED : 0))),
     skipped: [...scan.listings]
       .filter(([, { skipped }]) => skipped.length)
@@ -105,7 +105,7 @@ function rebuildScan({ paths, fields, flags, skipped }: Saved, entries: readonly
   const listings = new Map<string, Listing>();
   let next = 0;
   const items = paths.split("\0").map((path, index) => {
-    const item = unpackItem(path, fields, index);
+    const item = decodeItem(path, fields, index);
     item.settled = ((flags[index] as number) & SETTLED) !== 0;
     if ((flags[index] as number) & DESCRIBED) {
       while ((entries[next] as TreeEntry).path !== path) next++;

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { chmodSync, closeSync, ftruncateSync, lstatSync, mkdirSync, openSync, symlinkSync } from "node:fs";
-import { fsPath, type Item, unpackItem } from "../disk/item.js";
+import { decodeItem, fsPath, type Item } from "../disk/item.js";
 import { type Block, blockKey, type Chunk, type TreeEntry } from "../format/model.js";
 import { PARALLEL_READS, type PackReader, type Span, toSpans } from "../format/pack-reader.js";
 import { floorIndex, isBeneath } from "../format/paths.js";
@@ -134,7 +134,7 @@ export class Stage {
     });
     let index = 0;
     for (const use of uses)
-      for (const { path } of use.wholeFiles) this.written.set(path, unpackItem(path, fields, index++));
+      for (const { path } of use.wholeFiles) this.written.set(path, decodeItem(path, fields, index++));
   }
 }
 

@@ -1,6 +1,6 @@
 // The parts of a restore that any thread can do.
 import { closeSync, constants, fchmodSync, fstatSync, futimesSync, openSync, readSync, writeSync } from "node:fs";
-import { fsPath, onDisk, packStats, type Stat } from "../disk/item.js";
+import { encodeStats, fsPath, onDisk, type Stat } from "../disk/item.js";
 import { openToRead } from "../disk/permissions.js";
 import { chunkBytes, openFrame, sha256 } from "../format/frame.js";
 import type { Block, Chunk } from "../format/model.js";
@@ -73,7 +73,7 @@ export async function writeBlocks({ bytes, offset, blocks, creatableBits }: Writ
       }
     }
   }
-  return packStats(stats);
+  return encodeStats(stats);
 }
 
 export interface CompareRequest {

@@ -1,13 +1,13 @@
 import { parseInput } from "../../../agents/coding/input.js";
 import { type GivenSettings, parseRunSettings, stepLimit } from "../../../agents/coding/run-settings.js";
 import { findUnattended } from "../../../engine/crons/unattended.js";
-import type { Attempt, Completed, Durability, Executor, RunRequest } from "../../../engine/runs/agent.js";
+import type { Agent, Attempt, Completed, Durability, RunRequest } from "../../../engine/runs/agent.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";
 import type { ModelAccess } from "../../../sandbox/models/access.js";
 import type { ClaudeClient } from "../../../sandbox/models/claude-client.js";
-import { parseOverride } from "../../../sandbox/repository/pin.js";
+import { parseOverride } from "../../../sandbox/repository/pinned-commit.js";
 import type { Retention } from "../../../storage/checkpoints/retention.js";
 import { type Manager, systemPrompt } from "./managers.js";
 import { Toolbox } from "./toolbox.js";
@@ -34,7 +34,7 @@ function checkRequest(request: RunRequest): void {
 }
 
 /** Runs a built-in manager on the server itself, with no sandbox: its tools are the server's own operations. */
-export class ManagerExecutor implements Executor {
+export class ManagerAgent implements Agent {
   readonly format = "manager";
   readonly description: string;
   readonly durability: Durability = "sync";

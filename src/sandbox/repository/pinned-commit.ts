@@ -10,7 +10,7 @@ import { FULL_SHA, isBranchName, sameRepository } from "./url.js";
 /** Where the checkout is, in the workspace. */
 export const REPOSITORY_FOLDER = "repository";
 
-export interface Pin {
+export interface PinnedCommit {
   url: string;
   /** `null` when a commit was asked for. */
   branch: string | null;
@@ -38,13 +38,13 @@ export function parseOverride(metadata: JsonObject, settings: RepositorySettings
   throw new TidemarkError("InvalidInput", "invalid", problem);
 }
 
-function describe({ url, branch, commit }: Pin): string {
+function describe({ url, branch, commit }: PinnedCommit): string {
   return `${url} at ${commit}${branch ? `, from branch ${branch}` : ""}`;
 }
 
 /** `chosenByRun` says that the thread's first run picked its revision, so the configured branch never applied. */
-export function checkPin(
-  recorded: { pin: Pin; chosenByRun: boolean } | undefined,
+export function checkPinnedCommit(
+  recorded: { pin: PinnedCommit; chosenByRun: boolean } | undefined,
   settings: RepositorySettings | undefined,
   asked: Revision | undefined,
 ): void {
