@@ -3,7 +3,8 @@ import { ApprovalInbox } from "../agents/coding/approvals/inbox.js";
 import { policyOf } from "../agents/coding/approvals/policy.js";
 import { doubtResults, forgetWords } from "../agents/coding/approvals/rows.js";
 import type { Admission } from "../engine/runs/admission.js";
-import type { Ledger } from "../engine/runs/ledger.js";
+import type { RunTransitions } from "../engine/runs/transitions.js";
+import type { Database } from "../platform/db/database.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { Loop } from "../platform/lifecycle/loop.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
@@ -14,12 +15,18 @@ const EXPIRY_INTERVAL_MS = 1000;
 /** Starts what approvals need outside their runs. */
 export function startApprovals(
   { agents }: Settings,
-  { ledger, admission, log, teardown }: { ledger: Ledger; admission: Admission; log: Log; teardown: Teardown },
+  {
+    db,
+    transitions,
+    admission,
+    log,
+    teardown,
+  }: { db: Database; transitions: RunTransitions; admission: Admission; log: Log; teardown: Teardown },
 ): ApprovalInbox {
-  ledger.onEnd(async (tx, { run_id, request, cancel_action }) => {
+  transitions.onEnd(async (tx, { run_id, request, cancel_action }) => {
     if (request.command && cancel_action === "rollback") await doubtResults(tx, run_id);
   });
-  ledger.onDelete(async (tx, { run_id, request }) => {
+  transitions.onDelete(async (tx, { run_id, request }) => {
     if (request.command) await forgetWords(tx, run_id);
   });
   const timeouts = new Map<string, number>();
@@ -29,10 +36,10 @@ export function startApprovals(
   }
   if (timeouts.size > 0) {
     const expiry = new Loop("expire approvals", EXPIRY_INTERVAL_MS, log, (signal) =>
-      expireApprovals(ledger.db, admission, timeouts, signal),
+      expireApprovals(db, admission, timeouts, signal),
     );
     teardown.add(() => expiry.stop());
     expiry.start();
   }
-  return new ApprovalInbox(ledger.db, timeouts);
+  return new ApprovalInbox(db, timeouts);
 }

@@ -11,9 +11,9 @@ import { MANAGER_IDS } from "../engine/assistants/manager-ids.js";
 import { FailedSignIns } from "../engine/limits/failed-sign-ins.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
 import { commandPermits } from "../engine/runs/command-permits.js";
-import type { Ledger } from "../engine/runs/ledger.js";
 import { Pauses } from "../engine/runs/pauses.js";
 import { Revocations } from "../engine/runs/revocations.js";
+import type { RunTransitions } from "../engine/runs/transitions.js";
 import type { AccessOptions } from "../http/access/sign-in.js";
 import type { Services } from "../http/context.js";
 import { suggest } from "../platform/config/suggestions.js";
@@ -22,7 +22,7 @@ import { ConfigurationError } from "../platform/errors.js";
 import { Loop } from "../platform/lifecycle/loop.js";
 import { LOCAL_USER, userOf } from "../platform/principal.js";
 import type { Settings } from "./config/schema.js";
-import type { Host } from "./runtime.js";
+import type { Host, Runtime } from "./runtime.js";
 
 const REVOCATIONS_MS = 1000;
 
@@ -64,13 +64,13 @@ export async function openSignIn(
 }
 
 export function accessServices(
-  ledger: Ledger,
+  { db, agents }: Pick<Runtime, "db" | "agents">,
+  transitions: RunTransitions,
   rules: AgentRules,
 ): Pick<Services, "shares" | "pauses" | "auditLog" | "permitCommand"> {
-  const { db } = ledger;
   return {
     shares: new Shares(db),
-    pauses: new Pauses(ledger),
+    pauses: new Pauses(db, agents, transitions),
     auditLog: new AuditLog(db),
     permitCommand: commandPermits(db, rules),
   };
@@ -79,13 +79,13 @@ export function accessServices(
 /** On a server with accounts, it keeps this replica abreast of the revocations. */
 export async function startRevocations(
   { auth }: Settings,
-  parts: Pick<Host, "log" | "teardown"> & { ledger: Ledger; cancellation: Cancellation },
+  parts: Pick<Runtime, "db" | "log" | "teardown"> & { transitions: RunTransitions; cancellation: Cancellation },
   rules: AgentRules,
 ): Promise<Pick<Services, "users" | "revokedUsers" | "revocations">> {
-  const { ledger, cancellation, log, teardown } = parts;
-  const revokedUsers = new RevokedUsers(ledger.db);
-  const { now } = only(await ledger.db.query<{ now: Date }>("SELECT now()"));
-  const revocations = new Revocations(ledger, cancellation, rules, now);
+  const { db, transitions, cancellation, log, teardown } = parts;
+  const revokedUsers = new RevokedUsers(db);
+  const { now } = only(await db.query<{ now: Date }>("SELECT now()"));
+  const revocations = new Revocations(db, transitions, cancellation, rules, now);
   if (hasAccounts(auth)) {
     await revokedUsers.refresh();
     for (const loop of [
@@ -96,5 +96,5 @@ export async function startRevocations(
       loop.start();
     }
   }
-  return { users: new Users(ledger.db, auth), revokedUsers, revocations };
+  return { users: new Users(db, auth), revokedUsers, revocations };
 }

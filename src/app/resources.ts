@@ -1,8 +1,8 @@
 // Wires what surrounds runs and threads: stateless runs, webhooks, pruning and the user's own routes.
 
 import type { Hono } from "hono";
-import type { Ledger } from "../engine/runs/ledger.js";
 import { StatelessRuns } from "../engine/runs/stateless.js";
+import type { RunTransitions } from "../engine/runs/transitions.js";
 import { Pruning } from "../engine/threads/pruning.js";
 import { reindexValues } from "../engine/threads/reindex.js";
 import { forgetRun } from "../engine/webhooks/calls.js";
@@ -12,6 +12,7 @@ import { Webhooks } from "../engine/webhooks/webhooks.js";
 import type { Services } from "../http/context.js";
 import { runToWire } from "../http/wire/run-wire.js";
 import { resolveExport } from "../platform/config/modules.js";
+import type { Database } from "../platform/db/database.js";
 import { ConfigurationError } from "../platform/errors.js";
 import { isJsonObject } from "../platform/json.js";
 import { Loop } from "../platform/lifecycle/loop.js";
@@ -19,8 +20,10 @@ import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { AddressRules, type Resolver } from "../sandbox/network/addresses.js";
 import type { Settings } from "./config/schema.js";
 
-interface Parts extends Pick<Services, "assistants" | "threads" | "states" | "branching" | "admission" | "log"> {
-  ledger: Ledger;
+interface Parts
+  extends Pick<Services, "agents" | "assistants" | "threads" | "states" | "branching" | "admission" | "log"> {
+  db: Database;
+  transitions: RunTransitions;
   directory: string;
   env: NodeJS.ProcessEnv;
   resolver: Resolver | undefined;
@@ -38,8 +41,7 @@ async function loadApp(source: string | object, directory: string): Promise<Hono
 
 /** Call it before anything can end a run. */
 export async function startResources(settings: Settings, parts: Parts, teardown: Teardown): Promise<Resources> {
-  const { ledger, states, log } = parts;
-  const { db, agents } = ledger;
+  const { db, agents, transitions, states, log } = parts;
   const { http } = settings;
   const app = http.app === undefined ? undefined : await loadApp(http.app, parts.directory);
 
@@ -54,8 +56,8 @@ export async function startResources(settings: Settings, parts: Parts, teardown:
     describe: runToWire,
     log,
   });
-  ledger.onEnd((tx, run) => webhooks.record(tx, run));
-  ledger.onDelete(forgetRun);
+  transitions.onEnd((tx, run) => webhooks.record(tx, run));
+  transitions.onDelete(forgetRun);
 
   const { default_ttl, strategy, sweep_interval_minutes } = settings.threads.ttl;
   const pruning = new Pruning(db, parts.threads, parts.branching);

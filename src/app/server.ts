@@ -150,12 +150,12 @@ async function assemble<Exposed>(
   const runtime = await openRuntime(settings, options, { env, directory, works, log, teardown });
   const { folder } = runtime;
   const stopping = new AbortController();
-  const { services, ledger, scheduler } = await startServices(settings, runtime, {
+  const { services, work, scheduler } = await startServices(settings, runtime, {
     resolver: options.resolver,
     stopping: stopping.signal,
   });
   if (runtime.sandboxed) await startStoreUpkeep(settings.checkpoints, runtime);
-  const observe = observeRuns(ledger, services.metrics);
+  const observe = observeRuns(work.transitions, runtime.agents.keys(), services.metrics);
   const concurrency = works ? (options.concurrency ?? settings.worker.concurrency) : 0;
   const monitoring = startMonitoring(runtime, services.runs, { replicaId: folder.replicaId, role, concurrency });
   const api = createApi(services, {
@@ -171,7 +171,8 @@ async function assemble<Exposed>(
 
   const hurry = new AbortController();
   if (works) {
-    const worker = new Worker(ledger, {
+    const worker = new Worker({
+      ...work,
       ...settings.worker,
       concurrency,
       replicaId: folder.replicaId,

@@ -7,12 +7,14 @@ import { Replays } from "../engine/events/replays.js";
 import { ThreadLog } from "../engine/events/thread-log.js";
 import { ThreadWatcher } from "../engine/events/watcher.js";
 import { Admission } from "../engine/runs/admission.js";
+import { RunAttempt } from "../engine/runs/attempt.js";
 import { Cancellation } from "../engine/runs/cancellation.js";
-import { FENCE_TOPIC, Ledger } from "../engine/runs/ledger.js";
 import { Queue } from "../engine/runs/queue.js";
 import { QueuedRuns } from "../engine/runs/queued-runs.js";
 import { Runs } from "../engine/runs/runs.js";
 import { StateAccess } from "../engine/runs/state-access.js";
+import { FENCE_TOPIC, RunTransitions } from "../engine/runs/transitions.js";
+import type { WorkerOptions } from "../engine/runs/worker.js";
 import { Workspaces } from "../engine/runs/workspaces.js";
 import { Branching } from "../engine/threads/branching.js";
 import { ThreadStates } from "../engine/threads/states.js";
@@ -37,7 +39,8 @@ const THREAD_DELETED_TOPIC = "deletions";
 
 export interface StartedServices {
   services: Services;
-  ledger: Ledger;
+  /** What a worker needs to take runs and work on them. */
+  work: Pick<WorkerOptions, "db" | "signals" | "queue" | "transitions" | "newAttempt">;
   /** Fires crons. Only a replica that works starts it. */
   scheduler: ReturnType<typeof standingWork>["scheduler"];
 }
@@ -73,15 +76,28 @@ export async function startServices(
   const queue = new Queue(db, log);
   const onPacksReleased = (packIds: number[]): void => collector.consider(packIds);
   const usage = new UsageLedger(db, new Prices(settings.prices), log);
-  const ledger = new Ledger({ db, signals, queue, usage, agents, eventLimits: settings.events, onPacksReleased });
+  const eventLimits = settings.events;
+  const transitions = new RunTransitions({ signals, queue, agents, eventLimits, onPacksReleased });
   const rules = new AgentRules(settings.auth);
   const assistants = new Assistants(db, agents, rules);
-  const cancellation = new Cancellation(ledger, watcher, log);
-  const admission = new Admission(ledger, assistants, cancellation, new QueuedRuns(settings.limits), rules);
+  const cancellation = new Cancellation(db, signals, transitions, watcher, log);
+  const admission = new Admission(
+    db,
+    agents,
+    transitions,
+    assistants,
+    cancellation,
+    new QueuedRuns(settings.limits),
+    rules,
+  );
   const workspaces = new Workspaces(storage, runtime.scratch);
   const { threads, tidyCopies } = openThreads(runtime, signals);
   const states = new ThreadStates(db);
-  const branching = new Branching(db, { external, onPacksReleased, onRewound: ledger.reconsider.bind(ledger) });
+  const branching = new Branching(db, {
+    external,
+    onPacksReleased,
+    onRewound: transitions.reconsider.bind(transitions),
+  });
   const core = {
     assistants,
     threads,
@@ -94,7 +110,7 @@ export async function startServices(
     memory,
     log,
   };
-  const parts = { ...runtime, ...core, ledger, resolver };
+  const parts = { ...runtime, ...core, transitions, resolver };
   const standing = standingWork(settings, parts);
 
   await assistants.register();
@@ -116,15 +132,15 @@ export async function startServices(
   const services: Services = {
     ...core,
     ...standing.services,
-    ...accessServices(ledger, rules),
+    ...accessServices(runtime, transitions, rules),
     ...(await startResources(settings, parts, teardown)),
     ...(await startRevocations(settings, parts, rules)),
     approvals: startApprovals(settings, parts),
-    stateAccess: new StateAccess(ledger, rules),
+    stateAccess: new StateAccess(db, signals, agents, transitions, rules),
     threadLog: new ThreadLog(db, watcher),
     replays: new Replays(db, watcher, log),
     receipts: new Receipts(db),
-    runs: new Runs(ledger, watcher),
+    runs: new Runs(db, transitions, watcher),
     bundles: new Bundles(db, throwaways, settings.agents),
     commands: new CheckCommands(db, throwaways),
     usage: new UsageReports(usage),
@@ -135,5 +151,7 @@ export async function startServices(
     limits: settings.limits,
     stopping,
   };
-  return { services, ledger, scheduler: standing.scheduler };
+  const newAttempt: WorkerOptions["newAttempt"] = (run, lease) =>
+    new RunAttempt({ db, signals, eventLimits, agents, usage, transitions }, run, lease, log);
+  return { services, work: { db, signals, queue, transitions, newAttempt }, scheduler: standing.scheduler };
 }

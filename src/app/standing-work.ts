@@ -5,11 +5,12 @@ import { Scheduler } from "../engine/crons/scheduler.js";
 import type { Admission } from "../engine/runs/admission.js";
 import type { Agent } from "../engine/runs/agent.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
-import type { Ledger } from "../engine/runs/ledger.js";
+import type { RunTransitions } from "../engine/runs/transitions.js";
 import type { Workspaces } from "../engine/runs/workspaces.js";
 import { ThreadStates } from "../engine/threads/states.js";
 import type { Maintenance, Services } from "../http/context.js";
 import { readPayload } from "../http/routes/crons.js";
+import type { Database } from "../platform/db/database.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { LOCAL_USER } from "../platform/principal.js";
 import { ClaudeClient } from "../sandbox/models/claude-client.js";
@@ -28,7 +29,8 @@ import type { Settings } from "./config/schema.js";
 import { modelAccessFor } from "./models.js";
 
 interface Parts {
-  ledger: Ledger;
+  db: Database;
+  transitions: RunTransitions;
   /** The managers are added to it. */
   agents: Map<string, Agent>;
   assistants: Assistants;
@@ -49,15 +51,14 @@ export interface StandingWork {
 
 /** Crons, the figures of `/operations`, and Company if it is on. */
 export function standingWork(settings: Settings, parts: Parts): StandingWork {
-  const { ledger, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
-  const { db } = ledger;
+  const { db, transitions, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
   const launcher = new Launcher(admission, readPayload);
   const crons = new Crons(db, assistants, launcher, agents);
   const operations = new Operations(db);
   const scheduler = new Scheduler({ db, crons, routines: settings.company.enabled, log });
   const codingAgents = new Set(Object.keys(settings.agents));
   // Also with Company off, since a task's run may outlast a restart that turns it off.
-  ledger.onEnd(async (tx, run, ending) => {
+  transitions.onEnd(async (tx, run, ending) => {
     if (!agents.has(run.graph_id) || codingAgents.has(run.graph_id)) await settleTask(tx, run, ending);
   });
   if (!settings.company.enabled) return { services: { crons, operations }, scheduler, declare: async () => {} };

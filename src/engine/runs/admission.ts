@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import { compress, compressedBody } from "../../platform/db/compression.js";
-import { only, prepared, type Transaction } from "../../platform/db/database.js";
+import { type Database, only, prepared, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -15,12 +15,12 @@ import type { Assistant, Assistants } from "../assistants/assistants.js";
 import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
-import { type RunRequest, requireSameFormat } from "./agent.js";
+import { type Agent, type RunRequest, requireSameFormat } from "./agent.js";
 import type { Cancellation } from "./cancellation.js";
-import type { Ledger } from "./ledger.js";
 import type { QueuedRuns } from "./queued-runs.js";
 import { refuseStrayAnswer } from "./resume.js";
 import { type MultitaskStrategy, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
+import type { RunTransitions } from "./transitions.js";
 
 export interface Submission {
   threadId: string;
@@ -78,7 +78,9 @@ function isMessage({ input, command, checkpoint_id }: RunRequest): boolean {
 /** Accepts runs. Once `submit` resolves, the run and its job are committed and it will end exactly once. */
 export class Admission {
   constructor(
-    private readonly ledger: Ledger,
+    private readonly db: Database,
+    private readonly agents: ReadonlyMap<string, Agent>,
+    private readonly transitions: RunTransitions,
     private readonly assistants: Assistants,
     private readonly cancellation: Cancellation,
     private readonly queuedRuns: QueuedRuns,
@@ -86,7 +88,7 @@ export class Admission {
   ) {}
 
   async submit(principal: Principal, submission: Submission): Promise<Run> {
-    return this.ledger.db.transaction(await this.prepare(principal, submission));
+    return this.db.transaction(await this.prepare(principal, submission));
   }
 
   /** Checks a submission, outside any transaction. What it returns stores the run in one of the caller's. */
@@ -94,7 +96,7 @@ export class Admission {
     const principal = this.rules.current(caller);
     const { threadId, idempotencyKey } = submission;
     const assistant = await this.assistants.get(principal, submission.assistant);
-    const agent = this.ledger.agents.get(assistant.graph_id);
+    const agent = this.agents.get(assistant.graph_id);
     if (!agent) {
       const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
       throw new TidemarkError("AssistantNotFound", "not-found", message);
@@ -105,7 +107,7 @@ export class Admission {
     agent.validate(request, submission.metadata);
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
-    this.ledger.db.requireRoom?.("new work");
+    this.db.requireRoom?.("new work");
 
     return async (tx) => {
       await refuseRevoked(tx, request.user);
@@ -158,7 +160,7 @@ export class Admission {
           run_id: run.run_id,
         });
       }
-      if (thread.jobId === null) await this.ledger.enqueue(tx, thread, jobId, due);
+      if (thread.jobId === null) await this.transitions.enqueue(tx, thread, jobId, due);
       return run;
     };
   }

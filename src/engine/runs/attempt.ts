@@ -18,9 +18,10 @@ import {
 import type { RunEvent } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
 import { searchableValues } from "../threads/searchable-values.js";
-import { payerOf } from "../usage/ledger.js";
+import { payerOf, type UsageLedger } from "../usage/ledger.js";
 import { RunSpending } from "../usage/run-spending.js";
 import {
+  type Agent,
   type Attempt,
   type Completed,
   type Durability,
@@ -35,17 +36,23 @@ import {
 } from "./agent.js";
 import { acknowledgeCancel } from "./cancellation.js";
 import type { ClaimedRun } from "./claim.js";
-import { Fenced, FencedWriter } from "./fenced-writer.js";
+import { Fenced, FencedWriter, type WriterParts } from "./fenced-writer.js";
 import type { Lease } from "./lease.js";
-import type { Ending, Ledger } from "./ledger.js";
 import type { AttemptObserver } from "./observer.js";
 import { answeredInterrupts } from "./resume.js";
 import { advanceTo, findRun, replacedRequests } from "./rows.js";
 import { Cancelled, consequenceOf, HandedOver, TimedOut } from "./stop-causes.js";
+import type { Ending, RunTransitions } from "./transitions.js";
 import { filesOf } from "./unfinished.js";
 
 /** How long a step that is still being stored may hold up a hand-over whose time has come. */
 const HANDOVER_GRACE_MS = 1500;
+
+export interface AttemptParts extends WriterParts {
+  agents: ReadonlyMap<string, Agent>;
+  usage: UsageLedger;
+  transitions: RunTransitions;
+}
 
 /** Drives an agent through one claimed attempt, and stores how it ended. */
 export class RunAttempt implements Attempt {
@@ -85,7 +92,7 @@ export class RunAttempt implements Attempt {
   #observer: AttemptObserver | undefined;
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly parts: AttemptParts,
     private readonly run: ClaimedRun,
     readonly lease: Lease,
     private readonly log: Log,
@@ -95,9 +102,9 @@ export class RunAttempt implements Attempt {
     this.inheritedMetadata = run.inherited;
     this.continuing = run.checkpoint_id !== null;
     this.#parentId = run.checkpoint_id ?? run.start_from ?? run.previous_head_id;
-    this.#format = ledger.agents.get(run.graph_id)?.format ?? "";
+    this.#format = parts.agents.get(run.graph_id)?.format ?? "";
     const author = { threadId: run.thread_id, runId: run.run_id, attempt: run.attempt, format: this.#format };
-    this.#writer = new FencedWriter(ledger, author, run.report, lease.ended, this.#lose);
+    this.#writer = new FencedWriter(parts, author, run.report, lease.ended, this.#lose);
     this.journal = this.#writer;
     const charge = {
       ...payerOf(run.owner, run.request.user),
@@ -105,7 +112,7 @@ export class RunAttempt implements Attempt {
       thread_id: run.thread_id,
       run_id: run.run_id,
     };
-    this.spending = new RunSpending(ledger.usage, charge, (tokens) => this.#observer?.used(tokens));
+    this.spending = new RunSpending(parts.usage, charge, (tokens) => this.#observer?.used(tokens));
     setMaxListeners(0, this.signal, this.lost);
     this.lost.addEventListener("abort", () => this.#abort.abort(this.lost.reason));
   }
@@ -134,7 +141,7 @@ export class RunAttempt implements Attempt {
     const cancelled = new Cancelled("It was cancelled.");
     this.#abort.abort(cancelled);
     // This is called again at each heartbeat, so a failure here needs no second try.
-    acknowledgeCancel(this.ledger.db.reserved, this.runId, this.number).then(
+    acknowledgeCancel(this.parts.db.reserved, this.runId, this.number).then(
       (action) => action === "rollback" && this.#lose.abort(cancelled),
       () => {},
     );
@@ -162,7 +169,7 @@ export class RunAttempt implements Attempt {
 
   async unheard(): Promise<RunRequest[]> {
     const replaces = this.run.multitask_strategy === "interrupt" && !this.continuing;
-    return replaces ? replacedRequests(this.ledger.db, this.threadId, this.runId) : [];
+    return replaces ? replacedRequests(this.parts.db, this.threadId, this.runId) : [];
   }
 
   async begin(state: NewState, kind: "origin" | "setup" = "origin"): Promise<void> {
@@ -246,7 +253,7 @@ export class RunAttempt implements Attempt {
     await this.settled();
     const ending = this.#keptEnding(cause);
     if (!ending) throw cause;
-    const { db, agents } = this.ledger;
+    const { db, agents } = this.parts;
     const { runId, request } = this;
     const run = { runId, request, status: ending.status, error: "error" in ending ? ending.error : null };
     const marked = agents.get(this.run.graph_id)?.recordUnfinished?.({ ...run, inputTaken: true }, work);
@@ -263,7 +270,7 @@ export class RunAttempt implements Attempt {
 
   async #execute(): Promise<void> {
     const { graph_id } = this.run;
-    const agent = this.ledger.agents.get(graph_id);
+    const agent = this.parts.agents.get(graph_id);
     if (!agent) throw new TidemarkError("AgentNotFound", "failed", `This worker has no agent called ${graph_id}.`);
     this.#durability = this.request.durability ?? agent.durability;
     await this.#loadBase();
@@ -278,7 +285,7 @@ export class RunAttempt implements Attempt {
 
   async #loadBase(): Promise<void> {
     if (this.#parentId === null) return;
-    const base = await findBase(this.ledger.db, this.journal.documents, this.threadId, this.#parentId);
+    const base = await findBase(this.parts.db, this.journal.documents, this.threadId, this.#parentId);
     if (!base) throw new CheckpointDamaged(`Checkpoint ${this.#parentId}, which this run starts from, is gone.`);
     requireSameFormat(this.run.graph_id, { format: this.#format }, base.checkpoint);
     this.base = base;
@@ -348,7 +355,7 @@ export class RunAttempt implements Attempt {
 
   async #end(tx: Transaction, thread: LockedThread, ending: Ending): Promise<void> {
     const run = await findRun(tx, this.runId);
-    if (run) await this.ledger.end(tx, thread, run, ending);
+    if (run) await this.parts.transitions.end(tx, thread, run, ending);
   }
 
   async #fail(cause: unknown): Promise<void> {
@@ -359,7 +366,7 @@ export class RunAttempt implements Attempt {
     await this.#writer.writeLast((tx, thread) =>
       "ending" in next
         ? this.#end(tx, thread, next.ending)
-        : this.ledger.release(tx, thread, this.lease.inOutage() ? undefined : next.failure),
+        : this.parts.transitions.release(tx, thread, this.lease.inOutage() ? undefined : next.failure),
     );
   }
 }

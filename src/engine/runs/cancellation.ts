@@ -1,4 +1,5 @@
-import type { Queryable, Transaction } from "../../platform/db/database.js";
+import type { Database, Queryable, Transaction } from "../../platform/db/database.js";
+import type { Signals } from "../../platform/db/signals.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Principal } from "../../platform/principal.js";
@@ -6,8 +7,8 @@ import { audit } from "../access/audit.js";
 import type { ThreadWatcher } from "../events/watcher.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import { getThread, lockOwnThread } from "../threads/threads.js";
-import { FENCE_TOPIC, type Ledger } from "./ledger.js";
 import { type CancelAction, findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
+import { FENCE_TOPIC, type RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 
 /** How long a run's owner has to show that it is stopping the run, before the run is ended without it. */
@@ -39,14 +40,16 @@ export class Cancellation {
   readonly #enforcing = new Set<Promise<void>>();
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly db: Database,
+    private readonly signals: Signals,
+    private readonly transitions: RunTransitions,
     private readonly watcher: ThreadWatcher,
     private readonly log: Log,
   ) {}
 
   /** Resolves once the request is stored. Cancelling twice does no harm. */
   cancel(principal: Principal, threadId: string, runId: string, action: CancelAction, reason?: "taken"): Promise<Run> {
-    return this.ledger.db.transaction(async (tx) => {
+    return this.db.transaction(async (tx) => {
       const thread = await lockOwnThread(tx, principal, threadId);
       const run = await getRun(tx, principal, threadId, runId);
       if (reason && !isFinished(run)) {
@@ -64,7 +67,7 @@ export class Cancellation {
 
   /** Runs that have ended meanwhile are left as they are. An unknown id cancels nothing. */
   async cancelMany(principal: Principal, selection: RunSelection, action: CancelAction): Promise<void> {
-    const { db } = this.ledger;
+    const { db } = this;
     const { thread_id = null, run_ids = null, status = "all" } = selection;
     if (thread_id) await getThread(db, principal, thread_id);
     // Newest first, so that cancelling a run does not start one that waits behind it.
@@ -91,7 +94,7 @@ export class Cancellation {
       await audit(tx, by, "run.rollback", { thread_id: run.thread_id, run_id: run.run_id });
     const action = run.cancel_action === "rollback" ? "rollback" : wanted;
     if (thread.activeRun !== run.run_id) {
-      return this.ledger.end(tx, thread, { ...run, cancel_action: action }, { status: "interrupted" });
+      return this.transitions.end(tx, thread, { ...run, cancel_action: action }, { status: "interrupted" });
     }
     await tx.query("UPDATE tidemark.runs SET cancel_action = $2 WHERE run_id = $1", [run.run_id, action]);
     tx.afterCommit(() => this.#track(run));
@@ -111,7 +114,7 @@ export class Cancellation {
 
   /** The owner may be dead or stalled. Ending the run here takes its fence away. */
   async #enforce({ thread_id, run_id }: Run): Promise<void> {
-    const { db, signals } = this.ledger;
+    const { db, signals } = this;
     signals.publish(FENCE_TOPIC);
     const grace = AbortSignal.timeout(CANCEL_GRACE_MS);
     await untilEnded(db, this.watcher, { thread_id, run_id }, grace).catch(() => {});
@@ -119,7 +122,7 @@ export class Cancellation {
       const thread = await lockThread(tx, thread_id);
       const run = await findRun(tx, run_id);
       if (!thread || !run || isFinished(run) || (await tx.query(IS_STORING, [run_id])).length > 0) return;
-      await this.ledger.end(tx, thread, run, { status: "interrupted" });
+      await this.transitions.end(tx, thread, run, { status: "interrupted" });
       tx.afterCommit(() => signals.publish(FENCE_TOPIC));
     });
   }

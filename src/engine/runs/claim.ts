@@ -1,17 +1,22 @@
-import { prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { type Database, prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { fromSearchable } from "../../platform/db/lossless.js";
+import type { Signals } from "../../platform/db/signals.js";
 import type { JsonObject } from "../../platform/json.js";
 import { encodeEvent } from "../events/append.js";
 import { type RunLifecycle, threadTopic } from "../events/event.js";
 import { setHead } from "../threads/head.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import type { Ledger } from "./ledger.js";
 import { heldUntil } from "./pauses.js";
-import { isDelivered, type Job } from "./queue.js";
+import { isDelivered, type Job, type Queue } from "./queue.js";
 import { NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun } from "./rows.js";
 import { awaitedReport, recordSilence } from "./silent-attempts.js";
+import type { RunTransitions } from "./transitions.js";
 
 export interface Claimant {
+  db: Database;
+  signals: Signals;
+  queue: Queue;
+  transitions: RunTransitions;
   replicaId: string;
   maxAttempts: number;
 }
@@ -70,44 +75,46 @@ async function start(db: Queryable, job: Job, claimant: Claimant, checked: boole
 
 /** Counts the attempt that is being taken over. A replica knows whether it lost its own to an outage. */
 async function countLoss(
-  ledger: Ledger,
   tx: Transaction,
   thread: LockedThread,
-  { replicaId }: Claimant,
+  { replicaId, transitions }: Claimant,
   afterOutage: boolean,
 ): Promise<void> {
   const own = thread.activeReplica === replicaId;
   if (!thread.activeRun || (own && afterOutage)) return;
-  await ledger.countLoss(tx, thread.activeRun, "Its worker stopped answering.");
+  await transitions.countLoss(tx, thread.activeRun, "Its worker stopped answering.");
   if (!own) await recordSilence(tx, thread);
 }
 
 async function checkAndStart(
-  ledger: Ledger,
   tx: Transaction,
   job: Job,
   claimant: Claimant,
   afterOutage: boolean,
 ): Promise<ClaimedRun | undefined> {
+  const { queue, transitions } = claimant;
   const thread = await lockThread(tx, job.threadId);
-  if (thread?.jobId !== job.id) return void (await ledger.queue.remove(tx, job.id));
+  if (thread?.jobId !== job.id) return void (await queue.remove(tx, job.id));
   // This worker may have stalled since it fetched the job, and the job gone to another.
-  if (!(await ledger.queue.renew([job], tx)).has(job.id)) return undefined;
-  await countLoss(ledger, tx, thread, claimant, afterOutage);
+  if (!(await queue.renew([job], tx)).has(job.id)) return undefined;
+  await countLoss(tx, thread, claimant, afterOutage);
 
   const [run] = await selectRuns(tx, NEXT_RUN, [job.threadId]);
-  if (!run) return void (await ledger.schedule(tx, thread));
-  if (run.cancel_action) return void (await ledger.end(tx, thread, run, { status: "interrupted" }));
+  if (!run) return void (await transitions.schedule(tx, thread));
+  if (run.cancel_action) return void (await transitions.end(tx, thread, run, { status: "interrupted" }));
   if (run.lost_attempts >= claimant.maxAttempts) {
     const again = await awaitedReport(tx, run.run_id);
-    if (again) return void (await ledger.schedule(tx, thread, undefined, again));
+    if (again) return void (await transitions.schedule(tx, thread, undefined, again));
     const message =
       `The run was cut off ${run.lost_attempts} times, which is the limit (worker.maxAttempts). ` +
       `It may be what kills its worker. The last time: ${run.error?.message}`;
-    return void (await ledger.end(tx, thread, run, { status: "error", error: { error: "TooManyAttempts", message } }));
+    return void (await transitions.end(tx, thread, run, {
+      status: "error",
+      error: { error: "TooManyAttempts", message },
+    }));
   }
   const held = await heldUntil(tx, run.graph_id);
-  if (held) return void (await ledger.schedule(tx, thread, undefined, held));
+  if (held) return void (await transitions.schedule(tx, thread, undefined, held));
   const claimed = await start(tx, job, claimant, true);
   // A rewind holds from here on, even if the run then stores no step.
   if (run.attempt === 0 && run.start_from) await setHead(tx, job.threadId, run.start_from);
@@ -115,15 +122,11 @@ async function checkAndStart(
 }
 
 /** Starts an attempt at the thread's next run, and fences off any earlier one. */
-export async function claim(
-  ledger: Ledger,
-  job: Job,
-  claimant: Claimant,
-  afterOutage: boolean,
-): Promise<ClaimedRun | undefined> {
+export async function claim(job: Job, claimant: Claimant, afterOutage: boolean): Promise<ClaimedRun | undefined> {
+  const { db, signals } = claimant;
   const run =
-    (await start(ledger.db, job, claimant, false)) ??
-    (await ledger.db.transaction((tx) => checkAndStart(ledger, tx, job, claimant, afterOutage)));
-  if (run) ledger.signals.publish(threadTopic(job.threadId));
+    (await start(db, job, claimant, false)) ??
+    (await db.transaction((tx) => checkAndStart(tx, job, claimant, afterOutage)));
+  if (run) signals.publish(threadTopic(job.threadId));
   return run;
 }

@@ -1,15 +1,15 @@
-import { isTransient, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { type Database, isTransient, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { DocumentReader, DocumentWriter } from "../../platform/db/documents.js";
 import { toBytes } from "../../platform/db/lossless.js";
+import type { Signals } from "../../platform/db/signals.js";
 import { type Deferred, deferred } from "../../platform/lifecycle/latch.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import type { CheckpointKind } from "../../storage/checkpoints/rows.js";
-import { encodeEvent, evict, isOverLimits } from "../events/append.js";
+import { type EventLimits, encodeEvent, evict, isOverLimits } from "../events/append.js";
 import { type RunEvent, threadTopic } from "../events/event.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import type { Journal, NamedState, RunReport } from "./agent.js";
 import { type Author, Batch, type RowKind } from "./batch.js";
-import type { Ledger } from "./ledger.js";
 
 /** The attempt no longer owns its run, or cannot prove that it does. It must stop and write nothing more. */
 export class Fenced extends Error {
@@ -19,6 +19,12 @@ export class Fenced extends Error {
 /** An agent that emits faster than the database stores waits once this much is buffered. */
 const BUFFER_EVENTS = 500;
 const BUFFER_CHARACTERS = 1024 * 1024;
+
+export interface WriterParts {
+  db: Database;
+  signals: Signals;
+  eventLimits: EventLimits;
+}
 
 type Work = (tx: Transaction, thread: LockedThread) => Promise<void>;
 
@@ -42,7 +48,7 @@ export class FencedWriter implements Journal {
 
   /** `attempt` is aborted when a write fails, and nothing more is taken once it has been. */
   constructor(
-    private readonly ledger: Ledger,
+    private readonly parts: WriterParts,
     private readonly author: Author,
     private report: RunReport,
     /** Until this aborts, a write waits for a database that is down or full. */
@@ -50,7 +56,7 @@ export class FencedWriter implements Journal {
     private readonly attempt: AbortController,
   ) {
     const onFetched = (digests: string[]): void => this.#encoder.knows(digests);
-    this.documents = new DocumentReader(ledger.db, author.threadId, { keepAll: true, onFetched });
+    this.documents = new DocumentReader(parts.db, author.threadId, { keepAll: true, onFetched });
   }
 
   encode(document: unknown): string {
@@ -161,7 +167,7 @@ export class FencedWriter implements Journal {
 
   async #commit(batch: Batch, work: Work | undefined): Promise<number> {
     const { author } = this;
-    const { db, signals, eventLimits } = this.ledger;
+    const { db, signals, eventLimits } = this.parts;
     const write = ++this.#writes;
     const alone = async (): Promise<number> => {
       const thread = await batch.store(db, author, { write });

@@ -1,17 +1,20 @@
 import { existsSync } from "node:fs";
 import { rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import type { Database } from "../../platform/db/database.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
 import { lockThread } from "../threads/lock.js";
-import type { Ledger } from "./ledger.js";
 import { LEASE_SECONDS } from "./queue.js";
 import { confirmSilences, excuseSilences } from "./silent-attempts.js";
+import type { RunTransitions } from "./transitions.js";
 
 /** For this many passes after an outage, an attempt may still turn out to have been lost to it. */
 const AFTERMATH_PASSES = 2 * LEASE_SECONDS;
 
 export interface OutagesOptions {
+  db: Database;
+  transitions: RunTransitions;
   replicaId: string;
   dataDir: string;
   /** Whether this process is working on the thread, or about to. */
@@ -27,10 +30,7 @@ export class Outages {
   #marking: Promise<void> = Promise.resolve();
   #passesLeft = 0;
 
-  constructor(
-    private readonly ledger: Ledger,
-    private readonly options: OutagesOptions,
-  ) {
+  constructor(private readonly options: OutagesOptions) {
     this.#marker = join(options.dataDir, "cut-off");
     this.#reporting = new Loop("report an outage", 1000, options.log, () => this.#report());
   }
@@ -45,7 +45,7 @@ export class Outages {
     if (existsSync(this.#marker)) await this.#excuse();
     else {
       await this.#handBack("Its server stopped.");
-      await confirmSilences(this.ledger.db, this.options.replicaId);
+      await confirmSilences(this.options.db, this.options.replicaId);
     }
     this.#reporting.start();
   }
@@ -70,7 +70,7 @@ export class Outages {
   /** In this order, since a run that has been handed back can no longer be counted by another replica. */
   async #excuse(): Promise<void> {
     await this.#handBack();
-    await excuseSilences(this.ledger, this.options.replicaId);
+    await excuseSilences(this.options.db, this.options.replicaId);
     this.#mark(() => rm(this.#marker, { force: true }));
   }
 
@@ -80,16 +80,16 @@ export class Outages {
   }
 
   async #handBack(lostBecause?: string): Promise<void> {
-    const { ledger } = this;
-    const { replicaId, worksOn } = this.options;
-    const threads = await ledger.db.query<{ thread_id: string }>(
+    const { db, transitions, replicaId, worksOn } = this.options;
+    const threads = await db.query<{ thread_id: string }>(
       "SELECT thread_id FROM tidemark.threads WHERE status = 'busy' AND active_replica = $1",
       [replicaId],
     );
     for (const { thread_id } of threads.filter((thread) => !worksOn(thread.thread_id))) {
-      await ledger.db.transaction(async (tx) => {
+      await db.transaction(async (tx) => {
         const thread = await lockThread(tx, thread_id);
-        if (thread?.activeReplica === replicaId && !worksOn(thread_id)) await ledger.release(tx, thread, lostBecause);
+        if (thread?.activeReplica === replicaId && !worksOn(thread_id))
+          await transitions.release(tx, thread, lostBecause);
       });
     }
   }

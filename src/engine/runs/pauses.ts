@@ -1,11 +1,12 @@
-import { prepared, type Queryable } from "../../platform/db/database.js";
+import { type Database, prepared, type Queryable } from "../../platform/db/database.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Principal, userOf } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import { lockThread } from "../threads/lock.js";
-import type { Ledger } from "./ledger.js";
+import type { Agent } from "./agent.js";
 import { UNFINISHED } from "./rows.js";
+import type { RunTransitions } from "./transitions.js";
 
 /** Resuming queues the held runs at once. They also come round by themselves, in case that is cut short. */
 const HOLD_SECONDS = 300;
@@ -30,10 +31,14 @@ export interface Pause {
 
 /** A pause keeps runs from starting, on every replica. They are still accepted, and those in progress go on. */
 export class Pauses {
-  constructor(private readonly ledger: Ledger) {}
+  constructor(
+    private readonly db: Database,
+    private readonly agents: ReadonlyMap<string, Agent>,
+    private readonly transitions: RunTransitions,
+  ) {}
 
   async list(): Promise<Pause[]> {
-    const rows = await this.ledger.db.query<Pause>(
+    const rows = await this.db.query<Pause>(
       "SELECT nullif(agent, '') AS agent, paused_by, paused_at, reason FROM tidemark.pauses ORDER BY 1 NULLS FIRST",
     );
     return rows.map((row) => ({ ...row, reason: row.reason && unescapeText(row.reason) }));
@@ -41,7 +46,7 @@ export class Pauses {
 
   async pause(principal: Principal, agent = WHOLE_QUEUE, reason?: string): Promise<void> {
     this.#requireKnown(agent);
-    await this.ledger.db.transaction(async (tx) => {
+    await this.db.transaction(async (tx) => {
       await tx.query(
         `INSERT INTO tidemark.pauses (agent, paused_by, reason) VALUES ($1, $2, $3)
          ON CONFLICT (agent) DO UPDATE SET (paused_by, reason) = ($2, $3)`,
@@ -52,7 +57,7 @@ export class Pauses {
   }
 
   async resume(principal: Principal, agent = WHOLE_QUEUE): Promise<void> {
-    const { db } = this.ledger;
+    const { db } = this;
     await db.transaction(async (tx) => {
       const lifted = await tx.query("DELETE FROM tidemark.pauses WHERE agent = $1 RETURNING agent", [
         escapeText(agent),
@@ -68,13 +73,13 @@ export class Pauses {
     for (const { thread_id } of held) {
       await db.transaction(async (tx) => {
         const thread = await lockThread(tx, thread_id);
-        if (thread?.jobId && !thread.activeRun) await this.ledger.schedule(tx, thread);
+        if (thread?.jobId && !thread.activeRun) await this.transitions.schedule(tx, thread);
       });
     }
   }
 
   #requireKnown(agent: string): void {
-    const { agents } = this.ledger;
+    const { agents } = this;
     if (agent === WHOLE_QUEUE || agents.has(agent)) return;
     const known = [...agents.keys()].join(", ");
     const message = `There is no agent ${JSON.stringify(agent.slice(0, 100))}. This server has: ${known}.`;

@@ -1,6 +1,6 @@
 // Takes a user's access away: their runs stop with the work kept, and their crons and routines pause.
 
-import type { Transaction } from "../../platform/db/database.js";
+import type { Database, Transaction } from "../../platform/db/database.js";
 import { escapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Principal, userOf } from "../../platform/principal.js";
@@ -10,8 +10,8 @@ import { covers, isRevoked } from "../access/revoked-users.js";
 import { type Cron, selectCrons, updateCron } from "../crons/rows.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import type { Cancellation } from "./cancellation.js";
-import type { Ledger } from "./ledger.js";
 import { findRun, isFinished, type Run, selectRuns, UNFINISHED } from "./rows.js";
+import type { RunTransitions } from "./transitions.js";
 
 const PAGE = 100;
 const REVOKED = "revoked: its user's access was revoked";
@@ -43,7 +43,8 @@ async function resumeCrons(tx: Transaction, paused: Record<string, number>): Pro
 
 export class Revocations {
   constructor(
-    private readonly ledger: Ledger,
+    private readonly db: Database,
+    private readonly transitions: RunTransitions,
     private readonly cancellation: Cancellation,
     private readonly rules: AgentRules,
     /** When this replica took up its configuration, by the database's clock. */
@@ -57,7 +58,7 @@ export class Revocations {
       const message = `${name} is you, and you could not restore yourself. Ask another operator.`;
       throw new TidemarkError("CannotRevokeSelf", "conflict", message);
     }
-    const paused_crons = await this.ledger.db.transaction(async (tx) => {
+    const paused_crons = await this.db.transaction(async (tx) => {
       const added = await tx.query(
         `INSERT INTO tidemark.revocations (identity, revoked_by, reason) VALUES ($1, $2, $3)
          ON CONFLICT DO NOTHING RETURNING identity`,
@@ -75,7 +76,7 @@ export class Revocations {
 
   /** The runs that were stopped stay so. */
   restore(by: Principal, name: string): Promise<{ resumed_crons: number }> {
-    return this.ledger.db.transaction(async (tx) => {
+    return this.db.transaction(async (tx) => {
       const sql = "DELETE FROM tidemark.revocations WHERE identity = $1 RETURNING paused_crons";
       const [lifted] = await tx.query<{ paused_crons: Record<string, number> }>(sql, [name]);
       if (!lifted) return { resumed_crons: 0 };
@@ -86,7 +87,7 @@ export class Revocations {
 
   /** Stops the runs of a revocation whose replica died before it had. */
   async finishAbandoned(): Promise<void> {
-    const abandoned = await this.ledger.db.query<{ identity: string }>(
+    const abandoned = await this.db.query<{ identity: string }>(
       "SELECT identity FROM tidemark.revocations WHERE NOT runs_stopped AND revoked_at < now() - interval '3 seconds'",
     );
     for (const { identity } of abandoned) await this.#stopRuns(identity);
@@ -98,16 +99,16 @@ export class Revocations {
     if (!user) return false;
     // A later run was admitted by a replica that has the key, whose configuration may be the newer one.
     const hasKey = claimed.created_at > this.startedAt || this.rules.recognises(user);
-    if (hasKey && !(await isRevoked(this.ledger.db, user))) return false;
+    if (hasKey && !(await isRevoked(this.db, user))) return false;
     await this.#whileUnfinished(claimed, hasKey ? REVOKED : KEY_REMOVED, async (tx, thread, run) => {
-      if (run.attempt === claimed.attempt) await this.ledger.end(tx, thread, run, { status: "interrupted" });
+      if (run.attempt === claimed.attempt) await this.transitions.end(tx, thread, run, { status: "interrupted" });
     });
     return true;
   }
 
   /** A run that is admitted meanwhile may be missed here, and is then ended when it is claimed. */
   async #stopRuns(name: string): Promise<number> {
-    const { db } = this.ledger;
+    const { db } = this;
     // Newest first, so that stopping a run does not start one that waits behind it.
     const sql = `SELECT run_id FROM tidemark.runs WHERE ${UNFINISHED} ORDER BY position DESC`;
     const ids = (await db.query<{ run_id: string }>(sql)).map(({ run_id }) => run_id);
@@ -131,7 +132,7 @@ export class Revocations {
     reason: string,
     stop: (tx: Transaction, thread: LockedThread, run: Run) => Promise<void>,
   ): Promise<void> {
-    return this.ledger.db.transaction(async (tx) => {
+    return this.db.transaction(async (tx) => {
       const thread = await lockThread(tx, thread_id);
       const run = await findRun(tx, run_id);
       if (!thread || !run || isFinished(run)) return;

@@ -9,8 +9,8 @@ import { followRun, type LogEntry } from "../events/follow.js";
 import type { ThreadWatcher } from "../events/watcher.js";
 import { lockOwnThread, refreshThread, type Thread, threadExists, unlessDeleted } from "../threads/threads.js";
 import { ROLLED_BACK } from "./cancelled.js";
-import type { Ledger } from "./ledger.js";
 import { findRun, getRun, isFinished, listRuns, type Run, type RunStatus, selectRuns } from "./rows.js";
+import type { RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 
 /** The state that an ended run answers with. One that stored nothing gives what it began with, never a later run's. */
@@ -20,24 +20,23 @@ export function outcomeCheckpoint({ checkpoint_id, start_from, previous_head_id 
 
 /** Reads runs, from any replica. A `Run` or `Thread` argument is one that the caller has been allowed to see. */
 export class Runs {
-  readonly #db: Database;
   readonly #shared: Queryable;
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly db: Database,
+    private readonly transitions: RunTransitions,
     private readonly watcher: ThreadWatcher,
   ) {
-    this.#db = ledger.db;
-    this.#shared = sharingReads(ledger.db);
+    this.#shared = sharingReads(db);
   }
 
   get(principal: Principal, threadId: string, runId: string): Promise<Run> {
-    return getRun(this.#db, principal, threadId, runId);
+    return getRun(this.db, principal, threadId, runId);
   }
 
   /** For a caller that does not know the thread, as with a stateless run. */
   async find({ owner }: Principal, runId: string): Promise<Run> {
-    const run = isId(runId) ? await findRun(this.#db, runId) : undefined;
+    const run = isId(runId) ? await findRun(this.db, runId) : undefined;
     if (run?.owner === owner) return run;
     throw new TidemarkError("RunNotFound", "not-found", `There is no run ${JSON.stringify(runId.slice(0, 100))}.`);
   }
@@ -48,36 +47,36 @@ export class Runs {
     const where = `run_id = ANY(ARRAY(
       SELECT (SELECT run_id FROM tidemark.runs WHERE thread_id = id ORDER BY position DESC LIMIT 1)
       FROM unnest($1::uuid[]) AS id))`;
-    const runs = await selectRuns(this.#db, where, [threads.map((thread) => thread.thread_id)]);
+    const runs = await selectRuns(this.db, where, [threads.map((thread) => thread.thread_id)]);
     return new Map(runs.map((run) => [run.thread_id, run]));
   }
 
   /** Deletes an ended run's record and its events. The thread's state and history stay. */
   delete(principal: Principal, threadId: string, runId: string): Promise<void> {
-    return this.#db.transaction(async (tx) => {
+    return this.db.transaction(async (tx) => {
       const thread = await lockOwnThread(tx, principal, threadId);
       const run = await getRun(tx, principal, threadId, runId);
       if (!isFinished(run)) {
         throw new TidemarkError("RunUnfinished", "conflict", `Run ${runId} has not ended. Cancel it first.`);
       }
-      await this.ledger.delete(tx, thread, run);
+      await this.transitions.delete(tx, thread, run);
       await audit(tx, principal, "run.delete", { thread_id: threadId, run_id: runId });
     });
   }
 
   list(thread: Thread, query: Page & { status?: RunStatus }): Promise<Run[]> {
-    return unlessDeleted(listRuns(this.#db, thread.thread_id, query), () => refreshThread(this.#db, thread));
+    return unlessDeleted(listRuns(this.db, thread.thread_id, query), () => refreshThread(this.db, thread));
   }
 
   /** The run once it has ended. `undefined` if it was rolled back or its thread deleted. */
   async ended(run: Run, signal: AbortSignal): Promise<Run | undefined> {
     await untilEnded(this.#shared, this.watcher, run, signal);
-    return findRun(this.#db, run.run_id);
+    return findRun(this.db, run.run_id);
   }
 
   /** What has become of a run that was waited for, and is gone. */
   async whyGone({ thread_id }: Run): Promise<RunError> {
-    if (await threadExists(this.#db, thread_id)) return ROLLED_BACK;
+    if (await threadExists(this.db, thread_id)) return ROLLED_BACK;
     return { error: "ThreadNotFound", message: `Thread ${thread_id} was deleted, and its run with it.` };
   }
 

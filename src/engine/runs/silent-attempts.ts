@@ -1,8 +1,7 @@
 // A replica that has died and one that cannot reach the database look the same to the others. So an attempt whose
 // replica falls silent is counted as lost, and the count is taken back if the replica reports an outage.
-import { only, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { type Database, only, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import type { Ledger } from "./ledger.js";
 
 /** How long a run that is out of attempts waits for a silent replica's report. */
 const REPORT_SECONDS = 60;
@@ -31,7 +30,7 @@ export async function confirmSilences(db: Queryable, replicaId: string): Promise
 }
 
 /** The replica was cut off from the database, so its lost attempts do not count. */
-export async function excuseSilences({ db }: Ledger, replicaId: string): Promise<void> {
+export async function excuseSilences(db: Database, replicaId: string): Promise<void> {
   const runs = await db.query<{ thread_id: string; run_id: string }>(
     `SELECT DISTINCT thread_id, run_id FROM tidemark.silent_attempts JOIN tidemark.runs USING (run_id)
      WHERE replica_id = $1`,

@@ -1,4 +1,6 @@
+import type { Database } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
+import type { Signals } from "../../platform/db/signals.js";
 import { CheckpointDamaged, TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { ownerOf, type Principal, userOf } from "../../platform/principal.js";
@@ -11,7 +13,6 @@ import { lockThread } from "../threads/lock.js";
 import { type ThreadState, ThreadStates } from "../threads/states.js";
 import { getThread, refreshThread, requireCheckpoint, type Thread, unlessDeleted } from "../threads/threads.js";
 import { type Agent, requireSameFormat } from "./agent.js";
-import type { Ledger } from "./ledger.js";
 import { RestJournal, threadBusy } from "./rest-journal.js";
 import type {
   CheckpointAddress,
@@ -21,6 +22,7 @@ import type {
   ThreadAtHand,
   Whereabouts,
 } from "./state-keeper.js";
+import type { RunTransitions } from "./transitions.js";
 
 const PAGE = 100;
 const READ_TRIES = 3;
@@ -56,10 +58,13 @@ export class StateAccess {
   readonly #states: ThreadStates;
 
   constructor(
-    private readonly ledger: Ledger,
+    private readonly db: Database,
+    private readonly signals: Signals,
+    private readonly agents: ReadonlyMap<string, Agent>,
+    private readonly transitions: RunTransitions,
     private readonly rules: AgentRules,
   ) {
-    this.#states = new ThreadStates(ledger.db);
+    this.#states = new ThreadStates(db);
   }
 
   get(thread: Thread, where: Whereabouts & { subgraphs?: boolean }): Promise<StateView> {
@@ -74,10 +79,10 @@ export class StateAccess {
   /** A read takes no lock, so what is pruned or rolled back under it looks like damage. Real damage stays. */
   async #againIfOvertaken<T>(thread: Thread, read: (thread: Thread) => Promise<T>, tries = READ_TRIES): Promise<T> {
     try {
-      return await unlessDeleted(read(thread), () => refreshThread(this.ledger.db, thread));
+      return await unlessDeleted(read(thread), () => refreshThread(this.db, thread));
     } catch (error) {
       if (!(error instanceof CheckpointDamaged) || tries === 1) throw error;
-      return this.#againIfOvertaken(await refreshThread(this.ledger.db, thread), read, tries - 1);
+      return this.#againIfOvertaken(await refreshThread(this.db, thread), read, tries - 1);
     }
   }
 
@@ -110,12 +115,12 @@ export class StateAccess {
   async #history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
     const { thread_id } = thread;
     const { agent, atHand } = await this.#open(thread);
-    if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.ledger.db, thread_id, query.before);
+    if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.db, thread_id, query.before);
     if (agent?.keeper && agent.format === atHand.head?.checkpoint.format) {
       return agent.keeper.history(atHand, query);
     }
     const views: StateView[] = [];
-    const documents = new DocumentReader(this.ledger.db, thread_id);
+    const documents = new DocumentReader(this.db, thread_id);
     for await (const checkpoint of query.checkpoint_ns ? [] : atHand.checkpoints(query.before)) {
       if (!matchesFilter({ source: "loop", ...describeCheckpoint(checkpoint) }, query.metadata)) continue;
       const state = await documents.read<ThreadState>(checkpoint.state);
@@ -130,7 +135,7 @@ export class StateAccess {
     threadId: string,
     { supersteps, ...where }: Whereabouts & { supersteps: Superstep[] },
   ): Promise<JsonObject> {
-    const thread = await getThread(this.ledger.db, principal, threadId);
+    const thread = await getThread(this.db, principal, threadId);
     const { thread_id } = thread;
     if (thread.status === "busy") throw threadBusy(thread_id);
     const { name, agent, atHand } = await this.#open(thread);
@@ -148,7 +153,7 @@ export class StateAccess {
     // An edit can stand in for the node that asks, or change what is being approved.
     this.rules.requireApprover(principal, name, "Editing state");
     requireSameFormat(name, agent, atHand.head?.checkpoint);
-    if (this.rules.hasApprovers(name)) await audit(this.ledger.db, principal, "state.edit", { agent: name, thread_id });
+    if (this.rules.hasApprovers(name)) await audit(this.db, principal, "state.edit", { agent: name, thread_id });
     const checkpoint = await agent.keeper.update(
       ownerOf(userOf(principal)),
       atHand,
@@ -157,25 +162,25 @@ export class StateAccess {
     );
     await atHand.journal.stored();
     if (atHand.head?.checkpoint.kind === "paused") {
-      await this.ledger.db.transaction(async (tx) => {
+      await this.db.transaction(async (tx) => {
         const locked = await lockThread(tx, thread_id);
-        if (locked) await this.ledger.reconsider(tx, locked);
+        if (locked) await this.transitions.reconsider(tx, locked);
       });
     }
-    this.ledger.signals.publish(threadTopic(thread_id));
+    this.signals.publish(threadTopic(thread_id));
     return checkpoint;
   }
 
   /** The top level's checkpoints are those in the thread, whatever else a keeper may have. */
   async #resolve({ thread_id }: Thread, where: Whereabouts): Promise<Whereabouts> {
     if (where.checkpoint_ns || !where.checkpoint_id) return where;
-    const { checkpointId } = await requireCheckpoint(this.ledger.db, thread_id, where.checkpoint_id);
+    const { checkpointId } = await requireCheckpoint(this.db, thread_id, where.checkpoint_id);
     return { ...where, checkpoint_id: checkpointId };
   }
 
   /** The thread's agent is the one that made its head, or else the one that its metadata names. */
   async #open(thread: Thread): Promise<{ name?: string; agent?: Agent; atHand: ThreadAtHand }> {
-    const { db, agents } = this.ledger;
+    const { db, agents } = this;
     const { thread_id: threadId, head_id: headId } = thread;
     const documents = new DocumentReader(db, threadId, { keepAll: true });
     const head = headId ? await findBase(db, documents, threadId, headId) : undefined;

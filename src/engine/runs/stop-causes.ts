@@ -1,8 +1,8 @@
 // Why an attempt stops short, and what that means for its run.
 import { isTransient } from "../../platform/db/database.js";
 import { AttemptLost, TidemarkError, toErrorRecord } from "../../platform/errors.js";
-import type { Ending } from "./ledger.js";
 import { UnknownInterrupt } from "./resume.js";
+import type { Ending } from "./transitions.js";
 
 export class Cancelled extends Error {}
 export class HandedOver extends Error {}

@@ -3,8 +3,8 @@ import { Latch } from "../../platform/lifecycle/latch.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import { READER_PATIENCE_MS } from "../events/follow.js";
 import type { ThreadWatcher } from "../events/watcher.js";
-import { endTopic } from "./ledger.js";
 import { type Run, UNFINISHED } from "./rows.js";
+import { endTopic } from "./transitions.js";
 
 const IS_UNFINISHED = prepared(`SELECT 1 FROM tidemark.runs WHERE run_id = $1 AND ${UNFINISHED}`);
 /** Anything that happens on the thread may be the run's end, of which word was lost. That is looked into this often. */

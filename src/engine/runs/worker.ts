@@ -5,14 +5,14 @@ import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import { lockThread } from "../threads/lock.js";
-import { RunAttempt } from "./attempt.js";
-import { type Claimant, claim } from "./claim.js";
+import type { RunAttempt } from "./attempt.js";
+import { type Claimant, type ClaimedRun, claim } from "./claim.js";
 import { Lease } from "./lease.js";
-import { FENCE_TOPIC, type Ledger, WORK_TOPIC } from "./ledger.js";
 import type { ObserveAttempt } from "./observer.js";
 import { Outages } from "./outages.js";
 import { type Job, LEASE_SECONDS, MAX_FETCH } from "./queue.js";
 import type { Run } from "./rows.js";
+import { FENCE_TOPIC, WORK_TOPIC } from "./transitions.js";
 
 export interface WorkerOptions extends Claimant {
   concurrency: number;
@@ -22,6 +22,7 @@ export interface WorkerOptions extends Claimant {
   hasRoom(): boolean;
   /** Ends a run whose user has lost their access, and says whether it did. */
   endIfBarred(run: Run): Promise<boolean>;
+  newAttempt(run: ClaimedRun, lease: Lease): RunAttempt;
   observe: ObserveAttempt;
   log: Log;
 }
@@ -49,19 +50,16 @@ export class Worker {
   /** Whether the queue may hold jobs that are due, for which there was no slot. */
   #backlog = false;
 
-  constructor(
-    private readonly ledger: Ledger,
-    private readonly options: WorkerOptions,
-  ) {
+  constructor(private readonly options: WorkerOptions) {
     this.#dispatch = new Loop("dispatch", POLL_MS, options.log, () => this.#fill());
     this.#heartbeat = new Loop("heartbeat", HEARTBEAT_MS, options.log, () => this.#noticing(this.#beat()));
     this.#rescue = new Loop("rescue", RESCUE_MS, options.log, () => this.#rescueStranded());
     const worksOn = (threadId: string): boolean => [...this.#slots].some(({ job }) => job.threadId === threadId);
-    this.#outages = new Outages(ledger, { ...options, worksOn });
+    this.#outages = new Outages({ ...options, worksOn });
   }
 
   async start(): Promise<void> {
-    const { signals } = this.ledger;
+    const { signals } = this.options;
     await this.#outages.start();
     signals.subscribe(WORK_TOPIC, () => this.#dispatch.wake());
     signals.subscribe(FENCE_TOPIC, () => this.#heartbeat.wake());
@@ -89,13 +87,13 @@ export class Worker {
 
   async #fill(): Promise<void> {
     const wanted = Math.min(this.options.concurrency - this.#slots.size, MAX_FETCH);
-    const jobs = wanted > 0 && this.options.hasRoom() ? await this.ledger.queue.fetch(wanted) : [];
+    const jobs = wanted > 0 && this.options.hasRoom() ? await this.options.queue.fetch(wanted) : [];
     this.#backlog = jobs.length >= wanted;
     if (this.#backlog && wanted > 0) this.#dispatch.wake();
     for (const job of jobs) {
       // A job whose lease ran out can come back to the same worker, before the attempt that had it has noticed.
       for (const earlier of this.#slots) if (earlier.job.id === job.id) earlier.attempt?.abandon("Its lease ran out.");
-      const lease = new Lease(!this.ledger.db.embedded, {
+      const lease = new Lease(!this.options.db.embedded, {
         inOutage: () => this.#outages.recent,
         onOutOfReach: () => this.#outages.noticed(),
         onExpired: () => slot.attempt?.abandon("Its lease ran out."),
@@ -114,12 +112,12 @@ export class Worker {
   }
 
   async #work(slot: Slot): Promise<void> {
-    const { ledger, options } = this;
+    const { options } = this;
     const patiently = <T>(work: () => Promise<T>): Promise<T> =>
       retry(() => this.#noticing(work()), { when: isTransient, forMs: LEASE_SECONDS * 500 });
-    const run = await patiently(() => claim(ledger, slot.job, options, this.#outages.recent));
+    const run = await patiently(() => claim(slot.job, options, this.#outages.recent));
     if (!run || (await patiently(() => options.endIfBarred(run)))) return;
-    const attempt = new RunAttempt(ledger, run, slot.lease, options.log);
+    const attempt = options.newAttempt(run, slot.lease);
     slot.attempt = attempt;
     if (this.#draining) attempt.handOver();
     await reach("run.claimed");
@@ -138,7 +136,7 @@ export class Worker {
   async #beat(): Promise<void> {
     const slots = [...this.#slots];
     if (slots.length === 0) return;
-    const { db, queue } = this.ledger;
+    const { db, queue } = this.options;
     // A claim that ends during this beat is judged by the next one.
     const attempts = slots.flatMap(({ attempt, job }) => (attempt ? [{ attempt, job }] : []));
     const held = await queue.renew(
@@ -159,15 +157,15 @@ export class Worker {
   }
 
   async #rescueStranded(): Promise<void> {
-    for (const { thread_id, job_id } of await this.ledger.queue.stranded()) await this.#requeue(thread_id, job_id);
+    for (const { thread_id, job_id } of await this.options.queue.stranded()) await this.#requeue(thread_id, job_id);
   }
 
   /** Does nothing if the thread has had another job since it was looked at. */
   #requeue(threadId: string, jobId: string | null): Promise<void> {
-    return this.ledger.db.transaction(async (tx) => {
+    return this.options.db.transaction(async (tx) => {
       const thread = await lockThread(tx, threadId);
       if (thread?.jobId !== jobId) return;
-      await this.ledger.release(tx, thread, "Its server stopped.");
+      await this.options.transitions.release(tx, thread, "Its server stopped.");
     });
   }
 }

@@ -62,7 +62,7 @@ export class Webhooks {
     throw new TidemarkError("InvalidWebhook", "invalid", "webhook: they are turned off on this server.");
   }
 
-  /** For `Ledger.onEnd`, so that the call is owed exactly if the run's end commits. */
+  /** For `RunTransitions.onEnd`, so that the call is owed exactly if the run's end commits. */
   async record(tx: Transaction, run: Run): Promise<void> {
     const { webhook: address, user } = run.request;
     if (!address || !this.parts.settings.enabled) return;

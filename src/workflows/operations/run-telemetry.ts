@@ -1,6 +1,6 @@
 import { context, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
-import type { Ledger } from "../../engine/runs/ledger.js";
 import type { AttemptObserver, ObserveAttempt } from "../../engine/runs/observer.js";
+import type { RunTransitions } from "../../engine/runs/transitions.js";
 import { toErrorRecord } from "../../platform/errors.js";
 import { contextOf, tracer } from "../../platform/lifecycle/tracing.js";
 import { TOKEN_KINDS } from "../../sandbox/models/tokens.js";
@@ -34,10 +34,10 @@ function observerFor(agent: string, span: Span, metrics: Metrics): AttemptObserv
 }
 
 /** Counts the runs that this replica ends, and returns what watches the attempts that it makes. */
-export function observeRuns(ledger: Ledger, metrics: Metrics): ObserveAttempt {
+export function observeRuns(transitions: RunTransitions, agents: Iterable<string>, metrics: Metrics): ObserveAttempt {
   // Prometheus sees no increase in a series that begins at 1, so an alert would miss the first takeover.
-  for (const agent of ledger.agents.keys()) metrics.takeovers.inc({ agent }, 0);
-  ledger.onEnd(async (tx, { graph_id: agent, started_at }, { status }) => {
+  for (const agent of agents) metrics.takeovers.inc({ agent }, 0);
+  transitions.onEnd(async (tx, { graph_id: agent, started_at }, { status }) => {
     if (!started_at) return;
     tx.afterCommit(() =>
       metrics.runTime.observe({ agent, status }, Math.max(0, Date.now() - started_at.getTime()) / 1000),

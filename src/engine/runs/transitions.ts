@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { type Database, only, prepared, type Transaction } from "../../platform/db/database.js";
+import { only, prepared, type Transaction } from "../../platform/db/database.js";
 import { toBytes } from "../../platform/db/lossless.js";
 import type { Signals } from "../../platform/db/signals.js";
 import { EXTERNAL_GRAPH_FORMAT } from "../../storage/checkpoints/graph/formats.js";
@@ -20,7 +20,6 @@ import { type RunError, type RunLifecycle, threadTopic } from "../events/event.j
 import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
-import type { UsageLedger } from "../usage/ledger.js";
 import type { Agent } from "./agent.js";
 import type { Queue } from "./queue.js";
 import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
@@ -71,11 +70,9 @@ export type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise
 /** Called in the transaction that deletes a run or rolls it back, to take the run's text out of rows that outlive it. */
 export type DeleteListener = (tx: Transaction, run: Run) => Promise<void>;
 
-export interface LedgerOptions {
-  db: Database;
+export interface RunTransitionsOptions {
   signals: Signals;
   queue: Queue;
-  usage: UsageLedger;
   agents: ReadonlyMap<string, Agent>;
   eventLimits: EventLimits;
   /** Told of packs that may have lost their last use. */
@@ -90,20 +87,11 @@ function lastEvent(ending: Ending): RunLifecycle {
 }
 
 /** The changes of state that runs go through. Each takes a locked thread, and leaves it with the job that it needs. */
-export class Ledger {
-  readonly db: Database;
-  readonly signals: Signals;
-  readonly queue: Queue;
-  readonly usage: UsageLedger;
-  readonly agents: ReadonlyMap<string, Agent>;
-  readonly eventLimits: EventLimits;
+export class RunTransitions {
   readonly #endListeners: EndListener[] = [];
   readonly #deleteListeners: DeleteListener[] = [];
 
-  constructor(private readonly options: LedgerOptions) {
-    ({ db: this.db, signals: this.signals, queue: this.queue, agents: this.agents } = options);
-    ({ eventLimits: this.eventLimits, usage: this.usage } = options);
-  }
+  constructor(private readonly options: RunTransitionsOptions) {}
 
   /** Every replica must add the same listeners, since any of them may end a run. */
   onEnd(listener: EndListener): void {
@@ -121,7 +109,7 @@ export class Ledger {
   async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
     const jobId = randomUUID();
     const { due } = only(await tx.query<{ due: Date | null }>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]));
-    if (thread.jobId) await this.queue.remove(tx, thread.jobId);
+    if (thread.jobId) await this.options.queue.remove(tx, thread.jobId);
     Object.assign(thread, {
       jobId: null,
       activeRun: null,
@@ -135,15 +123,15 @@ export class Ledger {
   /** For a thread at rest whose state has changed, which may have taken away the question that its messages wait for. */
   async reconsider(tx: Transaction, thread: LockedThread): Promise<void> {
     if (thread.jobId !== null) return;
-    await takeInUnheard(tx, this.agents, thread.threadId);
+    await takeInUnheard(tx, this.options.agents, thread.threadId);
     await this.schedule(tx, thread);
   }
 
   /** Adds the job that the thread's row has just been given. */
   async enqueue(tx: Transaction, thread: LockedThread, jobId: string, due: Date): Promise<void> {
-    await this.queue.add(tx, jobId, thread.threadId, due);
+    await this.options.queue.add(tx, jobId, thread.threadId, due);
     thread.jobId = jobId;
-    tx.afterCommit(() => this.signals.publish(WORK_TOPIC));
+    tx.afterCommit(() => this.options.signals.publish(WORK_TOPIC));
   }
 
   /** Takes the run from its attempt and queues it again. With `lostBecause`, that counts towards the run's limit. */
@@ -162,6 +150,7 @@ export class Ledger {
   /** Ends a run, once: its status, its last event and what becomes of its checkpoints commit together. */
   async end(tx: Transaction, thread: LockedThread, run: Run, ending: Ending): Promise<void> {
     const { threadId } = thread;
+    const { eventLimits } = this.options;
     const event = encodeEvent({ channel: "lifecycle", data: lastEvent(ending) });
     const appender = { threadId, runId: run.run_id, attempt: run.attempt };
     const outcome = [ending.status, "error" in ending ? toBytes(ending.error) : null, this.#isUnheard(run, ending)];
@@ -171,14 +160,14 @@ export class Ledger {
         ...outcome,
       ]),
     );
-    if (isOverLimits(ended, this.eventLimits)) await evict(tx, appender, this.eventLimits);
+    if (isOverLimits(ended, eventLimits)) await evict(tx, appender, eventLimits);
     const rollback = run.cancel_action === "rollback";
     const released = rollback ? await this.#erase(tx, run) : await this.#keep(tx, run, ending);
-    if (ended.unheard) await takeInUnheard(tx, this.agents, threadId);
+    if (ended.unheard) await takeInUnheard(tx, this.options.agents, threadId);
     if (ended.leases) released.push(...(await releaseLeases(tx, run.run_id)));
     tx.afterCommit(() => {
       this.options.onPacksReleased(released);
-      for (const topic of [endTopic(run.run_id), threadTopic(threadId)]) this.signals.publish(topic);
+      for (const topic of [endTopic(run.run_id), threadTopic(threadId)]) this.options.signals.publish(topic);
     });
     for (const listener of this.#endListeners) await listener(tx, run, ending);
     if (rollback) for (const listener of this.#deleteListeners) await listener(tx, run);
@@ -197,7 +186,7 @@ export class Ledger {
 
   /** Whether the run ends with a message that belongs in its thread's state, and is not there. */
   #isUnheard({ graph_id, request, checkpoint_id, cancel_action, cancel_reason }: Run, ending: Ending): boolean {
-    if (checkpoint_id !== null || request.command || !this.agents.get(graph_id)?.recordUnfinished) return false;
+    if (checkpoint_id !== null || request.command || !this.options.agents.get(graph_id)?.recordUnfinished) return false;
     const sentAgain = cancel_reason?.startsWith("taken");
     return cancel_action !== "rollback" && !sentAgain && !("error" in ending && ending.refusal);
   }
@@ -205,7 +194,7 @@ export class Ledger {
   /** Applies retention to the checkpoints of a run that has ended. */
   async #keep(tx: Transaction, run: Run, ending: Ending): Promise<number[]> {
     if (run.checkpoint_id === null) return [];
-    const agent = this.agents.get(run.graph_id);
+    const agent = this.options.agents.get(run.graph_id);
     if (ending.status !== "success") {
       const error = "error" in ending ? ending.error : null;
       await closeLastStep(tx, agent, { ...run, status: ending.status, error });
