@@ -10,7 +10,8 @@ export {
   codexAgent,
   commandAgent,
   defineConfig,
-  type RepositoryConfig,
+  defineEvals,
+  type EvalSuite,
   type TidemarkConfig,
 } from "./app/config/types.js";
 export type { EvalOptions, RecoveryOptions } from "./app/evals.js";
@@ -39,6 +40,7 @@ export type { BudgetConfig, GatewayConfig } from "./sandbox/models/settings.js";
 export type { Resolver } from "./sandbox/network/addresses.js";
 export type { NetworkConfig, RouteConfig } from "./sandbox/network/settings.js";
 export type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./sandbox/provider.js";
+export type { RepositoryConfig } from "./sandbox/repository/settings.js";
 export type { ResourceLimits, SandboxConfig } from "./sandbox/settings.js";
 export { Workspace, type WorkspaceOptions } from "./storage/checkpoints/workspace.js";
 export type { Entry, Snapshot } from "./storage/snapshots/types.js";
@@ -48,13 +50,11 @@ export { FileCheckpointStore, type FileCheckpointStoreOptions } from "./storage/
 export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./storage/stores/postgres.js";
 export { S3CheckpointStore, type S3CheckpointStoreOptions } from "./storage/stores/s3.js";
 export type { CompanyConfig, ProductConfig, RoutineConfig } from "./workflows/company/settings.js";
-export {
-  defineEvals,
-  type EvalCase,
-  type EvalExpectations,
-  type EvalSuite,
-  type EvalTurn,
-  type Scorer,
+export type {
+  EvalCase,
+  EvalExpectations,
+  EvalTurn,
+  Scorer,
 } from "./workflows/evals/cases.js";
 export { toJUnit } from "./workflows/evals/junit.js";
 export type { CaseResult, CheckResult, EvalReport, TrialResult } from "./workflows/evals/report.js";

@@ -5,7 +5,6 @@ import { describeIssues } from "../platform/config/suggestions.js";
 import { ConfigurationError } from "../platform/errors.js";
 import { type Log, SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
-import type { EvalSuite } from "../workflows/evals/cases.js";
 import { evaluate, judgesFor, type Target, toRunnable } from "../workflows/evals/evaluate.js";
 import { type LoadedCase, type LoadedSuite, loadSuite } from "../workflows/evals/load.js";
 import { type Deployment, recoveryPlan } from "../workflows/evals/recovery.js";
@@ -14,7 +13,7 @@ import type { EvalProgress, RunnerOptions } from "../workflows/evals/runner.js";
 import { DEFAULT_TIMEOUT_SECONDS, limits } from "../workflows/evals/schema.js";
 import { type Selection, selectSessions } from "../workflows/evals/sessions.js";
 import { findConfig, type LoadedConfig, loadConfig } from "./config/load.js";
-import type { TidemarkConfig } from "./config/types.js";
+import type { EvalSuite, TidemarkConfig } from "./config/types.js";
 import { TemporaryServer } from "./temporary-server.js";
 
 interface CommonOptions {

@@ -1,8 +1,7 @@
 // Every configuration file imports the package, so what needs the server or the evaluations loads them when it is called.
 
-import type { EvalSuite } from "../workflows/evals/cases.js";
 import type { EvalReport } from "../workflows/evals/report.js";
-import type { TidemarkConfig } from "./config/types.js";
+import type { EvalSuite, TidemarkConfig } from "./config/types.js";
 import type { EvalOptions, RecoveryOptions } from "./evals.js";
 import type { RunCheckpoint, RunCheckpointOptions } from "./run-checkpoint.js";
 import type { HandlerOptions, ServerOptions, TidemarkHandler, TidemarkServer } from "./server.js";

@@ -1,4 +1,3 @@
-import { unsetVariables } from "../app/config/agent-warnings.js";
 import { ConfigurationError } from "../platform/errors.js";
 import type { Resolver } from "./network/addresses.js";
 import type { OwnPorts } from "./network/own-ports.js";
@@ -7,7 +6,7 @@ import { type NetworkParts, openNetwork } from "./network.js";
 import type { SandboxProvider } from "./provider.js";
 import type { Providers } from "./providers.js";
 import { Sandbox, type SandboxOptions } from "./sandbox.js";
-import type { ResourceLimits, SandboxSettings } from "./settings.js";
+import { type ResourceLimits, type SandboxSettings, unsetVariables } from "./settings.js";
 
 export interface AgentSandboxParts {
   providers: Providers;

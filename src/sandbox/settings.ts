@@ -104,3 +104,10 @@ export const sandbox = section({
 });
 
 export type SandboxSettings = z.output<typeof sandbox>;
+
+/** A notice for each name in `passEnv` that the server does not have. */
+export function unsetVariables({ passEnv, env: own }: SandboxSettings, env: NodeJS.ProcessEnv): string[] {
+  return passEnv
+    .filter((name) => typeof env[name] !== "string" && !Object.hasOwn(own, name))
+    .map((name) => `sandbox.passEnv: ${name} is not set for the server, so the agent works without it.`);
+}

@@ -1,5 +1,4 @@
 import { createRequire } from "node:module";
-import type { ClaudeSettings } from "../../app/config/schema.js";
 import { loadPeer } from "../../platform/config/peers.js";
 import { ConfigurationError } from "../../platform/errors.js";
 import type { ModelAccess } from "../../sandbox/models/access.js";
@@ -13,6 +12,7 @@ import type { Harness, Turn } from "../coding/harness.js";
 import { leaveOutgrownHistory } from "../coding/outgrown-history.js";
 import { allowingOwnModel } from "../coding/run-settings.js";
 import { CLAUDE_FOLDER, claudeInstructions, claudeOptions, skillMounts } from "./options.js";
+import type { ClaudeSettings } from "./settings.js";
 import { ClaudeTurn } from "./turn.js";
 
 const SDK = "@anthropic-ai/claude-agent-sdk";

@@ -1,12 +1,12 @@
 // Turns an agent's settings into the Claude Agent SDK's options.
 import { basename } from "node:path";
 import type { McpServerConfig, Options } from "@anthropic-ai/claude-agent-sdk";
-import type { ClaudeSettings } from "../../app/config/schema.js";
 import { PATHS } from "../../sandbox/guest/protocol.js";
 import type { Mount } from "../../sandbox/provider.js";
 import type { Turn } from "../coding/harness.js";
 import { joinInstructions } from "../coding/instructions.js";
 import { CHECKOUT_PATH } from "../coding/pinned-repository.js";
+import type { ClaudeSettings } from "./settings.js";
 import { UNAVAILABLE_TOOLS } from "./settings.js";
 
 /** A plugin with nothing but skills, which Claude Code then calls `custom:<name>`. */

@@ -1,6 +1,9 @@
-import type { z } from "zod";
-import { choice, suggest } from "../../platform/config/suggestions.js";
+import { z } from "zod";
+import { agentMemory } from "../../engine/memory/settings.js";
+import { choice, section, suggest } from "../../platform/config/suggestions.js";
+import { claudeModel, modelAccess } from "../../sandbox/models/settings.js";
 import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
+import { agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
@@ -87,10 +90,17 @@ export interface ClaudeOptions extends HarnessOptions {
   reasoningEffort?: (typeof EFFORTS)[number];
 }
 
-export const claudeOptions = {
+export const claudeSection = section({
+  type: z.literal("claude"),
+  model: claudeModel.prefault({}),
+  ...modelAccess,
+  memory: agentMemory,
   ...harnessOptions,
   requireApproval,
   tools: tools.optional(),
   disallowedTools: disallowedTools.default([]),
   reasoningEffort: choice(EFFORTS).optional(),
-};
+  ...agentOptions,
+});
+
+export type ClaudeSettings = z.output<typeof claudeSection>;

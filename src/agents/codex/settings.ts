@@ -1,9 +1,11 @@
 import { z } from "zod";
+import { agentMemory } from "../../engine/memory/settings.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
 import { httpUrl } from "../../platform/config/values.js";
 import type { OpenAIModel } from "../../sandbox/models/openai.js";
 import { type ModelAccessConfig, modelAccess } from "../../sandbox/models/settings.js";
 import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
+import { agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"] as const;
 const SUMMARIES = ["auto", "concise", "detailed", "none"] as const;
@@ -82,7 +84,8 @@ const disallowedTools = toolNames.superRefine((names, context) => {
   }
 });
 
-export const codexOptions = {
+export const codexSection = section({
+  type: z.literal("codex"),
   ...harnessOptions,
   ...modelAccess,
   requireApproval,
@@ -94,6 +97,8 @@ export const codexOptions = {
   disallowedTools: disallowedTools.default([]),
   reasoningEffort: choice(EFFORTS).optional(),
   reasoningSummary: choice(SUMMARIES).default("auto"),
-};
+  memory: agentMemory,
+  ...agentOptions,
+});
 
-export type CodexSettings = z.output<z.ZodObject<typeof codexOptions>>;
+export type CodexSettings = z.output<typeof codexSection>;

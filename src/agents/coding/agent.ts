@@ -1,4 +1,3 @@
-import type { AgentSettings } from "../../app/config/schema.js";
 import type { Admitted, Agent, Attempt, Completed, Durability, RunRequest } from "../../engine/runs/agent.js";
 import type { DataDisk } from "../../platform/db/data-disk.js";
 import type { Transaction } from "../../platform/db/database.js";
@@ -24,6 +23,7 @@ import {
   type Snapshots,
 } from "../../storage/checkpoints/rows.js";
 import { damageError } from "../../storage/checkpoints/verify.js";
+import type { AgentSettings } from "../settings.js";
 import { admitTurn } from "./approvals/admit.js";
 import { ApprovalGate } from "./approvals/gate.js";
 import { policyOf } from "./approvals/policy.js";

@@ -1,4 +1,3 @@
-import type { Settings } from "../../app/config/schema.js";
 import { findRun } from "../../engine/runs/rows.js";
 import type { OpenWorkspace } from "../../engine/runs/workspaces.js";
 import type { Queryable } from "../../platform/db/database.js";
@@ -6,6 +5,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";
 import { startScript } from "../../sandbox/scripts.js";
 import type { Throwaways } from "../../sandbox/throwaways.js";
+import type { AgentSettings } from "../settings.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 
 const TIMEOUT_MS = 10 * 60_000;
@@ -19,7 +19,7 @@ export class Bundles {
   constructor(
     private readonly db: Queryable,
     private readonly throwaways: Throwaways,
-    private readonly agents: Settings["agents"],
+    private readonly agents: Record<string, AgentSettings>,
   ) {}
 
   async *create(workspace: OpenWorkspace, pin: PinnedCommit, stop: AbortSignal): AsyncGenerator<Uint8Array> {

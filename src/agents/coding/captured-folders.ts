@@ -1,7 +1,7 @@
-import type { AgentSettings } from "../../app/config/schema.js";
 import type { FolderSettings, PerFolder } from "../../sandbox/guest/protocol.js";
 import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import { DEFAULT_LIMITS, type SnapshotLimits } from "../../storage/snapshots/types.js";
+import type { AgentSettings } from "../settings.js";
 import type { Harness } from "./harness.js";
 
 /** Where the harnesses keep a login, should an agent point one at its workspace. No `exclude` can bring them back. */

@@ -1,10 +1,10 @@
 // Gives a thread the checkout that all its turns build on.
 
-import type { RepositorySettings } from "../../app/config/schema.js";
 import type { Attempt, NewState } from "../../engine/runs/agent.js";
 import { filesOf } from "../../engine/runs/unfinished.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { checkPinnedCommit, parseOverride } from "../../sandbox/repository/pinned-commit.js";
+import type { RepositorySettings } from "../../sandbox/repository/settings.js";
 import { type Checkpoint, type CheckpointState, findOrigin } from "../../storage/checkpoints/rows.js";
 import { codingState } from "./native.js";
 import { captureOrigin, type Origin, type RepositoryParts } from "./pinned-repository.js";

@@ -1,9 +1,10 @@
 // Which of its agent's settings a run or an assistant may give, in `config.configurable` or in `context`.
-import { AGENT_SETTING_NAMES } from "../../app/config/schema.js";
+
 import type { RunRequest } from "../../engine/runs/agent.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
 import type { ModelAccess } from "../../sandbox/models/access.js";
+import { AGENT_SETTING_NAMES } from "../settings.js";
 
 /** Where a run or an assistant gives settings. */
 export type GivenSettings = Pick<RunRequest, "config" | "context">;

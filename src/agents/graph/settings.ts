@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { choice, section } from "../../platform/config/suggestions.js";
 import { isJsonObject } from "../../platform/json.js";
+import { graphName } from "../names.js";
 
 /** A graph, an agent that has one, a function that returns either, or where to find one: `"./graph.ts:graph"`. */
 export type GraphConfig = string | object | { path: string; description?: string };
@@ -16,10 +17,12 @@ export interface MongoCheckpointerConfig {
 /** A `BaseCheckpointSaver`, a function that returns one, or where to find either: `"./saver.ts:saver"`. */
 export type CheckpointerConfig = MongoCheckpointerConfig | string | object;
 
-export const graphSetting = z.custom<GraphConfig>(
+const graph = z.custom<GraphConfig>(
   (value) => typeof value === "string" || typeof value === "function" || isJsonObject(value),
   'must be a graph, or where to find one, such as "./graph.ts:graph".',
 );
+
+export const graphs = z.record(graphName, graph).default({});
 
 const mongo = section({
   type: choice(["mongodb"]),

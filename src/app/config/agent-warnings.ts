@@ -1,8 +1,9 @@
 // Settings that may be mistakes. They are not refused, since one configuration may serve several agents and hosts.
 
+import type { AgentSettings } from "../../agents/settings.js";
 import { nearest } from "../../platform/config/suggestions.js";
-import type { SandboxSettings } from "../../sandbox/settings.js";
-import type { AgentSettings, Settings } from "./schema.js";
+import { unsetVariables } from "../../sandbox/settings.js";
+import type { Settings } from "./schema.js";
 
 function effectOf(setting: string, hasServers: boolean, misspelt: boolean): string {
   if (setting === "requireApproval") return hasServers ? "makes every MCP call need approval" : "guards nothing";
@@ -33,12 +34,6 @@ function unknownServers(name: string, agent: AgentSettings, store: Settings["sto
       return `agents.${name}.${setting}: ${problem}. ${advice}`;
     });
   });
-}
-
-export function unsetVariables({ passEnv, env: own }: SandboxSettings, env: NodeJS.ProcessEnv): string[] {
-  return passEnv
-    .filter((name) => typeof env[name] !== "string" && !Object.hasOwn(own, name))
-    .map((name) => `sandbox.passEnv: ${name} is not set for the server, so the agent works without it.`);
 }
 
 /** For start-up and `doctor`. */

@@ -1,8 +1,9 @@
 // What the server uses on an agent's behalf, so that the agent need never hold it. None of it may enter a sandbox.
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { AgentSettings } from "../../agents/settings.js";
 import { ConfigurationError } from "../../platform/errors.js";
-import type { AgentSettings, Settings } from "./schema.js";
+import type { CheckpointSettings } from "../../storage/checkpoints/settings.js";
 
 const SECRET_NAME = new RegExp(
   `^(${[
@@ -14,6 +15,7 @@ const SECRET_NAME = new RegExp(
     "OTEL_EXPORTER_OTLP_\\w*HEADERS",
   ].join("|")})$`,
 );
+const GIT_TOKENS = ["GITHUB_TOKEN", "GITHUB_READ_TOKEN"];
 const AWS_CREDENTIALS = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN"];
 /** A setting with such a name holds the name of a variable with a credential, or the credential. */
 const NAMES_VARIABLE = /^variable$|Variables?$/;
@@ -42,9 +44,15 @@ function textsOf(settings: object, keys: RegExp): string[] {
   return [...textsIn(settings)].flatMap(([key, text]) => (keys.test(key) ? text : []));
 }
 
-type WithAgents = { agents: Record<string, Pick<AgentSettings, "sandbox">> };
+/** The sections that are read by name. The others are only searched. */
+interface Settings {
+  agents: Record<string, AgentSettings>;
+  graphs: object;
+  checkpoints: CheckpointSettings;
+  checkpointer?: unknown;
+}
 
-function passedSecrets(settings: WithAgents, more: string[] = []): { path: PropertyKey[]; message: string }[] {
+function passedSecrets(settings: Settings, more: string[] = []): { path: PropertyKey[]; message: string }[] {
   const named = [...textsOf(settings, NAMES_VARIABLE), ...more];
   return Object.entries(settings.agents).flatMap(([agent, { sandbox }]) =>
     sandbox.passEnv.flatMap((name, index) =>
@@ -56,8 +64,17 @@ function passedSecrets(settings: WithAgents, more: string[] = []): { path: Prope
 }
 
 /** The part of the check that needs only the configuration. */
-export function refusePassedSecrets(settings: WithAgents, context: z.RefinementCtx): void {
+export function refusePassedSecrets(settings: Settings, context: z.RefinementCtx): void {
   for (const problem of passedSecrets(settings)) context.addIssue({ code: "custom", ...problem });
+  for (const [key, { repository, sandbox }] of Object.entries(settings.agents)) {
+    for (const variable of [...Object.keys(sandbox.env), ...sandbox.passEnv].filter(
+      (variable) => repository && [...GIT_TOKENS, repository.tokenVariable].includes(variable),
+    )) {
+      const message =
+        "a git token must not enter a sandbox. Set GITHUB_READ_TOKEN for the server, which does the fetching.";
+      context.addIssue({ code: "custom", path: ["agents", key, "sandbox", "env", variable], message });
+    }
+  }
 }
 
 /** What a server is started with, beside its configuration. */

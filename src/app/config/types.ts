@@ -12,31 +12,11 @@ import type { HttpConfig } from "../../http/settings.js";
 import type { ClaudeModel } from "../../sandbox/models/claude.js";
 import type { PricesConfig } from "../../sandbox/models/price-settings.js";
 import type { ModelAccessConfig, ServerBudgetConfig } from "../../sandbox/models/settings.js";
+import type { RepositoryConfig } from "../../sandbox/repository/settings.js";
 import type { SandboxConfig } from "../../sandbox/settings.js";
 import type { CheckpointStore } from "../../storage/stores/checkpoint-store.js";
 import type { CompanyConfig } from "../../workflows/company/settings.js";
-
-/** Called at each first checkout, for the repository and for each submodule on its host. */
-export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;
-
-export interface RepositoryConfig {
-  /** HTTPS on github.com or on one of `allowedHosts`, or `file://`. */
-  url: string;
-  /** The default is the remote's own. */
-  branch?: string;
-  /** How many commits of history to check out. The default is all. */
-  depth?: number;
-  /** The default is true. */
-  submodules?: boolean;
-  /** Hosts beside github.com that the repository and its submodules may be on. */
-  allowedHosts?: string[];
-  /** The variable that holds the token. The default is `GITHUB_READ_TOKEN`, for github.com and loopback only. */
-  tokenVariable?: string;
-  /** Supplies a short-lived token, in place of the variable. */
-  token?: TokenSource;
-  /** Whom the agent commits as. */
-  identity?: { name?: string; email?: string };
-}
+import type { SuiteConfig } from "../../workflows/evals/cases.js";
 
 export interface AgentOptions {
   description?: string;
@@ -139,4 +119,14 @@ export function codexAgent(options: Omit<CodexAgentConfig, "type"> = {}): CodexA
 
 export function commandAgent(options: Omit<CommandAgentConfig, "type"> = {}): CommandAgentConfig {
   return { ...options, type: "command" };
+}
+
+export interface EvalSuite extends SuiteConfig {
+  /** The temporary server's configuration, or its file. */
+  server?: string | TidemarkConfig;
+}
+
+/** Gives a case file its types. */
+export function defineEvals(suite: EvalSuite): EvalSuite {
+  return suite;
 }

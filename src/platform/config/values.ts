@@ -1,6 +1,8 @@
 // The kinds of value that settings in several sections take.
 import { z } from "zod";
 
+export const DAY_SECONDS = 24 * 3600;
+
 export const count = z.int({ error: "must be a whole number, written without quotes or a unit." }).positive();
 export const seconds = z.number({ error: "must be a number of seconds, written without quotes or a unit." }).min(0);
 export const minutes = z.number({ error: "must be a number of minutes, written without quotes or a unit." }).positive();

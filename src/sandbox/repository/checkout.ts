@@ -3,11 +3,11 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, realpath, writeFile } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pathToFileURL } from "node:url";
-import type { RepositorySettings } from "../../app/config/schema.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
 import { type GitOptions, git } from "./git.js";
 import { depthArguments, type Fetched, type Mirrors, type Revision } from "./mirrors.js";
+import type { RepositorySettings } from "./settings.js";
 import type { CredentialFor } from "./tokens.js";
 import { checkRepositoryUrl } from "./url.js";
 

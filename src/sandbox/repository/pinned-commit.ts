@@ -1,10 +1,10 @@
 // A thread's tie to one source revision: how it is chosen, and how a later turn is held to it.
 import { z } from "zod";
-import type { RepositorySettings } from "../../app/config/schema.js";
 import { describeIssues, section } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Revision } from "./mirrors.js";
+import type { RepositorySettings } from "./settings.js";
 import { FULL_SHA, isBranchName, sameRepository } from "./url.js";
 
 /** Where the checkout is, in the workspace. */

@@ -1,7 +1,7 @@
-import type { RepositorySettings } from "../../app/config/schema.js";
 import { isLoopback } from "../../platform/config/loopback.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { GitOptions } from "./git.js";
+import type { RepositorySettings } from "./settings.js";
 
 export type CredentialFor = (url: string) => Promise<GitOptions["credential"]>;
 

@@ -1,5 +1,4 @@
 // What users write. The schema in schema.ts checks it and fills in the defaults.
-import type { TidemarkConfig } from "../../app/config/types.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { ClaudeModel } from "../../sandbox/models/claude.js";
 
@@ -118,11 +117,9 @@ export interface EvalCase {
   expect: EvalExpectations;
 }
 
-export interface EvalSuite {
+export interface SuiteConfig {
   name?: string;
   agent?: string;
-  /** The temporary server's configuration, or its file. */
-  server?: string | TidemarkConfig;
   /** The model of judges that name none. */
   judgeModel?: string | ClaudeModel;
   /** How many sessions run at once. The default is 4. */
@@ -136,9 +133,4 @@ export interface EvalSuite {
   setup?: EvalHook;
   teardown?: EvalHook;
   cases: EvalCase[];
-}
-
-/** Gives a case file its types. */
-export function defineEvals(suite: EvalSuite): EvalSuite {
-  return suite;
 }

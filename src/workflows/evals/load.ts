@@ -6,7 +6,7 @@ import { importUserExport, importUserModule } from "../../platform/config/module
 import { listIssues, type Problem } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
-import type { EvalHook, EvalSuite, Scorer } from "./cases.js";
+import type { EvalHook, Scorer, SuiteConfig } from "./cases.js";
 import { toRunInput } from "./input.js";
 import { type CaseSettings, type SuiteSettings, suiteSchema } from "./schema.js";
 import { yamlTraps } from "./yaml-traps.js";
@@ -65,7 +65,7 @@ function refusal({ label, lineOf }: Source, problems: Problem[]): ConfigurationE
 }
 
 /** Reads and checks a suite, with everything that it refers to, so that no mistake waits for its turn to show. */
-export async function loadSuite(given: string | EvalSuite, base = "."): Promise<LoadedSuite> {
+export async function loadSuite(given: string | SuiteConfig, base = "."): Promise<LoadedSuite> {
   const source =
     typeof given === "string" ? await read(given) : { label: "The suite", directory: resolve(base), value: given };
   const parsed = suiteSchema.safeParse(source.value);

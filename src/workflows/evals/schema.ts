@@ -1,5 +1,4 @@
 import { z } from "zod";
-import type { TidemarkConfig } from "../../app/config/types.js";
 import { runOptions } from "../../http/wire/run-options.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
 import { isId } from "../../platform/db/ids.js";
@@ -183,7 +182,7 @@ export const suiteSchema = section({
   name: text.optional(),
   agent: text.optional(),
   server: z
-    .custom<string | TidemarkConfig>(
+    .custom<string | object>(
       (value) => typeof value === "string" || isJsonObject(value),
       "must be a configuration, or its file.",
     )

@@ -1,0 +1,26 @@
+// The `agents` section: coding agents, by name.
+import { z } from "zod";
+import { suggest } from "../platform/config/suggestions.js";
+import { isJsonObject } from "../platform/json.js";
+import { claudeSection } from "./claude/settings.js";
+import { codexSection } from "./codex/settings.js";
+import { commandSection } from "./command/settings.js";
+import { agentName } from "./names.js";
+
+const KINDS = [claudeSection, codexSection, commandSection] as const;
+const AGENT_TYPES = KINDS.map(({ shape }) => shape.type.value);
+
+const agent = z.discriminatedUnion("type", KINDS, {
+  error: ({ input }) => {
+    if (!isJsonObject(input)) return 'must be an object, such as {"type": "claude"}.';
+    const problem = input.type === undefined ? "it is required." : `${JSON.stringify(input.type)} is not known.`;
+    return `${problem} ${suggest(input.type, AGENT_TYPES)}`;
+  },
+});
+
+/** The settings that an agent of any type has. */
+export const AGENT_SETTING_NAMES: readonly string[] = KINDS.flatMap(({ shape }) => Object.keys(shape));
+
+export type AgentSettings = z.output<typeof agent>;
+
+export const agents = z.record(agentName, agent).default({});
