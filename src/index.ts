@@ -20,9 +20,9 @@ export type { RunCheckpoint, RunCheckpointOptions } from "./app/run-checkpoint.j
 export type { HandlerOptions, ServerOptions, TidemarkHandler, TidemarkServer } from "./app/server.js";
 export type { ApiKeyConfig, AuthConfig, JwtConfig } from "./engine/access/settings.js";
 export type { EmbedFunction, StoreConfig } from "./engine/memory/settings.js";
-export type { WorkspaceInfo } from "./engine/runs/workspaces.js";
 export type { ThreadsConfig } from "./engine/threads/settings.js";
 export type { WebhooksConfig } from "./engine/webhooks/settings.js";
+export type { WorkspaceInfo } from "./engine/workspaces/workspaces.js";
 export type { HttpConfig } from "./http/settings.js";
 export {
   CheckpointDamaged,

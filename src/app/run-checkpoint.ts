@@ -1,7 +1,7 @@
 import { tmpdir } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { ApiClient } from "../client/client.js";
-import { type RunLocator, type WorkspaceInfo, Workspaces } from "../engine/runs/workspaces.js";
+import { type RunLocator, type WorkspaceInfo, Workspaces } from "../engine/workspaces/workspaces.js";
 import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import { LOCAL_USER } from "../platform/principal.js";

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import type { Hono } from "hono";
 import { actAs } from "../engine/access/own-calls.js";
 import { hasAccounts } from "../engine/access/settings.js";
-import { Worker } from "../engine/runs/worker.js";
+import { Worker } from "../engine/queue/worker.js";
 import { createApi } from "../http/api.js";
 import type { Environment } from "../http/context.js";
 import { type Handler, toHandler } from "../http/server/handler.js";

@@ -4,7 +4,7 @@ import { createWriteStream } from "node:fs";
 import { rename, rm, stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
-import type { WorkspaceInfo } from "../engine/runs/workspaces.js";
+import type { WorkspaceInfo } from "../engine/workspaces/workspaces.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import type { Entry } from "../storage/snapshots/types.js";

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import type { Command } from "commander";
 import type { AuditEntry } from "../engine/access/audit.js";
-import type { Pause } from "../engine/runs/pauses.js";
+import type { Pause } from "../engine/queue/pauses.js";
 import { type ClientFlags, clientCommand, clientFor, urlFlag } from "./options.js";
 import { printJson, printTable } from "./terminal.js";
 

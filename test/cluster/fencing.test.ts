@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import { LEASE_SECONDS } from "../../src/engine/runs/queue.js";
+import { LEASE_SECONDS } from "../../src/engine/queue/queue.js";
 import { descendants, isAlive } from "../support/processes.js";
 import { bash } from "../support/server.js";
 import { until } from "../support/until.js";

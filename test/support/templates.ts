@@ -1,6 +1,6 @@
 // Most tests need a server, and not its first start. Their databases are copies of these, which have the schema.
 import { join } from "node:path";
-import { Queue } from "../../src/engine/runs/queue.js";
+import { Queue } from "../../src/engine/queue/queue.js";
 import type { Database } from "../../src/platform/db/database.js";
 import { openEmbedded } from "../../src/platform/db/embedded.js";
 import { migrate } from "../../src/platform/db/migrate.js";

@@ -1,5 +1,5 @@
 import { findRun } from "../../engine/runs/rows.js";
-import type { OpenWorkspace } from "../../engine/runs/workspaces.js";
+import type { OpenWorkspace } from "../../engine/workspaces/workspaces.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";

@@ -16,6 +16,7 @@ import {
   insertCheckpoint,
 } from "../../storage/checkpoints/rows.js";
 import type { RunEvent } from "../events/event.js";
+import type { ClaimedRun } from "../queue/claim.js";
 import type { LockedThread } from "../threads/lock.js";
 import { searchableValues } from "../threads/searchable-values.js";
 import { payerOf, type UsageLedger } from "../usage/ledger.js";
@@ -35,7 +36,6 @@ import {
   type Write,
 } from "./agent.js";
 import { acknowledgeCancel } from "./cancellation.js";
-import type { ClaimedRun } from "./claim.js";
 import { Fenced, FencedWriter, type WriterParts } from "./fenced-writer.js";
 import type { Lease } from "./lease.js";
 import type { AttemptObserver } from "./observer.js";

@@ -1,4 +1,4 @@
-import { LEASE_SECONDS } from "./queue.js";
+import { LEASE_SECONDS } from "../queue/queue.js";
 
 /** How many seconds without a renewal show that the database is out of reach. */
 const OUT_OF_REACH_SECONDS = 3;

@@ -1,5 +1,5 @@
 import type { TokenCounts } from "../../sandbox/models/tokens.js";
-import type { ClaimedRun } from "./claim.js";
+import type { ClaimedRun } from "../queue/claim.js";
 
 /** Hears what one attempt does. */
 export interface AttemptObserver {

@@ -17,11 +17,11 @@ import {
   type Totals,
 } from "../events/append.js";
 import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
+import type { Queue } from "../queue/queue.js";
 import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
 import type { Agent } from "./agent.js";
-import type { Queue } from "./queue.js";
 import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
 import { closeLastStep, takeInUnheard } from "./unfinished.js";
 

@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { ASSISTANT_ORDERS, type Assistant } from "../../engine/assistants/assistants.js";
+import { outlineOf } from "../../engine/assistants/outline.js";
 import type { Outline } from "../../engine/runs/agent.js";
-import { outlineOf } from "../../engine/runs/outline.js";
 import { choice } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Call, Environment, Services } from "../context.js";

@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Locator, OpenWorkspace } from "../../engine/runs/workspaces.js";
+import type { Locator, OpenWorkspace } from "../../engine/workspaces/workspaces.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { decodePath } from "../../storage/snapshots/url-paths.js";
 import type { Call, Environment, Services } from "../context.js";

@@ -1,7 +1,7 @@
 import type { Launcher, Target } from "../../engine/crons/launcher.js";
 import { type Run, UNFINISHED, waitsForAnswer } from "../../engine/runs/rows.js";
 import type { Ending } from "../../engine/runs/transitions.js";
-import type { CheckpointLocator } from "../../engine/runs/workspaces.js";
+import type { CheckpointLocator } from "../../engine/workspaces/workspaces.js";
 import type { Queryable, Transaction } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Actor } from "./actor.js";

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Workspaces } from "../../../engine/runs/workspaces.js";
+import type { Workspaces } from "../../../engine/workspaces/workspaces.js";
 import type { Actor } from "../actor.js";
 import type { Company } from "../company.js";
 import { productFields, productId, taskFields } from "../settings.js";

@@ -3,8 +3,8 @@ import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import type { AgentRules } from "../access/agent-rules.js";
 import { audit } from "../access/audit.js";
-import { heldUntil } from "./pauses.js";
-import { findRun } from "./rows.js";
+import { heldUntil } from "../queue/pauses.js";
+import { findRun } from "../runs/rows.js";
 import type { WorkspaceInfo } from "./workspaces.js";
 
 export type CommandPermit = (principal: Principal, workspace: WorkspaceInfo) => Promise<void>;

@@ -4,15 +4,15 @@ import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
 import { retry } from "../../platform/lifecycle/retry.js";
+import type { RunAttempt } from "../runs/attempt.js";
+import { Lease } from "../runs/lease.js";
+import type { ObserveAttempt } from "../runs/observer.js";
+import type { Run } from "../runs/rows.js";
+import { FENCE_TOPIC, WORK_TOPIC } from "../runs/transitions.js";
 import { lockThread } from "../threads/lock.js";
-import type { RunAttempt } from "./attempt.js";
 import { type Claimant, type ClaimedRun, claim } from "./claim.js";
-import { Lease } from "./lease.js";
-import type { ObserveAttempt } from "./observer.js";
 import { Outages } from "./outages.js";
 import { type Job, LEASE_SECONDS, MAX_FETCH } from "./queue.js";
-import type { Run } from "./rows.js";
-import { FENCE_TOPIC, WORK_TOPIC } from "./transitions.js";
 
 export interface WorkerOptions extends Claimant {
   concurrency: number;

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import type { Database } from "../../platform/db/database.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
+import type { RunTransitions } from "../runs/transitions.js";
 import { lockThread } from "../threads/lock.js";
 import { LEASE_SECONDS } from "./queue.js";
 import { confirmSilences, excuseSilences } from "./silent-attempts.js";
-import type { RunTransitions } from "./transitions.js";
 
 /** For this many passes after an outage, an attempt may still turn out to have been lost to it. */
 const AFTERMATH_PASSES = 2 * LEASE_SECONDS;

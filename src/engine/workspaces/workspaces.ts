@@ -16,8 +16,8 @@ import {
 } from "../../storage/checkpoints/rows.js";
 import { wasSkipped } from "../../storage/snapshots/left-out.js";
 import type { SkippedEntry, Snapshot } from "../../storage/snapshots/types.js";
+import { getRun } from "../runs/rows.js";
 import { getThread, requireCheckpoint, requireThread, unlessDeleted } from "../threads/threads.js";
-import { getRun } from "./rows.js";
 
 const MAX_PATCHES = 8;
 const ATTACHMENT = /^attachments\/[0-9a-f]{8}\//;

@@ -3,10 +3,10 @@ import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Principal, userOf } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
+import type { Agent } from "../runs/agent.js";
+import { UNFINISHED } from "../runs/rows.js";
+import type { RunTransitions } from "../runs/transitions.js";
 import { lockThread } from "../threads/lock.js";
-import type { Agent } from "./agent.js";
-import { UNFINISHED } from "./rows.js";
-import type { RunTransitions } from "./transitions.js";
 
 /** Resuming queues the held runs at once. They also come round by themselves, in case that is cut short. */
 const HOLD_SECONDS = 300;

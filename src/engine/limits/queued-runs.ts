@@ -2,8 +2,8 @@ import { LRUCache } from "lru-cache";
 import { only, type Transaction } from "../../platform/db/database.js";
 import { LimitReached } from "../limits/limit-reached.js";
 import type { LimitSettings } from "../limits/settings.js";
+import { type MultitaskStrategy, UNFINISHED } from "../runs/rows.js";
 import type { LockedThread } from "../threads/lock.js";
-import { type MultitaskStrategy, UNFINISHED } from "./rows.js";
 
 /** How long a count of an owner's runs is trusted. */
 const FRESH_MS = 1000;

@@ -4,13 +4,13 @@ import type { Signals } from "../../platform/db/signals.js";
 import type { JsonObject } from "../../platform/json.js";
 import { encodeEvent } from "../events/append.js";
 import { type RunLifecycle, threadTopic } from "../events/event.js";
+import { NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun } from "../runs/rows.js";
+import type { RunTransitions } from "../runs/transitions.js";
 import { setHead } from "../threads/head.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import { heldUntil } from "./pauses.js";
 import { isDelivered, type Job, type Queue } from "./queue.js";
-import { NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun } from "./rows.js";
 import { awaitedReport, recordSilence } from "./silent-attempts.js";
-import type { RunTransitions } from "./transitions.js";
 
 export interface Claimant {
   db: Database;

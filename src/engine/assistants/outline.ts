@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../platform/json.js";
-import type { Agent, Outline } from "./agent.js";
+import type { Agent, Outline } from "../runs/agent.js";
 
 const message = {
   type: "object",

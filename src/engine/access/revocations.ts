@@ -8,10 +8,10 @@ import type { AgentRules } from "../access/agent-rules.js";
 import { audit } from "../access/audit.js";
 import { covers, isRevoked } from "../access/revoked-users.js";
 import { type Cron, selectCrons, updateCron } from "../crons/rows.js";
+import type { Cancellation } from "../runs/cancellation.js";
+import { findRun, isFinished, type Run, selectRuns, UNFINISHED } from "../runs/rows.js";
+import type { RunTransitions } from "../runs/transitions.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import type { Cancellation } from "./cancellation.js";
-import { findRun, isFinished, type Run, selectRuns, UNFINISHED } from "./rows.js";
-import type { RunTransitions } from "./transitions.js";
 
 const PAGE = 100;
 const REVOKED = "revoked: its user's access was revoked";
