@@ -14,7 +14,7 @@ type Sent<T> = T extends Date ? string : T extends object ? { [Key in keyof T]: 
 
 export type { Decision };
 export type Approval = Sent<ApprovalRecord>;
-export type TaskStatus = tasks.TaskStatus;
+export type TaskStatus = import("../../src/client/wire/company").TaskStatus;
 export type Task = Sent<tasks.Task>;
 export type Product = Sent<products.Product> & { task_counts: Partial<Record<TaskStatus, number>> };
 export type Routine = Sent<routines.Routine>;

@@ -1,7 +1,7 @@
 import { CheckIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
-import { TOKEN_KINDS } from "../../src/sandbox/models/tokens";
+import { TOKEN_KINDS } from "../../src/client/wire/usage-terms";
 import { agentName, useApi } from "../api/queries";
 import type { Replica, Report, Sample } from "../api/types";
 import { usePageTitle } from "../shell/location";

@@ -1,6 +1,7 @@
 import { CreditCardIcon } from "@primer/octicons-react";
 import { type ReactNode, useMemo } from "react";
-import type { Grouping, UsageRow } from "../../src/engine/usage/reports";
+import type { Grouping } from "../../src/client/wire/usage-terms";
+import type { UsageRow } from "../../src/engine/usage/reports";
 import { agentName, useApi } from "../api/queries";
 import { usePageTitle, useParameters } from "../shell/location";
 import { count } from "../ui/format";

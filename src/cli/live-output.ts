@@ -1,4 +1,4 @@
-import type { Frame } from "../http/streams/stream-modes.js";
+import type { Frame } from "../client/wire/streams.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import { isJsonObject } from "../platform/json.js";
 import { printable } from "./terminal.js";

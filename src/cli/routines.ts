@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { RunError } from "../engine/events/event.js";
+import type { RunError } from "../client/wire/fields.js";
 import { isId } from "../platform/db/ids.js";
 import { TidemarkError } from "../platform/errors.js";
 import type { RoutineFields } from "../workflows/company/routine-rows.js";

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import { type ApiClient, patiently } from "../client/client.js";
 import { followRun } from "../client/follow-run.js";
-import type { RunError } from "../engine/events/event.js";
+import type { RunError } from "../client/wire/fields.js";
 import { CANCELLED, ROLLED_BACK } from "../engine/runs/cancelled.js";
 import { TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";

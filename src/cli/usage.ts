@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
-import type { Grouping, UsageRow } from "../engine/usage/reports.js";
-import { GROUPINGS } from "../engine/usage/reports.js";
+import type { Grouping } from "../client/wire/usage-terms.js";
+import { GROUPINGS } from "../client/wire/usage-terms.js";
+import type { UsageRow } from "../engine/usage/reports.js";
 import type { Totals } from "../engine/usage/totals.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { printJson, printTable } from "./terminal.js";

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import type { RunError } from "../engine/events/event.js";
 import { kindOfStatus } from "../http/errors.js";
 import { CheckpointDamaged, fromErrorRecord, messageOf, TidemarkError } from "../platform/errors.js";
 import { retry } from "../platform/lifecycle/retry.js";
+import type { RunError } from "./wire/fields.js";
 
 export class ServerUnreachable extends TidemarkError {
   /** Whether a connection was made and then broke, so that the server may have done what was asked. */

@@ -1,7 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
-import type { Frame } from "../http/streams/stream-modes.js";
 import { TidemarkError } from "../platform/errors.js";
 import { type ApiClient, patiently, ServerUnreachable } from "./client.js";
+import type { Frame } from "./wire/streams.js";
 
 /** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
 export async function followRun(

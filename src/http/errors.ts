@@ -1,6 +1,6 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { RunError } from "../client/wire/fields.js";
 import { HandlerRefusal } from "../engine/access/refusals.js";
-import type { RunError } from "../engine/events/event.js";
 import { DiskFull, isTransient } from "../platform/db/database.js";
 import { isOutOfSpace } from "../platform/disk-room.js";
 import { type ErrorKind, TidemarkError } from "../platform/errors.js";

@@ -1,30 +1,13 @@
 import { z } from "zod";
-import { CEILINGS, type LimitSettings } from "../engine/limits/settings.js";
+import { withoutNulls } from "../client/wire/fields.js";
+import type { LimitSettings } from "../engine/limits/settings.js";
 import { describeIssues } from "../platform/config/suggestions.js";
-import { isId } from "../platform/db/ids.js";
 import { messageOf, TidemarkError } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
-import { isJsonObject, type JsonObject } from "../platform/json.js";
+import { isJsonObject } from "../platform/json.js";
 import type { Call } from "./context.js";
 
-const MAX_METADATA_BYTES = 1024 * 1024;
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
-
-/** Passed through untouched, where a zod record would rebuild it and drop a key called `__proto__`. */
-export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object.").meta({ type: "object" });
-export const metadata = jsonObject.refine(
-  (value) => Buffer.byteLength(JSON.stringify(value)) <= MAX_METADATA_BYTES,
-  "is over the limit of 1 MiB.",
-);
-export const id = z.string().refine(isId, "must be a UUID.").meta({ format: "uuid" });
-export const ifExists = z.enum(["raise", "do_nothing"]).optional();
-export const sortOrder = z.enum(["asc", "desc"]).default("desc");
-export const page = {
-  limit: z.coerce.number().int().min(1).max(CEILINGS.pageSize).default(10),
-  offset: z.coerce.number().int().min(0).default(0),
-};
-/** A boolean in a query string. */
-export const flag = z.stringbool().default(false).meta({ type: "boolean" });
 
 export function check<T>(schema: z.ZodType<T>, value: unknown, whole: string): T {
   const result = schema.safeParse(value);
@@ -77,12 +60,6 @@ export async function readBytes(c: Call): Promise<Buffer> {
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-/** A field that is `null` is absent, as clients in other languages send them, unless it is one of `nullable`. */
-export function withoutNulls(value: unknown, nullable: readonly string[] = []): unknown {
-  if (!isJsonObject(value)) return value;
-  return Object.fromEntries(Object.entries(value).filter(([key, item]) => item !== null || nullable.includes(key)));
 }
 
 /** No text at all is an empty object. */

@@ -1,4 +1,5 @@
-import type { Admitted, Agent, Attempt, Completed, Durability, RunRequest } from "../../engine/runs/agent.js";
+import type { Durability } from "../../client/wire/runs.js";
+import type { Admitted, Agent, Attempt, Completed, RunRequest } from "../../engine/runs/agent.js";
 import type { DataDisk } from "../../platform/db/data-disk.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";

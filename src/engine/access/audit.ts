@@ -1,38 +1,8 @@
+import type { AuditAction } from "../../client/wire/access.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { fromSearchable, toSearchable } from "../../platform/db/lossless.js";
 import type { JsonObject } from "../../platform/json.js";
 import { type Principal, userOf } from "../../platform/principal.js";
-
-export const AUDIT_ACTIONS = [
-  "approval.answer",
-  "interrupt.answer",
-  "state.edit",
-  "workspace.exec",
-  "thread.share",
-  "thread.unshare",
-  "thread.delete",
-  "thread.prune",
-  "run.delete",
-  "run.rollback",
-  "assistant.delete",
-  "cron.delete",
-  "memory.delete",
-  "product.delete",
-  "task.delete",
-  "routine.delete",
-  "webhook.delete",
-  "queue.pause",
-  "queue.resume",
-  "agent.pause",
-  "agent.resume",
-  "agent.update",
-  "storage.gc",
-  "storage.verify",
-  "user.revoke",
-  "user.restore",
-  "webhook.rotate",
-] as const;
-export type AuditAction = (typeof AUDIT_ACTIONS)[number];
 
 export interface AuditEntry {
   entry_id: number;

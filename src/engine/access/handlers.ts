@@ -1,5 +1,6 @@
 // Calls the handlers of an `Auth` from @langchain/langgraph-sdk/auth.
 import { z } from "zod";
+import { accessNames, identity } from "../../client/wire/access.js";
 import { importUserExport } from "../../platform/config/modules.js";
 import { describeIssues } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../../platform/errors.js";
@@ -7,7 +8,6 @@ import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { User } from "../../platform/principal.js";
 import { toContainment } from "./filters.js";
-import { accessNames, identity } from "./names.js";
 import { forbidden, HandlerRefusal, notHonoured } from "./refusals.js";
 import type { Secrets } from "./secrets.js";
 

@@ -1,11 +1,11 @@
 import { createRemoteJWKSet, decodeJwt, errors, type JWTPayload, type JWTVerifyGetKey, jwtVerify } from "jose";
 import { z } from "zod";
+import { accessNames, identity } from "../../client/wire/access.js";
 import { describeIssues } from "../../platform/config/suggestions.js";
 import { messageOf, TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { User } from "../../platform/principal.js";
-import { accessNames, identity } from "./names.js";
 import { unauthenticated } from "./refusals.js";
 import type { JwtSettings } from "./settings.js";
 

@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { accessName, accessNames, identity } from "../../client/wire/access.js";
 import { isLoopback } from "../../platform/config/loopback.js";
 import { section } from "../../platform/config/suggestions.js";
 import { isJsonObject } from "../../platform/json.js";
-import { accessName, accessNames, identity } from "./names.js";
 
 export interface ApiKeyConfig {
   /** Whose key it is. The default is the key's name. */

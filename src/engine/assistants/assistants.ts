@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { v5 as uuidV5 } from "uuid";
+import type { ASSISTANT_ORDERS } from "../../client/wire/assistants.js";
 import { type Database, only, type Page, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, toSearchable } from "../../platform/db/lossless.js";
@@ -36,8 +37,6 @@ export interface AssistantFilter {
   name?: string;
   metadata?: JsonObject;
 }
-
-export const ASSISTANT_ORDERS = ["assistant_id", "graph_id", "name", "created_at", "updated_at"] as const;
 
 /** The owner of each configured agent's own assistant. */
 const EVERYBODY = "";

@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import type { CRON_ORDERS } from "../../client/wire/crons.js";
+import type { Completion } from "../../client/wire/runs.js";
 import { type Database, only, type Page, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { toBytes, toSearchable } from "../../platform/db/lossless.js";
@@ -10,20 +12,11 @@ import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import type { Assistants } from "../assistants/assistants.js";
 import type { Agent } from "../runs/agent.js";
-import { type Completion, defaultCompletion } from "../runs/stateless.js";
+import { defaultCompletion } from "../runs/stateless.js";
 import { lockOwnThread } from "../threads/threads.js";
 import type { Launch, Launcher } from "./launcher.js";
 import { type Cron, type CronFields, deleteCron, insertCron, selectCrons, updateCron } from "./rows.js";
 import { checkTiming } from "./schedule.js";
-
-export const CRON_ORDERS = [
-  "cron_id",
-  "assistant_id",
-  "thread_id",
-  "created_at",
-  "updated_at",
-  "next_run_date",
-] as const;
 
 /** However a cron's runs overlap, no more of them than this are ever unfinished. */
 export const MAX_UNFINISHED_RUNS = 20;

@@ -1,13 +1,11 @@
+import type { MISSED_POLICIES, OVERLAP_POLICIES } from "../../client/wire/crons.js";
+import type { RunError } from "../../client/wire/fields.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { fromBytes, fromSearchable, toBytes, toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal, User } from "../../platform/principal.js";
-import type { RunError } from "../events/event.js";
 import { nextTick, type Timing } from "./schedule.js";
-
-export const OVERLAP_POLICIES = ["skip", "run"] as const;
-export const MISSED_POLICIES = ["run_once", "skip"] as const;
 
 const MAX_CRONS = 10_000;
 

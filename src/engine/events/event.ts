@@ -35,11 +35,6 @@ export interface LoggedEvent extends RunEvent {
   createdAt: Date;
 }
 
-export interface RunError {
-  error: string;
-  message: string;
-}
-
 /** The data of a run's own `lifecycle` events. Those with a `status` end it. */
 export interface RunLifecycle {
   event: "running" | "completed" | "interrupted" | "failed";

@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import { only, type Transaction } from "../../platform/db/database.js";
 import { LimitReached } from "../limits/limit-reached.js";
 import type { LimitSettings } from "../limits/settings.js";
-import { type MultitaskStrategy, UNFINISHED } from "../runs/rows.js";
+import { UNFINISHED } from "../runs/rows.js";
 import type { LockedThread } from "../threads/lock.js";
 
 /** How long a count of an owner's runs is trusted. */

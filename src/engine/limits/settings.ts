@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { MAX_PAGE_SIZE } from "../../client/wire/fields.js";
 import { section } from "../../platform/config/suggestions.js";
 import { count } from "../../platform/config/values.js";
 
@@ -39,7 +40,7 @@ export const CEILINGS: Record<"bodyBytes" | "jsonDepth" | "attachments" | "attac
   jsonDepth: 400,
   attachments: 200,
   attachmentBytes: 192 * MIB,
-  pageSize: 10_000,
+  pageSize: MAX_PAGE_SIZE,
 };
 
 export const limits = section({

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
+import type { MultitaskStrategy } from "../../client/wire/runs.js";
 import { compress, compressedBody } from "../../platform/db/compression.js";
 import { type Database, only, prepared, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
@@ -19,7 +20,7 @@ import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/t
 import { type Agent, type RunRequest, requireSameFormat } from "./agent.js";
 import type { Cancellation } from "./cancellation.js";
 import { refuseStrayAnswer } from "./resume.js";
-import { type MultitaskStrategy, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
+import { RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun, UNFINISHED } from "./rows.js";
 import type { RunTransitions } from "./transitions.js";
 
 export interface Submission {

@@ -1,5 +1,7 @@
 // The one interface between runs and agents. Nothing in runs/ knows what kind of agent is behind it.
 
+import type { RunError } from "../../client/wire/fields.js";
+import type { Durability } from "../../client/wire/runs.js";
 import type { Transaction } from "../../platform/db/database.js";
 import type { DocumentReader } from "../../platform/db/documents.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -9,14 +11,11 @@ import type { Principal, User } from "../../platform/principal.js";
 import type { Spending } from "../../sandbox/models/access.js";
 import type { Retention } from "../../storage/checkpoints/retention.js";
 import type { Base, Checkpoint, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
-import type { RunError, RunEvent } from "../events/event.js";
+import type { RunEvent } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { RowKind } from "./batch.js";
 import type { Lease } from "./lease.js";
 import type { StateKeeper } from "./state-keeper.js";
-
-export const DURABILITIES = ["async", "sync", "exit"] as const;
-export type Durability = (typeof DURABILITIES)[number];
 
 /** What the caller asked for, with the assistant's settings merged in. */
 export interface RunRequest {

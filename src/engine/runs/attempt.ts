@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setMaxListeners } from "node:events";
+import type { Durability } from "../../client/wire/runs.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { CheckpointDamaged, messageOf, TidemarkError, toErrorRecord } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -25,7 +26,6 @@ import {
   type Agent,
   type Attempt,
   type Completed,
-  type Durability,
   type Journal,
   type NamedState,
   type NewState,

@@ -1,3 +1,4 @@
+import type { CancelAction } from "../../client/wire/runs.js";
 import type { Database, Queryable, Transaction } from "../../platform/db/database.js";
 import type { Signals } from "../../platform/db/signals.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -7,7 +8,7 @@ import { audit } from "../access/audit.js";
 import type { ThreadWatcher } from "../events/watcher.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import { getThread, lockOwnThread } from "../threads/threads.js";
-import { type CancelAction, findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
+import { findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
 import { FENCE_TOPIC, type RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 

@@ -1,5 +1,5 @@
 // What those who wait for a run are told when it was stopped, and so has no result.
-import type { RunError } from "../events/event.js";
+import type { RunError } from "../../client/wire/fields.js";
 
 export const CANCELLED: RunError = {
   error: "RunCancelled",

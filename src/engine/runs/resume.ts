@@ -1,3 +1,4 @@
+import type { MultitaskStrategy } from "../../client/wire/runs.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
 import { isId } from "../../platform/db/ids.js";
@@ -6,7 +7,7 @@ import { isJsonObject } from "../../platform/json.js";
 import { findBase } from "../../storage/checkpoints/rows.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { Attempt, RunRequest } from "./agent.js";
-import { type MultitaskStrategy, selectRuns, UNFINISHED } from "./rows.js";
+import { selectRuns, UNFINISHED } from "./rows.js";
 
 interface Mismatch {
   reason: "empty_map" | "not_pending" | "ambiguous";

@@ -1,21 +1,13 @@
+import type { RunError } from "../../client/wire/fields.js";
+import type { CancelAction, MultitaskStrategy, RunStatus } from "../../client/wire/runs.js";
 import { type Page, prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { fromBytes, fromSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
-import type { RunError } from "../events/event.js";
 import { NO_USAGE, TOTALS_OF_RUN, type Totals, toUsage, type Usage } from "../usage/totals.js";
 import type { RunReport, RunRequest } from "./agent.js";
-
-export const RUN_STATUSES = ["pending", "running", "success", "error", "timeout", "interrupted"] as const;
-export type RunStatus = (typeof RUN_STATUSES)[number];
-
-export const MULTITASK_STRATEGIES = ["enqueue", "reject", "interrupt", "rollback"] as const;
-export type MultitaskStrategy = (typeof MULTITASK_STRATEGIES)[number];
-
-export const CANCEL_ACTIONS = ["interrupt", "rollback"] as const;
-export type CancelAction = (typeof CANCEL_ACTIONS)[number];
 
 export interface Run {
   run_id: string;

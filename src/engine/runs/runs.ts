@@ -1,15 +1,16 @@
+import type { RunError } from "../../client/wire/fields.js";
+import type { RunStatus } from "../../client/wire/runs.js";
 import type { Database, Page, Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { sharingReads } from "../../platform/db/shared-reads.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
-import type { RunError } from "../events/event.js";
 import { followRun, type LogEntry } from "../events/follow.js";
 import type { ThreadWatcher } from "../events/watcher.js";
 import { lockOwnThread, refreshThread, type Thread, threadExists, unlessDeleted } from "../threads/threads.js";
 import { ROLLED_BACK } from "./cancelled.js";
-import { findRun, getRun, isFinished, listRuns, type Run, type RunStatus, selectRuns } from "./rows.js";
+import { findRun, getRun, isFinished, listRuns, type Run, selectRuns } from "./rows.js";
 import type { RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 

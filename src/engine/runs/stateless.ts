@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { v5 as uuidV5 } from "uuid";
+import type { Completion } from "../../client/wire/runs.js";
 import type { Database, Transaction } from "../../platform/db/database.js";
 import type { Principal } from "../../platform/principal.js";
 import type { Assistants } from "../assistants/assistants.js";
@@ -9,10 +10,6 @@ import type { Agent } from "./agent.js";
 import type { Run } from "./rows.js";
 
 const KEYED_THREADS = "3f0e7c52-5f0b-4a53-9a0c-6d1b8f6f2f4e";
-
-/** What becomes of a thread that was made for a run, once that has ended. */
-export const COMPLETIONS = ["delete", "keep"] as const;
-export type Completion = (typeof COMPLETIONS)[number];
 
 /** For a caller who does not say. */
 export function defaultCompletion(agent: Agent | undefined): Completion {

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { RunError } from "../../client/wire/fields.js";
 import { only, prepared, type Transaction } from "../../platform/db/database.js";
 import { toBytes } from "../../platform/db/lossless.js";
 import type { Signals } from "../../platform/db/signals.js";
@@ -16,7 +17,8 @@ import {
   STORE_EVENTS,
   type Totals,
 } from "../events/append.js";
-import { type RunError, type RunLifecycle, threadTopic } from "../events/event.js";
+import type { RunLifecycle } from "../events/event.js";
+import { threadTopic } from "../events/event.js";
 import type { Queue } from "../queue/queue.js";
 import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";

@@ -1,13 +1,13 @@
 // Removes threads, or their history, when asked to and when their time to live is up.
 
+import type { PruneStrategy, ThreadTtl } from "../../client/wire/threads.js";
 import type { Database } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Principal, serverFor } from "../../platform/principal.js";
 import type { Branching } from "./branching.js";
 import { lockThread } from "./lock.js";
 import type { ThreadFilter } from "./search.js";
-import type { PruneStrategy } from "./settings.js";
-import type { Threads, ThreadTtl } from "./threads.js";
+import type { Threads } from "./threads.js";
 
 const BATCH = 100;
 const LIFE = "(ttl->'minutes')::float8 * interval '1 minute'";

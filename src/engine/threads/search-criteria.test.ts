@@ -2,11 +2,12 @@ import { randomUUID } from "node:crypto";
 import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { openDatabase } from "../../../test/support/databases.js";
+import { THREAD_ORDERS } from "../../client/wire/threads.js";
 import type { Database } from "../../platform/db/database.js";
 import { toBytes, toSearchable } from "../../platform/db/lossless.js";
 import { MIGRATIONS, migrate } from "../../platform/db/migrate.js";
 import { reindexValues } from "./reindex.js";
-import { countThreads, searchThreads, THREAD_ORDERS } from "./search.js";
+import { countThreads, searchThreads } from "./search.js";
 import { containsValues, OUTDATED, searchableValues } from "./searchable-values.js";
 
 const LONG = "x".repeat(3000);

@@ -1,8 +1,9 @@
 import { beforeAll, expect, test } from "vitest";
 import { openDatabase } from "../../../test/support/databases.js";
+import { THREAD_ORDERS } from "../../client/wire/threads.js";
 import type { Database } from "../../platform/db/database.js";
 import { migrate } from "../../platform/db/migrate.js";
-import { countThreads, searchThreads, THREAD_ORDERS, type ThreadFilter } from "./search.js";
+import { countThreads, searchThreads, type ThreadFilter } from "./search.js";
 import { leftOut } from "./searchable-values.js";
 import { ThreadStates } from "./states.js";
 import { getThread } from "./threads.js";

@@ -1,5 +1,6 @@
 // Only the conditions that were asked for are in a statement, so that the planner can choose the index for them.
 
+import type { THREAD_ORDERS, ThreadStatus } from "../../client/wire/threads.js";
 import { only, type Page, type Queryable } from "../../platform/db/database.js";
 import { toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -7,10 +8,6 @@ import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import { inVisibleThreads } from "../access/visible-threads.js";
 import { type Bind, byText, byValues, type Criterion } from "./search-criteria.js";
-
-export const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
-export const THREAD_ORDERS = ["thread_id", "status", "created_at", "updated_at", "state_updated_at"] as const;
-export type ThreadStatus = (typeof THREAD_STATUSES)[number];
 
 export interface ThreadFilter {
   ids?: string[];

@@ -1,9 +1,6 @@
-import { choice, section } from "../../platform/config/suggestions.js";
-import { minutes as anyMinutes } from "../../platform/config/values.js";
-
-export const PRUNE_STRATEGIES = ["delete", "keep_latest"] as const;
-/** `keep_latest` leaves the thread with its current state, and removes its history. */
-export type PruneStrategy = (typeof PRUNE_STRATEGIES)[number];
+import type { PruneStrategy } from "../../client/wire/threads.js";
+import { DAY_MINUTES, minutes, pruneStrategy } from "../../client/wire/threads.js";
+import { section } from "../../platform/config/suggestions.js";
 
 export interface ThreadsConfig {
   /** As `checkpointer.ttl` in langgraph.json. */
@@ -16,11 +13,6 @@ export interface ThreadsConfig {
     sweep_interval_minutes?: number;
   };
 }
-
-const DAY_MINUTES = 24 * 60;
-
-export const minutes = anyMinutes.max(36_500 * DAY_MINUTES);
-export const pruneStrategy = choice(PRUNE_STRATEGIES).default("delete");
 
 export const threadTtl = section({
   default_ttl: minutes.optional(),

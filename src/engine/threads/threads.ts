@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { ThreadStatus, ThreadTtl } from "../../client/wire/threads.js";
 import type { Database, Queryable, Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { fromSearchable, toSearchable } from "../../platform/db/lossless.js";
@@ -11,14 +12,7 @@ import { type Checkpoint, findCheckpoint, removedError } from "../../storage/che
 import { audit } from "../access/audit.js";
 import { forbidden } from "../access/refusals.js";
 import { type LockedThread, lockThread, threadNotFound } from "./lock.js";
-import { countThreads, searchThreads, type ThreadFilter, type ThreadSearch, type ThreadStatus } from "./search.js";
-import type { PruneStrategy } from "./settings.js";
-
-/** What becomes of a thread that has not changed for this long. */
-export interface ThreadTtl {
-  minutes: number;
-  strategy: PruneStrategy;
-}
+import { countThreads, searchThreads, type ThreadFilter, type ThreadSearch } from "./search.js";
 
 export interface Thread {
   thread_id: string;

@@ -1,10 +1,11 @@
+import { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
 import { prepared, type Queryable } from "../../platform/db/database.js";
 import { escapeText } from "../../platform/db/lossless.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
 import { ownerOf, type User } from "../../platform/principal.js";
 import { type Prices, withTier } from "../../sandbox/models/prices.js";
-import { type MeteredRequest, TOKEN_KINDS } from "../../sandbox/models/tokens.js";
+import type { MeteredRequest } from "../../sandbox/models/tokens.js";
 
 const MAX_MODEL_CHARACTERS = 2100;
 

@@ -1,13 +1,11 @@
-import { z } from "zod";
+import type { z } from "zod";
+import type { judgeRequest } from "../../client/wire/usage.js";
+import type { Grouping } from "../../client/wire/usage-terms.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isOperator, type Principal, userOf } from "../../platform/principal.js";
-import { MAX_TOKENS } from "../../sandbox/models/tokens.js";
 import { payerOf, type UsageLedger } from "./ledger.js";
 import { BILLED, TOTALS, type Totals } from "./totals.js";
-
-export const GROUPINGS = ["user", "team", "agent", "model", "day"] as const;
-export type Grouping = (typeof GROUPINGS)[number];
 
 /** Its group is under the grouping's name. */
 export type UsageRow = Partial<Record<Grouping, string | null>> & Totals;
@@ -30,20 +28,6 @@ const GROUP_OF: Record<Grouping, string> = {
   model: "model",
   day: "to_char(spent_at AT TIME ZONE 'UTC', 'YYYY-MM-DD')",
 };
-
-const tokens = z.int().min(0).max(MAX_TOKENS);
-const modelId = z.string().min(1).max(2048);
-
-/** An evaluation's judge calls its model from the caller's machine, and so tells the server afterwards. */
-export const judgeRequest = z.strictObject({
-  request_id: z.uuid().describe("Chosen by the caller. A request that is reported again counts once."),
-  model: modelId,
-  served_by: modelId.optional().describe("The model that the provider named in its answer."),
-  input_tokens: tokens,
-  output_tokens: tokens,
-  cache_read_input_tokens: tokens.default(0),
-  cache_creation_input_tokens: tokens.default(0),
-});
 
 /** What callers may read of the ledger, and add to it. */
 export class UsageReports {

@@ -1,5 +1,6 @@
 // Sums over the ledger. Every figure about tokens or cost that anyone is shown comes from here.
-import { NO_TOKENS, TOKEN_KINDS, type TokenCounts } from "../../sandbox/models/tokens.js";
+import { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
+import { NO_TOKENS, type TokenCounts } from "../../sandbox/models/tokens.js";
 
 export const ALL_TOKENS = TOKEN_KINDS.join(" + ");
 

@@ -1,5 +1,6 @@
 // The webhook calls that were given up. Each is kept for a time, so that whoever started its run can have it sent again.
 
+import type { GIVEN_UP_STATUSES } from "../../client/wire/webhooks.js";
 import type { Database, Page, Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { fromBytes, toBytes, toSearchable } from "../../platform/db/lossless.js";
@@ -8,8 +9,6 @@ import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import { type Call, senderOf } from "./calls.js";
 
-/** `sending` is a call that is being tried again. */
-export const GIVEN_UP_STATUSES = ["given_up", "sending"] as const;
 type Status = (typeof GIVEN_UP_STATUSES)[number];
 
 interface Summary {

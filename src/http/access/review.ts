@@ -1,4 +1,6 @@
 // What is common to putting any call before an Auth's `on` handlers.
+
+import { jsonObject, metadata } from "../../client/wire/fields.js";
 import { contains } from "../../engine/access/filters.js";
 import type { Ask, AuthEvent } from "../../engine/access/handlers.js";
 import { notHonoured } from "../../engine/access/refusals.js";
@@ -7,7 +9,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import type { Call, Services } from "../context.js";
-import { check, jsonObject, metadata, parseJson, readBytes } from "../requests.js";
+import { check, parseJson, readBytes } from "../requests.js";
 import type { Endpoint } from "./endpoint.js";
 
 export interface Asking {

@@ -1,9 +1,10 @@
 // The `threads` events of an Auth's handlers, which also stand for runs, streams and workspaces.
 
 import { randomUUID } from "node:crypto";
+import { jsonObject } from "../../client/wire/fields.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
-import { check, jsonObject } from "../requests.js";
+import { check } from "../requests.js";
 import { type Asking, askWithMetadata, hidesThread, idOf, type Review, refuseFilter, requireThread } from "./review.js";
 
 const MAX_PRUNED = 1000;

@@ -1,5 +1,5 @@
-import { auditQuery, pausing, sharing } from "../routes/access.js";
-import { listing, revoking } from "../routes/users.js";
+import { auditQuery, pausing, sharing } from "../../client/wire/access.js";
+import { listing, revoking } from "../../client/wire/users.js";
 import { type Area, operation } from "./operation.js";
 
 const SHARES = "/threads/{thread_id}/shares";

@@ -1,4 +1,4 @@
-import * as schemas from "../routes/company.js";
+import * as schemas from "../../client/wire/company.js";
 import { workspaceOperations } from "./files.js";
 import { type Area, once, operation } from "./operation.js";
 

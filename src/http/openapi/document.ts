@@ -1,7 +1,7 @@
 import type { z } from "zod";
+import { runOptions } from "../../client/wire/runs.js";
 import type { LimitSettings } from "../../engine/limits/settings.js";
 import { VERSION } from "../../platform/version.js";
-import { runOptions } from "../wire/run-options.js";
 import { access } from "./access.js";
 import { company } from "./company.js";
 import { store, workspaces } from "./files.js";

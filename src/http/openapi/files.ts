@@ -1,7 +1,7 @@
 import { z } from "zod";
+import { lookUp } from "../../client/wire/store.js";
+import { execution, paging, stepChoice } from "../../client/wire/workspaces.js";
 import * as memory from "../../engine/memory/memory.js";
-import { lookUp } from "../routes/store.js";
-import { execution, paging, stepChoice } from "../routes/workspaces.js";
 import { type Area, type Operation, operation } from "./operation.js";
 
 const BYTES = "application/octet-stream";

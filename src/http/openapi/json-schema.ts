@@ -1,6 +1,6 @@
 import { z } from "zod";
+import { page } from "../../client/wire/fields.js";
 import { CEILINGS, type LimitSettings } from "../../engine/limits/settings.js";
-import { page } from "../requests.js";
 
 export type Schema = z.core.JSONSchema.JSONSchema;
 

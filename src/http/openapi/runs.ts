@@ -1,16 +1,15 @@
 import { z } from "zod";
+import * as approval from "../../client/wire/approvals.js";
+import * as cron from "../../client/wire/crons.js";
+import { cronChanges, newCron } from "../../client/wire/crons.js";
+import * as run from "../../client/wire/runs.js";
+import { runOptions } from "../../client/wire/runs.js";
+import { STREAM_MODES, THREAD_MODES } from "../../client/wire/streams.js";
+import * as webhook from "../../client/wire/webhooks.js";
 import { command } from "../protocol/commands.js";
 import { filter } from "../protocol/filter.js";
-import * as approval from "../routes/approvals.js";
-import * as cron from "../routes/crons.js";
-import * as run from "../routes/runs.js";
-import * as stateless from "../routes/stateless.js";
-import * as webhook from "../routes/webhooks.js";
 import { namespaceList, place } from "../streams/run-stream.js";
-import { STREAM_MODES } from "../streams/stream-modes.js";
-import { THREAD_MODES } from "../streams/thread-stream.js";
 import { following } from "../wire/run-answers.js";
-import { runOptions } from "../wire/run-options.js";
 import { type Area, type Operation, once, operation } from "./operation.js";
 
 const THREAD = "/threads/{thread_id}";
@@ -52,11 +51,11 @@ export const runs: Area = {
     operation(`POST ${RUN}/cancel`, "cancelRun", null, { query: run.cancelling, also: { 202: "Without `wait`." } }),
     ...common("/runs", "StatelessRun"),
     operation("POST /runs/batch", "createRuns", ["Run"], {
-      body: stateless.batch.in.meta({ items: { $ref: "#/components/schemas/RunOptions" } }),
+      body: run.batch.in.meta({ items: { $ref: "#/components/schemas/RunOptions" } }),
       headers: once,
       note: "All of them are accepted, or none.",
     }),
-    operation("POST /runs/cancel", "cancelRuns", null, { body: stateless.selection, query: stateless.cancelling }),
+    operation("POST /runs/cancel", "cancelRuns", null, { body: run.selection, query: run.cancellingMany }),
   ],
 };
 
@@ -96,10 +95,6 @@ export const webhooks: Area = {
     operation("POST /runs/webhooks/secret/rotate", "rotateWebhookSecret", "WebhookSecret", { body: webhook.rotation }),
   ],
 };
-
-const repeated = Object.entries(runOptions.shape).filter(([name]) => cron.RUN_OPTIONS.includes(name));
-const cronChanges = cron.changes.extend({ ...Object.fromEntries(repeated), ...cron.checkedHere.shape });
-const newCron = cronChanges.extend(cron.required.shape);
 
 export const crons: Area = {
   name: "Crons",

@@ -1,8 +1,6 @@
-import { judgeRequest } from "../../engine/usage/reports.js";
-import { period } from "../routes/monitoring.js";
-import { reportQuery } from "../routes/operations.js";
-import { options } from "../routes/storage.js";
-import { usageQuery } from "../routes/usage.js";
+import { period, reportQuery } from "../../client/wire/operations.js";
+import { options } from "../../client/wire/storage.js";
+import { judgeRequest, usageQuery } from "../../client/wire/usage.js";
 import { type Area, operation } from "./operation.js";
 
 export const server: Area = {

@@ -1,7 +1,7 @@
 import { z } from "zod";
-import * as assistant from "../routes/assistants.js";
-import * as state from "../routes/state.js";
-import * as thread from "../routes/threads.js";
+import * as assistant from "../../client/wire/assistants.js";
+import * as state from "../../client/wire/state.js";
+import * as thread from "../../client/wire/threads.js";
 import { type Area, once, operation } from "./operation.js";
 
 const ASSISTANT = "/assistants/{assistant_id}";

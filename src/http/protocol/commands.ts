@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { jsonObject } from "../requests.js";
+import { jsonObject } from "../../client/wire/fields.js";
 import type { Caller, Handler } from "./caller.js";
 import { CommandError, type Outcome } from "./replies.js";
 import { fork, inject, respond, startRun } from "./run-commands.js";

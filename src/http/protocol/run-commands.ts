@@ -1,12 +1,13 @@
 // The commands that make a run.
 import { z } from "zod";
+import { id, jsonObject } from "../../client/wire/fields.js";
+import { runOptions } from "../../client/wire/runs.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { EXTERNAL_GRAPH_FORMAT, GRAPH_FORMAT } from "../../storage/checkpoints/graph/formats.js";
-import { check, id, jsonObject } from "../requests.js";
-import { runOptions } from "../wire/run-options.js";
+import { check } from "../requests.js";
 import { submissionOf } from "../wire/submission.js";
 import { type Caller, currentRun, findThread, getThread, type Handler } from "./caller.js";
 import { namespace } from "./filter.js";

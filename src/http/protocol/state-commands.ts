@@ -1,9 +1,10 @@
 // The commands that only read.
 
 import { z } from "zod";
+import { id, page } from "../../client/wire/fields.js";
 import { isJsonObject } from "../../platform/json.js";
 import { Screen } from "../access/screen.js";
-import { check, fitPage, id, page } from "../requests.js";
+import { check, fitPage } from "../requests.js";
 import { type Caller, currentRun, getThread, type Handler } from "./caller.js";
 import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";

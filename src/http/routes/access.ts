@@ -1,26 +1,9 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { AUDIT_ACTIONS } from "../../engine/access/audit.js";
+import { accessName, auditQuery, pausing, sharing } from "../../client/wire/access.js";
 import { profileOf } from "../../engine/access/handlers.js";
-import { accessName } from "../../engine/access/names.js";
-import { choice, section } from "../../platform/config/suggestions.js";
-import { SHARE_LEVELS, userOf } from "../../platform/principal.js";
+import { userOf } from "../../platform/principal.js";
 import type { Call, Environment, Services } from "../context.js";
-import { check, page, readBody, readQuery } from "../requests.js";
-
-export const sharing = section({ access: choice(SHARE_LEVELS).default("read") });
-export const pausing = section({ reason: z.string().max(1000).optional() });
-export const auditQuery = z.object({
-  after: page.offset,
-  since: z
-    .union([z.iso.datetime({ offset: true }), z.iso.date()], {
-      error: 'must be a day or a time: "2030-01-31T12:00:00Z".',
-    })
-    .optional(),
-  action: choice(AUDIT_ACTIONS).optional(),
-  user: accessName.optional(),
-  limit: page.limit.unwrap().default(100),
-});
+import { check, readBody, readQuery } from "../requests.js";
 
 /** Who is signed in, shared threads, pauses and the audit log. */
 export function accessRoutes({ shares, pauses, auditLog }: Services): Hono<Environment> {

@@ -1,18 +1,7 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { choice } from "../../platform/config/suggestions.js";
+import { listing } from "../../client/wire/approvals.js";
 import type { Environment, Services } from "../context.js";
-import { id, page, readQuery } from "../requests.js";
-
-/** Each entry holds a call's whole arguments. */
-const MAX_PAGE = 100;
-
-export const listing = z.object({
-  status: choice(["pending", "decided"]).default("pending"),
-  thread_id: id.optional(),
-  limit: page.limit.pipe(z.number().max(MAX_PAGE)),
-  offset: page.offset,
-});
+import { readQuery } from "../requests.js";
 
 export function approvalRoutes({ approvals }: Services): Hono<Environment> {
   return new Hono<Environment>().get("/", async (c) => {

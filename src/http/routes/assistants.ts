@@ -1,45 +1,23 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { ASSISTANT_ORDERS, type Assistant } from "../../engine/assistants/assistants.js";
+import {
+  changes,
+  deleting,
+  drawingOptions,
+  filter,
+  newAssistant,
+  search,
+  subgraphOptions,
+  versionChoice,
+  versionSearch,
+} from "../../client/wire/assistants.js";
+import type { Assistant } from "../../engine/assistants/assistants.js";
 import { outlineOf } from "../../engine/assistants/outline.js";
 import type { Outline } from "../../engine/runs/agent.js";
-import { choice } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
 import { paged } from "../paging.js";
-import { flag, ifExists, jsonObject, metadata, page, readBody, readQuery, select, sortOrder } from "../requests.js";
-
-export const filter = z.object({
-  graph_id: z.string().optional(),
-  name: z.string().max(1000).optional(),
-  metadata: metadata.optional(),
-});
-export const changes = filter.extend({
-  description: z.string().optional(),
-  config: jsonObject.optional(),
-  context: jsonObject.optional(),
-});
-export const newAssistant = changes.extend({
-  graph_id: z.string(),
-  assistant_id: z.string().optional(),
-  if_exists: ifExists,
-});
-export const search = filter.extend({
-  ...page,
-  sort_by: choice(ASSISTANT_ORDERS).default("created_at"),
-  sort_order: sortOrder,
-  select: z.array(z.string()).optional(),
-});
-/** How many levels of subgraphs to draw, or whether to draw all. */
-const xray = z.union([z.string().regex(/^\d+$/).transform(Number), flag], {
-  error: "must be true, false or a depth.",
-});
-export const deleting = z.object({ delete_threads: flag });
-export const versionSearch = z.object({ ...page, metadata: metadata.optional() });
-export const versionChoice = z.object({ version: z.int32() });
-export const drawingOptions = z.object({ xray: xray.default(false) });
-export const subgraphOptions = z.object({ recurse: flag });
+import { readBody, readQuery, select } from "../requests.js";
 
 export function assistantRoutes(services: Services): Hono<Environment> {
   const { assistants, pruning, agents } = services;

@@ -1,40 +1,28 @@
 import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
-import { z } from "zod";
-import { choice, section } from "../../platform/config/suggestions.js";
+import {
+  newProduct,
+  newRoutine,
+  newTask,
+  paging,
+  productChanges,
+  revision,
+  routineChanges,
+  routineListing,
+  taskChanges,
+  taskListing,
+} from "../../client/wire/company.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Actor, withReceipt } from "../../workflows/company/actor.js";
 import type { Company } from "../../workflows/company/company.js";
 import type { Product } from "../../workflows/company/products.js";
-import { productFields, productId, routineFields, taskFields } from "../../workflows/company/settings.js";
-import { TASK_STATUSES, type Task } from "../../workflows/company/task-rows.js";
+import type { Task } from "../../workflows/company/task-rows.js";
 import { patchOf } from "../../workflows/company/task-work.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
-import { page, readBody, readQuery } from "../requests.js";
+import { readBody, readQuery } from "../requests.js";
 import { runToWire } from "../wire/run-wire.js";
 import { workspaceRoutes } from "./workspaces.js";
-
-export const paging = z.object({ ...page, limit: page.limit.unwrap().default(100) });
-const listing = paging.extend({ product_id: productId.optional() });
-
-export const productChanges = section(productFields).partial();
-export const newProduct = section({ ...productFields, id: productId, product_id: productId }).partial();
-
-const { title, description, feedback } = taskFields;
-export const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
-export const newTask = section({
-  product_id: productId,
-  title,
-  description: description.default(""),
-  status: choice(["backlog", "ready"]).default("backlog"),
-});
-
-export const routineChanges = section(routineFields).partial();
-export const newRoutine = section({ product_id: productId, ...routineFields });
-export const taskListing = listing.extend({ status: choice(TASK_STATUSES).optional() });
-export const routineListing = listing.extend({ name: routineFields.name.optional() });
-export const revision = section({ feedback });
 
 type ActorOf = (c: Call) => Actor;
 

@@ -1,64 +1,17 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { CRON_ORDERS, type CronChanges, type NewCron } from "../../engine/crons/crons.js";
+import { changes, checkedHere, filter, RUN_OPTIONS, required, search } from "../../client/wire/crons.js";
+import { jsonObject } from "../../client/wire/fields.js";
+import { runOptions } from "../../client/wire/runs.js";
+import type { CronChanges, NewCron } from "../../engine/crons/crons.js";
 import type { ReadPayload } from "../../engine/crons/launcher.js";
-import { type Cron, MISSED_POLICIES, OVERLAP_POLICIES } from "../../engine/crons/rows.js";
-import { COMPLETIONS } from "../../engine/runs/stateless.js";
-import { choice } from "../../platform/config/suggestions.js";
+import type { Cron } from "../../engine/crons/rows.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
-import { check, id, jsonObject, metadata, page, readBody, select, sortOrder } from "../requests.js";
-import { runOptions, toSubmission } from "../wire/run-options.js";
+import { check, readBody, select } from "../requests.js";
+import { toSubmission } from "../wire/run-options.js";
 
-/** The options of a run that make sense each time. They are kept as given, and checked as a run's are. */
-export const RUN_OPTIONS = [
-  "input",
-  "config",
-  "context",
-  "webhook",
-  "interrupt_before",
-  "interrupt_after",
-  "multitask_strategy",
-  "durability",
-  "checkpoint_during",
-  "stream_mode",
-  "stream_subgraphs",
-  "stream_resumable",
-  "on_run_completed",
-];
 const NULLABLE = ["end_time", "timezone", "webhook"];
-
-const time = z.iso
-  .datetime({ offset: true, local: true, error: 'must be a time, such as "2030-01-31T12:00:00Z".' })
-  .transform((text) => new Date(/Z$|[+-]\d\d:\d\d$/.test(text) ? text : `${text}Z`));
-
-export const changes = z.object({
-  schedule: z.string().optional(),
-  timezone: z.string().nullable().optional(),
-  end_time: time.nullable().optional(),
-  enabled: z.boolean().optional(),
-  on_overlap: choice(OVERLAP_POLICIES).optional(),
-  on_missed: choice(MISSED_POLICIES).optional(),
-  metadata: metadata.optional(),
-});
-export const checkedHere = z.object({
-  on_run_completed: choice(COMPLETIONS).optional(),
-  webhook: runOptions.shape.webhook.nullable(),
-});
-export const required = z.object({ assistant_id: z.string(), schedule: z.string() });
-export const filter = z.object({
-  assistant_id: z.string().optional(),
-  thread_id: id.optional(),
-  enabled: z.boolean().optional(),
-  metadata: metadata.optional(),
-});
-export const search = filter.extend({
-  ...page,
-  sort_by: choice(CRON_ORDERS).default("created_at"),
-  sort_order: sortOrder,
-  select: z.array(z.string()).optional(),
-});
 
 export const readPayload: ReadPayload = (payload, threadId) =>
   toSubmission(check(runOptions, payload, "body"), threadId);

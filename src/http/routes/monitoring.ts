@@ -1,27 +1,16 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import { period } from "../../client/wire/operations.js";
 import type { AttemptHistory } from "../../engine/runs/attempt-history.js";
 import type { Replicas } from "../../workflows/operations/replicas.js";
-import { SAMPLE_DAYS, type StorageSamples } from "../../workflows/operations/storage-samples.js";
+import type { StorageSamples } from "../../workflows/operations/storage-samples.js";
 import type { Environment, Services } from "../context.js";
 import { readQuery } from "../requests.js";
-import { oneOwner } from "./operations.js";
 
 export interface Monitoring {
   replicas: Replicas;
   samples: StorageSamples;
   attempts: AttemptHistory;
 }
-
-export const period = z.object({
-  hours: z.coerce
-    .number()
-    .int()
-    .min(1)
-    .max(SAMPLE_DAYS * 24)
-    .default(24),
-  owner: oneOwner,
-});
 
 export function monitoringRoutes({ runs }: Services, { replicas, samples, attempts }: Monitoring): Hono<Environment> {
   return new Hono<Environment>()

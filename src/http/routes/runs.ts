@@ -1,20 +1,14 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { CANCEL_ACTIONS, RUN_STATUSES, type Run } from "../../engine/runs/rows.js";
-import { choice } from "../../platform/config/suggestions.js";
+import { cancelling, listing, runOptions } from "../../client/wire/runs.js";
+import type { Run } from "../../engine/runs/rows.js";
 import type { Call, Environment, Services } from "../context.js";
 import { idempotencyKeyOf } from "../idempotency.js";
 import { paged } from "../paging.js";
-import { flag, page, readBody, readList, readQuery, select } from "../requests.js";
+import { readBody, readList, readQuery, select } from "../requests.js";
 import { RunAnswers, STARTING_PATHS } from "../wire/run-answers.js";
-import { runOptions } from "../wire/run-options.js";
 import { runToWire } from "../wire/run-wire.js";
 import { submissionOf } from "../wire/submission.js";
-
-export const cancelling = z
-  .object({ action: choice(CANCEL_ACTIONS).default("interrupt"), wait: flag, reason: choice(["taken"]).optional() })
-  .refine(({ action, reason }) => !reason || action === "interrupt", 'a reason goes only with action "interrupt".');
-export const listing = z.object({ ...page, status: choice(RUN_STATUSES).optional() });
 
 /** The runs of a thread. */
 export function runRoutes(services: Services): Hono<Environment> {

@@ -1,5 +1,6 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import type { z } from "zod";
+import { history, listing, lookUp, metadataChange, showing, stateChange } from "../../client/wire/state.js";
 import { describeCheckpoint } from "../../engine/runs/state-access.js";
 import type { Whereabouts } from "../../engine/runs/state-keeper.js";
 import type { Thread } from "../../engine/threads/threads.js";
@@ -7,49 +8,9 @@ import { sizeOf, skippedIn } from "../../engine/workspaces/workspaces.js";
 import type { Checkpoint } from "../../storage/checkpoints/rows.js";
 import { Screen } from "../access/screen.js";
 import type { Call, Environment, Services } from "../context.js";
-import { flag, id, jsonObject, metadata, page, readBody, readQuery } from "../requests.js";
+import { readBody, readQuery } from "../requests.js";
 
 export { toStateView as stateToWire } from "../../engine/runs/state-access.js";
-
-const MAX_NAMESPACE_LENGTH = 2000;
-const MAX_SUPERSTEPS = 1000;
-const MAX_UPDATES = 100;
-
-const optional = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> =>
-  schema.nullish().transform((value) => value ?? undefined);
-
-export const checkpointId = z.union([id, z.literal("latest")], { error: 'must be a UUID, or "latest".' });
-export const reference = z.object({ checkpoint_id: checkpointId });
-const whereabouts = z.object({
-  checkpoint_id: optional(checkpointId),
-  checkpoint_ns: optional(z.string().max(MAX_NAMESPACE_LENGTH)),
-});
-const update = z.object({
-  values: z.unknown().optional(),
-  command: optional(jsonObject),
-  as_node: optional(z.string()),
-});
-export const supersteps = z.array(z.object({ updates: z.array(update).min(1).max(MAX_UPDATES) })).max(MAX_SUPERSTEPS);
-export const history = z.object({
-  limit: page.limit,
-  before: z
-    .union([
-      id,
-      z.object({ checkpoint_id: id }).transform((to) => to.checkpoint_id),
-      z.object({ configurable: z.object({ checkpoint_id: id }) }).transform((to) => to.configurable.checkpoint_id),
-    ])
-    .optional(),
-  metadata: metadata.optional(),
-  checkpoint: whereabouts.optional(),
-});
-export const showing = z.object({ subgraphs: flag });
-export const lookUp = z.object({ checkpoint: whereabouts.optional(), subgraphs: z.boolean().optional() });
-export const stateChange = update.extend({
-  checkpoint: whereabouts.optional(),
-  checkpoint_id: checkpointId.optional(),
-});
-export const metadataChange = z.object({ metadata });
-export const listing = z.object({ limit: page.limit, before: id.optional() });
 
 function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
   const {

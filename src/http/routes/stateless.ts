@@ -1,40 +1,15 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { CANCEL_ACTIONS, type Run } from "../../engine/runs/rows.js";
+import type { RunOptions } from "../../client/wire/runs.js";
+import { batch, cancellingMany, runOptions, selection } from "../../client/wire/runs.js";
+import type { Run } from "../../engine/runs/rows.js";
 import type { StatelessSubmission } from "../../engine/runs/stateless.js";
-import { choice } from "../../platform/config/suggestions.js";
 import { only } from "../../platform/db/database.js";
-import { isJsonObject } from "../../platform/json.js";
 import type { Call, Environment, Services } from "../context.js";
 import { idempotencyKeyOf } from "../idempotency.js";
-import { id, readBody, readQuery, withoutNulls } from "../requests.js";
+import { readBody, readQuery } from "../requests.js";
 import { RunAnswers, STARTING_PATHS } from "../wire/run-answers.js";
-import { type RunOptions, runOptions } from "../wire/run-options.js";
 import { runToWire } from "../wire/run-wire.js";
 import { submissionOf } from "../wire/submission.js";
-
-const MAX_BATCH = 500;
-
-/** The JavaScript SDK sends a batch's options as its caller wrote them. */
-function inSnakeCase(options: unknown): unknown {
-  if (!isJsonObject(options)) return options;
-  const rename = (key: string): string => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-  return withoutNulls(Object.fromEntries(Object.entries(options).map(([key, value]) => [rename(key), value])));
-}
-
-export const batch = z
-  .array(z.unknown(), { error: "must be a list of runs." })
-  .min(1)
-  .max(MAX_BATCH, `is over the limit of ${MAX_BATCH} runs.`)
-  .pipe(z.array(z.preprocess(inSnakeCase, runOptions)));
-export const selection = z
-  .object({
-    thread_id: id.optional(),
-    run_ids: z.array(id).max(1000).optional(),
-    status: choice(["pending", "running", "all"]).optional(),
-  })
-  .refine((chosen) => Object.keys(chosen).length > 0, "say which runs, with thread_id, run_ids or status.");
-export const cancelling = z.object({ action: choice(CANCEL_ACTIONS).default("interrupt") });
 
 /** Runs that are not addressed through a thread. */
 export function statelessRoutes(services: Services): Hono<Environment> {
@@ -66,7 +41,7 @@ export function statelessRoutes(services: Services): Hono<Environment> {
       return c.json(started.map((run) => runToWire(run, c.var.principal)));
     })
     .post("/cancel", async (c) => {
-      const { action } = readQuery(c, cancelling);
+      const { action } = readQuery(c, cancellingMany);
       await cancellation.cancelMany(c.var.principal, await readBody(c, selection), action);
       return c.body(null, 204);
     })

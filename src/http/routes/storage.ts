@@ -1,10 +1,8 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import { options } from "../../client/wire/storage.js";
 import type { Environment, Services } from "../context.js";
 import { readBody } from "../requests.js";
 import { slowJson } from "../streams/slow-json.js";
-
-export const options = z.object({ dry_run: z.boolean().default(false), deep: z.boolean().default(false) });
 
 export function storageRoutes({ maintenance, auditLog, log }: Services): Hono<Environment> {
   return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {

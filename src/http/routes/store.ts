@@ -1,15 +1,10 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import { jsonObject } from "../../client/wire/fields.js";
+import { lookUp } from "../../client/wire/store.js";
 import type { Item } from "../../engine/memory/backend.js";
 import { filtered } from "../access/filtered-memory.js";
 import type { Environment, Services } from "../context.js";
-import { jsonObject, readBody, readQuery } from "../requests.js";
-
-export const lookUp = z.object({
-  namespace: z.string().default(""),
-  key: z.string(),
-  refresh_ttl: z.stringbool().optional(),
-});
+import { readBody, readQuery } from "../requests.js";
 
 function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): object {
   return { namespace, key, value, created_at: createdAt, updated_at: updatedAt, score };

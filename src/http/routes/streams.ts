@@ -1,4 +1,6 @@
 import { Hono } from "hono";
+import { id } from "../../client/wire/fields.js";
+import { THREAD_MODES } from "../../client/wire/streams.js";
 import { choice } from "../../platform/config/suggestions.js";
 import type { Call, Environment, Services } from "../context.js";
 import type { Caller } from "../protocol/caller.js";
@@ -7,11 +9,11 @@ import { filter } from "../protocol/filter.js";
 import { failure, success } from "../protocol/replies.js";
 import { ProtocolSocket } from "../protocol/socket.js";
 import { subscribe, subscribedEvents } from "../protocol/subscriptions.js";
-import { check, id, readBody, readList } from "../requests.js";
+import { check, readBody, readList } from "../requests.js";
 import { acceptWebSocket } from "../server/upgrades.js";
 import { formatCursor, readCursor } from "../streams/run-stream.js";
 import { eventStream } from "../streams/streaming.js";
-import { THREAD_MODES, threadStream } from "../streams/thread-stream.js";
+import { threadStream } from "../streams/thread-stream.js";
 
 /** The streams of a whole thread, and the thread protocol's commands. */
 export function streamRoutes(services: Services): Hono<Environment> {

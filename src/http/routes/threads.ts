@@ -1,47 +1,12 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { THREAD_ORDERS, THREAD_STATUSES } from "../../engine/threads/search.js";
-import { minutes, pruneStrategy } from "../../engine/threads/settings.js";
-import type { Thread, ThreadTtl } from "../../engine/threads/threads.js";
-import { choice } from "../../platform/config/suggestions.js";
+import { reference } from "../../client/wire/state.js";
+import { changes, copying, filter, newThread, pruned, search } from "../../client/wire/threads.js";
+import type { Thread } from "../../engine/threads/threads.js";
 import type { Call, Environment, Services } from "../context.js";
 import { createOnce } from "../idempotency.js";
 import { paged } from "../paging.js";
-import { id, ifExists, metadata, page, readBody, sortOrder } from "../requests.js";
-import { extract, threadsToWire, threadToWire } from "../wire/thread-wire.js";
-import { checkpointId, reference, supersteps } from "./state.js";
-
-const ids = z.array(id).max(1000);
-const ttl = z
-  .preprocess(
-    (value) => (typeof value === "number" ? { ttl: value } : value),
-    z.object({ ttl: minutes, strategy: pruneStrategy }),
-  )
-  .transform(({ ttl, strategy }): ThreadTtl => ({ minutes: ttl, strategy }));
-export const newThread = z.object({
-  thread_id: id.optional(),
-  metadata: metadata.optional(),
-  if_exists: ifExists,
-  supersteps: supersteps.optional(),
-  ttl: ttl.optional(),
-});
-export const changes = z.object({ metadata: metadata.default({}), ttl: ttl.nullish() });
-export const filter = z.object({
-  ids: ids.optional(),
-  status: choice(THREAD_STATUSES).optional(),
-  metadata: metadata.optional(),
-  values: metadata.optional(),
-  query: z.string().max(200).optional(),
-});
-export const search = filter.extend({
-  ...page,
-  sort_by: choice(THREAD_ORDERS).default("created_at"),
-  sort_order: sortOrder,
-  select: z.array(z.string()).max(100).optional(),
-  extract: extract.optional(),
-});
-export const pruned = z.object({ thread_ids: ids, strategy: pruneStrategy });
-export const copying = z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() });
+import { readBody } from "../requests.js";
+import { threadsToWire, threadToWire } from "../wire/thread-wire.js";
 
 export function threadRoutes(services: Services): Hono<Environment> {
   const { threads, branching, pruning, stateAccess } = services;

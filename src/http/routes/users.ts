@@ -1,13 +1,9 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { identity } from "../../engine/access/names.js";
-import { section } from "../../platform/config/suggestions.js";
+import { identity } from "../../client/wire/access.js";
+import { listing, revoking } from "../../client/wire/users.js";
 import type { Call, Environment, Services } from "../context.js";
 import { paged } from "../paging.js";
-import { check, page, readBody, readQuery } from "../requests.js";
-
-export const listing = z.object({ offset: page.offset, limit: page.limit.unwrap().default(100) });
-export const revoking = section({ reason: z.string().max(1000).optional() });
+import { check, readBody, readQuery } from "../requests.js";
 
 /** The server's users, and taking their access away. */
 export function userRoutes({ users, revocations }: Services): Hono<Environment> {

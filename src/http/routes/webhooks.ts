@@ -1,20 +1,7 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { GIVEN_UP_STATUSES } from "../../engine/webhooks/given-up.js";
-import { choice, section } from "../../platform/config/suggestions.js";
+import { listing, rotation } from "../../client/wire/webhooks.js";
 import type { Environment, Services } from "../context.js";
-import { id, page, readBody, readQuery } from "../requests.js";
-
-export const listing = z.object({ status: choice(GIVEN_UP_STATUSES).optional(), thread_id: id.optional(), ...page });
-
-const DAY_SECONDS = 86_400;
-export const rotation = section({
-  overlap_seconds: z
-    .number()
-    .min(0)
-    .max(30 * DAY_SECONDS)
-    .default(DAY_SECONDS),
-});
+import { readBody, readQuery } from "../requests.js";
 
 /** The caller's signing secret, and the calls that were given up. Their `:call` is the run's id. */
 export function webhookRoutes({ webhooks }: Services): Hono<Environment> {

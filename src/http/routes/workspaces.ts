@@ -1,30 +1,15 @@
 import { Hono } from "hono";
-import { z } from "zod";
+import { execution, paging, stepChoice } from "../../client/wire/workspaces.js";
 import type { Locator, OpenWorkspace } from "../../engine/workspaces/workspaces.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { decodePath } from "../../storage/snapshots/url-paths.js";
 import type { Call, Environment, Services } from "../context.js";
 import { toFailure } from "../errors.js";
-import { check, flag, readBody, readQuery } from "../requests.js";
+import { check, readBody, readQuery } from "../requests.js";
 import { slowJson } from "../streams/slow-json.js";
 
 /** This much is read and verified before the status is sent. A fault after that can only break the connection. */
 const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
-
-/** A folder's entries are small, so `limits.pageSize` does not apply. */
-export const paging = z.object({
-  limit: z.coerce.number().int().min(1).max(10_000).default(1000),
-  offset: z.coerce.number().int().min(0).default(0),
-});
-
-export const execution = z.object({
-  command: z
-    .string()
-    .min(1)
-    .max(32_768)
-    .refine((text) => !text.includes("\0"), "must not hold a NUL character."),
-});
-export const stepChoice = z.object({ partial: flag });
 
 /** Aborts when the response is over, however it ends. */
 function whenOver({ env: { outgoing } }: Call): AbortSignal {

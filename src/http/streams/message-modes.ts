@@ -1,12 +1,8 @@
 // The per-run stream's two modes for messages.
+import type { Frame } from "../../client/wire/streams.js";
 import type { LoggedEvent } from "../../engine/events/event.js";
 import { type Chunk, MessageChunker } from "../../engine/events/message-chunks.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-
-export interface Frame {
-  event: string;
-  data: unknown;
-}
 
 interface Streamed {
   chunker: MessageChunker;

@@ -1,4 +1,7 @@
 import { z } from "zod";
+import { id } from "../../client/wire/fields.js";
+import type { Frame } from "../../client/wire/streams.js";
+import { STREAM_MODES } from "../../client/wire/streams.js";
 import { ROLLED_BACK } from "../../engine/runs/cancelled.js";
 import { isFinished, type Run } from "../../engine/runs/rows.js";
 import type { Runs } from "../../engine/runs/runs.js";
@@ -6,8 +9,8 @@ import { choice } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { Screen } from "../access/screen.js";
 import type { Call, Services } from "../context.js";
-import { check, id, readList, readQuery } from "../requests.js";
-import { endFrame, type Frame, STREAM_MODES, StreamModes } from "./stream-modes.js";
+import { check, readList, readQuery } from "../requests.js";
+import { endFrame, StreamModes } from "./stream-modes.js";
 import { eventStream } from "./streaming.js";
 
 /**

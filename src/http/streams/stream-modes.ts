@@ -1,25 +1,12 @@
 // The per-run stream's modes, each derived from the logged events.
-import type { RunError } from "../../engine/events/event.js";
+
+import type { RunError } from "../../client/wire/fields.js";
+import type { Frame, STREAM_MODES } from "../../client/wire/streams.js";
 import { isRunLifecycle, type LoggedEvent, type RunLifecycle } from "../../engine/events/event.js";
 import { CANCELLED } from "../../engine/runs/cancelled.js";
 import type { JsonObject } from "../../platform/json.js";
-import { type Frame, MessageModes } from "./message-modes.js";
+import { MessageModes } from "./message-modes.js";
 
-export type { Frame };
-
-export const STREAM_MODES = [
-  "values",
-  "updates",
-  "messages",
-  "messages-tuple",
-  "tools",
-  "tasks",
-  "checkpoints",
-  "debug",
-  "events",
-  "lifecycle",
-  "custom",
-] as const;
 export type StreamMode = (typeof STREAM_MODES)[number];
 
 const TOOL_EVENTS: Record<string, string> = {

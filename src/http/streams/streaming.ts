@@ -1,4 +1,4 @@
-import type { RunError } from "../../engine/events/event.js";
+import type { RunError } from "../../client/wire/fields.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { wasCut } from "../access/keep-while.js";
 import type { Call } from "../context.js";

@@ -1,5 +1,7 @@
 // Following a thread: the per-run streams of all its runs, one after another.
 
+import type { Frame, ThreadMode } from "../../client/wire/streams.js";
+import { STREAM_MODES } from "../../client/wire/streams.js";
 import { isRunLifecycle, type LoggedEvent } from "../../engine/events/event.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Thread } from "../../engine/threads/threads.js";
@@ -8,10 +10,7 @@ import type { Principal } from "../../platform/principal.js";
 import { Screen } from "../access/screen.js";
 import type { Services } from "../context.js";
 import { type Cursor, format, formatFrames, formatGap } from "./run-stream.js";
-import { type Frame, STREAM_MODES, StreamModes } from "./stream-modes.js";
-
-export const THREAD_MODES = ["run_modes", "lifecycle", "state_update"] as const;
-export type ThreadMode = (typeof THREAD_MODES)[number];
+import { StreamModes } from "./stream-modes.js";
 
 export interface Following {
   principal: Principal;

@@ -1,14 +1,15 @@
 // The ways to answer with a run, which the routes with a thread and those without share.
 import { z } from "zod";
+import { flag } from "../../client/wire/fields.js";
+import type { RunOptions } from "../../client/wire/runs.js";
 import { CANCELLED } from "../../engine/runs/cancelled.js";
 import type { Run } from "../../engine/runs/rows.js";
 import { outcomeCheckpoint } from "../../engine/runs/runs.js";
 import type { Call, Services } from "../context.js";
 import { toFailure } from "../errors.js";
-import { flag, readQuery } from "../requests.js";
+import { readQuery } from "../requests.js";
 import { streamRun } from "../streams/run-stream.js";
 import { liveResponse } from "../streams/streaming.js";
-import type { RunOptions } from "./run-options.js";
 import { runToWire } from "./run-wire.js";
 
 /** The routes that start a run. They differ only in how they answer. */

@@ -1,10 +1,11 @@
+import type { RunOptions } from "../../client/wire/runs.js";
 import { SECRET_NAME } from "../../engine/access/secrets.js";
 import type { Submission } from "../../engine/runs/admission.js";
 import type { JsonObject } from "../../platform/json.js";
 import { reviewRun } from "../access/thread-events.js";
 import type { Call, Services } from "../context.js";
 import type { HttpSettings } from "../settings.js";
-import { type RunOptions, toSubmission } from "./run-options.js";
+import { toSubmission } from "./run-options.js";
 
 const SECRET_VALUE = /^(bearer|basic) /i;
 

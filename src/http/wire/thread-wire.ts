@@ -1,7 +1,6 @@
 // A thread as the API shows it. Only what is selected is read.
 
 import pLimit from "p-limit";
-import { z } from "zod";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Run } from "../../engine/runs/rows.js";
 import { threadNotFound } from "../../engine/threads/lock.js";
@@ -12,16 +11,7 @@ import type { Principal } from "../../platform/principal.js";
 import type { Services } from "../context.js";
 import { select } from "../requests.js";
 
-const MAX_EXTRACTS = 10;
 const STATES_AT_ONCE = 4;
-const PATH = /^(values|metadata|config|interrupts)(\.[^.[\]]+|\[-?\d+\])*$/;
-
-export const extract = z
-  .record(
-    z.string(),
-    z.string().max(500).regex(PATH, "must be a path into values, metadata, config or interrupts: values.messages[-1]."),
-  )
-  .refine((paths) => Object.keys(paths).length <= MAX_EXTRACTS, `is over the limit of ${MAX_EXTRACTS} paths.`);
 
 export interface Projection {
   /** Fields, and `values.<key>` for single values. The default is all. */

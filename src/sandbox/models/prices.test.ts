@@ -3,13 +3,14 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
+import { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
 import { CLAUDE_PROVIDERS } from "./claude.js";
 import { spellModel } from "./claude-ids.js";
 import { prices as setting } from "./price-settings.js";
 import { Prices } from "./prices.js";
 import { readClaudeUsage, readOpenAIUsage } from "./reported-usage.js";
 import { TokenMeter } from "./token-meter.js";
-import { NO_TOKENS, TOKEN_KINDS } from "./tokens.js";
+import { NO_TOKENS } from "./tokens.js";
 
 const MILLION = 1_000_000;
 const listed = new Prices();

@@ -1,9 +1,5 @@
-export const TOKEN_KINDS = [
-  "input_tokens",
-  "output_tokens",
-  "cache_read_input_tokens",
-  "cache_creation_input_tokens",
-] as const;
+import { MAX_TOKENS } from "../../client/wire/usage.js";
+import type { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
 
 /** `input_tokens` leaves out the tokens that were read from or written to the prompt cache. */
 export type TokenCounts = Record<(typeof TOKEN_KINDS)[number], number>;
@@ -38,9 +34,6 @@ export interface MeteredRequest {
   /** Whether it gave the agent a whole reply, which counts towards `maxTurns`. */
   reply: boolean;
 }
-
-/** More than any request uses, and little enough that sums stay exact. */
-export const MAX_TOKENS = 1_000_000_000;
 
 export const NO_TOKENS: TokenCounts = {
   input_tokens: 0,

@@ -1,5 +1,5 @@
+import type { RunStatus } from "../../client/wire/runs.js";
 import type { Cron } from "../../engine/crons/rows.js";
-import type { RunStatus } from "../../engine/runs/rows.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, fromBytes, unescapeText } from "../../platform/db/lossless.js";

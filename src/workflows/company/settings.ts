@@ -1,5 +1,7 @@
 // Company's settings. The API and the managers' tools take products, tasks and routines with these same fields.
+
 import { z } from "zod";
+import { productFields, productId, routineFields } from "../../client/wire/company.js";
 import { section } from "../../platform/config/suggestions.js";
 import type { ClaudeModel } from "../../sandbox/models/claude.js";
 import { type BudgetConfig, budget, claudeModel } from "../../sandbox/models/settings.js";
@@ -41,36 +43,6 @@ export interface CompanyConfig {
   timeoutSeconds?: number;
   products?: ProductConfig[];
 }
-
-function text(limit: number): z.ZodString {
-  return z
-    .string({ error: ({ input }) => (input === undefined ? "it is required." : "must be text.") })
-    .max(limit, `is over the limit of ${limit} characters.`);
-}
-
-function filled(limit: number): z.ZodString {
-  return text(limit).refine((value) => value.trim() !== "", "must not be empty.");
-}
-
-export const productId = text(100).regex(/^\w[\w.-]*$/, "an id is letters, digits, dots, dashes and underscores.");
-
-export const productFields = {
-  name: filled(200),
-  purpose: text(10_000),
-  executor: filled(100).nullable(),
-  status_note: text(10_000),
-};
-
-export const taskFields = { title: filled(200), description: text(50_000), feedback: filled(50_000) };
-
-export const routineFields = {
-  name: filled(200),
-  executor: filled(100),
-  instructions: filled(50_000),
-  cron: text(200).nullable().optional(),
-  timezone: text(100).nullable().optional(),
-  paused: z.boolean().optional(),
-};
 
 function distinct<Key extends string>(key: Key): (items: Record<Key, string>[], context: z.RefinementCtx) => void {
   return (items, context) => {

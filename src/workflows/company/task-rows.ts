@@ -1,14 +1,12 @@
 import { createHash, randomUUID } from "node:crypto";
-import type { RunError } from "../../engine/events/event.js";
+import type { TaskStatus } from "../../client/wire/company.js";
+import type { RunError } from "../../client/wire/fields.js";
 import { type LockedThread, lockThread } from "../../engine/threads/lock.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, fromBytes, toBytes, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
-
-export const TASK_STATUSES = ["backlog", "ready", "in_progress", "in_review", "done", "cancelled"] as const;
-export type TaskStatus = (typeof TASK_STATUSES)[number];
 
 export interface Task {
   task_id: string;

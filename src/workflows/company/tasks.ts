@@ -1,3 +1,5 @@
+import type { TaskStatus } from "../../client/wire/company.js";
+import { TASK_STATUSES } from "../../client/wire/company.js";
 import { audit } from "../../engine/access/audit.js";
 import type { Cancellation } from "../../engine/runs/cancellation.js";
 import { selectRuns, UNFINISHED } from "../../engine/runs/rows.js";
@@ -14,9 +16,7 @@ import {
   requireStatus,
   STATUS,
   selectTasks,
-  TASK_STATUSES,
   type Task,
-  type TaskStatus,
   titleKey,
   updateTask,
 } from "./task-rows.js";

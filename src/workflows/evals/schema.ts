@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { runOptions } from "../../http/wire/run-options.js";
+import { runOptions } from "../../client/wire/runs.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
 import { isId } from "../../platform/db/ids.js";
 import { messageOf } from "../../platform/errors.js";

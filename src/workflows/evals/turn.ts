@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { type ApiClient, patiently } from "../../client/client.js";
-import type { RunError } from "../../engine/events/event.js";
+import type { RunError } from "../../client/wire/fields.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { EvalToolCall } from "./cases.js";

@@ -1,15 +1,9 @@
-import { z } from "zod";
 import type { Queryable } from "../../platform/db/database.js";
 import type { Principal } from "../../platform/principal.js";
 import { type Cost, costOf } from "./cost.js";
 import { type QueueHealth, queueHealth } from "./queue-health.js";
 import { countOutcomes, type FailedRun, failedRuns, type Window } from "./run-outcomes.js";
 import { type StorageUse, storageUse } from "./storage-use.js";
-
-export const reportOptions = {
-  hours: z.coerce.number().int().min(1).max(2160).default(24).describe("How far back runs and cost are counted."),
-  limit: z.coerce.number().int().min(1).max(200).default(20).describe("How many failed runs to list."),
-};
 
 export interface OperationsReport {
   hours: number;

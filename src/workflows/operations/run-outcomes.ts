@@ -1,5 +1,5 @@
+import type { RunError } from "../../client/wire/fields.js";
 import { PRODUCT_OF_RUN } from "../../engine/crons/unattended.js";
-import type { RunError } from "../../engine/events/event.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import type { Scope } from "./scope.js";

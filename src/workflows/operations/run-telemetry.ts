@@ -1,9 +1,9 @@
 import { context, type Span, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
+import { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
 import type { AttemptObserver, ObserveAttempt } from "../../engine/runs/observer.js";
 import type { RunTransitions } from "../../engine/runs/transitions.js";
 import { toErrorRecord } from "../../platform/errors.js";
 import { contextOf, tracer } from "../../platform/lifecycle/tracing.js";
-import { TOKEN_KINDS } from "../../sandbox/models/tokens.js";
 import type { Metrics } from "./metrics.js";
 
 function observerFor(agent: string, span: Span, metrics: Metrics): AttemptObserver {

@@ -1,8 +1,7 @@
+import { SAMPLE_DAYS } from "../../client/wire/operations.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 import { LOGICAL_BYTES } from "./storage-use.js";
-
-export const SAMPLE_DAYS = 90;
 
 export interface StorageSample {
   taken_at: Date;

@@ -1,7 +1,8 @@
 import { parseInput } from "../../../agents/coding/input.js";
 import { type GivenSettings, parseRunSettings, stepLimit } from "../../../agents/coding/run-settings.js";
+import type { Durability } from "../../../client/wire/runs.js";
 import { findUnattended } from "../../../engine/crons/unattended.js";
-import type { Agent, Attempt, Completed, Durability, RunRequest } from "../../../engine/runs/agent.js";
+import type { Agent, Attempt, Completed, RunRequest } from "../../../engine/runs/agent.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";

@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { productId, routineFields } from "../../../client/wire/company.js";
 import { MANAGER_IDS } from "../../../engine/assistants/manager-ids.js";
 import type { Company } from "../company.js";
 import type { Routine } from "../routine-rows.js";
-import { productId, routineFields } from "../settings.js";
 import { briefRun } from "./run-tools.js";
 import { clip, paging, type Tool, tool } from "./tool.js";
 

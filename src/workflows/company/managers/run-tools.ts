@@ -1,11 +1,12 @@
 import { z } from "zod";
+import { productId } from "../../../client/wire/company.js";
+import { RUN_STATUSES } from "../../../client/wire/runs.js";
 import { PRODUCT_OF_RUN } from "../../../engine/crons/unattended.js";
-import { RUN_STATUSES, type Run, selectRuns } from "../../../engine/runs/rows.js";
+import { type Run, selectRuns } from "../../../engine/runs/rows.js";
 import type { ThreadStates } from "../../../engine/threads/states.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { isId } from "../../../platform/db/ids.js";
 import { type Actor, notFound, scopeOf } from "../actor.js";
-import { productId } from "../settings.js";
 import { clip, paging, type Tool, tool } from "./tool.js";
 
 export interface RunParts {

@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { productFields, productId, TASK_STATUSES, taskFields } from "../../../client/wire/company.js";
 import type { Workspaces } from "../../../engine/workspaces/workspaces.js";
 import type { Actor } from "../actor.js";
 import type { Company } from "../company.js";
-import { productFields, productId, taskFields } from "../settings.js";
-import { TASK_STATUSES, type Task } from "../task-rows.js";
+import type { Task } from "../task-rows.js";
 import { patchOf } from "../task-work.js";
 import { clip, paging, type Tool, tool } from "./tool.js";
 

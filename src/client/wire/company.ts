@@ -1,0 +1,99 @@
+import { z } from "zod";
+import { choice, section } from "../../platform/config/suggestions.js";
+import { schedule } from "./crons.js";
+import { count, Failure, id, jsonObject, page, text, times } from "./fields.js";
+
+export const TASK_STATUSES = ["backlog", "ready", "in_progress", "in_review", "done", "cancelled"] as const;
+export type TaskStatus = (typeof TASK_STATUSES)[number];
+
+function upTo(limit: number): z.ZodString {
+  return z
+    .string({ error: ({ input }) => (input === undefined ? "it is required." : "must be text.") })
+    .max(limit, `is over the limit of ${limit} characters.`);
+}
+
+function filled(limit: number): z.ZodString {
+  return upTo(limit).refine((value) => value.trim() !== "", "must not be empty.");
+}
+
+export const productId = upTo(100).regex(/^\w[\w.-]*$/, "an id is letters, digits, dots, dashes and underscores.");
+
+export const productFields = {
+  name: filled(200),
+  purpose: upTo(10_000),
+  executor: filled(100).nullable(),
+  status_note: upTo(10_000),
+};
+
+export const taskFields = { title: filled(200), description: upTo(50_000), feedback: filled(50_000) };
+
+export const routineFields = {
+  name: filled(200),
+  executor: filled(100),
+  instructions: filled(50_000),
+  cron: upTo(200).nullable().optional(),
+  timezone: upTo(100).nullable().optional(),
+  paused: z.boolean().optional(),
+};
+
+export const paging = z.object({ ...page, limit: page.limit.unwrap().default(100) });
+const listing = paging.extend({ product_id: productId.optional() });
+export const productChanges = section(productFields).partial();
+export const newProduct = section({ ...productFields, id: productId, product_id: productId }).partial();
+
+const { title, description, feedback } = taskFields;
+export const taskChanges = section({ title, description, status: choice(TASK_STATUSES) }).partial();
+
+export const newTask = section({
+  product_id: productId,
+  title,
+  description: description.default(""),
+  status: choice(["backlog", "ready"]).default("backlog"),
+});
+
+export const routineChanges = section(routineFields).partial();
+export const newRoutine = section({ product_id: productId, ...routineFields });
+export const taskListing = listing.extend({ status: choice(TASK_STATUSES).optional() });
+export const routineListing = listing.extend({ name: routineFields.name.optional() });
+export const revision = section({ feedback });
+
+export const Product = z.object({
+  id: text,
+  product_id: text,
+  name: text,
+  purpose: text,
+  executor: text.nullable(),
+  status_note: text,
+  task_counts: z.record(text, count),
+  ...times,
+});
+export type Product = z.infer<typeof Product>;
+
+export const Task = z.object({
+  task_id: id,
+  product_id: text,
+  title: text,
+  description: text,
+  status: z.enum(TASK_STATUSES),
+  proposed_by: jsonObject.nullable(),
+  thread_id: id.nullable(),
+  run_id: id.nullable(),
+  checkpoint_id: id.nullable(),
+  patch_url: text.nullable(),
+  error: Failure.nullable(),
+  ...times,
+});
+export type Task = z.infer<typeof Task>;
+
+export const Routine = z.object({
+  routine_id: id,
+  product_id: text,
+  name: text,
+  executor: text,
+  instructions: text,
+  cron: text.nullable(),
+  paused: z.boolean(),
+  last_run: jsonObject.nullable(),
+  ...schedule,
+});
+export type Routine = z.infer<typeof Routine>;

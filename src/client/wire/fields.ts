@@ -1,0 +1,49 @@
+// The parts that many requests and answers are made of.
+
+import { z } from "zod";
+import { isId } from "../../platform/db/ids.js";
+import { isJsonObject, type JsonObject } from "../../platform/json.js";
+
+/** The most that `limits.pageSize` can be set to. */
+export const MAX_PAGE_SIZE = 10_000;
+const MAX_METADATA_BYTES = 1024 * 1024;
+
+/** Passed through untouched, where a zod record would rebuild it and drop a key called `__proto__`. */
+export const jsonObject = z.custom<JsonObject>(isJsonObject, "must be an object.").meta({ type: "object" });
+
+export const metadata = jsonObject.refine(
+  (value) => Buffer.byteLength(JSON.stringify(value)) <= MAX_METADATA_BYTES,
+  "is over the limit of 1 MiB.",
+);
+
+export const id = z.string().refine(isId, "must be a UUID.").meta({ format: "uuid" });
+export const ifExists = z.enum(["raise", "do_nothing"]).optional();
+export const sortOrder = z.enum(["asc", "desc"]).default("desc");
+
+export const page = {
+  limit: z.coerce.number().int().min(1).max(MAX_PAGE_SIZE).default(10),
+  offset: z.coerce.number().int().min(0).default(0),
+};
+
+/** A boolean in a query string. */
+export const flag = z.stringbool().default(false).meta({ type: "boolean" });
+
+/** A field that is `null` is absent, as clients in other languages send them, unless it is one of `nullable`. */
+export function withoutNulls(value: unknown, nullable: readonly string[] = []): unknown {
+  if (!isJsonObject(value)) return value;
+  return Object.fromEntries(Object.entries(value).filter(([key, item]) => item !== null || nullable.includes(key)));
+}
+
+export const text = z.string();
+export const time = text.meta({ format: "date-time" });
+export const count = z.int().min(0);
+export const times = { created_at: time, updated_at: time };
+
+export const selected = (schema: z.ZodObject): z.ZodType =>
+  schema.partial().describe("It has the fields that `select` names, or all.");
+
+/** Why a request or a run failed. */
+export const Failure = z.object({ error: text.describe("A stable name."), message: text });
+export type RunError = z.infer<typeof Failure>;
+
+export const Count = z.int().min(0);

@@ -1,0 +1,92 @@
+import { z } from "zod";
+import { accessName } from "./access.js";
+import { count, Failure, id, text, time } from "./fields.js";
+
+export const SAMPLE_DAYS = 90;
+
+export const reportOptions = {
+  hours: z.coerce.number().int().min(1).max(2160).default(24).describe("How far back runs and cost are counted."),
+  limit: z.coerce.number().int().min(1).max(200).default(20).describe("How many failed runs to list."),
+};
+
+export const oneOwner = accessName.optional().describe("Counts only this owner's share of the installation.");
+export const reportQuery = z.object({ ...reportOptions, owner: oneOwner });
+
+export const period = z.object({
+  hours: z.coerce
+    .number()
+    .int()
+    .min(1)
+    .max(SAMPLE_DAYS * 24)
+    .default(24),
+  owner: oneOwner,
+});
+
+const sizes = { logical_bytes: count, stored_bytes: count };
+const usage = z.record(text, z.number());
+
+export const FailedRun = Failure.extend({
+  owner: text,
+  thread_id: id,
+  run_id: id,
+  agent: text,
+  product_id: text.nullable(),
+  status: z.enum(["error", "timeout"]),
+  ended_at: time,
+});
+export type FailedRun = z.infer<typeof FailedRun>;
+
+export const Operations = z.object({
+  hours: count,
+  queue: z.object({
+    running: count,
+    waiting: count,
+    delayed: count,
+    retrying: count,
+    interrupted_threads: count,
+    oldest_waiting_seconds: count.nullable(),
+    replicas: z.array(z.object({ replica_id: text, running: count })),
+    crons: z.object({ enabled: count, paused: count, refused: count, overdue: count }),
+  }),
+  runs: z.record(text, count).describe("The runs that ended within `hours`, by status."),
+  failed_runs: z.array(FailedRun),
+  storage: z.object({
+    checkpoints: count,
+    ...sizes,
+    unused_bytes: count,
+    database_bytes: count,
+    history: z.array(z.object({ date: text.meta({ format: "date" }), ...sizes })),
+    hold: z
+      .object({ reason: z.enum(["shared", "moved"]), since: time, message: text })
+      .nullable()
+      .describe("Set while nothing is deleted, because a copy of the database may need the store's objects."),
+    verification: z.object({
+      bytes_per_second: count,
+      interval_seconds: z.number(),
+      verified_bytes: count,
+      pending_bytes: count,
+      damaged_objects: count,
+      damaged_threads: count,
+      read_bytes: count,
+      repairs: count,
+    }),
+  }),
+  cost: z.object({ usage, by_agent: z.array(z.object({ agent: text, model: text.nullable(), usage })) }),
+});
+export type Operations = z.infer<typeof Operations>;
+
+export const Replica = z.object({
+  replica_id: text,
+  host: text,
+  role: text,
+  version: text,
+  concurrency: count,
+  running: count,
+  alive: z.boolean(),
+  started_at: time,
+  seen_at: time,
+});
+export type Replica = z.infer<typeof Replica>;
+
+export const StorageSample = z.object({ taken_at: time, ...sizes });
+export type StorageSample = z.infer<typeof StorageSample>;

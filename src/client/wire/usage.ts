@@ -1,0 +1,46 @@
+import { z } from "zod";
+import { count, text } from "./fields.js";
+import { GROUPINGS, TOKEN_KINDS } from "./usage-terms.js";
+
+/** More than any request uses, and little enough that sums stay exact. */
+export const MAX_TOKENS = 1_000_000_000;
+
+const tokens = z.int().min(0).max(MAX_TOKENS);
+const modelId = z.string().min(1).max(2048);
+
+/** An evaluation's judge calls its model from the caller's machine, and so tells the server afterwards. */
+export const judgeRequest = z.strictObject({
+  request_id: z.uuid().describe("Chosen by the caller. A request that is reported again counts once."),
+  model: modelId,
+  served_by: modelId.optional().describe("The model that the provider named in its answer."),
+  input_tokens: tokens,
+  output_tokens: tokens,
+  cache_read_input_tokens: tokens.default(0),
+  cache_creation_input_tokens: tokens.default(0),
+});
+
+const moment = z
+  .union([z.iso.date(), z.iso.datetime({ offset: true })], {
+    error: "must be a day or a time, such as 2027-01-31 or 2027-01-31T09:00:00Z.",
+  })
+  .transform((text) => new Date(text))
+  .refine((date) => date.getUTCFullYear() >= 1970 && date.getUTCFullYear() <= 9999, "must be from 1970 to 9999.");
+
+export const usageQuery = z
+  .object({
+    group_by: z.enum(GROUPINGS).default("user"),
+    since: moment.optional().describe("Only from this time on. A day begins at midnight UTC."),
+    until: moment.optional().describe("Only before this time."),
+    user: z.string().min(1).max(1000).optional().describe("Only what this user has spent."),
+  })
+  .refine(({ since, until }) => !(since && until) || since < until, { path: ["until"], error: "must be after since." });
+
+export const Cost = z.object({ cost_usd: z.number().nullable().describe("`null` when a price is unknown.") });
+export type Cost = z.infer<typeof Cost>;
+
+export const Usage = Cost.extend({
+  ...Object.fromEntries(GROUPINGS.map((name) => [name, text.nullable().optional().describe("If grouped by this.")])),
+  ...Object.fromEntries(["tokens", ...TOKEN_KINDS, "unpriced_tokens", "estimated_tokens"].map((name) => [name, count])),
+  priced_cost_usd: z.number(),
+});
+export type Usage = z.infer<typeof Usage>;

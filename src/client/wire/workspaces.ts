@@ -1,0 +1,41 @@
+import { z } from "zod";
+import { count, flag, id, jsonObject, text, time } from "./fields.js";
+
+/** A folder's entries are small, so `limits.pageSize` does not apply. */
+export const paging = z.object({
+  limit: z.coerce.number().int().min(1).max(10_000).default(1000),
+  offset: z.coerce.number().int().min(0).default(0),
+});
+
+export const execution = z.object({
+  command: z
+    .string()
+    .min(1)
+    .max(32_768)
+    .refine((text) => !text.includes("\0"), "must not hold a NUL character."),
+});
+
+export const stepChoice = z.object({ partial: flag });
+
+export const Workspace = z.object({
+  checkpoint_id: id,
+  thread_id: id,
+  run_id: id,
+  partial: z.boolean(),
+  pinned: z.boolean(),
+  created_at: time,
+  repository: jsonObject.nullable(),
+  size: count,
+  stored_size: count,
+  entries: count,
+  skipped: z.array(jsonObject),
+  skipped_count: count,
+});
+export type Workspace = z.infer<typeof Workspace>;
+
+export const Folder = z.object({
+  path: text,
+  entries: z.array(z.object({ path: text, name: text, type: text, size: count, target: text.optional() })),
+  next: text.nullable().describe("Pass it as `after` for the next page."),
+});
+export type Folder = z.infer<typeof Folder>;
