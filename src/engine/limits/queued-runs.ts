@@ -1,3 +1,4 @@
+import type { MultitaskStrategy } from "../../client/wire/runs.js";
 import { LRUCache } from "lru-cache";
 import { only, type Transaction } from "../../platform/db/database.js";
 import { LimitReached } from "../limits/limit-reached.js";
