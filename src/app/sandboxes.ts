@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -6,6 +5,7 @@ import { isMongoConfig } from "../agents/graph/settings.js";
 import type { DataFolder } from "../platform/db/data-folder.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../platform/errors.js";
 import type { Log } from "../platform/lifecycle/log.js";
+import { sha256 } from "../platform/sha256.js";
 import { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
 import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
 import { DockerSandbox } from "../sandbox/docker/docker.js";
@@ -52,7 +52,7 @@ function builtInProviders({ folder, directory, location, env }: SandboxHost, cus
   const store = location?.startsWith("file:") ? [fileURLToPath(location)] : [];
   const hidden = [folder.path, realpathSync(directory), process.cwd(), ...store];
   // With the path in it, a copy of a data folder does not sweep the original's containers.
-  const id = createHash("sha256").update(`${folder.replicaId} ${folder.path}`).digest("hex").slice(0, 32);
+  const id = sha256(`${folder.replicaId} ${folder.path}`).slice(0, 32);
   return new Providers({
     bubblewrap: new BubblewrapSandbox({ directory: join(folder.path, "work", "copies"), hidden }),
     docker: new DockerSandbox({ id, host: env.DOCKER_HOST }),

@@ -6,7 +6,7 @@ import { ApiClient } from "../client/client.js";
 import { isStore } from "../engine/memory/settings.js";
 import { isId } from "../platform/db/ids.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
-import { isPackKey } from "../storage/checkpoints/packs.js";
+import { isPackKey } from "../storage/checkpoints/pack-keys.js";
 import { FileCheckpointStore } from "../storage/stores/file.js";
 import type { ProductConfig } from "../workflows/company/settings.js";
 import type { Deployment } from "../workflows/evals/recovery.js";

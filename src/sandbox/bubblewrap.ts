@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { chown, lstat, mkdir, readdir, rmdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { Duplex, type Readable, type Writable } from "node:stream";
 import { ConfigurationError, codeOf, messageOf } from "../platform/errors.js";
+import { sha256 } from "../platform/sha256.js";
 import { Bwrap } from "./bwrap-program.js";
 import { type Cgroup, Cgroups } from "./cgroups.js";
 import { PATHS } from "./guest/protocol.js";
@@ -33,7 +33,7 @@ export class BubblewrapSandbox implements SandboxProvider {
   readonly #cgroups: Cgroups;
 
   constructor(private readonly options: BubblewrapOptions) {
-    const id = createHash("sha256").update(resolve(options.directory)).digest("hex").slice(0, 16);
+    const id = sha256(resolve(options.directory)).slice(0, 16);
     this.#cgroups = new Cgroups(`tidemark-${id}-`);
   }
 

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../platform/errors.js";
+import { sha256 } from "../platform/sha256.js";
 import type { CheckpointStore, StoredObject } from "../storage/stores/checkpoint-store.js";
 
 export interface ConformanceCase {
@@ -82,7 +83,7 @@ const checks: Record<string, (store: CheckpointStore) => Promise<void>> = {
 
   async "reports a missing object"(store) {
     const present = await putPack(store, randomBytes(10));
-    for (const key of ["absent", "packs/owner", `${present}0`, `packs/other/${digestOf(randomBytes(1))}-1`]) {
+    for (const key of ["absent", "packs/owner", `${present}0`, `packs/other/${sha256(randomBytes(1))}-1`]) {
       await assertMissing(store, key);
     }
   },
@@ -91,7 +92,7 @@ const checks: Record<string, (store: CheckpointStore) => Promise<void>> = {
     const bytes = randomBytes(300_001);
     const details = await store.head(await putPack(store, bytes));
     assert.equal(details?.size, bytes.length);
-    if (details.sha256 !== undefined) assert.equal(details.sha256, digestOf(bytes));
+    if (details.sha256 !== undefined) assert.equal(details.sha256, sha256(bytes));
     assert.equal((await store.head(await putPack(store, randomBytes(0))))?.size, 0);
   },
 
@@ -104,7 +105,7 @@ const checks: Record<string, (store: CheckpointStore) => Promise<void>> = {
 
   async "replaces a damaged copy"(store) {
     const bytes = randomBytes(600_000);
-    const key = `packs/owner/${digestOf(bytes)}-1`;
+    const key = `packs/owner/${sha256(bytes)}-1`;
     await put(store, key, randomBytes(700_000));
     await store.get(key);
     await put(store, key, bytes);
@@ -155,7 +156,7 @@ const checks: Record<string, (store: CheckpointStore) => Promise<void>> = {
 
   async "shows a reader all of an object or none, while several write it"(store) {
     const bytes = randomBytes(5 * MIB);
-    const key = `packs/owner/${digestOf(bytes)}-1`;
+    const key = `packs/owner/${sha256(bytes)}-1`;
     let writing = true;
     async function read(): Promise<void> {
       do {
@@ -191,16 +192,12 @@ const checks: Record<string, (store: CheckpointStore) => Promise<void>> = {
   },
 };
 
-function digestOf(bytes: Uint8Array): string {
-  return createHash("sha256").update(bytes).digest("hex");
-}
-
 function put(store: CheckpointStore, key: string, bytes: Uint8Array): Promise<void> {
-  return store.put(key, bytes, digestOf(bytes));
+  return store.put(key, bytes, sha256(bytes));
 }
 
 async function putPack(store: CheckpointStore, bytes: Uint8Array, generation = 1): Promise<string> {
-  const key = `packs/owner/${digestOf(bytes)}-${generation}`;
+  const key = `packs/owner/${sha256(bytes)}-${generation}`;
   await put(store, key, bytes);
   return key;
 }

@@ -1,8 +1,9 @@
 // What the server uses on an agent's behalf, so that the agent need never hold it. None of it may enter a sandbox.
-import { createHash } from "node:crypto";
+
 import { z } from "zod";
 import type { AgentSettings } from "../../agents/settings.js";
 import { ConfigurationError } from "../../platform/errors.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { CheckpointSettings } from "../../storage/checkpoints/settings.js";
 
 const SECRET_NAME = new RegExp(
@@ -141,8 +142,7 @@ export function checkSecretsStayOut(settings: Settings, surroundings: Surroundin
     .filter((secret) => secret.length >= MIN_SECRET_CHARACTERS);
   const digests = textsOf(settings, /^sha256$/).map((digest) => digest.toLowerCase());
   const isSecret = (text: string): boolean =>
-    secrets.some((secret) => text.includes(secret)) ||
-    digests.includes(createHash("sha256").update(text.trim()).digest("hex"));
+    secrets.some((secret) => text.includes(secret)) || digests.includes(sha256(text.trim()));
 
   const byValue = Object.entries(settings.agents).flatMap(([name, agent]) =>
     [...givenTo(agent, env)].flatMap(([path, text]) =>

@@ -1,7 +1,7 @@
-import { hash } from "node:crypto";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { User } from "../../platform/principal.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { FailedSignIns, SignIn } from "../limits/failed-sign-ins.js";
 import { type Handlers, profileOf, type Subject } from "./handlers.js";
 import type { JwtVerifier } from "./jwt.js";
@@ -35,7 +35,7 @@ function sessionOf(secrets: Secrets, found: { user: User; profile?: JsonObject; 
 }
 
 function signInOf(address: string, credentials: unknown): SignIn {
-  return { address, fingerprint: hash("sha256", JSON.stringify([address, credentials]), "base64") };
+  return { address, fingerprint: sha256(JSON.stringify([address, credentials]), "base64") };
 }
 
 /** The headers in which a handler is known to find no credential. It may read them unseen, unless it is seen to read another. */

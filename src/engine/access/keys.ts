@@ -1,22 +1,18 @@
-import { createHash } from "node:crypto";
 import { ConfigurationError } from "../../platform/errors.js";
 import { LOCAL_USER, type User, userOf } from "../../platform/principal.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { AuthSettings, KeySettings } from "./settings.js";
 
 const MIN_KEY_LENGTH = 16;
-
-function digest(key: string): string {
-  return createHash("sha256").update(key).digest("hex");
-}
 
 export function userOfKey(name: string, { user = name, groups, roles }: KeySettings): User {
   return { identity: user, source: "key", groups, roles, key: name };
 }
 
-function digestOf(name: string, { variable = "", sha256 }: KeySettings, env: NodeJS.ProcessEnv): string {
-  if (sha256) return sha256.toLowerCase();
+function digestOf(name: string, { variable = "", sha256: given }: KeySettings, env: NodeJS.ProcessEnv): string {
+  if (given) return given.toLowerCase();
   const key = env[variable]?.trim() ?? "";
-  if (key.length >= MIN_KEY_LENGTH) return digest(key);
+  if (key.length >= MIN_KEY_LENGTH) return sha256(key);
   const problem = key ? `is shorter than ${MIN_KEY_LENGTH} characters` : "is not set";
   throw new ConfigurationError(`auth.keys.${name}: its variable ${problem}. Make a key with: openssl rand -hex 32`);
 }
@@ -27,12 +23,12 @@ export function keyRing(
   localKey: string | undefined,
   env: NodeJS.ProcessEnv,
 ): (key: string) => User | undefined {
-  const users = new Map<string, User>(localKey ? [[digest(localKey), userOf(LOCAL_USER)]] : []);
+  const users = new Map<string, User>(localKey ? [[sha256(localKey), userOf(LOCAL_USER)]] : []);
   for (const [name, settings] of Object.entries(keys)) {
     const known = digestOf(name, settings, env);
     const twin = users.get(known);
     if (twin) throw new ConfigurationError(`auth.keys.${name} is the same key as ${twin.key ?? "TIDEMARK_API_KEY"}.`);
     users.set(known, userOfKey(name, settings));
   }
-  return (key) => users.get(digest(key));
+  return (key) => users.get(sha256(key));
 }

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { type Database, isTransient, type Queryable } from "../../platform/db/database.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
+import { sha256 } from "../../platform/sha256.js";
 import { rootCause } from "../../sandbox/models/fetch-model.js";
 import { EMBEDDING_TIMEOUT_MS } from "./embedders.js";
 import { textsOf } from "./fields.js";
@@ -62,10 +62,7 @@ export class VectorIndex {
   /** Stands for all in the settings that decides what an item's vectors are. */
   get digest(): string {
     const { dims, fields, name } = this.parts;
-    return createHash("sha256")
-      .update(JSON.stringify([dims, fields, name]))
-      .digest("hex")
-      .slice(0, 16);
+    return sha256(JSON.stringify([dims, fields, name])).slice(0, 16);
   }
 
   get coversWholeValue(): boolean {

@@ -1,6 +1,7 @@
 // The document as one page with no script. Hono's `html` escapes whatever is put into it.
-import { createHash } from "node:crypto";
+
 import { html, raw } from "hono/html";
+import { sha256 } from "../../platform/sha256.js";
 import type { ApiDocument, DescribedOperation } from "./document.js";
 import type { Schema } from "./json-schema.js";
 
@@ -26,7 +27,7 @@ td tr:first-child > * { border-top: 0 }
 
 export const CONTENT_SECURITY_POLICY: string = [
   "default-src 'none'",
-  `style-src 'sha256-${createHash("sha256").update(STYLE).digest("base64")}'`,
+  `style-src 'sha256-${sha256(STYLE, "base64")}'`,
   "base-uri 'none'",
   "form-action 'none'",
   "frame-ancestors 'none'",

@@ -1,9 +1,10 @@
 // A thread's state is stored after every step and is mostly the same as the last one. A document is therefore a small
 // tree over content-addressed parts that all of the thread's documents share, and storage follows what changed.
-import { createHash } from "node:crypto";
+
 import { LRUCache } from "lru-cache";
 import { CheckpointDamaged } from "../errors.js";
 import { isJsonObject } from "../json.js";
+import { sha256 } from "../sha256.js";
 import { decompress } from "./compression.js";
 import { prepared, type Queryable } from "./database.js";
 import { jsonLength } from "./json-length.js";
@@ -29,7 +30,7 @@ const MAX_REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
 const ASK_FIRST_CHARACTERS = 32 * 1024;
 
 function digestOf(text: string): string {
-  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
+  return sha256(text, "base64url").slice(0, 22);
 }
 
 /** Parts that a document needs and the database may lack, by digest. */

@@ -1,7 +1,8 @@
 // Makes a request that creates something safe to repeat. Its receipt commits with what it made, so of any number of
 // tries, on any replicas, one commits and the rest are given its result.
-import { createHash } from "node:crypto";
+
 import { TidemarkError } from "../errors.js";
+import { sha256 } from "../sha256.js";
 import type { Queryable } from "./database.js";
 
 const KEPT_HOURS = 24;
@@ -16,7 +17,7 @@ export interface Creation<T> {
 }
 
 function digestOf(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex");
+  return sha256(JSON.stringify(value));
 }
 
 export class Receipts {

@@ -1,14 +1,14 @@
-import { createHash } from "node:crypto";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { TidemarkError } from "../../platform/errors.js";
+import { sha256 } from "../../platform/sha256.js";
 import { DEFAULT_DOCKERFILE } from "./dockerfile.js";
 import { engineMessage } from "./engine.js";
 import { tarOfText } from "./tar.js";
 
 /** Named for its Dockerfile, so that a release which changes that builds it again. */
-export const DEFAULT_IMAGE = `tidemark-default:${createHash("sha256").update(DEFAULT_DOCKERFILE).digest("hex").slice(0, 12)}`;
+export const DEFAULT_IMAGE = `tidemark-default:${sha256(DEFAULT_DOCKERFILE).slice(0, 12)}`;
 
 export async function buildDefaultImage(docker: Docker, signal: AbortSignal): Promise<void> {
   const context = Readable.from([tarOfText("Dockerfile", DEFAULT_DOCKERFILE)]);

@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
 import { codeOf, messageOf } from "../../platform/errors.js";
-import { deferred } from "../../platform/lifecycle/latch.js";
+import { withDeadline } from "../../platform/lifecycle/deadline.js";
 
 const UNIX = "unix://";
 export const ANSWER_MS = 30_000;
@@ -17,10 +17,8 @@ export async function dockerClient(host: string | undefined): Promise<Docker> {
 }
 
 /** Keeps an engine that hangs from holding up a run or a shutdown for good. */
-export async function answer<T>(call: Promise<T>, limitMs = ANSWER_MS): Promise<T> {
-  const late = deferred<never>();
-  const timer = setTimeout(() => late.reject(new Error(`it did not answer in ${limitMs / 1000} s`)), limitMs);
-  return Promise.race([call, late.promise]).finally(() => clearTimeout(timer));
+export function answer<T>(call: Promise<T>, limitMs = ANSWER_MS): Promise<T> {
+  return withDeadline(limitMs, () => call, `it did not answer in ${limitMs / 1000} s`);
 }
 
 export function statusOf(error: unknown): number | undefined {

@@ -1,8 +1,8 @@
-import { createHash } from "node:crypto";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
 import { ConfigurationError } from "../../platform/errors.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
+import { sha256 } from "../../platform/sha256.js";
 import { PATHS } from "../guest/protocol.js";
 import type { Mount } from "../provider.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
@@ -33,7 +33,7 @@ export interface SandboxImage {
 }
 
 function digest(value: unknown): string {
-  return createHash("sha256").update(JSON.stringify(value)).digest("hex").slice(0, 24);
+  return sha256(JSON.stringify(value)).slice(0, 24);
 }
 
 function variablesOf({ Config }: Docker.ImageInspectInfo): Record<string, string> {

@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Anthropic, APIError } from "@anthropic-ai/sdk";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { type Log, SILENT } from "../../platform/lifecycle/log.js";
+import { retry } from "../../platform/lifecycle/retry.js";
 import type { TokenAccount } from "./access.js";
 import { type ClaudeModel, DEFAULT_RETRIES } from "./claude.js";
 import { type ClaudeEndpoint, type ClaudeSdk, claudeEndpoint } from "./claude-endpoint.js";
@@ -133,10 +133,9 @@ export class ClaudeClient {
         return message;
       });
     }
-    // The SDK tries again only before a stream begins. An overload can also come right after its opening event.
-    for (let retries = 0; ; retries++) {
+    let begun = false;
+    const streamOnce = (): Promise<Anthropic.Message> => {
       let opening: Anthropic.RawMessageStartEvent | undefined;
-      let begun = false;
       const stream = sdk.messages.stream(body, options).on("streamEvent", (event) => {
         if (event.type === "message_start") {
           opening = structuredClone(event);
@@ -146,13 +145,17 @@ export class ClaudeClient {
         begun = true;
         onEvent(event);
       });
-      try {
-        return await metered((read) => stream.on("streamEvent", read).finalMessage());
-      } catch (error) {
+      return metered((read) => stream.on("streamEvent", read).finalMessage());
+    };
+    // The SDK tries again only before a stream begins. An overload can also come right after its opening event.
+    return retry(streamOnce, {
+      when: (error) => {
         const { status, type } = error as APIError;
-        if (begun || status || retries >= maxRetries || !PASSING_ERRORS.includes(type ?? "")) throw error;
-      }
-      await sleep(Math.min(500 * 2 ** retries, 8000), undefined, { signal });
-    }
+        return !begun && !status && PASSING_ERRORS.includes(type ?? "");
+      },
+      tries: maxRetries + 1,
+      delayMs: (failures) => Math.min(500 * 2 ** (failures - 1), 8000),
+      signal,
+    });
   }
 }

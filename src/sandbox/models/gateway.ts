@@ -140,7 +140,7 @@ export class ModelGateway {
     if (model === undefined) return this.#send(request, signal);
     const planned = { model, reply };
     // A harness gives up on errors long before an outage of the database need end its run.
-    await retry(() => this.#account.admit(planned), { when: isTransient, forMs: Infinity, signal }).catch((error) => {
+    await retry(() => this.#account.admit(planned), { when: isTransient, signal }).catch((error) => {
       if (error instanceof LimitReached) throw error;
       throw new GatewayRefusal(503, "The gateway cannot read what this run has spent just now.");
     });

@@ -1,8 +1,10 @@
 // What models cost, where the built-in list prices are missing or are not the ones that apply.
+
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { count, either } from "../../platform/config/values.js";
-import { type ModelPrice, Prices } from "./prices.js";
+import type { ModelPrice } from "./list-prices.js";
+import { Prices } from "./prices.js";
 import { modelId } from "./settings.js";
 
 /** By a model's id: its prices, or the id of another model that costs the same. */

@@ -1,21 +1,6 @@
 import { releaseOf, withoutWindow } from "./claude-ids.js";
-import { LIST_PRICES, US_ONLY_FACTOR, WEB_SEARCH_PRICE } from "./list-prices.js";
+import { LIST_PRICES, type ModelPrice, US_ONLY_FACTOR, WEB_SEARCH_PRICE } from "./list-prices.js";
 import { type ModelUse, promptTokens } from "./tokens.js";
-
-/** In US dollars for a million tokens. A request that uses a kind of token with no price has an unknown cost. */
-export interface TokenPrices {
-  input: number;
-  output: number;
-  cacheRead?: number;
-  cacheWrite?: number;
-  /** For what Anthropic keeps in its cache for an hour. */
-  cacheWrite1h?: number;
-}
-
-export interface ModelPrice extends TokenPrices {
-  /** The prices of a whole request whose input, cached or not, is over `above` tokens. */
-  longContext?: TokenPrices & { above: number };
-}
 
 /** The vendor's own undated name for a model, from any provider's id. */
 function plainName(id: string): string {

@@ -1,9 +1,9 @@
-import { createHash } from "node:crypto";
 import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import { isOutOfSpace } from "../../platform/disk-room.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
+import { sha256 } from "../../platform/sha256.js";
 import { GitFailed, type GitOptions, git } from "./git.js";
 import { isPublished } from "./published.js";
 import { isBranchName } from "./url.js";
@@ -32,7 +32,7 @@ export interface Fetched {
 const EVICTED = ".evicted";
 
 function hash(text: string): string {
-  return createHash("sha256").update(text).digest("hex").slice(0, 32);
+  return sha256(text).slice(0, 32);
 }
 
 function explain(error: unknown, { url, credential }: Remote, { branch, commit }: Revision): unknown {

@@ -1,18 +1,18 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { isTransient } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import { retry } from "../../platform/lifecycle/retry.js";
+import { sha256, sha256OffThread } from "../../platform/sha256.js";
 import { checkSnapshot } from "../snapshots/check.js";
 import type { PackSink, PackSource, SnapshotLimits } from "../snapshots/types.js";
+import { PACK_PREFIX } from "./pack-keys.js";
 import {
   PACK_COLUMNS,
-  PACK_PREFIX,
   type Pack,
   type Packs,
   packSource,
   type Storage,
-  sha256,
   type Waiter,
   whileStoreIsDown,
 } from "./packs.js";
@@ -67,10 +67,9 @@ export class AttemptPacks implements PackSource, PackSink {
     this.#bytesSent += Math.max(bytes.length, MIN_PACK_BYTES);
     if (this.#bytesSent > room(limits.workspace) + room(limits.state) + room(limits.home))
       throw rejected("it sent more than the limits allow");
-    if ((await sha256(bytes)) !== digest) throw rejected(`pack ${digest} does not match its name`);
+    if ((await sha256OffThread(bytes)) !== digest) throw rejected(`pack ${digest} does not match its name`);
     const pack = await retry(() => this.#lease(digest, bytes.length), {
       when: isTransient,
-      forMs: Infinity,
       signal: capturer.signal,
     });
     await reach("pack.leased");
@@ -117,7 +116,7 @@ export class AttemptPacks implements PackSource, PackSink {
     const { capturer } = this;
     const { owner } = capturer;
     const [holder, attempt] = "runId" in capturer ? [capturer.runId, capturer.attempt] : [capturer.repairId, null];
-    const folder = createHash("sha256").update(owner).digest("hex").slice(0, 16);
+    const folder = sha256(owner).slice(0, 16);
     const key = `${PACK_PREFIX}${folder}/${digest}-${randomBytes(6).toString("hex")}`;
     const [pack] = await this.storage.db.query<Pack>(
       `WITH pack AS (

@@ -1,10 +1,12 @@
 // A store belongs to one database. Whoever sweeps it deletes every object that its own rows do not name, so a second
 // database must never get that far. The marker keeps out all but a physical copy of the first, which stamps reveal.
+
 import { type Database, only, type Queryable } from "../../platform/db/database.js";
 import { toBytes } from "../../platform/db/lossless.js";
 import { ConfigurationError } from "../../platform/errors.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
-import { isPackKey, PACK_PREFIX, sha256 } from "./packs.js";
+import { isPackKey, PACK_PREFIX } from "./pack-keys.js";
 import { Stamps } from "./stamps.js";
 
 const MARKER_PREFIX = "markers/";
@@ -53,7 +55,7 @@ export class StoreBinding {
   }
 
   async #claim(identity: Identity): Promise<void> {
-    const key = await this.#markerKey(identity);
+    const key = this.#markerKey(identity);
     // Of several replicas that start at once with different stores, this lets the first choose.
     await this.db.transaction(async (tx) => {
       if ((await this.#identity(tx, "FOR UPDATE")).storeLocation !== null) return;
@@ -71,7 +73,7 @@ export class StoreBinding {
   /** Throws unless the store carries this database's marker and no other. */
   async check(): Promise<void> {
     const identity = await this.#identity();
-    const key = await this.#markerKey(identity);
+    const key = this.#markerKey(identity);
     const markers = await this.#markers();
     if (markers.some((marker) => marker !== key)) throw this.#foreign(identity, markers);
     if (markers.length > 0) return;
@@ -85,7 +87,7 @@ export class StoreBinding {
   /** Makes the store this database's. Any other database that used it is refused from then on, or deletes nothing. */
   async adopt(force: boolean): Promise<void> {
     const identity = await this.#identity();
-    const key = await this.#markerKey(identity);
+    const key = this.#markerKey(identity);
     const markers = await this.#markers();
     // A restored dump has the id of the database that it came from, and one that never had a store has nothing in it.
     const unrelated =
@@ -117,7 +119,7 @@ export class StoreBinding {
    */
   async reserve(source: StoreBinding): Promise<void> {
     const identity = await this.#identity();
-    const [key, moving] = [await this.#markerKey(identity), movingKey(identity)];
+    const [key, moving] = [this.#markerKey(identity), movingKey(identity)];
     const markers = await this.#markers();
     if (!markers.includes(key)) await source.#requireOrigin(identity);
     if (markers.length > 0 ? markers.some((marker) => marker !== key && marker !== moving) : await this.#holdsPacks()) {
@@ -142,7 +144,7 @@ export class StoreBinding {
   /** Takes this database's marker off the store, so that no server goes on writing there, unless a copy shares it. */
   async release(): Promise<void> {
     if (await this.stamps.look()) return;
-    await this.store.delete([await this.#markerKey(await this.#identity())]);
+    await this.store.delete([this.#markerKey(await this.#identity())]);
   }
 
   async #holdsPacks(): Promise<boolean> {
@@ -161,8 +163,8 @@ export class StoreBinding {
     return only(rows);
   }
 
-  async #markerKey({ installation, cluster }: Identity): Promise<string> {
-    return `${MARKER_PREFIX}${installation}.${(await sha256(Buffer.from(cluster + this.#place))).slice(0, 16)}`;
+  #markerKey({ installation, cluster }: Identity): string {
+    return `${MARKER_PREFIX}${installation}.${sha256(cluster + this.#place).slice(0, 16)}`;
   }
 
   async #markers(): Promise<string[]> {
@@ -178,7 +180,7 @@ export class StoreBinding {
 
   async #putMarker(key: string): Promise<void> {
     const body = toBytes({ format: 1, marker: key });
-    await this.store.put(key, body, await sha256(body));
+    await this.store.put(key, body, sha256(body));
   }
 
   #foreign(identity: Identity, markers: string[]): ConfigurationError {

@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../../platform/errors.js";
+import { sha256OffThread } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
 import { listOrphans } from "./orphans.js";
-import { digestInKey, PACK_COLUMNS, type Pack, type Storage, sha256 } from "./packs.js";
+import { digestInKey } from "./pack-keys.js";
+import { PACK_COLUMNS, type Pack, type Storage } from "./packs.js";
 
 const PAGE = 1000;
 const AT_ONCE = 8;
@@ -19,7 +21,7 @@ export interface CopiedObjects {
 export async function areOneStore(one: CheckpointStore, other: CheckpointStore): Promise<boolean> {
   const key = `probes/${randomUUID()}`;
   const bytes = Buffer.from(key);
-  await other.put(key, bytes, await sha256(bytes));
+  await other.put(key, bytes, await sha256OffThread(bytes));
   try {
     return (await one.head(key)) !== undefined;
   } finally {
@@ -46,7 +48,7 @@ export async function copyObjects(storage: Storage, target: CheckpointStore): Pr
     const bytes = await store.get(key).catch((error) => {
       if (!(error instanceof CheckpointObjectNotFound || error instanceof CheckpointDamaged)) throw error;
     });
-    if (bytes && (await sha256(bytes)) === digest) {
+    if (bytes && (await sha256OffThread(bytes)) === digest) {
       await target.put(key, bytes, digest);
       copied.objects++;
       copied.bytes += size;

@@ -1,5 +1,6 @@
 import type { StoredObject } from "../stores/checkpoint-store.js";
-import { isPackKey, PACK_PREFIX, type Storage } from "./packs.js";
+import { isPackKey, PACK_PREFIX } from "./pack-keys.js";
+import type { Storage } from "./packs.js";
 
 const BATCH = 500;
 

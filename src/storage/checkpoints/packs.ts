@@ -1,4 +1,3 @@
-import { subtle } from "node:crypto";
 import { type Database, isTransient, type Queryable } from "../../platform/db/database.js";
 import { CheckpointDamaged, CheckpointObjectNotFound, CheckpointStoreUnavailable } from "../../platform/errors.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
@@ -15,18 +14,6 @@ export interface Storage {
   binding: StoreBinding;
   /** How long a run waits for a store that is down or full. By default only its timeout limits that. */
   retryMs: number;
-}
-
-export const PACK_PREFIX = "packs/";
-
-/** Whatever else a store holds, under this prefix too, is not ours to delete. */
-export function isPackKey(key: string): boolean {
-  return /^packs\/[0-9a-f]{16}\/[0-9a-f]{64}-[0-9a-f]{12}$/.test(key);
-}
-
-/** The SHA-256 that a pack's key names. */
-export function digestInKey(key: string): string {
-  return key.slice(key.lastIndexOf("/") + 1, key.lastIndexOf("-"));
 }
 
 export interface Pack {
@@ -58,11 +45,6 @@ export async function packsOf(db: Queryable, checkpointId: string): Promise<Pack
   );
 }
 
-/** Hashes off the event loop. */
-export async function sha256(bytes: Uint8Array): Promise<string> {
-  return Buffer.from(await subtle.digest("SHA-256", bytes)).toString("hex");
-}
-
 /** Whoever waits for a store. An attempt is one. */
 export interface Waiter {
   signal: AbortSignal;
@@ -81,7 +63,7 @@ export async function whileStoreIsDown<T>(
     over ??= waits?.begin("the checkpoint store", error.message);
     return true;
   };
-  const despiteDatabase = (): Promise<T> => retry(work, { when: isTransient, forMs: Infinity, signal });
+  const despiteDatabase = (): Promise<T> => retry(work, { when: isTransient, signal });
   const result = await abortable(retry(despiteDatabase, { when, forMs: retryMs, signal }), signal);
   over?.();
   return result;

@@ -1,13 +1,14 @@
 // A physical copy of a database has the original's marker, so the two tell each other apart by what they did after the
 // copy was made. Each leaves stamps in the store, and one that it has no record of is the other's.
+
 import { randomBytes } from "node:crypto";
 import { type Database, only, type Queryable } from "../../platform/db/database.js";
 import { whereabouts } from "../../platform/db/whereabouts.js";
 import { CheckpointStoreUnavailable } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
 import { describeHold, type Hold, type HoldReason, recordedHold } from "./hold.js";
-import { sha256 } from "./packs.js";
 
 const STAMP_PREFIX = "stamps/";
 /** A record outlives its object by this many stamps, so that a stalled replica's late write is still recognised. */
@@ -92,7 +93,7 @@ export class Stamps {
 
   async #write(key: string): Promise<void> {
     const body = Buffer.from(key);
-    await this.store.put(key, body, await sha256(body));
+    await this.store.put(key, body, sha256(body));
   }
 
   async #list(): Promise<string[]> {

@@ -1,8 +1,9 @@
 import pLimit from "p-limit";
 import type { Queryable } from "../../platform/db/database.js";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../../platform/errors.js";
+import { sha256OffThread } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
-import { IN_USE, PACK_COLUMNS, type Pack, packsOf, type Storage, sha256 } from "./packs.js";
+import { IN_USE, PACK_COLUMNS, type Pack, packsOf, type Storage } from "./packs.js";
 import { type Checkpoint, listCheckpoints } from "./rows.js";
 
 export type Fault = "missing" | "wrong size" | "wrong content";
@@ -37,7 +38,7 @@ async function inspect(store: CheckpointStore, pack: Pack, deep: boolean): Promi
   if (details.sha256 !== undefined && details.sha256 !== pack.digest) return "wrong content";
   if (!deep && pack.stored) return undefined;
   try {
-    return (await sha256(await store.get(pack.key))) === pack.digest ? undefined : "wrong content";
+    return (await sha256OffThread(await store.get(pack.key))) === pack.digest ? undefined : "wrong content";
   } catch (error) {
     if (error instanceof CheckpointObjectNotFound) return "missing";
     if (error instanceof CheckpointDamaged) return "wrong content";

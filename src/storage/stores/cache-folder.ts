@@ -1,8 +1,9 @@
 import { lstat, mkdir, open, readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
+import { sha256, sha256OffThread } from "../../platform/sha256.js";
 import type { ByteRange } from "./checkpoint-store.js";
-import { MAX_OBJECT_BYTES, sha256Of } from "./contract.js";
+import { MAX_OBJECT_BYTES } from "./contract.js";
 
 // A copy is a row of frames, each a checksum and then a block, so that a span is checked without reading the rest.
 const BLOCK_BYTES = 64 * 1024;
@@ -43,7 +44,7 @@ export class CacheFolder {
   /** `undefined` when there is no intact copy of the span. */
   async read(key: string, range: ByteRange | undefined): Promise<Uint8Array | undefined> {
     await this.load();
-    const name = await fileNameOf(key);
+    const name = fileNameOf(key);
     if (!this.#files.has(name)) return undefined;
     const bytes = await readFrames(join(this.directory, name), key, range).catch(() => undefined);
     if (bytes) await this.#markUsed(name);
@@ -53,7 +54,7 @@ export class CacheFolder {
   /** Nothing is flushed: a copy that a power cut tears fails its checksums. */
   async write(key: string, bytes: Uint8Array): Promise<void> {
     await this.load();
-    const name = await fileNameOf(key);
+    const name = fileNameOf(key);
     const contents = await toFrames(key, bytes);
     const size = footprint(contents.length);
     const partial = join(this.directory, name.replace(".copy", ".partial"));
@@ -76,7 +77,7 @@ export class CacheFolder {
 
   async remove(key: string): Promise<void> {
     await this.load();
-    const name = await fileNameOf(key);
+    const name = fileNameOf(key);
     await this.#changes(() => this.#drop(name));
   }
 
@@ -129,8 +130,8 @@ export class CacheFolder {
   }
 }
 
-async function fileNameOf(key: string): Promise<string> {
-  return `${await sha256Of(Buffer.from(key))}.copy`;
+function fileNameOf(key: string): string {
+  return `${sha256(key)}.copy`;
 }
 
 function fileSizeFor(size: number): number {
@@ -143,7 +144,7 @@ function footprint(fileSize: number): number {
 
 /** Covers the block's place too, so that a swapped, shifted or shortened file fails. */
 async function checksumOf(key: string, size: number, index: number, block: Uint8Array): Promise<Buffer> {
-  return Buffer.from(await sha256Of(Buffer.from(`${key} ${size} ${index}\n`), block), "hex");
+  return Buffer.from(await sha256OffThread(Buffer.concat([Buffer.from(`${key} ${size} ${index}\n`), block])), "hex");
 }
 
 async function toFrames(key: string, bytes: Uint8Array): Promise<Buffer> {

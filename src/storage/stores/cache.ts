@@ -1,9 +1,10 @@
 import { access, constants } from "node:fs/promises";
 import { resolve } from "node:path";
 import { CheckpointDamaged, ConfigurationError, messageOf } from "../../platform/errors.js";
+import { sha256OffThread } from "../../platform/sha256.js";
 import { CacheFolder } from "./cache-folder.js";
 import type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoint-store.js";
-import { checkGet, checkSetting, sha256Of, spanOf } from "./contract.js";
+import { checkGet, checkSetting, spanOf } from "./contract.js";
 
 export interface CachedCheckpointStoreOptions {
   /** A folder for this process's copies. Deleting it loses nothing. */
@@ -101,7 +102,7 @@ export class CachedCheckpointStore implements CheckpointStore {
   async repair(key: string): Promise<boolean> {
     const digest = NAMED_BY_DIGEST.exec(key)?.[1];
     const copy = await this.#folder.read(key, undefined).catch(() => undefined);
-    if (!digest || !copy || (await sha256Of(copy)) !== digest) return false;
+    if (!digest || !copy || (await sha256OffThread(copy)) !== digest) return false;
     await this.inner.put(key, copy, digest);
     return true;
   }
@@ -126,7 +127,7 @@ export class CachedCheckpointStore implements CheckpointStore {
         if (error instanceof CheckpointDamaged) return undefined;
         throw error;
       });
-      if (whole && (await sha256Of(whole)) === digest) {
+      if (whole && (await sha256OffThread(whole)) === digest) {
         await this.#folder.write(key, whole).catch(() => {});
         return whole;
       }

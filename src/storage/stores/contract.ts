@@ -1,12 +1,13 @@
 // The parts of the contract in store.ts that every store enforces in the same way.
-import { createHash, randomUUID } from "node:crypto";
-import { setImmediate } from "node:timers/promises";
+
+import { randomUUID } from "node:crypto";
 import {
   CheckpointDamaged,
   CheckpointObjectNotFound,
   ConfigurationError,
   TidemarkError,
 } from "../../platform/errors.js";
+import { sha256 } from "../../platform/sha256.js";
 import type { ByteRange, CheckpointStore } from "./checkpoint-store.js";
 
 export const MAX_OBJECT_BYTES = 64 * 1024 * 1024;
@@ -78,17 +79,13 @@ export function objectTooShort(location: string, key: string, range: ByteRange):
   return objectDamaged(location, key, `it ends before byte ${range.offset + range.length}`);
 }
 
-/** The SHA-256 of the parts, in hex. Lets the event loop run after each MiB. */
-export async function sha256Of(...parts: Uint8Array[]): Promise<string> {
-  const hash = createHash("sha256");
-  for (const part of parts) {
-    for (let start = 0; start < part.length; start += 2 ** 20) {
-      hash.update(part.subarray(start, start + 2 ** 20));
-      await setImmediate();
-    }
-  }
-  return hash.digest("hex");
-}
+/** How a store repeats a request: four tries, with delays that grow and add up to at most 2.1 seconds. */
+export const REQUEST_TRIES = {
+  tries: 4,
+  delayMs: (failures: number): number => 100 * 4 ** (failures - 1) * (0.5 + Math.random() / 2),
+};
+
+export const MAX_TIMEOUT_MS = 3_600_000;
 
 /** Checks a setting that is a count of bytes or milliseconds. */
 export function checkSetting(name: string, value: number, max: number): number {
@@ -100,7 +97,7 @@ export function checkSetting(name: string, value: number, max: number): number {
 export async function probe(store: CheckpointStore): Promise<void> {
   const key = `probes/${randomUUID()}`;
   const bytes = Buffer.from(key);
-  await store.put(key, bytes, await sha256Of(bytes));
+  await store.put(key, bytes, sha256(bytes));
   try {
     const listed: string[] = [];
     for await (const object of store.list(key)) listed.push(object.key);

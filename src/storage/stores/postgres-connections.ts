@@ -1,8 +1,9 @@
 import pLimit, { type LimitFunction } from "p-limit";
 import pg from "pg";
 import { ConfigurationError, codeOf, TidemarkError } from "../../platform/errors.js";
-import { checkSetting } from "./contract.js";
-import { MAX_TIMEOUT_MS, withDeadline, withRetries } from "./pacing.js";
+import { withDeadline } from "../../platform/lifecycle/deadline.js";
+import { retry } from "../../platform/lifecycle/retry.js";
+import { checkSetting, MAX_TIMEOUT_MS, REQUEST_TRIES } from "./contract.js";
 
 export type PostgresCheckpointStoreOptions = (
   | {
@@ -65,7 +66,7 @@ export class PostgresConnections {
 
   /** Runs `work` on one connection, and again if the failure may pass. */
   run<T>(work: (query: Query) => Promise<T>): Promise<T> {
-    return withRetries(mayPass, () => this.#slots(() => this.#attempt(work)));
+    return retry(() => this.#slots(() => this.#attempt(work)), { ...REQUEST_TRIES, when: mayPass });
   }
 
   transaction<T>(work: (query: Query) => Promise<T>): Promise<T> {

@@ -5,6 +5,7 @@ import {
   messageOf,
   TidemarkError,
 } from "../../platform/errors.js";
+import { sha256OffThread } from "../../platform/sha256.js";
 import type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoint-store.js";
 import {
   checkGet,
@@ -16,7 +17,6 @@ import {
   objectDamaged,
   objectNotFound,
   probe,
-  sha256Of,
   spanOf,
 } from "./contract.js";
 import {
@@ -70,7 +70,8 @@ export class PostgresCheckpointStore implements CheckpointStore {
   async put(key: string, bytes: Uint8Array, sha256: string): Promise<void> {
     checkPut(key, bytes, sha256);
     // A wrong digest would overwrite the content of every other key that has it.
-    if ((await sha256Of(bytes)) !== sha256) throw invalidStoreRequest(`The bytes of ${key} do not match their digest.`);
+    if ((await sha256OffThread(bytes)) !== sha256)
+      throw invalidStoreRequest(`The bytes of ${key} do not match their digest.`);
     const content = { sha256: Buffer.from(sha256, "hex"), size: bytes.length };
     await this.#use(`write ${key}`, "transaction", async (query) => {
       // The update takes the row's lock, which keeps a delete of the same content away until we commit.
@@ -265,5 +266,5 @@ async function checksumOf(content: Content, position: number, data: Uint8Array):
   const place = Buffer.alloc(8);
   place.writeInt32BE(content.size, 0);
   place.writeInt32BE(position, 4);
-  return Buffer.from(await sha256Of(Buffer.concat([content.sha256, place]), data), "hex");
+  return Buffer.from(await sha256OffThread(Buffer.concat([content.sha256, place, data])), "hex");
 }

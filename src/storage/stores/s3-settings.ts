@@ -1,6 +1,5 @@
 import { ConfigurationError } from "../../platform/errors.js";
-import { checkSetting } from "./contract.js";
-import { MAX_TIMEOUT_MS } from "./pacing.js";
+import { checkSetting, MAX_TIMEOUT_MS } from "./contract.js";
 
 export interface S3Credentials {
   accessKeyId: string;

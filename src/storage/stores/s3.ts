@@ -1,5 +1,7 @@
 import { addAbortSignal } from "node:stream";
 import pLimit from "p-limit";
+import { withDeadline } from "../../platform/lifecycle/deadline.js";
+import { retry } from "../../platform/lifecycle/retry.js";
 import type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoint-store.js";
 import {
   checkGet,
@@ -10,9 +12,9 @@ import {
   objectNotFound,
   objectTooShort,
   probe,
+  REQUEST_TRIES,
   spanOf,
 } from "./contract.js";
-import { withDeadline, withRetries } from "./pacing.js";
 import { connectBucket, type Download, S3_CONNECTIONS, type S3Bucket } from "./s3-bucket.js";
 import { isMissingKey, mayPass, statusOf, toStoreError } from "./s3-failures.js";
 import { type S3CheckpointStoreOptions, type S3Settings, toS3Settings } from "./s3-settings.js";
@@ -151,9 +153,8 @@ export class S3CheckpointStore implements CheckpointStore {
     try {
       this.#bucket ??= connectBucket(this.#settings);
       const bucket = await this.#bucket;
-      return await withRetries(mayPass, () =>
-        this.#slots(() => withDeadline(deadline, (signal) => send(bucket, signal))),
-      );
+      const once = (): Promise<T> => this.#slots(() => withDeadline(deadline, (signal) => send(bucket, signal)));
+      return await retry(once, { ...REQUEST_TRIES, when: mayPass });
     } catch (error) {
       throw toStoreError(error, this.location, action, permission);
     }

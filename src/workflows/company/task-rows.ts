@@ -1,4 +1,4 @@
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import type { TaskStatus } from "../../client/wire/company.js";
 import type { RunError } from "../../client/wire/fields.js";
 import { type LockedThread, lockThread } from "../../engine/threads/lock.js";
@@ -6,6 +6,7 @@ import { only, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, fromBytes, toBytes, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
+import { sha256 } from "../../platform/sha256.js";
 import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
 
 export interface Task {
@@ -55,7 +56,7 @@ export function titleKey(title: string): string {
     .normalize("NFKC")
     .toLowerCase()
     .split(/[\s.,:;!?'"`()_-]+/);
-  return createHash("sha256").update(words.filter(Boolean).join(" ")).digest("hex");
+  return sha256(words.filter(Boolean).join(" "));
 }
 
 /** `where` is SQL of ours, never a caller's text. */

@@ -1,7 +1,8 @@
 import { closeSync, readSync } from "node:fs";
+import { sha256 } from "../../../platform/sha256.js";
 import { hasVanished, isDenied, onDisk } from "../disk/item.js";
 import { openToRead } from "../disk/permissions.js";
-import { type Frame, sealFrame, sha256 } from "../format/frame.js";
+import { type Frame, sealFrame } from "../format/frame.js";
 import { isAllZeros } from "../format/zeros.js";
 import { type Compress, loadCompress } from "../format/zstd.js";
 import { chunkEnd, maxChunkBytes, minChunkBytes } from "./chunker.js";

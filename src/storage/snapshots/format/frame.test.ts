@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { noise } from "../../../../test/support/folder-state.js";
-import { openFrame, sealFrame, sha256 } from "./frame.js";
+import { sha256 } from "../../../platform/sha256.js";
+import { openFrame, sealFrame } from "./frame.js";
 import { MAX_BLOCK_BYTES } from "./model.js";
 import { addonCompress, builtInZstd, type Decompress, wasmZstd } from "./zstd.js";
 

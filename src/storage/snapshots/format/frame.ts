@@ -1,4 +1,4 @@
-import { hash } from "node:crypto";
+import { sha256 } from "../../../platform/sha256.js";
 import { type Block, type Chunk, damaged } from "./model.js";
 import type { Compress, Decompress } from "./zstd.js";
 
@@ -7,10 +7,6 @@ export interface Frame {
   bytes: Uint8Array;
   size: number;
   digest: string;
-}
-
-export function sha256(bytes: Uint8Array | string): string {
-  return hash("sha256", bytes);
 }
 
 export function asBuffer(bytes: Uint8Array): Buffer {

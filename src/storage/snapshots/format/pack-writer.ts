@@ -1,5 +1,6 @@
+import { sha256 } from "../../../platform/sha256.js";
 import type { PackSink } from "../types.js";
-import { type Frame, sha256 } from "./frame.js";
+import type { Frame } from "./frame.js";
 import type { Block, PackName } from "./model.js";
 
 /** A skippable zstd frame that names the format, so `zstd -d` reads a whole pack. */

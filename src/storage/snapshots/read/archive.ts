@@ -1,6 +1,6 @@
 import { pipeline, Readable } from "node:stream";
 import { createGzip } from "node:zlib";
-import { sha256 } from "../format/frame.js";
+import { sha256 } from "../../../platform/sha256.js";
 import type { Chunk, TreeEntry } from "../format/model.js";
 import type { PackReader } from "../format/pack-reader.js";
 import { Assembler, WINDOW_BYTES } from "./chunks.js";

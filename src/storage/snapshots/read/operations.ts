@@ -1,7 +1,8 @@
 // What a SnapshotReader asks of the engine.
+
 import { LRUCache } from "lru-cache";
 import { TidemarkError } from "../../../platform/errors.js";
-import { sha256 } from "../format/frame.js";
+import { sha256 } from "../../../platform/sha256.js";
 import type { Chunk, EntryType, Page, TreeEntry } from "../format/model.js";
 import { PackReader } from "../format/pack-reader.js";
 import { nameOf, quote, toText } from "../format/paths.js";

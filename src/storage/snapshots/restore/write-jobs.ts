@@ -1,8 +1,10 @@
 // The parts of a restore that any thread can do.
+
 import { closeSync, constants, fchmodSync, fstatSync, futimesSync, openSync, readSync, writeSync } from "node:fs";
+import { sha256 } from "../../../platform/sha256.js";
 import { encodeStats, fsPath, onDisk, type Stat } from "../disk/item.js";
 import { openToRead } from "../disk/permissions.js";
-import { chunkBytes, openFrame, sha256 } from "../format/frame.js";
+import { chunkBytes, openFrame } from "../format/frame.js";
 import type { Block, Chunk } from "../format/model.js";
 import { frameIn } from "../format/pack-reader.js";
 import { isAllZeros } from "../format/zeros.js";
