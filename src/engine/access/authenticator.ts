@@ -3,20 +3,13 @@ import type { JsonObject } from "../../platform/json.js";
 import type { User } from "../../platform/principal.js";
 import { sha256 } from "../../platform/sha256.js";
 import type { FailedSignIns, SignIn } from "../limits/failed-sign-ins.js";
-import { type Handlers, profileOf, type Subject } from "./handlers.js";
+import { type Handlers, profileOf, type Session } from "./handlers.js";
 import type { JwtVerifier } from "./jwt.js";
 import { NO_USER, OWN_CALL_HEADER, redeem } from "./own-calls.js";
 import { unauthenticated } from "./refusals.js";
 import { Secrets } from "./secrets.js";
 
 const KEY_HEADERS = ["authorization", "x-api-key"];
-
-/** One request's sign-in. */
-export interface Session extends Subject {
-  user: User;
-  /** When its token ends, in milliseconds. */
-  expiresAt?: number;
-}
 
 export interface Methods {
   keyOwner(key: string): User | undefined;

@@ -48,6 +48,13 @@ export interface Subject {
   secrets: Secrets;
 }
 
+/** One request's sign-in. */
+export interface Session extends Subject {
+  user: User;
+  /** When its token ends, in milliseconds. */
+  expiresAt?: number;
+}
+
 const signedIn = z.looseObject({
   identity,
   tidemark_owner: identity.optional(),

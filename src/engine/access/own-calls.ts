@@ -3,8 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID, timingSafeEqual } from "node:crypto";
 import { LRUCache } from "lru-cache";
 import type { User } from "../../platform/principal.js";
-import type { Session } from "./authenticator.js";
-import { profileOf } from "./handlers.js";
+import { profileOf, type Session } from "./handlers.js";
 import { Secrets } from "./secrets.js";
 
 export const OWN_CALL_HEADER = "tidemark-call-token";

@@ -32,7 +32,7 @@ function isTooLate(cron: Cron): boolean {
   return recent === null || recent > cron.now;
 }
 
-/** A tick must not run a node that waits for its answer, nor put new input in the place of any pause. */
+/** A tick must not run a node that waits for its answer, nor put new input in the place of any question. */
 async function refuseWhileWaiting(tx: Transaction, { thread_id, payload }: Cron): Promise<void> {
   if (thread_id === null || (await tx.query(`SELECT WHERE ${waitsForAnswer("$1")}`, [thread_id])).length === 0) return;
   const { tasks } = await new ThreadStates(tx).at({ thread_id }, "latest");

@@ -6,8 +6,8 @@ import { encodeEvent } from "../events/append.js";
 import { type RunLifecycle, threadTopic } from "../events/event.js";
 import { NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun } from "../runs/rows.js";
 import type { RunTransitions } from "../runs/transitions.js";
-import { setHead } from "../threads/head.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
+import { fence, setHead } from "../threads/status.js";
 import { heldUntil } from "./pauses.js";
 import { isDelivered, type Job, type Queue } from "./queue.js";
 import { awaitedReport, recordSilence } from "./silent-attempts.js";
@@ -30,6 +30,17 @@ export interface ClaimedRun extends Run {
 
 const ANNOUNCEMENT = encodeEvent({ channel: "lifecycle", data: { event: "running" } satisfies RunLifecycle });
 
+const FENCE = fence({
+  threadId: "$1",
+  jobId: "$2",
+  from: "next",
+  runId: "id",
+  attempt: "number",
+  replicaId: "$4",
+  onlyIf: `$6 OR (
+    active_run IS NULL AND may_run AND (rewind_to IS NULL OR rewind_to = head_id) AND ${isDelivered("$2", "$3")})`,
+});
+
 /**
  * Unless `$6` says that the caller has seen to them, it does nothing when there is an attempt to take over from, or a
  * run to end, hold or rewind for. It reads the run before it has the thread's lock, but whatever changes a thread's next
@@ -42,10 +53,7 @@ const START = prepared(`
       CASE attempt WHEN 0 THEN start_from END AS rewind_to
     FROM tidemark.runs WHERE ${NEXT_RUN}
   ), fence AS (
-    UPDATE tidemark.threads
-    SET active_run = id, active_attempt = number, active_write = 0, active_replica = $4, last_seq = last_seq + 1
-    FROM next WHERE thread_id = $1 AND job_id = $2 AND ($6 OR (
-      active_run IS NULL AND may_run AND (rewind_to IS NULL OR rewind_to = head_id) AND ${isDelivered("$2", "$3")}))
+    ${FENCE}
     RETURNING id, number, last_seq AS seq, head_id, metadata AS thread_metadata
   ), announcement AS (
     INSERT INTO tidemark.events (thread_id, seq, run_id, attempt, channel, body)

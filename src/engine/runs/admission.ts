@@ -16,6 +16,7 @@ import type { Assistant, Assistants } from "../assistants/assistants.js";
 import type { QueuedRuns } from "../limits/queued-runs.js";
 import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
+import { admit } from "../threads/status.js";
 import { insertThread, lockOwnThread, requireKeptCheckpoint } from "../threads/threads.js";
 import { type Agent, type RunRequest, requireSameFormat } from "./agent.js";
 import type { Cancellation } from "./cancellation.js";
@@ -42,8 +43,7 @@ const MAX_SHORT_REQUEST = 320;
 
 const INSERT = prepared(`
   WITH thread AS (
-    UPDATE tidemark.threads SET metadata = metadata || $12::text::jsonb, job_id = $13, status = 'busy', updated_at = now()
-    WHERE thread_id = $2 RETURNING head_id
+    ${admit({ threadId: "$2", jobId: "$13", metadata: "$12" })} RETURNING head_id
   ), long_request AS (
     INSERT INTO tidemark.long_requests SELECT $1, ${compressedBody("$14::text")} WHERE $14::text IS NOT NULL
   ), searchable AS (

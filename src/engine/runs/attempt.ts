@@ -240,7 +240,7 @@ export class RunAttempt implements Attempt {
     await this.settled();
     if (this.signal.aborted) return this.keep(this.signal.reason, state, alongside);
     const paused = state.tasks.length > 0;
-    return this.#conclude(state, paused ? "paused" : "turn", { status: "success", paused }, alongside);
+    return this.#conclude(state, paused ? "paused" : "turn", { status: "success", hasQuestion: paused }, alongside);
   }
 
   keeps(cause: unknown): boolean {

@@ -14,6 +14,7 @@ import {
 } from "../events/append.js";
 import { LOCKED_COLUMNS, type LockedThread } from "../threads/lock.js";
 import { searchableValues } from "../threads/searchable-values.js";
+import { edit, write } from "../threads/status.js";
 import type { NamedState } from "./agent.js";
 
 /**
@@ -38,14 +39,7 @@ interface Mark {
   events: number;
 }
 
-const FENCED = {
-  set: "active_write = $6",
-  where: "active_run = $2 AND active_attempt = $3 AND active_write < $6",
-};
-const AT_REST = {
-  set: "updated_at = now()",
-  where: "job_id IS NULL AND head_id IS NOT DISTINCT FROM $6::uuid",
-};
+const ADDITION = { threadId: "$1", events: "cardinality($4::text[])", headId: "$9", searchable: "$10" };
 
 /** An outcome may be a checkpoint of an earlier run, whose tasks have moved on. A run being rolled back leaves it be. */
 const STORE_MARKS: RowKind = (rows) => `
@@ -58,14 +52,10 @@ const STORE_MARKS: RowKind = (rows) => `
     SET kind = excluded.kind, state = excluded.state, event_seq = excluded.event_seq
     WHERE NOT EXISTS (SELECT FROM run WHERE cancel_action = 'rollback')`;
 
-function statement({ set, where }: typeof FENCED, kinds: RowKind[]): string {
+function statement(transition: string, kinds: RowKind[]): string {
   return prepared(`
     WITH thread AS (
-      UPDATE tidemark.threads SET ${set}, last_seq = last_seq + cardinality($4::text[]),
-        head_id = coalesce($9, head_id), searchable_values = coalesce($10::text::jsonb, searchable_values),
-        state_updated_at = CASE WHEN $9::uuid IS NULL THEN state_updated_at ELSE now() END,
-        status = coalesce($12, status)
-      WHERE thread_id = $1 AND ${where}
+      ${transition}
       RETURNING ${LOCKED_COLUMNS}, last_seq - cardinality($4::text[]) AS before
     ), parts AS (
       INSERT INTO tidemark.parts (thread_id, digest, body)
@@ -74,7 +64,7 @@ function statement({ set, where }: typeof FENCED, kinds: RowKind[]): string {
     ), ${STORE_EVENTS}, run AS (
       UPDATE tidemark.runs SET ${COUNT_EVENTS}, checkpoint_id = coalesce($9, checkpoint_id), report = coalesce($11, report)
       FROM thread, total WHERE run_id = $2 RETURNING event_count, event_bytes, cancel_action
-    ) ${kinds.map((kind, index) => `, rows_${index} AS (${kind(`$${13 + index}`)})`).join("")}
+    ) ${kinds.map((kind, index) => `, rows_${index} AS (${kind(`$${12 + index}`)})`).join("")}
     SELECT * FROM thread LEFT JOIN run ON true`);
 }
 
@@ -117,9 +107,11 @@ export class Batch {
     if (marks.length > 0) rows.push([STORE_MARKS, marks]);
     const head = this.#head;
     const fenced = "write" in permit;
-    const status = fenced || !head ? null : head.kind === "paused" ? "interrupted" : "idle";
+    const transition = fenced
+      ? write({ ...ADDITION, runId: "$2", attempt: "$3", number: "$6" })
+      : edit({ ...ADDITION, oldHeadId: "$6" }, head?.kind);
     const kinds = rows.map(([kind]) => kind);
-    const [thread] = await db.query<LockedThread & Totals>(statement(fenced ? FENCED : AT_REST, kinds), [
+    const [thread] = await db.query<LockedThread & Totals>(statement(transition, kinds), [
       ...eventParameters(author, this.events),
       fenced ? permit.write : permit.headId,
       [...this.parts.keys()],
@@ -127,7 +119,6 @@ export class Batch {
       head?.id ?? null,
       head?.searchable ?? null,
       this.report,
-      status,
       ...rows.map(([, list]) => JSON.stringify(list)),
     ]);
     return thread;

@@ -6,6 +6,7 @@ import { fromBytes, fromSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
+import { moveHead } from "../threads/status.js";
 import { NO_USAGE, TOTALS_OF_RUN, type Totals, toUsage, type Usage } from "../usage/totals.js";
 import type { RunReport, RunRequest } from "./agent.js";
 
@@ -140,8 +141,7 @@ export async function advanceTo(
   const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
   await tx.query(
     `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
-     UPDATE tidemark.threads SET head_id = $3, searchable_values = $4::text::jsonb, state_updated_at = now()
-     WHERE thread_id = $1`,
+     ${moveHead({ threadId: "$1", headId: "$3", searchable: "$4" })}`,
     [threadId, runId, checkpointId, searchableValues],
   );
 }

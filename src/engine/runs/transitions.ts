@@ -20,9 +20,9 @@ import {
 import type { RunLifecycle } from "../events/event.js";
 import { threadTopic } from "../events/event.js";
 import type { Queue } from "../queue/queue.js";
-import { setHead } from "../threads/head.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
+import { advance, setHead } from "../threads/status.js";
 import type { Agent } from "./agent.js";
 import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
 import { closeLastStep, takeInUnheard } from "./unfinished.js";
@@ -39,12 +39,8 @@ export function endTopic(runId: string): string {
 
 const SCHEDULE = prepared(`
   WITH next AS (SELECT not_before FROM tidemark.runs WHERE ${NEXT_RUN})
-  UPDATE tidemark.threads SET job_id = (SELECT $2::uuid FROM next), updated_at = now(),
-    active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
-    status = coalesce((SELECT 'busy' FROM next), (
-      SELECT 'interrupted' FROM tidemark.checkpoints WHERE thread_id = $1 AND checkpoint_id = head_id AND kind = 'paused'
-    ), $3, 'idle')
-  WHERE thread_id = $1 RETURNING (SELECT not_before FROM next) AS due`);
+  ${advance({ threadId: "$1", jobId: "$2", nextRun: "next", failure: "$3" })}
+  RETURNING (SELECT not_before FROM next) AS due`);
 
 /** Stores a run's last event and its status. */
 const END = prepared(`
@@ -58,7 +54,7 @@ const END = prepared(`
     (SELECT loose_parts FROM thread) AS loose`);
 
 export type Ending =
-  | { status: "success"; paused: boolean }
+  | { status: "success"; hasQuestion: boolean }
   | { status: "interrupted" }
   | {
       status: "error" | "timeout";
@@ -85,7 +81,7 @@ function lastEvent(ending: Ending): RunLifecycle {
   const { status } = ending;
   if ("error" in ending)
     return { event: "failed", status, error: ending.error.message, error_name: ending.error.error, ...ending.refusal };
-  return { event: status === "success" && !ending.paused ? "completed" : "interrupted", status };
+  return { event: status === "success" && !ending.hasQuestion ? "completed" : "interrupted", status };
 }
 
 /** The changes of state that runs go through. Each takes a locked thread, and leaves it with the job that it needs. */
@@ -106,7 +102,7 @@ export class RunTransitions {
 
   /**
    * Lifts the fence and replaces the thread's job with one for its next run. With no run left, the thread is
-   * `interrupted` if its head is paused, so that the inbox lists it, and otherwise `atRest` or `idle`.
+   * `interrupted` if its head has a question, so that the inbox lists it, and otherwise `atRest` or `idle`.
    */
   async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
     const jobId = randomUUID();

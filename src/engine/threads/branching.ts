@@ -16,10 +16,10 @@ import { copyGraphRows } from "../../storage/checkpoints/graph/upkeep.js";
 import { type Checkpoint, findBase, markPassed } from "../../storage/checkpoints/rows.js";
 import { audit } from "../access/audit.js";
 import { markForkCowritten } from "../access/shares.js";
-import { setHead } from "./head.js";
 import type { LockedThread } from "./lock.js";
 import { usedParts } from "./parts.js";
 import { pruneHistory } from "./prune-history.js";
+import { setHead } from "./status.js";
 import { getThread, lockOwnThread, requireKeptCheckpoint } from "./threads.js";
 
 /** Where a run stopped short, the tasks that had finished are part of the state. */

@@ -1,8 +1,8 @@
 // Decides who is calling. What they may do is in access/table.ts.
 
 import type { MiddlewareHandler } from "hono";
-import type { Authenticator, Session } from "../../engine/access/authenticator.js";
-import type { Handlers } from "../../engine/access/handlers.js";
+import type { Authenticator } from "../../engine/access/authenticator.js";
+import type { Handlers, Session } from "../../engine/access/handlers.js";
 import { actInSession } from "../../engine/access/own-calls.js";
 import { forbidden, unauthenticated } from "../../engine/access/refusals.js";
 import { type RevokedUsers, revocationNotice } from "../../engine/access/revoked-users.js";

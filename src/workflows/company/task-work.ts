@@ -24,7 +24,7 @@ export async function settleTask(tx: Transaction, run: Run, ending: Ending): Pro
     [run.thread_id],
   );
   const succeeded = ending.status === "success" && run.cancel_action !== "rollback";
-  if (succeeded && ending.paused) return void (await updateTask(tx, task, { run_id }));
+  if (succeeded && ending.hasQuestion) return void (await updateTask(tx, task, { run_id }));
   if (succeeded) {
     const status = next ? "in_progress" : "in_review";
     return void (await updateTask(tx, task, { status, run_id: next?.run_id ?? run_id, checkpoint_id, error: null }));
