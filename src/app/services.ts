@@ -13,9 +13,9 @@ import { Admission } from "../engine/runs/admission.js";
 import { RunAttempt } from "../engine/runs/attempt.js";
 import { Cancellation } from "../engine/runs/cancellation.js";
 import { Runs } from "../engine/runs/runs.js";
-import { StateAccess } from "../engine/runs/state-access.js";
 import { FENCE_TOPIC, RunTransitions } from "../engine/runs/transitions.js";
 import { Branching } from "../engine/threads/branching.js";
+import { StateEdits } from "../engine/threads/state-edits.js";
 import { ThreadStates } from "../engine/threads/states.js";
 import { Threads } from "../engine/threads/threads.js";
 import { UsageLedger } from "../engine/usage/ledger.js";
@@ -92,7 +92,7 @@ export async function startServices(
   );
   const workspaces = new Workspaces(storage, runtime.scratch);
   const { threads, tidyCopies } = openThreads(runtime, signals);
-  const states = new ThreadStates(db);
+  const states = new ThreadStates(db, agents);
   const branching = new Branching(db, {
     external,
     onPacksReleased,
@@ -136,7 +136,7 @@ export async function startServices(
     ...(await startResources(settings, parts, teardown)),
     ...(await startRevocations(settings, parts, rules)),
     approvals: startApprovals(settings, parts),
-    stateAccess: new StateAccess(db, signals, agents, transitions, rules),
+    stateEdits: new StateEdits(db, signals, agents, transitions, rules),
     threadLog: new ThreadLog(db, watcher),
     replays: new Replays(db, watcher, log),
     receipts: new Receipts(db),

@@ -6,7 +6,7 @@ import type { Admission } from "../engine/runs/admission.js";
 import type { Agent } from "../engine/runs/agent.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
 import type { RunTransitions } from "../engine/runs/transitions.js";
-import { ThreadStates } from "../engine/threads/states.js";
+import type { ThreadStates } from "../engine/threads/states.js";
 import type { Workspaces } from "../engine/workspaces/workspaces.js";
 import type { Maintenance, Services } from "../http/context.js";
 import { readPayload } from "../http/routes/crons.js";
@@ -33,6 +33,7 @@ interface Parts {
   transitions: RunTransitions;
   /** The managers are added to it. */
   agents: Map<string, Agent>;
+  states: ThreadStates;
   assistants: Assistants;
   admission: Admission;
   cancellation: Cancellation;
@@ -51,7 +52,8 @@ export interface StandingWork {
 
 /** Crons, the figures of `/operations`, and Company if it is on. */
 export function standingWork(settings: Settings, parts: Parts): StandingWork {
-  const { db, transitions, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } = parts;
+  const { db, transitions, states, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } =
+    parts;
   const launcher = new Launcher(admission, readPayload);
   const crons = new Crons(db, assistants, launcher, agents);
   const operations = new Operations(db);
@@ -74,8 +76,8 @@ export function standingWork(settings: Settings, parts: Parts): StandingWork {
   };
   const { model, maxSteps, timeoutSeconds, budget } = settings.company;
   const client = new ClaudeClient(model, env, log);
-  const reach = { db, operations, crons, launcher, cancellation, workspaces, collect: maintenance.collect };
-  for (const manager of createManagers(company, { ...reach, states: new ThreadStates(db) })) {
+  const reach = { db, states, operations, crons, launcher, cancellation, workspaces, collect: maintenance.collect };
+  for (const manager of createManagers(company, reach)) {
     const access = modelAccessFor(manager.id, { budget }, settings, log);
     agents.set(manager.id, new ManagerAgent(manager, { db, client, access, maxSteps, timeoutSeconds }));
   }

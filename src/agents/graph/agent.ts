@@ -1,10 +1,9 @@
-import type { Agent, Attempt, Completed, Outline, RunRequest } from "../../engine/runs/agent.js";
-import type { StateKeeper } from "../../engine/runs/state-keeper.js";
+import type { Agent, AgentStates, Attempt, Completed, Outline, RunRequest } from "../../engine/runs/agent.js";
 import { AttemptLost, TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
 import { GraphRun, isCheckpointerDown } from "./graph-run.js";
-import { GraphKeeper, type GraphParts } from "./keeper.js";
 import { graphOutline } from "./outline.js";
+import { type GraphParts, GraphStates } from "./states.js";
 
 /** Runs a LangGraph graph in the server's own process. */
 export class GraphAgent implements Agent {
@@ -14,7 +13,7 @@ export class GraphAgent implements Agent {
   readonly retention = { turns: null, steps: true };
   readonly temporaryThreads = true;
   readonly outline: Outline;
-  readonly keeper: StateKeeper;
+  readonly states: AgentStates;
 
   constructor(
     private readonly parts: GraphParts,
@@ -22,7 +21,7 @@ export class GraphAgent implements Agent {
   ) {
     this.format = parts.checkpointer.format;
     this.outline = graphOutline(parts.source);
-    this.keeper = new GraphKeeper(parts);
+    this.states = new GraphStates(parts);
   }
 
   validate({ input, command, config }: RunRequest): void {

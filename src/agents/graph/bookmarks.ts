@@ -9,8 +9,8 @@ import {
   INTERRUPT,
 } from "@langchain/langgraph-checkpoint";
 import type { Base, CheckpointState, PendingTask } from "../../storage/checkpoints/rows.js";
+import { isResult } from "./checkpoint-interpreter.js";
 import { NO_TASK, RESUME } from "./held-writes.js";
-import { isResult } from "./summariser.js";
 
 /** Where a graph, or one of its subgraphs, had got to. */
 export interface Bookmark {

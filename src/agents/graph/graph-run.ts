@@ -6,11 +6,11 @@ import { abortable } from "../../platform/lifecycle/latch.js";
 import { ownerOf } from "../../platform/principal.js";
 import { relayGraph } from "./events/relay.js";
 import { openingFor, startingPoint } from "./input.js";
-import type { GraphParts } from "./keeper.js";
 import { copyGraph } from "./load.js";
 import { pacingFor } from "./pacing.js";
 import { Preface } from "./preface.js";
 import { configFor, layersFor, nativeFor, stampFor } from "./run-config.js";
+import type { GraphParts } from "./states.js";
 import { ThreadSaver } from "./thread-saver.js";
 
 /** How long a stop waits for a graph to be built and to note its input, so that the input is not lost. */

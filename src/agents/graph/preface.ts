@@ -6,10 +6,10 @@ import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
 import type { Attempt, Journal, NamedState } from "../../engine/runs/agent.js";
 import { isTransient } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
+import { isResult } from "./checkpoint-interpreter.js";
 import { Reopening, toNamedState } from "./copies.js";
 import { namesSubgraph } from "./input.js";
 import { copyGraph, type Graph } from "./load.js";
-import { isResult } from "./summariser.js";
 import { ThreadSaver, type ThreadSaverOptions } from "./thread-saver.js";
 
 /** A copy whose input only goes into the state. No router is called, and no node is scheduled. */

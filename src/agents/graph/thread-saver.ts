@@ -19,6 +19,7 @@ import { deferred } from "../../platform/lifecycle/latch.js";
 import type { GraphNative } from "../../storage/checkpoints/graph/formats.js";
 import type { PendingTask } from "../../storage/checkpoints/rows.js";
 import { Bookmarker, belongsTo, bookmarksOf, namespaceOf } from "./bookmarks.js";
+import { CheckpointInterpreter } from "./checkpoint-interpreter.js";
 import { CopyNames } from "./copies.js";
 import {
   type Held,
@@ -29,7 +30,6 @@ import {
   withoutFailedAnswer,
 } from "./held-writes.js";
 import type { Graph } from "./load.js";
-import { Summariser } from "./summariser.js";
 import { storableCheckpoint, storableWrites } from "./values/storable.js";
 
 /** When a run's checkpoints are stored. Without one, each is added to the journal as it comes. */
@@ -71,7 +71,7 @@ interface Tip {
  */
 export class ThreadSaver extends BaseCheckpointSaver {
   readonly #backend: BaseCheckpointSaver;
-  readonly #summariser: Summariser;
+  readonly #interpreter: CheckpointInterpreter;
   readonly #held = new HeldWrites();
   readonly #names = new CopyNames();
   readonly #bookmarker: Bookmarker;
@@ -92,7 +92,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
     super(options.backend.serde);
     this.#backend = options.backend;
     this.#bookmarker = new Bookmarker(options.start ? bookmarksOf(options.start) : []);
-    this.#summariser = new Summariser(options.graph, () => this.#caughtUp((held) => !held.pause));
+    this.#interpreter = new CheckpointInterpreter(options.graph, () => this.#caughtUp((held) => !held.pause));
   }
 
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
@@ -276,7 +276,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
 
   async #stateOf(tuple: CheckpointTuple): Promise<NamedState> {
     const parentId = tuple.parentConfig?.configurable?.checkpoint_id ?? null;
-    const summary = await this.#summariser.summarise(tuple);
+    const summary = await this.#interpreter.interpret(tuple);
     return { ...summary, native: this.options.native, checkpointId: getCheckpointId(tuple.config), parentId };
   }
 

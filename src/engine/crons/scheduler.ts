@@ -5,7 +5,8 @@ import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
 import { waitsForAnswer } from "../runs/rows.js";
 import { lockThread } from "../threads/lock.js";
-import { ThreadStates } from "../threads/states.js";
+import { stateOf } from "../threads/stored-state.js";
+import { requireCheckpoint } from "../threads/threads.js";
 import { type Crons, MAX_UNFINISHED_RUNS } from "./crons.js";
 import { advanceCron, type Cron, selectCrons, type TickOutcome } from "./rows.js";
 import { nextTick } from "./schedule.js";
@@ -35,9 +36,9 @@ function isTooLate(cron: Cron): boolean {
 /** A tick must not run a node that waits for its answer, nor put new input in the place of any question. */
 async function refuseWhileWaiting(tx: Transaction, { thread_id, payload }: Cron): Promise<void> {
   if (thread_id === null || (await tx.query(`SELECT WHERE ${waitsForAnswer("$1")}`, [thread_id])).length === 0) return;
-  const { tasks } = await new ThreadStates(tx).at({ thread_id }, "latest");
+  const state = await stateOf(tx, await requireCheckpoint(tx, thread_id, "latest"));
   const onlyGoesOn = payload.input === undefined || payload.input === null;
-  if (onlyGoesOn && tasks.every((task) => task.interrupts.length === 0)) return;
+  if (onlyGoesOn && state?.tasks.every((task) => task.interrupts.length === 0)) return;
   const message = `Thread ${thread_id} is waiting for an answer. The cron's ticks are skipped until it has one.`;
   throw new TidemarkError("ThreadWaiting", "conflict", message);
 }

@@ -13,9 +13,9 @@ import type { Retention } from "../../storage/checkpoints/retention.js";
 import type { Base, Checkpoint, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
 import type { RunEvent } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
+import type { HistoryQuery, StatePlace, StateView, Superstep } from "../threads/state-view.js";
 import type { RowKind } from "./batch.js";
 import type { Lease } from "./lease.js";
-import type { StateKeeper } from "./state-keeper.js";
 
 /** What the caller asked for, with the assistant's settings merged in. */
 export interface RunRequest {
@@ -205,6 +205,24 @@ export interface Outline {
   subgraphs(config: JsonObject, query: { namespace?: string; recurse: boolean }): Promise<Record<string, AgentSchemas>>;
 }
 
+/** A thread outside any run. What is added to `journal` is stored only if the thread is still at rest, at `head`. */
+export interface OpenThread {
+  threadId: string;
+  head: Base | undefined;
+  journal: Journal;
+  /** The thread's checkpoints, newest first. */
+  checkpoints(before?: string): AsyncIterable<Checkpoint>;
+}
+
+/** How a kind of agent reads and edits its own state. Its checkpoints must have its name in `native.agent`. */
+export interface AgentStates {
+  /** `undefined` if there is no such checkpoint. */
+  read(thread: OpenThread, where: StatePlace, subgraphs: boolean): Promise<StateView | undefined>;
+  history(thread: OpenThread, query: HistoryQuery): Promise<StateView[]>;
+  /** Adds the new checkpoints to the journal, and returns the last one's place. */
+  update(owner: string, thread: OpenThread, where: StatePlace, supersteps: Superstep[]): Promise<JsonObject>;
+}
+
 export interface Agent {
   /** Names the shape of its state. A thread can move only between agents of one format. */
   readonly format: string;
@@ -218,7 +236,7 @@ export interface Agent {
   /** Read it through `outlineOf`, which has an answer for agents that give none. */
   readonly outline?: Outline;
   /** For an agent that knows more of a thread's state than its checkpoints' values, or can change it. */
-  readonly keeper?: StateKeeper;
+  readonly states?: AgentStates;
   /** Whether no message can start while a question is open, not even one that interrupts. */
   readonly needsAnswers?: boolean;
 

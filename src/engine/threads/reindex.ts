@@ -1,7 +1,7 @@
 import type { Queryable } from "../../platform/db/database.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
-import { currentValues } from "./current-values.js";
 import { OUTDATED, searchableValues } from "./searchable-values.js";
+import { currentValues } from "./stored-state.js";
 
 type Row = { thread_id: string };
 

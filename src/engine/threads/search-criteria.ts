@@ -3,9 +3,9 @@ import pLimit from "p-limit";
 import type { Queryable } from "../../platform/db/database.js";
 import { escapeText, fromBytes, toSearchable } from "../../platform/db/lossless.js";
 import type { JsonObject } from "../../platform/json.js";
-import { currentValues } from "./current-values.js";
 import { foldText, IS_CUT, inputMentions, mentions } from "./input-text.js";
 import { containsValues, leftOut, OUTDATED, UNNAMED } from "./searchable-values.js";
+import { currentValues } from "./stored-state.js";
 
 const STATES_AT_ONCE = 4;
 const INPUTS_AT_ONCE = 20;

@@ -93,7 +93,7 @@ test.each(narrow)("a count of %j reads only what it counts", async (filter) => {
 test("a thread's state and history are found without a scan", async () => {
   const most = await mostRead(async (watched) => {
     const thread = await getThread(watched, principal, id(77_777));
-    const states = new ThreadStates(watched);
+    const states = new ThreadStates(watched, new Map());
     expect((await states.head(thread)).values).toEqual({ n: 1 });
     expect(await states.checkpoints(thread, { limit: 10 })).toHaveLength(1);
   });

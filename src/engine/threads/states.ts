@@ -1,39 +1,76 @@
-import type { Queryable } from "../../platform/db/database.js";
+import type { Database } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
-import { CheckpointDamaged } from "../../platform/errors.js";
-import {
-  type Checkpoint,
-  type CheckpointState,
-  findCheckpoint,
-  listCheckpoints,
-} from "../../storage/checkpoints/rows.js";
+import { CheckpointDamaged, TidemarkError } from "../../platform/errors.js";
+import { matchesFilter } from "../../storage/checkpoints/metadata-filter.js";
+import { type Checkpoint, findCheckpoint, listCheckpoints } from "../../storage/checkpoints/rows.js";
+import type { Agent, AgentStates, OpenThread } from "../runs/agent.js";
 import { threadNotFound } from "./lock.js";
+import { openThread, resolvePlace } from "./open-thread.js";
+import { type HistoryQuery, metadataOf, type StatePlace, type StateView, viewOfStored } from "./state-view.js";
+import { NO_STATE, type StoredState, stateOf } from "./stored-state.js";
 import { checkpointNotFound, refreshThread, requireCheckpoint, type Thread, unlessDeleted } from "./threads.js";
 
-export interface ThreadState extends Omit<CheckpointState, "native"> {
-  /** Absent until the thread's first checkpoint. */
-  checkpoint: Checkpoint | undefined;
-}
+const READ_TRIES = 3;
 
-/** Reads the state of a thread that the caller has already been allowed to see. */
+/**
+ * Reads the state and history of a thread that the caller has been allowed to see. `get` and `history` answer as the
+ * API does, and ask the thread's agent if it has `states`. The others read only what the checkpoints hold.
+ */
 export class ThreadStates {
-  constructor(private readonly db: Queryable) {}
+  constructor(
+    private readonly db: Database,
+    private readonly agents: ReadonlyMap<string, Agent>,
+  ) {}
 
-  async head(thread: Pick<Thread, "thread_id" | "head_id">): Promise<ThreadState> {
+  get(seen: Thread, { subgraphs = false, ...where }: StatePlace & { subgraphs?: boolean }): Promise<StateView> {
+    return this.#read(seen, async (thread, opened, own) => {
+      const { thread_id } = thread;
+      const place = await resolvePlace(this.db, thread, where);
+      const { checkpoint_id, checkpoint_ns } = place;
+      let view = await own?.read(opened, place, subgraphs);
+      if (checkpoint_ns) {
+        if (view || !checkpoint_id) return view ?? viewOfStored(thread_id, NO_STATE);
+        const message = `Thread ${thread_id} has no checkpoint ${checkpoint_id} in that namespace.`;
+        throw new TidemarkError("CheckpointNotFound", "not-found", message);
+      }
+      view ??= viewOfStored(thread_id, await (checkpoint_id ? this.at(thread, checkpoint_id) : this.head(thread)));
+      // Clients take an empty `next` to mean that there is no run to attach to.
+      const starting = !checkpoint_id && thread.status === "busy" && view.next.length === 0;
+      return starting ? { ...view, next: ["__start__"] } : view;
+    });
+  }
+
+  /** Newest first. */
+  history(seen: Thread, query: HistoryQuery): Promise<StateView[]> {
+    return this.#read(seen, async ({ thread_id }, opened, own) => {
+      if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.db, thread_id, query.before);
+      if (own) return own.history(opened, query);
+      const views: StateView[] = [];
+      const documents = new DocumentReader(this.db, thread_id);
+      for await (const checkpoint of query.checkpoint_ns ? [] : opened.checkpoints(query.before)) {
+        if (!matchesFilter(metadataOf(checkpoint), query.metadata)) continue;
+        const state = await documents.read<StoredState>(checkpoint.state);
+        if (views.push(viewOfStored(thread_id, { ...state, checkpoint })) >= query.limit) break;
+      }
+      return views;
+    });
+  }
+
+  async head(thread: Pick<Thread, "thread_id" | "head_id">): Promise<StoredState> {
     const { thread_id, head_id } = thread;
+    if (head_id === null) return NO_STATE;
     const checkpoint = await findCheckpoint(this.db, thread_id, head_id);
-    const state = checkpoint && (await this.of(checkpoint));
+    const state = checkpoint && (await stateOf(this.db, checkpoint));
     if (state) return state;
-    if (head_id === null) return { checkpoint, values: {}, tasks: [] };
     // Since the thread was read, that step's run has ended, or the checkpoint has been deleted.
     const sql = "SELECT thread_id, head_id FROM tidemark.threads WHERE thread_id = $1";
     const [current] = await this.db.query<typeof thread>(sql, [thread_id]);
     if (!current) throw threadNotFound(thread_id);
-    return this.head(current.head_id !== head_id ? current : { thread_id, head_id: null });
+    return current.head_id === head_id ? NO_STATE : this.head(current);
   }
 
-  async at({ thread_id }: Pick<Thread, "thread_id">, checkpointId: string): Promise<ThreadState> {
-    const state = await this.of(await requireCheckpoint(this.db, thread_id, checkpointId));
+  async at({ thread_id }: Pick<Thread, "thread_id">, checkpointId: string): Promise<StoredState> {
+    const state = await stateOf(this.db, await requireCheckpoint(this.db, thread_id, checkpointId));
     if (!state) throw checkpointNotFound(thread_id, checkpointId);
     return state;
   }
@@ -47,16 +84,20 @@ export class ThreadStates {
     );
   }
 
-  /** `undefined` if the checkpoint has been deleted since its row was read. */
-  async of(checkpoint: Checkpoint): Promise<ThreadState | undefined> {
-    const { threadId, checkpointId, state } = checkpoint;
+  /** A read takes no lock, so what is pruned or rolled back under it looks like damage. Real damage stays. */
+  async #read<T>(
+    thread: Thread,
+    read: (thread: Thread, opened: OpenThread, own: AgentStates | undefined) => Promise<T>,
+    tries = READ_TRIES,
+  ): Promise<T> {
+    const reading = openThread(this.db, this.agents, thread).then(({ agent, opened }) =>
+      read(thread, opened, agent?.format === opened.head?.checkpoint.format ? agent?.states : undefined),
+    );
     try {
-      const { values, tasks } = await new DocumentReader(this.db, threadId).read<CheckpointState>(state);
-      return { checkpoint, values, tasks };
+      return await unlessDeleted(reading, () => refreshThread(this.db, thread));
     } catch (error) {
-      if (error instanceof CheckpointDamaged && !(await findCheckpoint(this.db, threadId, checkpointId)))
-        return undefined;
-      throw error;
+      if (!(error instanceof CheckpointDamaged) || tries === 1) throw error;
+      return this.#read(await refreshThread(this.db, thread), read, tries - 1);
     }
   }
 }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { LoggedEvent } from "../../engine/events/event.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
-import type { HistoryQuery, StateView, Whereabouts } from "../../engine/runs/state-keeper.js";
+import type { HistoryQuery, StatePlace, StateView } from "../../engine/threads/state-view.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
@@ -54,7 +54,7 @@ export class Screen {
   #latest: { runId: string; applies: boolean } | undefined;
 
   constructor(
-    private readonly services: Pick<Services, "shares" | "runs" | "stateAccess">,
+    private readonly services: Pick<Services, "shares" | "runs" | "states">,
     private readonly viewer: Principal,
   ) {}
 
@@ -65,15 +65,15 @@ export class Screen {
     return this.#latest.applies ? publicEvent(event) : event;
   }
 
-  async state(thread: Thread, where: Whereabouts & { subgraphs?: boolean }): Promise<StateView> {
-    const view = await this.services.stateAccess.get(thread, where);
+  async state(thread: Thread, where: StatePlace & { subgraphs?: boolean }): Promise<StateView> {
+    const view = await this.services.states.get(thread, where);
     return (await this.#applies(thread.thread_id)) ? this.#screen(view) : view;
   }
 
   /** The filter is held against what is shown, or it could be used to guess the rest. */
   async history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
-    const { stateAccess } = this.services;
-    let page = await stateAccess.history(thread, query);
+    const { states } = this.services;
+    let page = await states.history(thread, query);
     if (!(await this.#applies(thread.thread_id))) return page;
     const shown: StateView[] = [];
     for (;;) {
@@ -83,7 +83,7 @@ export class Screen {
       }
       const before = page.at(-1)?.checkpoint?.checkpoint_id;
       if (!before || page.length < query.limit || shown.length >= query.limit) return shown.slice(0, query.limit);
-      page = await stateAccess.history(thread, { ...query, before });
+      page = await states.history(thread, { ...query, before });
     }
   }
 

@@ -24,7 +24,7 @@ export const getState: Handler = (caller, params) =>
   reading(caller, async () => {
     const { namespace: path, keys } = check(stateQuery, params, "params");
     const ns = path.join("|");
-    const { values, checkpoint } = await caller.services.stateAccess.get(await getThread(caller), {
+    const { values, checkpoint } = await caller.services.states.get(await getThread(caller), {
       checkpoint_ns: ns,
     });
     const id = checkpoint?.checkpoint_id;

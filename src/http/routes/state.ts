@@ -1,16 +1,13 @@
 import { Hono } from "hono";
 import type { z } from "zod";
 import { history, listing, lookUp, metadataChange, showing, stateChange } from "../../client/wire/state.js";
-import { describeCheckpoint } from "../../engine/runs/state-access.js";
-import type { Whereabouts } from "../../engine/runs/state-keeper.js";
+import { describeCheckpoint, type StatePlace } from "../../engine/threads/state-view.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import { sizeOf, skippedIn } from "../../engine/workspaces/workspaces.js";
 import type { Checkpoint } from "../../storage/checkpoints/rows.js";
 import { Screen } from "../access/screen.js";
 import type { Call, Environment, Services } from "../context.js";
 import { readBody, readQuery } from "../requests.js";
-
-export { toStateView as stateToWire } from "../../engine/runs/state-access.js";
 
 function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
   const {
@@ -26,12 +23,12 @@ function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
 }
 
 export function stateRoutes(services: Services): Hono<Environment> {
-  const { threads, states, stateAccess } = services;
+  const { threads, states, stateEdits } = services;
   const screen = (c: Call): Screen => new Screen(services, c.var.principal);
   const threadId = (c: Call): string => c.req.param("thread") ?? "";
   const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, threadId(c));
 
-  async function stateAt(c: Call, where: Whereabouts, { subgraphs }: { subgraphs?: boolean }): Promise<Response> {
+  async function stateAt(c: Call, where: StatePlace, { subgraphs }: { subgraphs?: boolean }): Promise<Response> {
     return c.json(await screen(c).state(await find(c), { ...where, subgraphs }));
   }
 
@@ -54,7 +51,7 @@ export function stateRoutes(services: Services): Hono<Environment> {
     .post("/:thread/state", async (c) => {
       const { checkpoint, checkpoint_id, ...change } = await readBody(c, stateChange);
       const where = { ...checkpoint, checkpoint_id: checkpoint?.checkpoint_id ?? checkpoint_id };
-      const made = await stateAccess.update(c.var.principal, threadId(c), {
+      const made = await stateEdits.update(c.var.principal, threadId(c), {
         ...where,
         supersteps: [{ updates: [change] }],
       });

@@ -9,7 +9,7 @@ import { readBody } from "../requests.js";
 import { threadsToWire, threadToWire } from "../wire/thread-wire.js";
 
 export function threadRoutes(services: Services): Hono<Environment> {
-  const { threads, branching, pruning, stateAccess } = services;
+  const { threads, branching, pruning, stateEdits } = services;
   const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, c.req.param("thread") ?? "");
   const answer = async (c: Call, thread: Thread): Promise<Response> =>
     c.json(await threadToWire(services, c.var.principal, thread));
@@ -19,7 +19,7 @@ export function threadRoutes(services: Services): Hono<Environment> {
       const { principal } = c.var;
       const body = await readBody(c, newThread);
       const { supersteps = [], ...wanted } = body;
-      const fill = (threadId: string): Promise<unknown> => stateAccess.update(principal, threadId, { supersteps });
+      const fill = (threadId: string): Promise<unknown> => stateEdits.update(principal, threadId, { supersteps });
       const thread = await createOnce(c, services, body, {
         make: (receipt) => threads.create(principal, wanted, supersteps.length > 0 ? fill : undefined, receipt),
         find: (threadId) => threads.get(principal, threadId),

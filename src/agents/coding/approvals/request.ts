@@ -1,6 +1,6 @@
 // What a person is asked, in the shape of LangChain's human-in-the-loop middleware.
 import { isDeepStrictEqual } from "node:util";
-import { ThreadStates } from "../../../engine/threads/states.js";
+import { stateOf } from "../../../engine/threads/stored-state.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";
@@ -78,7 +78,7 @@ export function approvalIn(tasks: PendingTask[] = []): Approval | undefined {
 /** What a coding thread's checkpoint waits for, if anything. */
 export async function approvalAt(db: Queryable, checkpoint: Checkpoint | undefined): Promise<Approval | undefined> {
   if (checkpoint?.kind !== "paused") return undefined;
-  return approvalIn((await new ThreadStates(db).of(checkpoint))?.tasks);
+  return approvalIn((await stateOf(db, checkpoint))?.tasks);
 }
 
 export function pendingError(threadId: string, { id, value }: Approval): TidemarkError {

@@ -1,6 +1,6 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { StateSnapshot } from "@langchain/langgraph";
-import type { CheckpointAddress, StateView, TaskView } from "../../engine/runs/state-keeper.js";
+import type { CheckpointAddress, StateView, TaskView } from "../../engine/threads/state-view.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { toPlain } from "./plain.js";
 
@@ -19,12 +19,12 @@ function toTaskView({ id, name, path, error, interrupts, state, result }: StateS
     interrupts: toPlain(interrupts) as TaskView["interrupts"],
     error: error ? String(isJsonObject(error) ? error.message : error) : null,
     checkpoint: (state as RunnableConfig | undefined)?.configurable ?? null,
-    state: inner ? toStateView(inner) : null,
+    state: inner ? viewOfSnapshot(inner) : null,
     result: toPlain(result),
   };
 }
 
-export function toStateView(snapshot: StateSnapshot): StateView {
+export function viewOfSnapshot(snapshot: StateSnapshot): StateView {
   return {
     values: toPlain(snapshot.values ?? {}),
     next: snapshot.next,

@@ -25,11 +25,11 @@ export function isResult([, channel]: CheckpointPendingWrite): boolean {
 }
 
 function readOnly(): never {
-  throw new Error("Summarising a checkpoint only reads it.");
+  throw new Error("Interpreting a checkpoint only reads it.");
 }
 
 /** Has LangGraph work out a checkpoint's values and tasks, without storing it or reading it back. */
-export class Summariser extends BaseCheckpointSaver {
+export class CheckpointInterpreter extends BaseCheckpointSaver {
   readonly #graph: Graph;
   #tuple: CheckpointTuple | undefined;
 
@@ -43,7 +43,7 @@ export class Summariser extends BaseCheckpointSaver {
   }
 
   /** One at a time. */
-  async summarise(tuple: CheckpointTuple): Promise<{ values: unknown; tasks: PendingTask[] }> {
+  async interpret(tuple: CheckpointTuple): Promise<{ values: unknown; tasks: PendingTask[] }> {
     this.#tuple = { ...tuple, checkpoint: copyCheckpoint(tuple.checkpoint) };
     const { values, tasks } = await this.#graph.getState({
       configurable: { thread_id: tuple.config.configurable?.thread_id },

@@ -1,14 +1,7 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseStore, CheckpointTuple, StateSnapshot } from "@langchain/langgraph";
-import type { NamedState } from "../../engine/runs/agent.js";
-import type {
-  HistoryQuery,
-  StateKeeper,
-  StateView,
-  Superstep,
-  ThreadAtHand,
-  Whereabouts,
-} from "../../engine/runs/state-keeper.js";
+import type { AgentStates, NamedState, OpenThread } from "../../engine/runs/agent.js";
+import type { HistoryQuery, StatePlace, StateView, Superstep } from "../../engine/threads/state-view.js";
 import { isTransient, type Queryable } from "../../platform/db/database.js";
 import { messageOf, TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -19,7 +12,7 @@ import { Reopening, toNamedState } from "./copies.js";
 import { toCommand } from "./input.js";
 import { copyGraph, type Graph, type GraphSource } from "./load.js";
 import { carriedOver, carriedOverTo, nativeFor } from "./run-config.js";
-import { toStateView } from "./state-view.js";
+import { viewOfSnapshot } from "./snapshot-view.js";
 import { ThreadSaver } from "./thread-saver.js";
 
 export interface GraphParts {
@@ -55,14 +48,14 @@ interface Access {
 }
 
 /** Reads and changes a thread's state through its graph. */
-export class GraphKeeper implements StateKeeper {
+export class GraphStates implements AgentStates {
   constructor(private readonly parts: GraphParts) {}
 
-  async read(thread: ThreadAtHand, where: Whereabouts, subgraphs: boolean): Promise<StateView | undefined> {
+  async read(thread: OpenThread, where: StatePlace, subgraphs: boolean): Promise<StateView | undefined> {
     const { checkpoint_id, checkpoint_ns = "" } = where;
     const { graph } = await this.#open(thread, "threads.read", { current: !checkpoint_id });
     const configurable = { thread_id: thread.threadId, checkpoint_ns, checkpoint_id };
-    const view = toStateView(await this.#snapshot(graph, thread, { configurable }, subgraphs));
+    const view = viewOfSnapshot(await this.#snapshot(graph, thread, { configurable }, subgraphs));
     if (view.created_at === null) return undefined;
     if (!thread.head || checkpoint_id || checkpoint_ns) return view;
     const { checkpoint, state } = thread.head;
@@ -73,7 +66,7 @@ export class GraphKeeper implements StateKeeper {
     return { ...view, tasks, next: askedAgain ? state.tasks.map((task) => task.name) : view.next };
   }
 
-  async history(thread: ThreadAtHand, { checkpoint_ns, limit, before, metadata }: HistoryQuery): Promise<StateView[]> {
+  async history(thread: OpenThread, { checkpoint_ns, limit, before, metadata }: HistoryQuery): Promise<StateView[]> {
     const { graph, saver } = await this.#open(thread, "threads.read");
     const thread_id = thread.threadId;
     const views: StateView[] = [];
@@ -84,19 +77,19 @@ export class GraphKeeper implements StateKeeper {
         before: before ? { configurable: { checkpoint_id: before } } : undefined,
       };
       for await (const snapshot of graph.getStateHistory({ configurable: { thread_id, checkpoint_ns } }, options)) {
-        views.push(toStateView(snapshot));
+        views.push(viewOfSnapshot(snapshot));
       }
       return views;
     }
     for await (const { checkpointId: checkpoint_id } of thread.checkpoints(before)) {
       const config = { configurable: { thread_id, checkpoint_ns: "", checkpoint_id } };
       if (metadata && !matchesFilter({ ...(await saver.getTuple(config))?.metadata, thread_id }, metadata)) continue;
-      if (views.push(toStateView(await this.#snapshot(graph, thread, config))) >= limit) break;
+      if (views.push(viewOfSnapshot(await this.#snapshot(graph, thread, config))) >= limit) break;
     }
     return views;
   }
 
-  async update(owner: string, thread: ThreadAtHand, where: Whereabouts, supersteps: Superstep[]): Promise<JsonObject> {
+  async update(owner: string, thread: OpenThread, where: StatePlace, supersteps: Superstep[]): Promise<JsonObject> {
     const { threadId: thread_id, head } = thread;
     await this.parts.checkpointer.adopt(thread_id, head !== undefined);
     const { checkpoint_ns = "" } = where;
@@ -123,7 +116,7 @@ export class GraphKeeper implements StateKeeper {
   }
 
   /** An edit of a checkpoint that the thread has gone past is made to a copy, as a run's work is. */
-  async #reopen({ head, journal }: ThreadAtHand, namespace: string): Promise<NamedState | undefined> {
+  async #reopen({ head, journal }: OpenThread, namespace: string): Promise<NamedState | undefined> {
     if (!head?.passed) return undefined;
     const reopening = new Reopening(this.parts.checkpointer.saverFor(journal, false), head);
     if (!namespace && !(await reopening.isNeeded())) return undefined;
@@ -134,12 +127,7 @@ export class GraphKeeper implements StateKeeper {
   }
 
   /** A run that failed in a reducer leaves behind the write that was refused, and reading applies it again. */
-  async #snapshot(
-    graph: Graph,
-    thread: ThreadAtHand,
-    config: RunnableConfig,
-    subgraphs = false,
-  ): Promise<StateSnapshot> {
+  async #snapshot(graph: Graph, thread: OpenThread, config: RunnableConfig, subgraphs = false): Promise<StateSnapshot> {
     try {
       return await graph.getState(config, { subgraphs });
     } catch (error) {
@@ -153,7 +141,7 @@ export class GraphKeeper implements StateKeeper {
   }
 
   async #open(
-    { threadId, head, journal }: ThreadAtHand,
+    { threadId, head, journal }: OpenThread,
     accessContext: "threads.read" | "threads.update",
     { writer, start, current, Saver = ThreadSaver }: Access = {},
   ): Promise<{ graph: Graph; saver: ThreadSaver; configurable: JsonObject }> {

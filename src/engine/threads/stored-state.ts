@@ -1,8 +1,28 @@
+// What checkpoints hold, for code that has a transaction or a row in hand. Everything else asks `ThreadStates`.
 import { prepared, type Queryable } from "../../platform/db/database.js";
 import { type DocumentNode, DocumentReader } from "../../platform/db/documents.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
-import type { CheckpointState } from "../../storage/checkpoints/rows.js";
+import { type Checkpoint, type CheckpointState, findCheckpoint } from "../../storage/checkpoints/rows.js";
+
+export interface StoredState extends Omit<CheckpointState, "native"> {
+  /** Absent until the thread's first checkpoint. */
+  checkpoint: Checkpoint | undefined;
+}
+
+export const NO_STATE: StoredState = { checkpoint: undefined, values: {}, tasks: [] };
+
+/** `undefined` if the checkpoint has been deleted since its row was read. */
+export async function stateOf(db: Queryable, checkpoint: Checkpoint): Promise<StoredState | undefined> {
+  const { threadId, checkpointId, state } = checkpoint;
+  try {
+    const { values, tasks } = await new DocumentReader(db, threadId).read<CheckpointState>(state);
+    return { checkpoint, values, tasks };
+  } catch (error) {
+    if (error instanceof CheckpointDamaged && !(await findCheckpoint(db, threadId, checkpointId))) return undefined;
+    throw error;
+  }
+}
 
 const HEAD = prepared(`SELECT state FROM tidemark.threads JOIN tidemark.checkpoints USING (thread_id)
   WHERE thread_id = $1 AND checkpoint_id = head_id`);

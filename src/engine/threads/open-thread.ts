@@ -1,0 +1,37 @@
+import type { Database, Queryable } from "../../platform/db/database.js";
+import { DocumentReader } from "../../platform/db/documents.js";
+import { type Checkpoint, findBase, listCheckpoints } from "../../storage/checkpoints/rows.js";
+import type { Agent, OpenThread } from "../runs/agent.js";
+import { RestJournal } from "../runs/rest-journal.js";
+import type { StatePlace } from "./state-view.js";
+import { requireCheckpoint, type Thread } from "./threads.js";
+
+const PAGE = 100;
+
+/** Reads a thread's head. Its agent is the one that made that, or else the one that its metadata names. */
+export async function openThread(
+  db: Database,
+  agents: ReadonlyMap<string, Agent>,
+  { thread_id: threadId, head_id: headId, metadata }: Thread,
+): Promise<{ name?: string; agent?: Agent; opened: OpenThread }> {
+  const documents = new DocumentReader(db, threadId, { keepAll: true });
+  const head = headId ? await findBase(db, documents, threadId, headId) : undefined;
+  const named = (head?.state.native as { agent?: unknown } | null)?.agent ?? metadata.graph_id;
+  const name = typeof named === "string" ? named : undefined;
+  const agent = name === undefined ? undefined : agents.get(name);
+  const journal = new RestJournal(db, { threadId, headId, format: agent?.format ?? "" }, documents);
+  async function* checkpoints(before?: string): AsyncGenerator<Checkpoint> {
+    for (let page: Checkpoint[] | undefined; !page || page.length === PAGE; ) {
+      page = await listCheckpoints(db, threadId, { limit: PAGE, before: page?.at(-1)?.checkpointId ?? before });
+      yield* page;
+    }
+  }
+  return { name, agent, opened: { threadId, head, journal, checkpoints } };
+}
+
+/** The top level's checkpoints are those in the thread, whatever others its agent may have. */
+export async function resolvePlace(db: Queryable, { thread_id }: Thread, where: StatePlace): Promise<StatePlace> {
+  if (where.checkpoint_ns || !where.checkpoint_id) return where;
+  const { checkpointId } = await requireCheckpoint(db, thread_id, where.checkpoint_id);
+  return { ...where, checkpoint_id: checkpointId };
+}
