@@ -31,15 +31,15 @@ export {
   ConfigurationError,
   TidemarkError,
 } from "./platform/errors.js";
-export { type BubblewrapOptions, BubblewrapSandbox } from "./sandbox/bubblewrap.js";
-export { type DockerOptions, DockerSandbox } from "./sandbox/docker/docker.js";
-export { DEFAULT_DOCKERFILE } from "./sandbox/docker/dockerfile.js";
 export { type ClaudeModel, type ClaudeProvider, claude } from "./sandbox/models/claude.js";
 export type { OpenAIModel } from "./sandbox/models/openai.js";
 export type { BudgetConfig, GatewayConfig } from "./sandbox/models/settings.js";
 export type { Resolver } from "./sandbox/network/addresses.js";
 export type { NetworkConfig, RouteConfig } from "./sandbox/network/settings.js";
 export type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./sandbox/provider.js";
+export { type BubblewrapOptions, BubblewrapSandbox } from "./sandbox/providers/bubblewrap/bubblewrap.js";
+export { type DockerOptions, DockerSandbox } from "./sandbox/providers/docker/docker.js";
+export { DEFAULT_DOCKERFILE } from "./sandbox/providers/docker/dockerfile.js";
 export type { RepositoryConfig } from "./sandbox/repository/settings.js";
 export type { ResourceLimits, SandboxConfig } from "./sandbox/settings.js";
 export { Workspace, type WorkspaceOptions } from "./storage/checkpoints/workspace.js";

@@ -1,7 +1,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { BubblewrapSandbox } from "../../src/sandbox/bubblewrap.js";
 import type { PerFolder } from "../../src/sandbox/guest/protocol.js";
+import { BubblewrapSandbox } from "../../src/sandbox/providers/bubblewrap/bubblewrap.js";
 import { Sandbox } from "../../src/sandbox/sandbox.js";
 import { checkSnapshot } from "../../src/storage/snapshots/check.js";
 import { DEFAULT_LIMITS, type PackSink, type PackSource, type Snapshot } from "../../src/storage/snapshots/types.js";

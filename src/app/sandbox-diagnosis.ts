@@ -6,7 +6,7 @@ import { messageOf } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import { SILENT } from "../platform/lifecycle/log.js";
 import type { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
-import type { Providers } from "../sandbox/providers.js";
+import type { Providers } from "../sandbox/providers/providers.js";
 import { DEFAULT_LIMITS } from "../storage/snapshots/types.js";
 import { parseConfig, type Settings } from "./config/schema.js";
 import type { Finding } from "./diagnosis.js";
@@ -46,7 +46,7 @@ async function describeLimits(agent: AgentSandboxes, providers: Providers): Prom
   ].filter(Boolean);
   const missing = (["memoryBytes", "cpus", "processes"] as const)
     .filter((name) => inForce[name] === undefined)
-    .map((name) => ` There is no limit on ${name}: ${providers.whyUnlimited(provider, name)}.`);
+    .map((name) => ` There is no limit on ${name}: ${providers.about(provider).whyUnlimited(name)}.`);
   // A busy processor only slows the host down.
   return { status: memoryBytes && processes ? "ok" : "warning", detail: `${applied.join(", ")}.${missing.join("")}` };
 }
@@ -69,7 +69,7 @@ export async function* sandboxFindings(given: Settings, failure: Finding["status
       try {
         agent.checkRoutes();
         await trySandbox(agent);
-        const detail = `${providers.nameOf(await agent.provider())} starts, and a checkpoint can be taken in it`;
+        const detail = `${providers.about(await agent.provider()).name} starts, and a checkpoint can be taken in it`;
         yield { subject: `Sandbox${whose}`, status: "ok", detail };
         const limits = describeLimits(agent, providers).catch((error) => ({
           status: failure,

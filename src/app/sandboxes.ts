@@ -7,12 +7,12 @@ import { ConfigurationError, messageOf, TidemarkError } from "../platform/errors
 import type { Log } from "../platform/lifecycle/log.js";
 import { sha256 } from "../platform/sha256.js";
 import { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
-import { BubblewrapSandbox } from "../sandbox/bubblewrap.js";
-import { DockerSandbox } from "../sandbox/docker/docker.js";
 import type { Resolver } from "../sandbox/network/addresses.js";
 import { OwnPorts } from "../sandbox/network/own-ports.js";
 import type { SandboxProvider } from "../sandbox/provider.js";
-import { Providers } from "../sandbox/providers.js";
+import { knownBubblewrap } from "../sandbox/providers/bubblewrap/bubblewrap.js";
+import { knownDocker } from "../sandbox/providers/docker/docker.js";
+import { Providers } from "../sandbox/providers/providers.js";
 import { Throwaways } from "../sandbox/throwaways.js";
 import { WorkingCopies } from "../sandbox/working-copies.js";
 import type { DataOptions } from "./backend.js";
@@ -53,11 +53,11 @@ function builtInProviders({ folder, directory, location, env }: SandboxHost, cus
   const hidden = [folder.path, realpathSync(directory), process.cwd(), ...store];
   // With the path in it, a copy of a data folder does not sweep the original's containers.
   const id = sha256(`${folder.replicaId} ${folder.path}`).slice(0, 32);
-  return new Providers({
-    bubblewrap: new BubblewrapSandbox({ directory: join(folder.path, "work", "copies"), hidden }),
-    docker: new DockerSandbox({ id, host: env.DOCKER_HOST }),
-    custom,
-  });
+  const builtIn = {
+    bubblewrap: knownBubblewrap({ directory: join(folder.path, "work", "copies"), hidden }),
+    docker: knownDocker({ id, host: env.DOCKER_HOST }),
+  };
+  return new Providers(builtIn, custom);
 }
 
 export function createSandboxes(
@@ -80,7 +80,7 @@ export function createSandboxes(
   const open = async (works: boolean): Promise<void> => {
     if (agents.size === 0) return;
     // Bubblewrap's volumes are in the data folder, so they are cleared up even when no agent uses it any more.
-    const used = new Set([providers.known.bubblewrap]);
+    const used = new Set([providers.builtIn.bubblewrap.provider]);
     for (const [name, agent] of agents) {
       const provider = await agent.provider().catch((error) => (works ? Promise.reject(error) : undefined));
       if (provider) used.add(provider);

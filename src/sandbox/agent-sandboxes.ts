@@ -1,10 +1,10 @@
 import { ConfigurationError } from "../platform/errors.js";
 import type { Resolver } from "./network/addresses.js";
+import { type NetworkParts, openNetwork } from "./network/network.js";
 import type { OwnPorts } from "./network/own-ports.js";
 import { tokenSource } from "./network/routes.js";
-import { type NetworkParts, openNetwork } from "./network.js";
 import type { SandboxProvider } from "./provider.js";
-import type { Providers } from "./providers.js";
+import type { Providers } from "./providers/providers.js";
 import { Sandbox, type SandboxOptions } from "./sandbox.js";
 import { type ResourceLimits, type SandboxSettings, unsetVariables } from "./settings.js";
 
@@ -52,7 +52,9 @@ export class AgentSandboxes {
     const inForce = (await provider.limitsInForce?.(asked)) ?? {};
     const reasons = (["memoryBytes", "cpus", "processes"] as const)
       .filter((name) => asked[name] !== undefined && inForce[name] === undefined)
-      .map((name) => `Cannot apply sandbox.limits.${name}: ${this.parts.providers.whyUnlimited(provider, name)}.`);
+      .map(
+        (name) => `Cannot apply sandbox.limits.${name}: ${this.parts.providers.about(provider).whyUnlimited(name)}.`,
+      );
     if (reasons.length === 0) return { ...inForce, diskBytes };
     throw new ConfigurationError(`${reasons.join(" ")} Remove the setting, or see Limits in docs/sandboxes.md.`);
   }

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { unpackedPackages } from "../../scripts/programs.mjs";
-import { dockerClient } from "../../src/sandbox/docker/engine.js";
+import { dockerClient } from "../../src/sandbox/providers/docker/engine.js";
 import { folderWith } from "./folder-state.js";
 import { temporaryFolder } from "./folders.js";
 import { sh } from "./git.js";

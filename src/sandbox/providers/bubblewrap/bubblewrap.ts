@@ -1,16 +1,17 @@
 import { chown, lstat, mkdir, readdir, rmdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { Duplex, type Readable, type Writable } from "node:stream";
-import { ConfigurationError, codeOf, messageOf } from "../platform/errors.js";
-import { sha256 } from "../platform/sha256.js";
+import { ConfigurationError, codeOf, messageOf } from "../../../platform/errors.js";
+import { sha256 } from "../../../platform/sha256.js";
+import { PATHS } from "../../guest/protocol.js";
+import type { GuestProcess, SandboxProvider, SandboxSpec } from "../../provider.js";
+import type { ResourceLimits } from "../../settings.js";
+import { checkVolumeName, OUT_OF_MEMORY, SCRATCH_BYTES, VOLUME_FOLDERS, withDefaultLimits } from "../layout.js";
+import type { KnownProvider } from "../providers.js";
 import { Bwrap } from "./bwrap-program.js";
 import { type Cgroup, Cgroups } from "./cgroups.js";
-import { PATHS } from "./guest/protocol.js";
 import { hostView, mount, showReadOnly, systemFolders } from "./host-view.js";
-import { checkVolumeName, OUT_OF_MEMORY, SCRATCH_BYTES, VOLUME_FOLDERS, withDefaultLimits } from "./layout.js";
-import type { GuestProcess, SandboxProvider, SandboxSpec } from "./provider.js";
 import { resourceLimits, underResourceLimits } from "./resource-limits.js";
-import type { ResourceLimits } from "./settings.js";
 
 const GENERATED_FILES = {
   "/etc/passwd": `agent:x:1000:1000:agent:${PATHS.home}:/bin/bash\nnobody:x:65534:65534:nobody:/:/bin/false\n`,
@@ -157,4 +158,19 @@ export class BubblewrapSandbox implements SandboxProvider {
     this.#found ??= Bwrap.find(this.options.searchPath ?? process.env.PATH ?? "");
     return this.#found;
   }
+}
+
+export function knownBubblewrap(options: BubblewrapOptions): KnownProvider {
+  return {
+    provider: new BubblewrapSandbox(options),
+    name: "bubblewrap",
+    suits: ({ image }) => !image,
+    whyUnlimited(limit) {
+      const otherwise =
+        limit === "cpus"
+          ? "nothing else can share out the processor"
+          : `a resource limit needs util-linux's prlimit${limit === "processes" ? " and Linux 5.14" : ""}`;
+      return `this host does not let the server make a control group for it, and ${otherwise}`;
+    },
+  };
 }

@@ -1,11 +1,12 @@
 import type Docker from "dockerode";
-import { AttemptLost, ConfigurationError, TidemarkError } from "../../platform/errors.js";
-import { abortable } from "../../platform/lifecycle/latch.js";
-import { retry } from "../../platform/lifecycle/retry.js";
-import { PATHS } from "../guest/protocol.js";
+import { AttemptLost, ConfigurationError, TidemarkError } from "../../../platform/errors.js";
+import { abortable } from "../../../platform/lifecycle/latch.js";
+import { retry } from "../../../platform/lifecycle/retry.js";
+import { PATHS } from "../../guest/protocol.js";
+import type { GuestProcess, SandboxProvider, SandboxSpec } from "../../provider.js";
+import type { ResourceLimits } from "../../settings.js";
 import { checkVolumeName, SCRATCH_BYTES, VOLUME_FOLDERS, withDefaultLimits } from "../layout.js";
-import type { GuestProcess, SandboxProvider, SandboxSpec } from "../provider.js";
-import type { ResourceLimits } from "../settings.js";
+import type { KnownProvider } from "../providers.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
 import { ANSWER_MS, answer, dockerClient, engineMessage, statusOf, unlessMissing } from "./engine.js";
 import { Images } from "./images.js";
@@ -198,4 +199,13 @@ export class DockerSandbox implements SandboxProvider {
       );
     }
   }
+}
+
+export function knownDocker(options: DockerOptions): KnownProvider {
+  return {
+    provider: new DockerSandbox(options),
+    name: "Docker",
+    suits: ({ image, toolchains }) => Boolean(image) || toolchains.length === 0,
+    whyUnlimited: () => "the Docker engine says that its kernel cannot enforce it",
+  };
 }

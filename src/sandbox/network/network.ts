@@ -1,13 +1,13 @@
 // Gives a sandbox the network that its agent's settings allow, as ports on its own loopback.
 
-import type { Resolver } from "./network/addresses.js";
-import { parseHostEntry } from "./network/host-list.js";
-import type { OwnPorts } from "./network/own-ports.js";
-import { type Denial, EgressProxy } from "./network/proxy.js";
-import { Routes } from "./network/routes.js";
-import type { NetworkSettings } from "./network/settings.js";
-import { OWN_PORTS, PORTS } from "./ports.js";
-import type { Sandbox } from "./sandbox.js";
+import { OWN_PORTS, PORTS } from "../ports.js";
+import type { Sandbox } from "../sandbox.js";
+import type { Resolver } from "./addresses.js";
+import { parseHostEntry } from "./host-list.js";
+import type { OwnPorts } from "./own-ports.js";
+import { type Denial, EgressProxy } from "./proxy.js";
+import { Routes } from "./routes.js";
+import type { NetworkSettings } from "./settings.js";
 
 const FIRST_UNPRIVILEGED_PORT = 1024;
 const LOOPBACK = ["localhost", "127.0.0.1", "::1"];

@@ -1,8 +1,8 @@
 // The limits that need no control group, since any process may put them on itself and its children.
 import { readFileSync } from "node:fs";
 import { release } from "node:os";
+import type { ResourceLimits } from "../../settings.js";
 import { findProgram } from "./bwrap-program.js";
-import type { ResourceLimits } from "./settings.js";
 
 /** The engine that runs Codex's scripts reserves more writable memory than a small limit has, and uses little of it. */
 const LEAST_DATA_BYTES = 2 * 1024 ** 3;

@@ -1,5 +1,5 @@
 // What the built-in providers have in common.
-import type { ResourceLimits } from "./settings.js";
+import type { ResourceLimits } from "../settings.js";
 
 /** The folders of `PATHS` that a volume holds. */
 export const VOLUME_FOLDERS = ["workspace", "state", "cache", "home"] as const;

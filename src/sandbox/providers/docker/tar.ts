@@ -2,9 +2,9 @@
 import { createReadStream, type Stats } from "node:fs";
 import { lstat, readdir, readlink, stat } from "node:fs/promises";
 import { join, posix } from "node:path";
-import { type EntryType, NO_CHUNKS } from "../../storage/snapshots/format/model.js";
-import { TAR_END, tarHeader, tarPadding } from "../../storage/snapshots/read/tar.js";
-import type { Mount } from "../provider.js";
+import { type EntryType, NO_CHUNKS } from "../../../storage/snapshots/format/model.js";
+import { TAR_END, tarHeader, tarPadding } from "../../../storage/snapshots/read/tar.js";
+import type { Mount } from "../../provider.js";
 
 export interface HostFile extends Mount {
   stats: Stats;

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { folderWith } from "../../test/support/folder-state.js";
+import { folderWith } from "../../../../test/support/folder-state.js";
 import { Cgroups } from "./cgroups.js";
 
 const ASKED = { memoryBytes: 500_000_000, cpus: 1.5, processes: 100 };

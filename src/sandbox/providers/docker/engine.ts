@@ -1,6 +1,6 @@
 import type Docker from "dockerode";
-import { codeOf, messageOf } from "../../platform/errors.js";
-import { withDeadline } from "../../platform/lifecycle/deadline.js";
+import { codeOf, messageOf } from "../../../platform/errors.js";
+import { withDeadline } from "../../../platform/lifecycle/deadline.js";
 
 const UNIX = "unix://";
 export const ANSWER_MS = 30_000;

@@ -1,10 +1,10 @@
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
-import { ConfigurationError } from "../../platform/errors.js";
-import { abortable } from "../../platform/lifecycle/latch.js";
-import { sha256 } from "../../platform/sha256.js";
-import { PATHS } from "../guest/protocol.js";
-import type { Mount } from "../provider.js";
+import { ConfigurationError } from "../../../platform/errors.js";
+import { abortable } from "../../../platform/lifecycle/latch.js";
+import { sha256 } from "../../../platform/sha256.js";
+import { PATHS } from "../../guest/protocol.js";
+import type { Mount } from "../../provider.js";
 import { createContainer, removeContainer, runContainer } from "./container.js";
 import { buildDefaultImage, DEFAULT_IMAGE } from "./default-image.js";
 import { engineMessage, unlessMissing } from "./engine.js";

@@ -2,10 +2,10 @@
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { codeOf } from "../platform/errors.js";
-import { retry } from "../platform/lifecycle/retry.js";
-import type { Mount } from "./provider.js";
-import type { ResourceLimits } from "./settings.js";
+import { codeOf } from "../../../platform/errors.js";
+import { retry } from "../../../platform/lifecycle/retry.js";
+import type { Mount } from "../../provider.js";
+import type { ResourceLimits } from "../../settings.js";
 
 type Limit = Exclude<keyof ResourceLimits, "diskBytes">;
 

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { Duplex, PassThrough } from "node:stream";
 import type Docker from "dockerode";
-import { retry } from "../../platform/lifecycle/retry.js";
+import { retry } from "../../../platform/lifecycle/retry.js";
 import { OUT_OF_MEMORY } from "../layout.js";
 import { ANSWER_MS, answer, engineMessage, statusOf, unlessMissing } from "./engine.js";
 

@@ -1,7 +1,7 @@
 // What a bubblewrap sandbox sees of the host, as arguments to bwrap.
 import { existsSync, lstatSync, readdirSync, readFileSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { ConfigurationError } from "../platform/errors.js";
+import { ConfigurationError } from "../../../platform/errors.js";
 import type { HostUser } from "./agent-user.js";
 
 const SYSTEM_FOLDERS = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];

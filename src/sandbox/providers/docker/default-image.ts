@@ -1,8 +1,8 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import type Docker from "dockerode";
-import { TidemarkError } from "../../platform/errors.js";
-import { sha256 } from "../../platform/sha256.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { sha256 } from "../../../platform/sha256.js";
 import { DEFAULT_DOCKERFILE } from "./dockerfile.js";
 import { engineMessage } from "./engine.js";
 import { tarOfText } from "./tar.js";

@@ -4,7 +4,7 @@ import { accessSync, constants, writeFileSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import type { Duplex } from "node:stream";
 import { promisify } from "node:util";
-import { ConfigurationError, messageOf } from "../platform/errors.js";
+import { ConfigurationError, messageOf } from "../../../platform/errors.js";
 import { type HostUser, separateUser } from "./agent-user.js";
 import { systemFolders } from "./host-view.js";
 
