@@ -1,5 +1,6 @@
+import type { Queryable } from "../../platform/db/database.js";
 import { ConfigurationError } from "../../platform/errors.js";
-import type { PostgresConnections, Query } from "./postgres-connections.js";
+import type { PostgresConnections } from "./postgres-connections.js";
 
 /** Part of the stored format. */
 export const CHUNK_BYTES = 256 * 1024;
@@ -45,26 +46,26 @@ export async function migrate(connections: PostgresConnections): Promise<void> {
     );
   };
   if (check(await connections.run(versionOf)) === MIGRATIONS.length) return;
-  await connections.transaction(async (query) => {
-    await query("SELECT pg_advisory_xact_lock(hashtextextended('tidemark_objects', 0))");
+  await connections.transaction(async (db) => {
+    await db.query("SELECT pg_advisory_xact_lock(hashtextextended('tidemark_objects', 0))");
     // IF NOT EXISTS would demand the right to create schemas even of a user who was given this one.
-    const schemas = await query("SELECT 1 FROM pg_namespace WHERE nspname = 'tidemark_objects'");
-    if (schemas.length === 0) await query("CREATE SCHEMA tidemark_objects");
-    const current = check(await versionOf(query));
+    const schemas = await db.query("SELECT 1 FROM pg_namespace WHERE nspname = 'tidemark_objects'");
+    if (schemas.length === 0) await db.query("CREATE SCHEMA tidemark_objects");
+    const current = check(await versionOf(db));
     for (const [index, migration] of MIGRATIONS.entries()) {
       if (index < current) continue;
-      await query(migration);
-      await query("INSERT INTO tidemark_objects.migrations VALUES ($1)", [index + 1]);
+      await db.script(migration);
+      await db.query("INSERT INTO tidemark_objects.migrations VALUES ($1)", [index + 1]);
     }
   });
 }
 
-async function versionOf(query: Query): Promise<number> {
-  const tables = await query(
+async function versionOf(db: Queryable): Promise<number> {
+  const tables = await db.query(
     "SELECT 1 FROM pg_tables WHERE schemaname = 'tidemark_objects' AND tablename = 'migrations'",
   );
   if (tables.length === 0) return 0;
-  const [row] = await query<{ version: number | null }>(
+  const [row] = await db.query<{ version: number | null }>(
     "SELECT max(version) AS version FROM tidemark_objects.migrations",
   );
   return row?.version ?? 0;

@@ -1,10 +1,7 @@
-import {
-  CheckpointStoreUnavailable,
-  ConfigurationError,
-  codeOf,
-  messageOf,
-  TidemarkError,
-} from "../../platform/errors.js";
+import { DiskFull, type Queryable } from "../../platform/db/database.js";
+import { driverError, isMisconfiguration } from "../../platform/db/postgres-errors.js";
+import { CheckpointStoreUnavailable, ConfigurationError, messageOf, TidemarkError } from "../../platform/errors.js";
+import { onceDone } from "../../platform/lifecycle/once-done.js";
 import { sha256OffThread } from "../../platform/sha256.js";
 import type { ByteRange, CheckpointStore, ObjectDetails, StoredObject } from "./checkpoint-store.js";
 import {
@@ -19,12 +16,7 @@ import {
   probe,
   spanOf,
 } from "./contract.js";
-import {
-  isMisconfiguration,
-  type PostgresCheckpointStoreOptions,
-  PostgresConnections,
-  type Query,
-} from "./postgres-connections.js";
+import { type PostgresCheckpointStoreOptions, PostgresConnections } from "./postgres-connections.js";
 import { CHUNK_BYTES, migrate } from "./postgres-schema.js";
 
 export type { PostgresCheckpointStoreOptions };
@@ -46,7 +38,7 @@ type ChunkRow = Content & { position: number | null; checksum: Buffer | null; da
 export class PostgresCheckpointStore implements CheckpointStore {
   readonly location: string;
   readonly #connections: PostgresConnections;
-  #migrated: Promise<void> | undefined;
+  readonly #migrated = onceDone(() => migrate(this.#connections));
 
   constructor(options: PostgresCheckpointStoreOptions) {
     this.#connections = new PostgresConnections(options);
@@ -73,15 +65,15 @@ export class PostgresCheckpointStore implements CheckpointStore {
     if ((await sha256OffThread(bytes)) !== sha256)
       throw invalidStoreRequest(`The bytes of ${key} do not match their digest.`);
     const content = { sha256: Buffer.from(sha256, "hex"), size: bytes.length };
-    await this.#use(`write ${key}`, "transaction", async (query) => {
+    await this.#use(`write ${key}`, "transaction", async (db) => {
       // The update takes the row's lock, which keeps a delete of the same content away until we commit.
-      await query(
+      await db.query(
         `INSERT INTO tidemark_objects.contents (sha256, size) VALUES ($1, $2)
          ON CONFLICT (sha256) DO UPDATE SET size = excluded.size`,
         [content.sha256, content.size],
       );
-      await writeChunks(query, content, bytes);
-      await query(
+      await writeChunks(db, content, bytes);
+      await db.query(
         `INSERT INTO tidemark_objects.objects (key, sha256, modified) VALUES ($1, $2, clock_timestamp())
          ON CONFLICT (key) DO UPDATE SET sha256 = excluded.sha256, modified = excluded.modified`,
         [key, content.sha256],
@@ -118,8 +110,8 @@ export class PostgresCheckpointStore implements CheckpointStore {
   async head(key: string): Promise<ObjectDetails | undefined> {
     checkKey(key);
     // The size is that of the chunks present, so that a lost one shows. octet_length does not read the data.
-    const [details] = await this.#use(`look up ${key}`, "run", (query) =>
-      query<ObjectDetails>(
+    const [details] = await this.#use(`look up ${key}`, "run", (db) =>
+      db.query<ObjectDetails>(
         `SELECT encode(sha256, 'hex') AS sha256, coalesce(sum(octet_length(data)), 0)::integer AS size
          FROM tidemark_objects.objects LEFT JOIN tidemark_objects.chunks USING (sha256)
          WHERE key = $1 GROUP BY objects.sha256`,
@@ -133,20 +125,20 @@ export class PostgresCheckpointStore implements CheckpointStore {
     for (const key of keys) checkKey(key);
     for (let start = 0; start < keys.length; start += DELETES_PER_TRANSACTION) {
       const batch = keys.slice(start, start + DELETES_PER_TRANSACTION);
-      await this.#use("delete objects", "transaction", async (query) => {
+      await this.#use("delete objects", "transaction", async (db) => {
         // Contents before keys, as in put, and in one order, so that nothing deadlocks.
-        const locked = await query<Pick<Content, "sha256">>(
+        const locked = await db.query<Pick<Content, "sha256">>(
           `SELECT sha256 FROM tidemark_objects.contents
            WHERE sha256 IN (SELECT sha256 FROM tidemark_objects.objects WHERE key = ANY ($1))
            ORDER BY sha256 FOR UPDATE`,
           [batch],
         );
         const digests = locked.map((row) => row.sha256);
-        await query("DELETE FROM tidemark_objects.objects WHERE key = ANY ($1) AND sha256 = ANY ($2)", [
+        await db.query("DELETE FROM tidemark_objects.objects WHERE key = ANY ($1) AND sha256 = ANY ($2)", [
           batch,
           digests,
         ]);
-        await dropUnreferenced(query, digests);
+        await dropUnreferenced(db, digests);
       });
     }
   }
@@ -155,8 +147,8 @@ export class PostgresCheckpointStore implements CheckpointStore {
     if (!isKeyPrefix(prefix)) return;
     for (let after: string | undefined = ""; after !== undefined; ) {
       // "~" sorts after every character of a key.
-      const page: { key: string; size: number; ms: number }[] = await this.#use("list objects", "run", (query) =>
-        query(
+      const page: { key: string; size: number; ms: number }[] = await this.#use("list objects", "run", (db) =>
+        db.query(
           `SELECT key, size, extract(epoch FROM modified)::float8 * 1000 AS ms
            FROM tidemark_objects.objects JOIN tidemark_objects.contents USING (sha256)
            WHERE key >= $1 AND key < $2 AND key > $3 ORDER BY key LIMIT ${KEYS_PER_PAGE}`,
@@ -171,14 +163,14 @@ export class PostgresCheckpointStore implements CheckpointStore {
   /** An unfinished write rolls back by itself. This removes contents whose last key was given other bytes. */
   async sweep(_before: Date): Promise<number> {
     for (let freed = 0; ; ) {
-      const dropped = await this.#use("sweep", "transaction", async (query) => {
-        const locked = await query<Pick<Content, "sha256">>(
+      const dropped = await this.#use("sweep", "transaction", async (db) => {
+        const locked = await db.query<Pick<Content, "sha256">>(
           `SELECT sha256 FROM tidemark_objects.contents
            WHERE NOT EXISTS (SELECT FROM tidemark_objects.objects WHERE objects.sha256 = contents.sha256)
            LIMIT ${DELETES_PER_TRANSACTION} FOR UPDATE SKIP LOCKED`,
         );
         return dropUnreferenced(
-          query,
+          db,
           locked.map((row) => row.sha256),
         );
       });
@@ -193,8 +185,8 @@ export class PostgresCheckpointStore implements CheckpointStore {
 
   /** Reads one statement's worth of the chunks from `first` up to `limit`. */
   async #readChunks(key: string, first: number, limit: number): Promise<[ChunkRow, ...ChunkRow[]]> {
-    const [row, ...others] = await this.#use(`read ${key}`, "run", (query) =>
-      query<ChunkRow>(
+    const [row, ...others] = await this.#use(`read ${key}`, "run", (db) =>
+      db.query<ChunkRow>(
         `SELECT contents.sha256, size, position, checksum, data
          FROM tidemark_objects.objects JOIN tidemark_objects.contents USING (sha256)
          LEFT JOIN tidemark_objects.chunks ON chunks.sha256 = contents.sha256 AND position >= $2 AND position < $3
@@ -206,17 +198,14 @@ export class PostgresCheckpointStore implements CheckpointStore {
     return [row, ...others];
   }
 
-  async #use<T>(action: string, how: "run" | "transaction", work: (query: Query) => Promise<T>): Promise<T> {
+  async #use<T>(action: string, how: "run" | "transaction", work: (db: Queryable) => Promise<T>): Promise<T> {
     try {
-      this.#migrated ??= migrate(this.#connections).catch((error: unknown) => {
-        this.#migrated = undefined;
-        throw error;
-      });
-      await this.#migrated;
+      await this.#migrated();
       return await this.#connections[how](work);
-    } catch (cause) {
-      if (cause instanceof TidemarkError) throw cause;
-      const advice = codeOf(cause) === "53100" ? " The database's disk is full." : "";
+    } catch (error) {
+      if (error instanceof TidemarkError) throw error;
+      const cause = driverError(error);
+      const advice = error instanceof DiskFull ? " The database's disk is full." : "";
       throw new CheckpointStoreUnavailable(
         `The checkpoint store ${this.location} could not ${action}: ${messageOf(cause)}.${advice}`,
         { cause },
@@ -226,8 +215,8 @@ export class PostgresCheckpointStore implements CheckpointStore {
 }
 
 /** Writes the chunks that are missing or damaged. The caller holds the content's lock. */
-async function writeChunks(query: Query, content: Content, bytes: Uint8Array): Promise<void> {
-  const intact = await query<{ position: number }>(
+async function writeChunks(db: Queryable, content: Content, bytes: Uint8Array): Promise<void> {
+  const intact = await db.query<{ position: number }>(
     `SELECT position FROM tidemark_objects.chunks
      WHERE sha256 = $1 AND checksum = sha256($1 || int4send($2) || int4send(position) || data)`,
     [content.sha256, content.size],
@@ -244,7 +233,7 @@ async function writeChunks(query: Query, content: Content, bytes: Uint8Array): P
       const last = values.push(position, await checksumOf(content, position, data), data);
       tuples.push(`($1, $${last - 2}, $${last - 1}, $${last})`);
     }
-    await query(
+    await db.query(
       `INSERT INTO tidemark_objects.chunks (sha256, position, checksum, data) VALUES ${tuples.join(", ")}
        ON CONFLICT (sha256, position) DO UPDATE SET checksum = excluded.checksum, data = excluded.data`,
       values,
@@ -253,8 +242,8 @@ async function writeChunks(query: Query, content: Content, bytes: Uint8Array): P
 }
 
 /** A statement of its own, after the locks are held, so that it sees the keys of every put that had them first. */
-function dropUnreferenced(query: Query, locked: Buffer[]): Promise<Pick<Content, "size">[]> {
-  return query(
+function dropUnreferenced(db: Queryable, locked: Buffer[]): Promise<Pick<Content, "size">[]> {
+  return db.query(
     `DELETE FROM tidemark_objects.contents
      WHERE sha256 = ANY ($1) AND NOT EXISTS (SELECT FROM tidemark_objects.objects WHERE objects.sha256 = contents.sha256)
      RETURNING size`,

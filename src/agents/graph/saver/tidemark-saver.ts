@@ -8,11 +8,12 @@ import {
   type SerializerProtocol,
 } from "@langchain/langgraph-checkpoint";
 import type pg from "pg";
+import { Connections } from "../../../platform/db/connections.js";
 import { prepared, type Queryable } from "../../../platform/db/database.js";
 import { DocumentReader, DocumentWriter, dropStoredParts, type NewParts } from "../../../platform/db/documents.js";
 import { escapeText } from "../../../platform/db/lossless.js";
-import { createPool, onPool } from "../../../platform/db/postgres.js";
 import { ConfigurationError } from "../../../platform/errors.js";
+import { onceDone } from "../../../platform/lifecycle/once-done.js";
 import { GraphTables } from "../../../storage/checkpoints/graph/rows.js";
 import { storableCheckpoint, storableWrites } from "../values/storable.js";
 import { Decoder } from "./decoder.js";
@@ -52,8 +53,9 @@ function createTables(schema: string): string {
     CREATE TABLE IF NOT EXISTS ${schema}.saver_format AS SELECT ${FORMAT} AS format;`;
 }
 
-function connect(database: pg.Pool | EmbeddedClient): Queryable {
-  if (!("exec" in database)) return onPool(database);
+function connect(database: TidemarkSaverOptions["database"]): Queryable & { close?(): Promise<void> } {
+  if (typeof database === "string") return Connections.open({ connectionString: database });
+  if (!("exec" in database)) return new Connections(database);
   return {
     query: async <Row>(text: string, values: readonly unknown[] = []) =>
       (await database.query<Row>(text, [...values])).rows,
@@ -63,25 +65,17 @@ function connect(database: pg.Pool | EmbeddedClient): Queryable {
 
 /** Sets the schema up before the first statement. */
 function whenReady(db: Queryable, schema: string): Queryable {
-  let ready: Promise<void> | undefined;
-  const setUp = async (): Promise<void> => {
+  const ready = onceDone(async () => {
     // Looking first lets a role that may not create tables use those that exist.
     const exists = "SELECT FROM pg_tables WHERE schemaname = $1 AND tablename = 'saver_format'";
     if ((await db.query(exists, [schema.slice(1, -1)])).length === 0) await db.script(createTables(schema));
     const [row] = await db.query<{ format: number }>(`SELECT format FROM ${schema}.saver_format`);
     if (row?.format === FORMAT) return;
     throw new ConfigurationError(`The checkpoints in ${schema} were written by a newer release. Upgrade Tidemark.`);
-  };
-  const after = async <T>(use: () => Promise<T>): Promise<T> => {
-    ready ??= setUp().catch((error) => {
-      ready = undefined;
-      throw error;
-    });
-    return ready.then(use);
-  };
+  });
   return {
-    query: (text, values) => after(() => db.query(text, values)),
-    script: (text) => after(() => db.script(text)),
+    query: (text, values) => ready().then(() => db.query(text, values)),
+    script: (text) => ready().then(() => db.script(text)),
   };
 }
 
@@ -89,7 +83,7 @@ function whenReady(db: Queryable, schema: string): Queryable {
 export class TidemarkSaver extends RowSaver {
   readonly #db: Queryable;
   readonly #schema: string;
-  readonly #ownPool: pg.Pool | undefined;
+  readonly #client: ReturnType<typeof connect>;
 
   constructor({ database, schema: name = "tidemark_saver", serde }: TidemarkSaverOptions) {
     if (!/^[a-z_][a-z0-9_]{0,62}$/.test(name) || name === "tidemark") {
@@ -97,12 +91,12 @@ export class TidemarkSaver extends RowSaver {
     }
     if (!database) throw new ConfigurationError("database must be a PostgreSQL URL, a pg.Pool or a PGlite.");
     const schema = `"${name}"`;
-    const client = typeof database === "string" ? createPool({ connectionString: database }) : database;
-    const db = whenReady(connect(client), schema);
+    const client = connect(database);
+    const db = whenReady(client, schema);
     super(db, new GraphTables(schema), serde);
     this.#db = db;
     this.#schema = schema;
-    if (client !== database) this.#ownPool = client as pg.Pool;
+    this.#client = client;
   }
 
   /** Creates the tables now, and not on first use. */
@@ -111,7 +105,7 @@ export class TidemarkSaver extends RowSaver {
   }
 
   async close(): Promise<void> {
-    await this.#ownPool?.end();
+    await this.#client.close?.();
   }
 
   /** A first checkpoint has nothing to carry a channel over from, so as in other savers it holds only the new ones. */

@@ -1,0 +1,42 @@
+// Sorts the errors of PostgreSQL and of its driver.
+import { codeOf, messageOf, TidemarkError } from "../errors.js";
+import { DeadlineMissed } from "../lifecycle/deadline.js";
+import { DatabaseUnavailable, DiskFull } from "./database.js";
+
+const DISK_FULL = "53100";
+const SERVER_STATE = /^[0-9][0-9A-Z]{4}$/;
+/** A broken connection, a restart, too many connections, a stall or a deadlock. */
+const TRANSIENT_STATE = /^(08...|57P0[123]|53300|25P03|40001|40P01)$/;
+/** Any rollback or intervention, such as a statement's time-out. */
+const INTERRUPTED_STATE = /^(40|57)/;
+const TRANSIENT_CODE = /^E(CONN\w+|PIPE|TIMEDOUT|HOSTUNREACH|NETUNREACH|NOTFOUND|AI_AGAIN)$/;
+const TRANSIENT_MESSAGE = /^(Connection terminated|timeout exceeded when trying)|not queryable/;
+
+/** Throws an outage as `DatabaseUnavailable`, and anything else as it is. */
+export function classify(cause: unknown): never {
+  const [code, message] = [codeOf(cause) ?? "", messageOf(cause)];
+  if (code === DISK_FULL) throw new DiskFull("PostgreSQL's disk is full. Free some space there.", { cause });
+  const transient =
+    cause instanceof DeadlineMissed ||
+    TRANSIENT_STATE.test(code) ||
+    TRANSIENT_CODE.test(code) ||
+    TRANSIENT_MESSAGE.test(message);
+  throw transient ? new DatabaseUnavailable(message || code, { cause }) : cause;
+}
+
+/** The error as it was before `classify`. */
+export function driverError(error: unknown): unknown {
+  return error instanceof DatabaseUnavailable ? error.cause : error;
+}
+
+/** For a caller that tries only a few times: anything may pass but a refusal by the server or by Tidemark. */
+export function mayPassSoon(error: unknown): boolean {
+  if (error instanceof TidemarkError) return false;
+  const code = codeOf(driverError(error)) ?? "";
+  return !SERVER_STATE.test(code) || TRANSIENT_STATE.test(code) || INTERRUPTED_STATE.test(code);
+}
+
+/** A wrong password, database or privilege, or a read-only server. */
+export function isMisconfiguration(error: unknown): boolean {
+  return ["28000", "28P01", "3D000", "42501", "25006"].includes(codeOf(error) ?? "");
+}
