@@ -50,6 +50,14 @@ test.each(['{ cmd: "a" + "b" }', "{ cmd }", "{ ...given }", '{ __proto__: { cmd:
   (args) => expect(callsInScript(`tools.exec_command(${args})`)?.[0]?.args).toBeUndefined(),
 );
 
+test.each([
+  [String.raw`'it\'s "so"'`, `it's "so"`],
+  [String.raw`"\u0041\\\n"`, "A\\\n"],
+  ["`a\n\\`$ {`", "a\n`$ {"],
+])("reads the string %j", (literal, args) => {
+  expect(callsInScript(`tools.x(${literal})`)).toEqual([{ name: "x", args }]);
+});
+
 test("reads a string as JavaScript does, or not at all", () => {
   const piece = fc.constantFrom("a", "\\", "n", "u0041", "'", '"', "`", "$", "{", "\n", "\t", " ", "/", ")");
   const literal = fc.tuple(fc.constantFrom("'", '"', "`"), fc.array(piece, { maxLength: 6 }));
@@ -57,6 +65,8 @@ test("reads a string as JavaScript does, or not at all", () => {
     fc.property(literal, ([quote, pieces]) => {
       const code = `tools.x(${quote}${pieces.join("")}${quote})`;
       const args = callsInScript(code)?.[0]?.args;
+      // Only a backslash, a quote, a template's own marks or a line break can be a reason to give up.
+      if (!/[\\'"`$\n]/.test(pieces.join(""))) expect(args).toBe(pieces.join(""));
       if (args === undefined) return;
       const given: unknown[] = [];
       try {

@@ -86,8 +86,11 @@ test("cuts a response off when its run ends, and serves nothing after", async ()
   const { gateway, call, seen } = await setUp((response) => response.write("begun"));
   const response = await call();
   gateway.close();
-  await expect(text(response)).rejects.toThrow();
-  await expect(call()).rejects.toThrow();
+  await expect(text(response)).rejects.toMatchObject({ code: "ECONNRESET", message: "aborted" });
+  await expect(call()).rejects.toMatchObject({
+    code: "ECONNRESET",
+    message: expect.stringMatching(/^(socket hang up|read ECONNRESET)$/),
+  });
   expect(seen).toHaveLength(1);
 });
 
