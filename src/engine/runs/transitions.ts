@@ -58,7 +58,8 @@ export type Ending =
   | { status: "interrupted" }
   | {
       status: "error" | "timeout";
-      error: RunError /** Why the run was refused before it changed anything. */;
+      error: RunError;
+      /** Why the run was refused before it changed anything. */
       refusal?: object;
     };
 

@@ -1,4 +1,4 @@
-// A thread's statuses, and every change to the columns that say where it stands:
+// A thread's statuses (`ThreadStatus`), and every change to them and to the columns that go with them:
 //
 //   job_id     its one queue job. It has one exactly while it is `busy`.
 //   active_*   its fence: the attempt that may write, and the number of that attempt's last write.
@@ -6,7 +6,7 @@
 //
 //   at rest                               busy
 //   ┌─────────────┐   admit, advance    ┌────────┐    fence     ┌─────────┐
-//   │ idle        │ ──────────────────> │ queued │ ───────────> │ fenced  │ ──┐ write,
+//   │ idle        │ ──────────────────> │ queued │ ───────────> │ running │ ──┐ write,
 //   │ interrupted │ <────────────────── │        │ <─────────── │         │ <─┘ moveHead
 //   │ error       │       advance       └────────┘   advance    └─────────┘
 //   └─────────────┘ <─────────────────────────────────────────────────┘ advance
