@@ -8,6 +8,7 @@ import { pathToFileURL } from "node:url";
 import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel } from "@microsoft/api-extractor";
 import { ensureBuild } from "./checkout.mjs";
 import { exitOnFailure, ROOT, SetupError } from "./commands.mjs";
+import { withPlainTypes } from "./plain-types.mjs";
 
 const MANIFEST = join(ROOT, "package.json");
 const REPORTS = join(ROOT, "api");
@@ -21,7 +22,15 @@ const { exports } = JSON.parse(readFileSync(MANIFEST, "utf8"));
  * @param {string} folder
  */
 function extractorConfig(name, types, folder) {
-  const compilerOptions = { target: "es2023", module: "nodenext", types: ["node"], strict: true, skipLibCheck: true };
+  const compilerOptions = {
+    target: "es2023",
+    module: "nodenext",
+    types: ["node"],
+    strict: true,
+    skipLibCheck: true,
+    // Or else every inferred setting that is optional would be printed with `| undefined`.
+    exactOptionalPropertyTypes: true,
+  };
   const ignored = { default: { logLevel: ExtractorLogLevel.None } };
   return ExtractorConfig.prepare({
     configObjectFullPath: undefined,
@@ -52,7 +61,7 @@ function reportTypes(folder) {
   const additionalEntryPoints = configs.map((config) => config.mainEntryPointFilePath);
   let compilerState;
   for (const config of configs) {
-    compilerState ??= CompilerState.create(config, { additionalEntryPoints });
+    compilerState ??= withPlainTypes(CompilerState.create(config, { additionalEntryPoints }));
     const { succeeded } = Extractor.invoke(config, {
       compilerState,
       localBuild: true,

@@ -1,11 +1,12 @@
+export type { ClaudeAgentConfig } from "./agents/claude/settings.js";
+export type { CodexAgentConfig } from "./agents/codex/settings.js";
 export type { ApprovalRecord } from "./agents/coding/approvals/inbox.js";
 export type { ActionRequest, ApprovalRequest, Decision } from "./agents/coding/approvals/request.js";
 export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./agents/coding/harness-settings.js";
+export type { CommandAgentConfig } from "./agents/command/settings.js";
+export type { AgentConfig } from "./agents/settings.js";
 export {
-  type AgentConfig,
-  type ClaudeAgentConfig,
-  type CodexAgentConfig,
-  type CommandAgentConfig,
+  claude,
   claudeAgent,
   codexAgent,
   commandAgent,
@@ -31,9 +32,8 @@ export {
   ConfigurationError,
   TidemarkError,
 } from "./platform/errors.js";
-export { type ClaudeModel, type ClaudeProvider, claude } from "./sandbox/models/claude.js";
-export type { OpenAIModel } from "./sandbox/models/openai.js";
-export type { BudgetConfig, GatewayConfig } from "./sandbox/models/settings.js";
+export type { ClaudeProvider } from "./sandbox/models/claude.js";
+export type { BudgetConfig, ClaudeModel, GatewayConfig, OpenAIModel } from "./sandbox/models/settings.js";
 export type { Resolver } from "./sandbox/network/addresses.js";
 export type { NetworkConfig, RouteConfig } from "./sandbox/network/settings.js";
 export type { GuestProcess, Mount, SandboxProvider, SandboxSpec } from "./sandbox/provider.js";
@@ -51,11 +51,10 @@ export { PostgresCheckpointStore, type PostgresCheckpointStoreOptions } from "./
 export { S3CheckpointStore, type S3CheckpointStoreOptions } from "./storage/stores/s3.js";
 export type { CompanyConfig, ProductConfig, RoutineConfig } from "./workflows/company/settings.js";
 export type {
-  EvalCase,
-  EvalExpectations,
   EvalTurn,
   Scorer,
 } from "./workflows/evals/cases.js";
 export { toJUnit } from "./workflows/evals/junit.js";
 export type { CaseResult, CheckResult, EvalReport, TrialResult } from "./workflows/evals/report.js";
 export type { EvalProgress } from "./workflows/evals/runner.js";
+export type { EvalCase, EvalExpectations } from "./workflows/evals/schema.js";

@@ -1,10 +1,12 @@
 // The `agents` section: coding agents, by name.
+
 import { z } from "zod";
 import { suggest } from "../platform/config/suggestions.js";
+import { writtenAs } from "../platform/config/written.js";
 import { isJsonObject } from "../platform/json.js";
-import { claudeSection } from "./claude/settings.js";
-import { codexSection } from "./codex/settings.js";
-import { commandSection } from "./command/settings.js";
+import { type ClaudeAgentConfig, type ClaudeSettings, claudeSection } from "./claude/settings.js";
+import { type CodexAgentConfig, type CodexSettings, codexSection } from "./codex/settings.js";
+import { type CommandAgentConfig, type CommandSettings, commandSection } from "./command/settings.js";
 import { agentName } from "./names.js";
 
 const KINDS = [claudeSection, codexSection, commandSection] as const;
@@ -21,6 +23,7 @@ const agent = z.discriminatedUnion("type", KINDS, {
 /** The settings that an agent of any type has. */
 export const AGENT_SETTING_NAMES: readonly string[] = KINDS.flatMap(({ shape }) => Object.keys(shape));
 
-export type AgentSettings = z.output<typeof agent>;
+export type AgentConfig = ClaudeAgentConfig | CodexAgentConfig | CommandAgentConfig;
+export type AgentSettings = ClaudeSettings | CodexSettings | CommandSettings;
 
-export const agents = z.record(agentName, agent).default({});
+export const agents = z.record(agentName, writtenAs<AgentConfig, AgentSettings>(agent)).default({});

@@ -2,10 +2,9 @@ import { ConfigurationError } from "../platform/errors.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { DEFAULT_ACCESS, type GatewayRules, type ModelAccess } from "../sandbox/models/access.js";
 import { limitedAccounts, missingPrice } from "../sandbox/models/budgets.js";
-import type { ClaudeModel } from "../sandbox/models/claude.js";
 import { spellModel } from "../sandbox/models/claude-ids.js";
 import { Prices } from "../sandbox/models/prices.js";
-import type { BudgetConfig } from "../sandbox/models/settings.js";
+import type { BudgetConfig, ClaudeModel } from "../sandbox/models/settings.js";
 import type { Settings } from "./config/schema.js";
 
 interface ModelTerms {

@@ -1,33 +1,7 @@
 import { z } from "zod";
 import { section } from "../platform/config/suggestions.js";
+import { type Written, writtenAs } from "../platform/config/written.js";
 import { isJsonObject } from "../platform/json.js";
-
-/** The keys are those of `http` in langgraph.json. */
-export interface HttpConfig {
-  /** A Hono app with routes and middleware of your own, or where to find it: `"./app.ts:app"`. */
-  app?: string | object;
-  /** Which other sites' pages may call the server. The default is none. */
-  cors?: {
-    /** Such as `"https://app.example.com"`, or `"*"` for all. */
-    allow_origins?: string[];
-    /** It must match the whole origin. */
-    allow_origin_regex?: string;
-    allow_methods?: string[];
-    allow_headers?: string[];
-    allow_credentials?: boolean;
-    expose_headers?: string[];
-    max_age?: number;
-  };
-  /** Which headers reach a run's `config.configurable`. `*` matches any text. The default is `x-*` and `user-agent`. */
-  configurable_headers?: { includes?: string[]; excludes?: string[] };
-  /** The routes also answer beneath this path. */
-  mount_prefix?: string;
-  disable_assistants?: boolean;
-  disable_threads?: boolean;
-  disable_runs?: boolean;
-  disable_store?: boolean;
-  disable_meta?: boolean;
-}
 
 function isPattern(source: string): boolean {
   try {
@@ -47,14 +21,18 @@ const origin = z
   .transform((text) => text.toLowerCase().replace(/\/$/, ""));
 
 export const httpSection = section({
+  /** A Hono app with routes and middleware of your own, or where to find it: `"./app.ts:app"`. */
   app: z
     .custom<string | object>(
       (value) => typeof value === "string" || isJsonObject(value),
       'must be a Hono app, or where to find one, such as "./app.ts:app".',
     )
     .optional(),
+  /** Which other sites' pages may call the server. The default is none. */
   cors: section({
+    /** Such as `"https://app.example.com"`, or `"*"` for all. */
     allow_origins: z.array(origin).optional(),
+    /** It must match the whole origin. */
     allow_origin_regex: z.string().refine(isPattern, "this is not a regular expression.").optional(),
     allow_methods: names.optional(),
     allow_headers: names.optional(),
@@ -62,10 +40,12 @@ export const httpSection = section({
     expose_headers: names.optional(),
     max_age: z.int().min(0).optional(),
   }).optional(),
+  /** Which headers reach a run's `config.configurable`. `*` matches any text. The default is `x-*` and `user-agent`. */
   configurable_headers: section({
     includes: names.default(["x-*", "user-agent"]),
     excludes: names.default([]),
   }).prefault({}),
+  /** The routes also answer beneath this path. */
   mount_prefix: z
     .string()
     .regex(/^(\/[\w.~-]+)*\/?$/, 'must be a path, such as "/api".')
@@ -78,6 +58,8 @@ export const httpSection = section({
   disable_meta: off,
 });
 
-export const http = httpSection.prefault({});
+/** The keys are those of `http` in langgraph.json. */
+export interface HttpConfig extends Written<typeof httpSection> {}
+export interface HttpSettings extends z.output<typeof httpSection> {}
 
-export type HttpSettings = z.output<typeof http>;
+export const http = writtenAs<HttpConfig, HttpSettings>(httpSection).prefault({});

@@ -3,50 +3,8 @@ import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { choice, section } from "../platform/config/suggestions.js";
 import { count, text, variableName } from "../platform/config/values.js";
-import { type NetworkConfig, network } from "./network/settings.js";
-
-/** For all the processes of one sandbox together. */
-export interface ResourceLimits {
-  /** Counts what is in /tmp too. The default is 4 GiB. */
-  memoryBytes?: number;
-  /** How many cores' worth of time, such as 0.5. The default is 2. */
-  cpus?: number;
-  /** Counts threads too. The default is 2,048. */
-  processes?: number;
-  /** What its files take on disk, with /tmp and all that checkpoints leave out. The default is 10 GiB, or twice `maxBytes` if that is more. */
-  diskBytes?: number;
-}
-
-export interface SandboxConfig {
-  /** `auto`, the default, picks bubblewrap and then Docker. With an `image` it means Docker. */
-  type?: "auto" | "bubblewrap" | "docker";
-  /** A Docker image that the engine has, with `sh` and Node 20.19 or later. The default is built on first use. */
-  image?: string;
-  /** The server refuses to start with one that this host cannot apply. */
-  limits?: ResourceLimits;
-  /** The default is none. */
-  network?: NetworkConfig;
-  /** A shell command that runs once, before a thread's first turn. What it leaves is checkpointed. */
-  setup?: string;
-  /** A shell command that runs whenever the files have been restored, to rebuild what `exclude` leaves out. */
-  afterRestore?: string;
-  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
-  retainCheckpoints?: number | null;
-  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
-  maxBytes?: number;
-  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
-  maxEntries?: number;
-  /** What a turn adds to its thread before texts are cut. The default is 4 MiB for a command, and otherwise 256 MiB. */
-  maxOutputBytes?: number;
-  /** Gitignore patterns for what checkpoints leave out. One that starts with `~/` is for the home folder. */
-  exclude?: string[];
-  /** Host folders that agents can read, under bubblewrap. Each one's `bin`, or else the folder itself, goes on the PATH. */
-  toolchains?: string[];
-  /** Variables for the agent. It can read them, so put no secret here. */
-  env?: Record<string, string>;
-  /** The names of the server's own variables that the agent gets too. */
-  passEnv?: string[];
-}
+import { type Written, writtenAs } from "../platform/config/written.js";
+import { network } from "./network/settings.js";
 
 /** The guest alone takes about 300 MiB to capture or restore a large file. */
 const MIN_MEMORY_BYTES = 512 * 1024 ** 2;
@@ -67,32 +25,53 @@ const toolchain = text
   .refine((path) => statSync(path, { throwIfNoEntry: false })?.isDirectory(), "there is no such folder.");
 
 const limits = section({
+  /** Counts what is in /tmp too. The default is 4 GiB. */
   memoryBytes: count.min(MIN_MEMORY_BYTES, `must be at least ${MIN_MEMORY_BYTES}, which is 512 MiB.`).optional(),
+  /** How many cores' worth of time, such as 0.5. The default is 2. */
   cpus: z.number({ error: "must be a number of cores, such as 0.5." }).min(0.1).max(1024).optional(),
+  /** Counts threads too. The default is 2,048. */
   processes: count
     .min(MIN_PROCESSES, `must be at least ${MIN_PROCESSES}, since threads count too.`)
     .max(4_000_000)
     .optional(),
+  /** What its files take on disk, with /tmp and all that checkpoints leave out. The default is 10 GiB, or twice `maxBytes` if that is more. */
   diskBytes: count.min(MIN_DISK_BYTES, `must be at least ${MIN_DISK_BYTES}, which is 1 MiB.`).optional(),
 });
 
-export const sandbox = section({
+/** For all the processes of one sandbox together. */
+export interface ResourceLimits extends Written<typeof limits> {}
+
+const sandboxSection = section({
+  /** `auto`, the default, picks bubblewrap and then Docker. With an `image` it means Docker. */
   type: choice(["auto", "bubblewrap", "docker"]).default("auto"),
+  /** A Docker image that the engine has, with `sh` and Node 20.19 or later. The default is built on first use. */
   image: z
     .string()
     .regex(/^(?!.*\.\.)\w[\w.:/@-]{0,499}$/, 'must be an image\'s name, such as "node:24".')
     .optional(),
-  limits: limits.prefault({}),
+  /** The server refuses to start with one that this host cannot apply. */
+  limits: writtenAs<ResourceLimits>(limits).prefault({}),
+  /** The default is none. */
   network: network.prefault({}),
+  /** A shell command that runs once, before a thread's first turn. What it leaves is checkpointed. */
   setup: command.optional(),
+  /** A shell command that runs whenever the files have been restored, to rebuild what `exclude` leaves out. */
   afterRestore: command.optional(),
+  /** How many completed turns of a thread keep their files. The default is 3, and `null` keeps all. */
   retainCheckpoints: count.nullable().default(3),
+  /** The most file contents, before compression, that a checkpoint holds. The default is 1 GiB. */
   maxBytes: count.optional(),
+  /** The most files, folders and links that a checkpoint holds. The default is 500,000. */
   maxEntries: count.optional(),
+  /** What a turn adds to its thread before texts are cut. The default is 4 MiB for a command, and otherwise 256 MiB. */
   maxOutputBytes: count.optional(),
+  /** Gitignore patterns for what checkpoints leave out. One that starts with `~/` is for the home folder. */
   exclude: z.array(text).default([]),
+  /** Host folders that agents can read, under bubblewrap. Each one's `bin`, or else the folder itself, goes on the PATH. */
   toolchains: z.array(toolchain).default([]),
+  /** Variables for the agent. It can read them, so put no secret here. */
   env: z.record(variableName, text).default({}),
+  /** The names of the server's own variables that the agent gets too. */
   passEnv: z.array(variableName).default([]),
 }).superRefine(({ type, image, toolchains }, context) => {
   const refuse = (path: PropertyKey[], message: string): void => context.addIssue({ code: "custom", path, message });
@@ -103,7 +82,10 @@ export const sandbox = section({
   }
 });
 
-export type SandboxSettings = z.output<typeof sandbox>;
+export interface SandboxConfig extends Written<typeof sandboxSection> {}
+export interface SandboxSettings extends z.output<typeof sandboxSection> {}
+
+export const sandbox = writtenAs<SandboxConfig, SandboxSettings>(sandboxSection);
 
 /** A notice for each name in `passEnv` that the server does not have. */
 export function unsetVariables({ passEnv, env: own }: SandboxSettings, env: NodeJS.ProcessEnv): string[] {

@@ -1,9 +1,10 @@
 import { z } from "zod";
-import { agentMemory } from "../../engine/memory/settings.js";
+import { type AgentMemoryConfig, memoryOptions } from "../../engine/memory/settings.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
-import { claudeModel, modelAccess } from "../../sandbox/models/settings.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
+import { type ClaudeModel, claudeModel, type ModelAccessConfig, modelAccess } from "../../sandbox/models/settings.js";
 import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
-import { agentOptions } from "../coding/settings.js";
+import { type AgentOptions, agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
 
@@ -82,25 +83,25 @@ const disallowedTools = toolNames.transform((names, context) =>
   knownNames(names, context, [...CLAUDE_TOOLS, ...UNAVAILABLE_TOOLS], /^mcp__.|\*/i),
 );
 
-export interface ClaudeOptions extends HarnessOptions {
-  /** The only ones of Claude Code's own tools that the agent has. By default it has all that work in a sandbox. */
-  tools?: string[];
-  /** Tools to take away, Claude Code's own or an MCP server's. */
-  disallowedTools?: string[];
-  reasoningEffort?: (typeof EFFORTS)[number];
-}
-
 export const claudeSection = section({
   type: z.literal("claude"),
-  model: claudeModel.prefault({}),
+  model: writtenAs<ClaudeModel>(claudeModel).prefault({}),
   ...modelAccess,
-  memory: agentMemory,
+  ...memoryOptions,
   ...harnessOptions,
   requireApproval,
+  /** The only ones of Claude Code's own tools that the agent has. By default it has all that work in a sandbox. */
   tools: tools.optional(),
+  /** Tools to take away, Claude Code's own or an MCP server's. */
   disallowedTools: disallowedTools.default([]),
   reasoningEffort: choice(EFFORTS).optional(),
   ...agentOptions,
 });
 
-export type ClaudeSettings = z.output<typeof claudeSection>;
+export interface ClaudeAgentConfig
+  extends AgentOptions,
+    HarnessOptions,
+    ModelAccessConfig,
+    AgentMemoryConfig,
+    Written<typeof claudeSection> {}
+export interface ClaudeSettings extends z.output<typeof claudeSection> {}

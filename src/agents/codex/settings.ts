@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { agentMemory } from "../../engine/memory/settings.js";
+import { type AgentMemoryConfig, memoryOptions } from "../../engine/memory/settings.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
-import { httpUrl } from "../../platform/config/values.js";
-import type { OpenAIModel } from "../../sandbox/models/openai.js";
-import { type ModelAccessConfig, modelAccess } from "../../sandbox/models/settings.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
+import { type ModelAccessConfig, modelAccess, openAIModel } from "../../sandbox/models/settings.js";
 import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
-import { agentOptions } from "../coding/settings.js";
+import { type AgentOptions, agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"] as const;
 const SUMMARIES = ["auto", "concise", "detailed", "none"] as const;
@@ -31,18 +30,6 @@ export const CODEX_CALLS: readonly string[] = [
   "send_message_to_user_async",
 ];
 
-export interface CodexOptions extends HarnessOptions, ModelAccessConfig {
-  model?: OpenAIModel | string;
-  /** The only ones of these that the agent has. The default is all. Codex cannot do without `apply_patch`. */
-  tools?: CodexTool[];
-  /** Tools to take away: one of Codex's own, or `mcp__<server>__<tool>`. */
-  disallowedTools?: (Exclude<CodexTool, "apply_patch"> | `mcp__${string}__${string}`)[];
-  /** The default is the model's own. */
-  reasoningEffort?: (typeof EFFORTS)[number];
-  /** How much of its reasoning the model shows. The default is `auto`. */
-  reasoningSummary?: (typeof SUMMARIES)[number];
-}
-
 const KEEPS_PATCHES = "Codex cannot turn apply_patch off. To guard it, name it in requireApproval.";
 
 /** So that one list can serve both harnesses. */
@@ -63,16 +50,6 @@ const requireApproval = harnessOptions.requireApproval.transform((policy, contex
   });
 });
 
-const model = section({
-  id: z
-    .string()
-    .regex(/^[!-~]{1,256}$/, "must be a model's id, with no spaces.")
-    .optional(),
-  apiKey: z.string().optional(),
-  baseUrl: httpUrl.optional(),
-  maxRetries: z.int().min(0).max(100).default(4),
-});
-
 const disallowedTools = toolNames.superRefine((names, context) => {
   for (const [index, name] of names.entries()) {
     if (name === "apply_patch") {
@@ -89,16 +66,28 @@ export const codexSection = section({
   ...harnessOptions,
   ...modelAccess,
   requireApproval,
-  model: z.preprocess((value) => (typeof value === "string" ? { id: value } : value), model).prefault({}),
+  model: openAIModel.prefault({}),
+  /** The only ones of these that the agent has. The default is all. Codex cannot do without `apply_patch`. */
   tools: z
     .array(choice(TOOLS))
     .refine((names) => names.includes("apply_patch"), KEEPS_PATCHES)
     .default([...TOOLS]),
-  disallowedTools: disallowedTools.default([]),
+  /** Tools to take away: one of Codex's own, or `mcp__<server>__<tool>`. */
+  disallowedTools: writtenAs<(Exclude<CodexTool, "apply_patch"> | `mcp__${string}__${string}`)[], string[]>(
+    disallowedTools,
+  ).default([]),
+  /** The default is the model's own. */
   reasoningEffort: choice(EFFORTS).optional(),
+  /** How much of its reasoning the model shows. The default is `auto`. */
   reasoningSummary: choice(SUMMARIES).default("auto"),
-  memory: agentMemory,
+  ...memoryOptions,
   ...agentOptions,
 });
 
-export type CodexSettings = z.output<typeof codexSection>;
+export interface CodexAgentConfig
+  extends AgentOptions,
+    HarnessOptions,
+    ModelAccessConfig,
+    AgentMemoryConfig,
+    Written<typeof codexSection> {}
+export interface CodexSettings extends z.output<typeof codexSection> {}

@@ -1,21 +1,11 @@
 import { z } from "zod";
 import { choice, section } from "../../platform/config/suggestions.js";
+import type { Written } from "../../platform/config/written.js";
 import { isJsonObject } from "../../platform/json.js";
 import { graphName } from "../names.js";
 
 /** A graph, an agent that has one, a function that returns either, or where to find one: `"./graph.ts:graph"`. */
 export type GraphConfig = string | object | { path: string; description?: string };
-
-export interface MongoCheckpointerConfig {
-  type: "mongodb";
-  /** The default is `MONGODB_URI`. */
-  url?: string;
-  /** The default is the one in the URL. */
-  database?: string;
-}
-
-/** A `BaseCheckpointSaver`, a function that returns one, or where to find either: `"./saver.ts:saver"`. */
-export type CheckpointerConfig = MongoCheckpointerConfig | string | object;
 
 const graph = z.custom<GraphConfig>(
   (value) => typeof value === "string" || typeof value === "function" || isJsonObject(value),
@@ -26,12 +16,19 @@ export const graphs = z.record(graphName, graph).default({});
 
 const mongo = section({
   type: choice(["mongodb"]),
+  /** The default is `MONGODB_URI`. */
   url: z
     .string()
     .regex(/^mongodb(\+srv)?:\/\//, "must start with mongodb:// or mongodb+srv://.")
     .optional(),
+  /** The default is the one in the URL. */
   database: z.string().min(1).optional(),
 });
+
+export interface MongoCheckpointerConfig extends Written<typeof mongo> {}
+
+/** A `BaseCheckpointSaver`, a function that returns one, or where to find either: `"./saver.ts:saver"`. */
+export type CheckpointerConfig = MongoCheckpointerConfig | string | object;
 
 export function isMongoConfig(value: unknown): value is MongoCheckpointerConfig {
   return isJsonObject(value) && typeof value.getTuple !== "function" && typeof value.then !== "function";

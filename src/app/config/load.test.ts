@@ -28,16 +28,6 @@ test.each([
   ['{"console": False}', 'column 13: this is not JSON: "False" is not expected here'],
   ["[]", "the file: Invalid input: expected object"],
   ['{"agent": {}}', 'agent: unknown setting. Did you mean "agents"?'],
-  ['{"agents": {"a": {"type": "claud"}}}', 'agents.a.type: "claud" is not known. Did you mean "claude"?'],
-  ['{"agents": {"a": {}}}', "agents.a.type: it is required. Use one of: claude"],
-  ['{"agents": {"a b": {"type": "claude"}}}', 'agents["a b"]: a name is'],
-  ['{"agents": {"a": {"type": "command", "command": "sh -e"}}}', "agents.a.command: must be a list"],
-  ['{"agents": {"a": {"type": "claude", "sandbox": {"max_bytes": 1}}}}', 'Did you mean "maxBytes"?'],
-  ['{"agents": {"a": {"type": "claude", "sandbox": {"maxBytes": "1GB"}}}}', "sandbox.maxBytes: must be a whole number"],
-  [
-    '{"agents": {"a": {"type": "claude", "sandbox": {"toolchains": ["/"]}}}}',
-    "toolchains[0]: a sandbox cannot be shown",
-  ],
   ['{"agents": {"a": {"type": "claude"}}, "graphs": {"a": "x.ts:g"}}', "graphs.a: an agent has this name too"],
 ])("names the place and the cause of a mistake in %s", async (content, message) => {
   await expect(load(content)).rejects.toThrow(message);

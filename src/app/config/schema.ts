@@ -17,25 +17,32 @@ import { serverBudget } from "../../sandbox/models/settings.js";
 import { checkpoints } from "../../storage/checkpoints/settings.js";
 import { company } from "../../workflows/company/settings.js";
 import { refusePassedSecrets } from "./server-secrets.js";
-import type { TidemarkConfig } from "./types.js";
 
-const schema = section({
+export const schema = section({
   $schema: z.string().optional(),
   agents,
+  /** LangGraph graphs, or where to find them: `"./graph.ts:graph"`. */
   graphs,
+  /** Keeps graphs' checkpoints outside the database. */
   checkpointer: checkpointerSetting,
+  /** Who may call the server, and use each agent. */
   auth,
   http,
+  /** Serves the web console at `/`. The default is true. */
   console: z.boolean().default(true),
   limits,
   threads,
   webhooks,
   budget: serverBudget,
+  /** What models cost, over the built-in list prices. By a model's id: its prices, or another model's id. */
   prices,
+  /** Products, tasks, routines and the two built-in managers. Off by default. */
   company,
+  /** Long-term memory: the built-in store's settings, or a `BaseStore` in its place. */
   store: memoryStore,
   checkpoints,
   worker,
+  /** How many of a run's events are kept for replay. The defaults are 50,000 and 64 MiB. */
   events,
 }).superRefine((settings, context) => {
   const { agents, graphs } = settings;
@@ -48,7 +55,7 @@ const schema = section({
 export type Settings = z.output<typeof schema>;
 
 /** Checks a configuration and fills in its defaults. The error lists every problem with its path. */
-export function parseConfig(config: TidemarkConfig, source = "The configuration"): Settings {
+export function parseConfig(config: unknown, source = "The configuration"): Settings {
   const result = schema.safeParse(config);
   if (result.success) return result.data;
   const problems = describeIssues(result.error, "the file").map((line) => `\n  ${line}`);

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { either, minutes } from "../../platform/config/values.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
 import { isJsonObject } from "../../platform/json.js";
 
 /** Gives one vector for each text. */
@@ -21,34 +22,6 @@ export interface StoreLike {
   stop?(): unknown;
 }
 
-export interface TtlConfig {
-  /** In minutes. By default items stay for ever. */
-  default_ttl?: number | null;
-  /** Whether reading an item starts its time afresh. The default is true. */
-  refresh_on_read?: boolean;
-  /** The default is 5. */
-  sweep_interval_minutes?: number | null;
-}
-
-export interface StoreConfig {
-  /** Turns on semantic search. */
-  index?: {
-    dims: number;
-    /** Or where to find one: `"./embed.ts:embed"` or `"openai:text-embedding-3-small"`. */
-    embed: EmbedFunction | EmbeddingsLike | string;
-    /** The default is `["$"]`, the whole value. */
-    fields?: string[];
-  };
-  ttl?: TtlConfig;
-  /** Where to find a `BaseStore` that replaces the built-in one: `"./store.ts:store"`. */
-  path?: string;
-}
-
-export interface AgentMemoryConfig {
-  /** Gives the agent tools for its user's long-term memory. The default is true if the configuration has a `store`. */
-  memory?: boolean | { namespace?: string[]; readOnly?: boolean };
-}
-
 /** A hundred years. */
 export const MAX_TTL_MINUTES = 100 * 365 * 24 * 60;
 /** pgvector's own limit. */
@@ -58,30 +31,42 @@ export function isStore(value: unknown): value is StoreLike {
   return isJsonObject(value) && typeof value.batch === "function";
 }
 
+const ttl = section({
+  /** In minutes. By default items stay for ever. */
+  default_ttl: minutes.max(MAX_TTL_MINUTES).nullish(),
+  /** Whether reading an item starts its time afresh. The default is true. */
+  refresh_on_read: z.boolean().optional(),
+  /** The default is 5. */
+  sweep_interval_minutes: minutes.max(7 * 24 * 60).nullish(),
+});
+
+export interface TtlConfig extends Written<typeof ttl> {}
+
 const builtIn = section({
+  /** Turns on semantic search. */
   index: section({
     dims: z.int({ error: "must be the length of the embedding's vectors." }).min(1).max(MAX_DIMS),
+    /** Or where to find one: `"./embed.ts:embed"` or `"openai:text-embedding-3-small"`. */
     embed: z.custom<EmbedFunction | EmbeddingsLike | string>(
       (value) => ["string", "function"].includes(typeof value) || isJsonObject(value),
       'must be a function, an Embeddings object, "./file.ts:export" or "provider:model".',
     ),
+    /** The default is `["$"]`, the whole value. */
     fields: z.array(z.string()).default(["$"]),
   }).optional(),
-  ttl: section({
-    default_ttl: minutes.max(MAX_TTL_MINUTES).nullish(),
-    refresh_on_read: z.boolean().optional(),
-    sweep_interval_minutes: minutes.max(7 * 24 * 60).nullish(),
-  }).optional(),
+  ttl: writtenAs<TtlConfig>(ttl).optional(),
+  /** Where to find a `BaseStore` that replaces the built-in one: `"./store.ts:store"`. */
   path: z.string().optional(),
 }).refine(({ path, index, ttl }) => !(path && (index || ttl)), {
   path: ["path"],
   error: "a custom store does its own indexing and expiry. Remove index and ttl.",
 });
 
+export interface StoreConfig extends Written<typeof builtIn> {}
 export type StoreSettings = z.output<typeof builtIn> | StoreLike;
 
-export const memoryStore = either<StoreSettings>((value) =>
-  isStore(value) ? z.custom<StoreLike>() : builtIn,
+export const memoryStore = writtenAs<StoreConfig | StoreLike, StoreSettings>(
+  either((value) => (isStore(value) ? z.custom<StoreLike>() : builtIn)),
 ).optional();
 
 const scope = section({
@@ -92,9 +77,16 @@ const scope = section({
   readOnly: z.boolean().default(false),
 });
 
-/** `null` is off, and `undefined` leaves it to whether there is a `store`. */
-export const agentMemory = z
-  .preprocess((value) => (value === true ? {} : value === false ? null : value), scope.nullable())
-  .optional();
+export interface ScopeConfig extends Written<typeof scope> {}
+
+const scopeOrOff = z.preprocess((value) => (value === true ? {} : value === false ? null : value), scope.nullable());
+
+/** For each agent that can have memory. Once checked, `null` is off and `undefined` leaves it to the `store`. */
+export const memoryOptions = {
+  /** Gives the agent tools for its user's long-term memory. The default is true if the configuration has a `store`. */
+  memory: writtenAs<boolean | ScopeConfig, z.output<typeof scopeOrOff>>(scopeOrOff).optional(),
+};
+
+export interface AgentMemoryConfig extends Written<z.ZodObject<typeof memoryOptions>> {}
 
 export const DEFAULT_SCOPE = scope.parse({});

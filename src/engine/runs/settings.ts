@@ -1,13 +1,23 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { count, DAY_SECONDS, seconds } from "../../platform/config/values.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
 
-export const worker = section({
+const workerSection = section({
+  /** How many runs this replica works on at once. The default is 10. */
   concurrency: count.max(1000).default(10),
+  /** A run that has been cut off this often fails. The default is 5. */
   maxAttempts: count.max(1000).default(5),
+  /** How long a stopping replica waits for the steps in progress. The default is 25. */
   drainSeconds: seconds.max(DAY_SECONDS).default(25),
+  /** How much disk the working copies of idle threads may take. The default is 10 GiB. */
   workingCopyBytes: z
     .int()
     .min(0)
     .default(10 * 1024 ** 3),
-}).prefault({});
+});
+
+export interface WorkerConfig extends Written<typeof workerSection> {}
+export interface WorkerSettings extends z.output<typeof workerSection> {}
+
+export const worker = writtenAs<WorkerConfig, WorkerSettings>(workerSection).prefault({});

@@ -1,5 +1,7 @@
 // The kinds of value that settings in several sections take.
+
 import { z } from "zod";
+import { type Written, writtenAs } from "./written.js";
 
 export const DAY_SECONDS = 24 * 3600;
 
@@ -11,10 +13,13 @@ export const variableName = z.string().regex(/^[A-Za-z_]\w*$/, "this is not a va
 export const httpUrl = z.url({ protocol: /^https?$/, error: "must be an http(s) URL.", abort: true });
 
 /** Picks the schema by the value, so that an error speaks of the form that was meant and not of every form. */
-export function either<T>(pick: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
-  return z.unknown().transform((value, context) => {
+export function either<Form extends z.ZodType>(
+  pick: (value: unknown) => Form,
+): z.ZodType<z.output<Form>, Written<Form>> {
+  const chosen = z.unknown().transform((value, context) => {
     const result = pick(value).safeParse(value);
     for (const issue of result.error?.issues ?? []) context.addIssue({ ...issue });
-    return result.data as T;
+    return result.data as z.output<Form>;
   });
+  return writtenAs<Written<Form>, z.output<Form>>(chosen);
 }

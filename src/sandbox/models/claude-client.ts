@@ -4,13 +4,14 @@ import type { JsonObject } from "../../platform/json.js";
 import { type Log, SILENT } from "../../platform/lifecycle/log.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import type { TokenAccount } from "./access.js";
-import { type ClaudeModel, DEFAULT_RETRIES } from "./claude.js";
+import { DEFAULT_RETRIES } from "./claude.js";
 import { type ClaudeEndpoint, type ClaudeSdk, claudeEndpoint } from "./claude-endpoint.js";
 import { withoutWindow } from "./claude-ids.js";
 import { rootCause } from "./fetch-model.js";
 import { modelError } from "./refusals.js";
 import { readClaudeUsage } from "./reported-usage.js";
 import { samplingOf, versionHeader, withSampling } from "./sampling.js";
+import type { ClaudeModel } from "./settings.js";
 import { estimatePrompt } from "./token-estimates.js";
 import { TokenMeter } from "./token-meter.js";
 

@@ -1,10 +1,12 @@
 // Where a model setting leads, and which of Anthropic's SDKs gets there.
+
 import type { Anthropic } from "@anthropic-ai/sdk";
 import { loadPeer } from "../../platform/config/peers.js";
 import { TidemarkError } from "../../platform/errors.js";
-import { type ClaudeModel, type ClaudeProvider, DEFAULT_CLAUDE_MODEL } from "./claude.js";
+import { type ClaudeProvider, DEFAULT_CLAUDE_MODEL } from "./claude.js";
 import { spellModel } from "./claude-ids.js";
 import { fetchModel } from "./fetch-model.js";
+import type { ClaudeModel } from "./settings.js";
 
 export type ClaudeSdk = Pick<Anthropic, "post"> & { messages: Pick<Anthropic["messages"], "create" | "stream"> };
 

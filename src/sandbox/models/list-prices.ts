@@ -1,19 +1,5 @@
 // Anthropic's and OpenAI's list prices for their standard tiers, as of December 2026.
-
-/** In US dollars for a million tokens. A request that uses a kind of token with no price has an unknown cost. */
-export interface TokenPrices {
-  input: number;
-  output: number;
-  cacheRead?: number;
-  cacheWrite?: number;
-  /** For what Anthropic keeps in its cache for an hour. */
-  cacheWrite1h?: number;
-}
-
-export interface ModelPrice extends TokenPrices {
-  /** The prices of a whole request whose input, cached or not, is over `above` tokens. */
-  longContext?: TokenPrices & { above: number };
-}
+import type { ModelPrice, TokenPrices } from "./model-price.js";
 
 function claude(input: number, output: number, cacheRead: number): TokenPrices {
   return { input, output, cacheRead, cacheWrite: input * 1.25, cacheWrite1h: input * 2 };

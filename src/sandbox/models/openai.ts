@@ -1,17 +1,7 @@
 import { TidemarkError } from "../../platform/errors.js";
+import type { OpenAIModel } from "./settings.js";
 
 export const DEFAULT_OPENAI_MODEL = "gpt-6.3-astra";
-
-export interface OpenAIModel {
-  /** The default is `gpt-6.3-astra`. */
-  id?: string;
-  /** The default is the server's `OPENAI_API_KEY`. */
-  apiKey?: string;
-  /** The default is the server's `OPENAI_BASE_URL`, or else OpenAI's API. One with no path gets `/v1`. */
-  baseUrl?: string;
-  /** How often a failed request is tried again. The default is 4. */
-  maxRetries?: number;
-}
 
 export interface OpenAIEndpoint {
   model: string;

@@ -1,5 +1,6 @@
 import { releaseOf, withoutWindow } from "./claude-ids.js";
-import { LIST_PRICES, type ModelPrice, US_ONLY_FACTOR, WEB_SEARCH_PRICE } from "./list-prices.js";
+import { LIST_PRICES, US_ONLY_FACTOR, WEB_SEARCH_PRICE } from "./list-prices.js";
+import type { ModelPrice } from "./model-price.js";
 import { type ModelUse, promptTokens } from "./tokens.js";
 
 /** The vendor's own undated name for a model, from any provider's id. */

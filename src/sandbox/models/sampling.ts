@@ -1,9 +1,11 @@
 // The one rule for `temperature`, `top_p` and `top_k`, on every provider.
+
 import { messageOf } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import type { ClaudeModel, ClaudeProvider } from "./claude.js";
+import type { ClaudeProvider } from "./claude.js";
 import { releaseOf } from "./claude-ids.js";
+import type { ClaudeModel } from "./settings.js";
 
 const PARAMETERS = ["temperature", "top_p", "top_k"] as const;
 type Parameter = (typeof PARAMETERS)[number];

@@ -1,42 +1,31 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { count, text } from "../../platform/config/values.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
 import { checkRepositoryUrl, isBranchName } from "./url.js";
 
 /** Called at each first checkout, for the repository and for each submodule on its host. */
 export type TokenSource = (repository: { url: string }) => string | undefined | Promise<string | undefined>;
 
-export interface RepositoryConfig {
+const repositorySection = section({
   /** HTTPS on github.com or on one of `allowedHosts`, or `file://`. */
-  url: string;
-  /** The default is the remote's own. */
-  branch?: string;
-  /** How many commits of history to check out. The default is all. */
-  depth?: number;
-  /** The default is true. */
-  submodules?: boolean;
-  /** Hosts beside github.com that the repository and its submodules may be on. */
-  allowedHosts?: string[];
-  /** The variable that holds the token. The default is `GITHUB_READ_TOKEN`, for github.com and loopback only. */
-  tokenVariable?: string;
-  /** Supplies a short-lived token, in place of the variable. */
-  token?: TokenSource;
-  /** Whom the agent commits as. */
-  identity?: { name?: string; email?: string };
-}
-
-export const repository = section({
   url: z.string(),
+  /** The default is the remote's own. */
   branch: z.string().refine(isBranchName, "this is not a branch's name.").optional(),
+  /** How many commits of history to check out. The default is all. */
   depth: count.optional(),
+  /** The default is true. */
   submodules: z.boolean().default(true),
+  /** Hosts beside github.com that the repository and its submodules may be on. */
   allowedHosts: z.array(z.string().regex(/^[^/@\s]+$/, "must be a host's name, with or without a port.")).default([]),
+  /** Supplies a short-lived token, in place of the variable. */
   token: z
     .custom<TokenSource>(
       (value) => typeof value === "function",
       "must be a function. A fixed token goes in GITHUB_READ_TOKEN.",
     )
     .optional(),
+  /** The variable that holds the token. The default is `GITHUB_READ_TOKEN`, for github.com and loopback only. */
   tokenVariable: z
     .string()
     .refine(
@@ -44,15 +33,21 @@ export const repository = section({
       "must be a variable's name, and not GITHUB_TOKEN.",
     )
     .optional(),
+  /** Whom the agent commits as. */
   identity: section({
     name: text.min(1).default("Tidemark agent"),
     email: text.min(1).default("agent@tidemark.invalid"),
   }).prefault({}),
-}).transform((settings, context) => {
+});
+
+export interface RepositoryConfig extends Written<typeof repositorySection> {}
+export interface RepositorySettings extends z.output<typeof repositorySection> {}
+
+const withCheckedUrl = repositorySection.transform((settings, context) => {
   const checked = checkRepositoryUrl(settings.url, settings.allowedHosts);
   if (checked.problem === undefined) return { ...settings, url: checked.url };
   context.addIssue({ code: "custom", path: ["url"], message: checked.problem });
   return settings;
 });
 
-export type RepositorySettings = z.output<typeof repository>;
+export const repository = writtenAs<RepositoryConfig, RepositorySettings>(withCheckedUrl);

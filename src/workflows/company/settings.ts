@@ -3,46 +3,8 @@
 import { z } from "zod";
 import { productFields, productId, routineFields } from "../../client/wire/company.js";
 import { section } from "../../platform/config/suggestions.js";
-import type { ClaudeModel } from "../../sandbox/models/claude.js";
-import { type BudgetConfig, budget, claudeModel } from "../../sandbox/models/settings.js";
-
-export interface RoutineConfig {
-  /** Unique within its product. */
-  name: string;
-  /** An agent's or a graph's name, an assistant's id, `product-manager-internal` or `os-manager-internal`. */
-  executor: string;
-  /** The message that each run starts with. */
-  instructions: string;
-  /** A cron schedule. With none, the routine runs only when it is triggered. */
-  cron?: string | null;
-  /** An IANA name. The default is UTC. */
-  timezone?: string | null;
-  paused?: boolean;
-}
-
-export interface ProductConfig {
-  id: string;
-  /** The default is the id. */
-  name?: string;
-  purpose?: string;
-  /** The coding agent that works on its tasks. */
-  executor?: string | null;
-  routines?: RoutineConfig[];
-}
-
-export interface CompanyConfig {
-  /** The default is true, once there is a `company` section. */
-  enabled?: boolean;
-  /** The managers' model. */
-  model?: ClaudeModel | string;
-  /** For each manager. */
-  budget?: BudgetConfig;
-  /** How many times the model may reply in one of a manager's runs. The default is 30. */
-  maxSteps?: number;
-  /** How long one attempt at a manager's run may take. The default is 900. */
-  timeoutSeconds?: number;
-  products?: ProductConfig[];
-}
+import { type Written, writtenAs } from "../../platform/config/written.js";
+import { budget, claudeModel } from "../../sandbox/models/settings.js";
 
 function distinct<Key extends string>(key: Key): (items: Record<Key, string>[], context: z.RefinementCtx) => void {
   return (items, context) => {
@@ -55,31 +17,58 @@ function distinct<Key extends string>(key: Key): (items: Record<Key, string>[], 
 }
 
 const routine = section({
-  ...routineFields,
+  /** Unique within its product. */
+  name: routineFields.name,
+  /** An agent's or a graph's name, an assistant's id, `product-manager-internal` or `os-manager-internal`. */
+  executor: routineFields.executor,
+  /** The message that each run starts with. */
+  instructions: routineFields.instructions,
+  /** A cron schedule. With none, the routine runs only when it is triggered. */
   cron: routineFields.cron.default(null),
+  /** An IANA name. The default is UTC. */
   timezone: routineFields.timezone.default(null),
   paused: z.boolean().default(false),
 });
 
+export interface RoutineConfig extends Written<typeof routine> {}
+
 const product = section({
   id: productId,
+  /** The default is the id. */
   name: productFields.name.optional(),
   purpose: productFields.purpose.default(""),
+  /** The coding agent that works on its tasks. */
   executor: productFields.executor.default(null),
-  routines: z.array(routine).max(1000).superRefine(distinct("name")).default([]),
+  routines: z
+    .array(writtenAs<RoutineConfig, z.output<typeof routine>>(routine))
+    .max(1000)
+    .superRefine(distinct("name"))
+    .default([]),
 });
+
+export interface ProductConfig extends Written<typeof product> {}
 
 const settings = section({
+  /** The default is true, once there is a `company` section. */
   enabled: z.boolean().default(true),
+  /** The managers' model. */
   model: claudeModel.prefault({}),
+  /** For each manager. */
   budget,
+  /** How many times the model may reply in one of a manager's runs. The default is 30. */
   maxSteps: z.int().min(1).max(200).default(30),
+  /** How long one attempt at a manager's run may take. The default is 900. */
   timeoutSeconds: z.number().positive().max(86_400).default(900),
-  products: z.array(product).max(1000).superRefine(distinct("id")).default([]),
+  products: z
+    .array(writtenAs<ProductConfig, z.output<typeof product>>(product))
+    .max(1000)
+    .superRefine(distinct("id"))
+    .default([]),
 });
 
-export const company = z
-  .preprocess((value) => (typeof value === "boolean" ? { enabled: value } : value), settings)
-  .prefault(false);
+export interface CompanyConfig extends Written<typeof settings> {}
+export interface CompanySettings extends z.output<typeof settings> {}
 
-export type CompanySettings = z.output<typeof settings>;
+export const company = writtenAs<CompanyConfig | boolean, CompanySettings>(
+  z.preprocess((value) => (typeof value === "boolean" ? { enabled: value } : value), settings),
+).prefault(false);

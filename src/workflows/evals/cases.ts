@@ -1,15 +1,5 @@
-// What users write. The schema in schema.ts checks it and fills in the defaults.
+// What a case file can hold that the schema does not describe: functions, and JSON that is passed on as it is.
 import type { JsonObject } from "../../platform/json.js";
-import type { ClaudeModel } from "../../sandbox/models/claude.js";
-
-/** Every part that is given must hold. */
-export interface TextExpectation {
-  contains?: string | string[];
-  notContains?: string | string[];
-  /** Compared without the white space at either end. */
-  equals?: string;
-  matches?: string | RegExp;
-}
 
 export interface EvalToolCall {
   name: string;
@@ -38,35 +28,6 @@ export interface EvalTurn {
 export type Score = boolean | number | { pass?: boolean; score?: number; reason?: string };
 export type Scorer = (turn: EvalTurn) => Score | Promise<Score>;
 
-/** The text checks are on the reply. */
-export interface EvalExpectations extends TextExpectation {
-  /** A JSON Schema for the structured response, or else for the reply read as JSON. */
-  jsonSchema?: JsonObject;
-  /** A part of the thread's values. */
-  values?: JsonObject;
-  /** Calls that the turn made in this order, with others allowed between. `args` is a part of the arguments. */
-  toolCalls?: (string | { name: string; args?: JsonObject })[];
-  /** Like `toolCalls`, for the calls that the case's `approvals` kept from running. */
-  rejectedToolCalls?: (string | { name: string; args?: JsonObject })[];
-  notToolCalls?: string[];
-  /** By path: text that the file holds, whether it exists, or checks on its text. */
-  files?: Record<string, string | boolean | TextExpectation>;
-  /** The pinned commit, or its first seven or more digits. */
-  commit?: string;
-  /** Text that the patch holds, or checks on it. `files` are exactly the paths that it changes. */
-  patch?: string | (TextExpectation & { files?: string[] });
-  /** A shell command for a throwaway sandbox restored from the run's checkpoint. The text checks are on its output. */
-  command?: string | (TextExpectation & { run: string; exitCode?: number });
-  /** What a model judges the turn by. The default threshold is 0.7. */
-  judge?: string | { criteria: string; threshold?: number; model?: string | ClaudeModel };
-  /** A function, or `"./file.ts:export"`. The default threshold is 1. */
-  scorer?: Scorer | string | { score: Scorer | string; threshold?: number };
-  /** The run must fail, with this in the error's name or message. */
-  error?: string;
-  /** The run must end with an approval or another interrupt pending. */
-  interrupted?: true;
-}
-
 /** A text block, or any other that the agent takes. An image or a file may give its `path`, from the case file. */
 export type EvalContent = string | (JsonObject & { type: string; path?: string })[];
 export type EvalMessage = JsonObject & { role?: string; content: EvalContent };
@@ -86,51 +47,3 @@ export interface HookContext {
 
 /** A function, or `"./file.ts:export"`. */
 export type EvalHook = string | ((context: HookContext) => unknown);
-
-export interface EvalCase {
-  name: string;
-  /** An agent's name or an assistant's id. The default is the suite's. */
-  agent?: string;
-  /** Text, messages, or a run's whole input. It may be left out if `run` has a `command`. */
-  input?: string | EvalMessage[] | JsonObject;
-  /** Cases that share one run in order, as turns of one thread. */
-  sessionId?: string;
-  /** Runs the case's session on this existing thread. */
-  threadId?: string;
-  sessionState?: JsonObject;
-  /** Sent as `user_id` in the run's `config.configurable` and in its metadata. */
-  user?: string;
-  metadata?: JsonObject;
-  config?: JsonObject;
-  context?: JsonObject;
-  /** Any other run arguments, in the API's spelling. */
-  run?: JsonObject;
-  tags?: string[];
-  /** One answer for every approval, or one for each in turn. */
-  approvals?: "approve" | "reject" | ScriptedDecision[];
-  /** The answers, in turn, to interrupts that are not approvals. */
-  resume?: unknown[];
-  timeoutSeconds?: number;
-  minPassRate?: number;
-  setup?: EvalHook;
-  teardown?: EvalHook;
-  expect: EvalExpectations;
-}
-
-export interface SuiteConfig {
-  name?: string;
-  agent?: string;
-  /** The model of judges that name none. */
-  judgeModel?: string | ClaudeModel;
-  /** How many sessions run at once. The default is 4. */
-  concurrency?: number;
-  /** For each case, with its hooks and checks. The default is 600. */
-  timeoutSeconds?: number;
-  /** How often each session runs, each time on a fresh thread. The default is 1. */
-  repeat?: number;
-  /** The share of a case's repeats that must pass. The default is 1. */
-  minPassRate?: number;
-  setup?: EvalHook;
-  teardown?: EvalHook;
-  cases: EvalCase[];
-}

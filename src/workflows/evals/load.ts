@@ -6,9 +6,9 @@ import { importUserExport, importUserModule } from "../../platform/config/module
 import { listIssues, type Problem } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
-import type { EvalHook, Scorer, SuiteConfig } from "./cases.js";
+import type { EvalHook, Scorer } from "./cases.js";
 import { toRunInput } from "./input.js";
-import { type CaseSettings, type SuiteSettings, suiteSchema } from "./schema.js";
+import { type CaseSettings, type SuiteConfig, type SuiteSettings, suiteSchema } from "./schema.js";
 import { yamlTraps } from "./yaml-traps.js";
 
 const MAX_PROBLEMS_SHOWN = 20;

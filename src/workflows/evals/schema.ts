@@ -1,11 +1,12 @@
 import { z } from "zod";
 import { runOptions } from "../../client/wire/runs.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
+import { type Written, writtenAs } from "../../platform/config/written.js";
 import { isId } from "../../platform/db/ids.js";
 import { messageOf } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { claudeModel } from "../../sandbox/models/settings.js";
-import type { EvalHook, Scorer } from "./cases.js";
+import type { EvalHook, EvalMessage, Scorer, ScriptedDecision } from "./cases.js";
 import { compileSchema } from "./checks/json.js";
 
 export const DEFAULT_TIMEOUT_SECONDS = 600;
@@ -34,17 +35,22 @@ export const limits = {
   timeoutSeconds,
 };
 
-function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+// Interfaces, since the compiler would spell out an alias in the declarations, without the fields' comments.
+interface ListOf<Item extends z.ZodType> extends z.ZodType<z.output<Item>[], Written<Item>[]> {}
+interface OrJust<Section extends z.ZodType, Main = string>
+  extends z.ZodType<z.output<Section>, Main | Written<Section>> {}
+
+function listOf<Item extends z.ZodType>(item: Item): ListOf<Item> {
   const list = z.array(item).min(1, "is empty, so it checks nothing.");
-  return z.preprocess((value) => (Array.isArray(value) ? value : [value]), list);
+  return writtenAs(z.preprocess((value) => (Array.isArray(value) ? value : [value]), list));
 }
 
 /** Lets a section be written as its main field alone. */
-function orJust<Section extends z.ZodType>(field: string, whole: Section): z.ZodType<z.output<Section>> {
-  return z.preprocess((value) => (isJsonObject(value) ? value : { [field]: value }), whole);
+function orJust<Section extends z.ZodType, Main = string>(field: string, whole: Section): OrJust<Section, Main> {
+  return z.preprocess((value) => (isJsonObject(value) ? value : { [field]: value }), whole) as OrJust<Section, Main>;
 }
 
-function code<Code>(): z.ZodType<Code | string> {
+function code<Code>(): z.ZodType<Code | string, Code | string> {
   const isCode = (value: unknown): boolean =>
     typeof value === "function" || (typeof value === "string" && value !== "");
   return z.custom<Code | string>(isCode, 'must be a function, or where to find one, such as "./checks.ts:name".');
@@ -77,11 +83,16 @@ const pattern = z
     "matches every text, so it could never fail.",
   );
 const textChecks = {
-  contains: listOf(text).optional(),
-  notContains: listOf(sought).optional(),
+  contains: writtenAs<string | string[], string[]>(listOf(text)).optional(),
+  notContains: writtenAs<string | string[], string[]>(listOf(sought)).optional(),
+  /** Compared without the white space at either end. */
   equals: string.optional(),
   matches: pattern.optional(),
 };
+
+/** Every part that is given must hold. */
+export interface TextExpectation extends Written<z.ZodObject<typeof textChecks>> {}
+
 const NO_CHECK = "has no check, so it could never fail.";
 
 const file = z.preprocess(
@@ -100,15 +111,22 @@ const path = text
   )
   .refine((given) => !given.includes("\\"), "write / between folders, and no backslash.");
 
+const scorer = section({ score: code<Scorer>(), threshold: share.default(1) });
+
 const expectations = section({
   ...textChecks,
+  /** A JSON Schema for the structured response, or else for the reply read as JSON. */
   jsonSchema: filled.transform(built(compileSchema)).optional(),
+  /** A part of the thread's values. */
   values: filled.optional(),
+  /** Calls that the turn made in this order, with others allowed between. `args` is a part of the arguments. */
   toolCalls: calls.optional(),
+  /** Like `toolCalls`, for the calls that the case's `approvals` kept from running. */
   rejectedToolCalls: calls.optional(),
   notToolCalls: listOf(toolName).optional(),
+  /** By path: text that the file holds, whether it exists, or checks on its text. */
   files: z
-    .record(path, file)
+    .record(path, writtenAs<string | boolean | TextExpectation, z.output<typeof file>>(file))
     .refine(hasAny, NO_CHECK)
     .superRefine((files, context) => {
       for (const [name, { exists }] of Object.entries(files)) {
@@ -119,21 +137,28 @@ const expectations = section({
       }
     })
     .optional(),
+  /** The pinned commit, or its first seven or more digits. */
   commit: string.regex(/^[0-9a-f]{7,64}$/i, "must be seven or more digits of a commit's id.").optional(),
+  /** Text that the patch holds, or checks on it. `files` are exactly the paths that it changes. */
   patch: orJust(
     "contains",
     section({ ...textChecks, files: z.array(text).optional() }).refine(hasAny, NO_CHECK),
   ).optional(),
+  /** A shell command for a throwaway sandbox restored from the run's checkpoint. The text checks are on its output. */
   command: orJust(
     "run",
     section({ ...textChecks, run: text, exitCode: z.int().min(0).max(255).default(0) }),
   ).optional(),
+  /** What a model judges the turn by. The default threshold is 0.7. */
   judge: orJust(
     "criteria",
     section({ criteria: text, threshold: share.default(0.7), model: claudeModel.optional() }),
   ).optional(),
-  scorer: orJust("score", section({ score: code<Scorer>(), threshold: share.default(1) })).optional(),
+  /** A function, or `"./file.ts:export"`. The default threshold is 1. */
+  scorer: orJust<typeof scorer, Scorer | string>("score", scorer).optional(),
+  /** The run must fail, with this in the error's name or message. */
   error: text.optional(),
+  /** The run must end with an approval or another interrupt pending. */
   interrupted: z.literal(true, { error: "must be true, or left out." }).optional(),
 })
   .refine(hasAny, { error: NO_CHECK, when: ({ issues }) => issues.length === 0 })
@@ -141,6 +166,10 @@ const expectations = section({
     ({ error, interrupted }) => !(error && interrupted),
     "a run cannot both fail and wait. Expect error or interrupted.",
   );
+
+/** The text checks are on the reply. */
+export interface EvalExpectations extends TextExpectation, Written<typeof expectations> {}
+export interface Expectations extends z.output<typeof expectations> {}
 
 const decision = orJust(
   "type",
@@ -150,7 +179,7 @@ const approvals = z.preprocess(
   (value) => (typeof value === "string" ? { always: value } : { inTurn: value }),
   z.object({ always: choice(["approve", "reject"]).optional(), inTurn: z.array(decision).default([]) }),
 );
-const input = z.custom<string | unknown[] | JsonObject>(
+const input = z.custom<string | EvalMessage[] | JsonObject>(
   (value) => typeof value === "string" || (typeof value === "object" && value !== null),
   "must be text, a list of messages, or a run's input.",
 );
@@ -158,24 +187,37 @@ const hooks = { setup: code<EvalHook>().optional(), teardown: code<EvalHook>().o
 
 const evalCase = section({
   name: text.max(200),
+  /** An agent's name or an assistant's id. The default is the suite's. */
   agent: text.optional(),
+  /** Text, messages, or a run's whole input. It may be left out if `run` has a `command`. */
   input: input.optional(),
-  sessionId: z.union([text, z.int().transform(String)], { error: "must be text." }).optional(),
+  /** Cases that share one run in order, as turns of one thread. */
+  sessionId: writtenAs<string>(z.union([text, z.int().transform(String)], { error: "must be text." })).optional(),
+  /** Runs the case's session on this existing thread. */
   threadId: string.refine(isId, "must be a thread's id.").optional(),
   sessionState: object.optional(),
+  /** Sent as `user_id` in the run's `config.configurable` and in its metadata. */
   user: text.optional(),
   metadata: object.default({}),
   config: object.default({}),
   context: object.optional(),
+  /** Any other run arguments, in the API's spelling. */
   run: object.default({}),
   tags: z.array(text, { error: "must be a list." }).default([]),
-  approvals: approvals.default({ inTurn: [] }),
+  /** One answer for every approval, or one for each in turn. */
+  approvals: writtenAs<"approve" | "reject" | ScriptedDecision[], z.output<typeof approvals>>(approvals).default({
+    inTurn: [],
+  }),
+  /** The answers, in turn, to interrupts that are not approvals. */
   resume: z.array(z.unknown(), { error: "must be a list, with one answer for each interrupt." }).default([]),
   timeoutSeconds: timeoutSeconds.optional(),
   minPassRate: share.optional(),
   ...hooks,
-  expect: z.preprocess((value) => value ?? {}, expectations),
+  expect: writtenAs<EvalExpectations, Expectations>(z.preprocess((value) => value ?? {}, expectations)),
 });
+
+export interface EvalCase extends Written<typeof evalCase> {}
+export interface CaseSettings extends z.output<typeof evalCase> {}
 
 export const suiteSchema = section({
   $schema: z.string().optional(),
@@ -187,13 +229,21 @@ export const suiteSchema = section({
       "must be a configuration, or its file.",
     )
     .optional(),
+  /** The model of judges that name none. */
   judgeModel: claudeModel.optional(),
+  /** How many sessions run at once. The default is 4. */
   concurrency: limits.concurrency.default(4),
+  /** For each case, with its hooks and checks. The default is 600. */
   timeoutSeconds: timeoutSeconds.default(DEFAULT_TIMEOUT_SECONDS),
+  /** How often each session runs, each time on a fresh thread. The default is 1. */
   repeat: limits.repeat.default(1),
+  /** The share of a case's repeats that must pass. The default is 1. */
   minPassRate: share.default(1),
   ...hooks,
-  cases: z.array(evalCase, { error: "must be a list of cases." }).min(1, "there are none.").max(MAX_CASES),
+  cases: z
+    .array(writtenAs<EvalCase, CaseSettings>(evalCase), { error: "must be a list of cases." })
+    .min(1, "there are none.")
+    .max(MAX_CASES),
 }).superRefine(({ cases, agent }, context) => {
   const names = new Set<string>();
   const sessions = new Map<string, string>();
@@ -227,7 +277,7 @@ export const suiteSchema = section({
   });
 });
 
+/** A suite, less its `server`, whose type only app/ knows. */
+export interface SuiteConfig extends Omit<Written<typeof suiteSchema>, "$schema" | "server"> {}
 export type SuiteSettings = z.output<typeof suiteSchema>;
-export type CaseSettings = z.output<typeof evalCase>;
-export type Expectations = z.output<typeof expectations>;
 export type TextChecks = Pick<Expectations, keyof typeof textChecks>;
