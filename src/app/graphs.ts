@@ -3,13 +3,13 @@ import { ExternalCheckpointer, type ExternalSaver } from "../agents/graph/extern
 import { type GraphSource, loadGraph } from "../agents/graph/load.js";
 import { openMongo } from "../agents/graph/mongodb.js";
 import { type CheckpointerConfig, type GraphConfig, isMongoConfig } from "../agents/graph/settings.js";
+import type { Outbox } from "../engine/outbox/outbox.js";
 import type { Agent } from "../engine/runs/agent.js";
 import { resolveExport } from "../platform/config/modules.js";
 import { loadPeer } from "../platform/config/peers.js";
 import type { Queryable } from "../platform/db/database.js";
 import { ConfigurationError } from "../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../platform/json.js";
-import type { Log } from "../platform/lifecycle/log.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import type { Settings } from "./config/schema.js";
 
@@ -19,7 +19,7 @@ export interface GraphSurroundings {
   db: Queryable;
   env: NodeJS.ProcessEnv;
   directory: string;
-  log: Log;
+  outbox: Outbox;
 }
 
 async function openSaver(config: CheckpointerConfig, { env, directory }: GraphSurroundings): Promise<ExternalSaver> {
@@ -41,10 +41,7 @@ export async function openExternalCheckpointer(
   if (!config) return undefined;
   const external = await openSaver(config, surroundings);
   teardown.add(async () => external.close?.());
-  const checkpointer = new ExternalCheckpointer(surroundings.db, external, surroundings.log);
-  teardown.add(() => checkpointer.deletions.stop());
-  checkpointer.deletions.start();
-  return checkpointer;
+  return new ExternalCheckpointer(surroundings.db, external, surroundings.outbox);
 }
 
 export interface GraphOptions extends Pick<GraphSurroundings, "db" | "directory"> {

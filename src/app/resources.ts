@@ -1,6 +1,7 @@
 // Wires what surrounds runs and threads: stateless runs, webhooks, pruning and the user's own routes.
 
 import type { Hono } from "hono";
+import type { Outbox } from "../engine/outbox/outbox.js";
 import { StatelessRuns } from "../engine/runs/stateless.js";
 import type { RunTransitions } from "../engine/runs/transitions.js";
 import { Pruning } from "../engine/threads/pruning.js";
@@ -24,6 +25,7 @@ interface Parts
   extends Pick<Services, "agents" | "assistants" | "threads" | "states" | "branching" | "admission" | "log"> {
   db: Database;
   transitions: RunTransitions;
+  outbox: Outbox;
   directory: string;
   env: NodeJS.ProcessEnv;
   resolver: Resolver | undefined;
@@ -49,6 +51,7 @@ export async function startResources(settings: Settings, parts: Parts, teardown:
   const signing = new Signing(db, configuredSecrets(settings.webhooks.secretVariable, parts.env));
   const webhooks = new Webhooks({
     db,
+    outbox: parts.outbox,
     states,
     destinations,
     signing,
@@ -65,7 +68,7 @@ export async function startResources(settings: Settings, parts: Parts, teardown:
   const sweep = new Loop("expire threads", sweep_interval_minutes * 60_000, log, (signal) => pruning.sweep(signal));
   const reindex = new Loop("index threads' values", REINDEX_MS, log, (signal) => reindexValues(db, signal));
 
-  for (const service of [webhooks, reindex, sweep]) {
+  for (const service of [parts.outbox, reindex, sweep]) {
     teardown.add(() => service.stop());
     service.start();
   }

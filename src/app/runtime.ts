@@ -1,6 +1,7 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { graphStores } from "../engine/memory/graph-store.js";
+import { Outbox } from "../engine/outbox/outbox.js";
 import type { Agent } from "../engine/runs/agent.js";
 import type { DataFolder } from "../platform/db/data-folder.js";
 import { migrate } from "../platform/db/migrate.js";
@@ -36,6 +37,7 @@ export interface Runtime extends Host, Backend {
   diskProblem(): Error | undefined;
   sandboxes: Sandboxes;
   memory: Awaited<ReturnType<typeof openMemory>>;
+  outbox: Outbox;
   external: Awaited<ReturnType<typeof openExternalCheckpointer>>;
   agents: Map<string, Agent>;
   discardCopiesAtStop(): void;
@@ -60,7 +62,8 @@ export async function openRuntime(
   const repository = { mirrors: new Mirrors(join(folder.path, "work", "mirrors")), scratch, env };
   disk.addCache(copies);
   disk.addFolder(() => repository.mirrors.evict());
-  const external = await openExternalCheckpointer(settings, { db, env, directory, log }, teardown);
+  const outbox = new Outbox(db, log);
+  const external = await openExternalCheckpointer(settings, { db, env, directory, outbox }, teardown);
   const memory = await openMemory(settings.store, { ...host, db });
   const store = Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined;
   const agents = await createAgents(settings, { disk, storage, sandboxes, copies, repository, memory }, host, {
@@ -93,6 +96,7 @@ export async function openRuntime(
     diskProblem: () => (needsDisk ? disk.problem() : undefined),
     sandboxes,
     memory,
+    outbox,
     external,
     agents,
     discardCopiesAtStop,

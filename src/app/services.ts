@@ -47,7 +47,7 @@ export interface StartedServices {
 
 /** Threads, with whatever has to follow their deletion on every replica. */
 function openThreads(
-  { db, collector, sandboxes, external, log }: Runtime,
+  { db, collector, sandboxes, external, outbox, log }: Runtime,
   signals: Signals,
 ): { threads: Threads; tidyCopies: Loop } {
   const threads = new Threads(db, (threadId, packIds) => {
@@ -59,7 +59,7 @@ function openThreads(
   );
   signals.subscribe(THREAD_DELETED_TOPIC, () => {
     tidyCopies.wake();
-    external?.deletions.wake();
+    if (external) outbox.wake();
   });
   return { threads, tidyCopies };
 }

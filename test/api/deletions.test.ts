@@ -154,7 +154,7 @@ describe("a run's text", () => {
     const run = await server.ended(await aside(thread, "spoken", { webhook }));
     await givenUp(run);
     expect([await holding("spoken"), await holding("SPOKEN")]).toEqual([
-      expect.arrayContaining(["runs", "webhook_calls"]),
+      expect.arrayContaining(["runs", "outbox"]),
       expect.arrayContaining(["parts"]),
     ]);
     await server.client.runs.delete(thread, run.run_id);

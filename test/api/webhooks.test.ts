@@ -64,9 +64,7 @@ const hook = (path: string, host = "hooks.test") => `http://${host}:${port}${pat
 const unlistedHook = (path: string, host: string) =>
   `http://${host}:${(unlisted.address() as AddressInfo).port}${path}`;
 const nothingOwed = () =>
-  until(
-    async () => (await database.query("SELECT FROM tidemark.webhook_calls WHERE due_at IS NOT NULL")).rowCount === 0,
-  );
+  until(async () => (await database.query("SELECT FROM tidemark.outbox WHERE due_at IS NOT NULL")).rowCount === 0);
 
 async function deliver(path: string, content = "hello") {
   await client.runs.wait(null, "echo", { input: say(content), webhook: hook(path), raiseError: false });
@@ -140,7 +138,7 @@ test("a name is checked again when the call is made", async () => {
 describe("a call that was given up", () => {
   const listed = async (query = "") => (await fetch(`${server.url}/runs/webhooks${query}`)).json();
   const command = (...args: string[]) => tidemark(["webhooks", ...args, "--url", server.url]);
-  beforeEach(async () => void (await database.query("DELETE FROM tidemark.webhook_calls")));
+  beforeEach(async () => void (await database.query("DELETE FROM tidemark.outbox")));
 
   test("is listed, and is sent again whole after its run's thread has gone", async () => {
     const path = "/500,500,500,404,200?secret";
@@ -190,7 +188,7 @@ describe("a call that was given up", () => {
     const [deleted, orphaned, expired, kept] = runs;
     expect((await command("rm", deleted.run_id)).code).toBe(0);
     await client.threads.delete(orphaned.thread_id);
-    const age = "UPDATE tidemark.webhook_calls SET given_up_at = now() - make_interval(days => $2) WHERE run_id = $1";
+    const age = "UPDATE tidemark.outbox SET given_up_at = now() - make_interval(days => $2) WHERE id = $1";
     await database.query(age, [expired.run_id, 31]);
     await database.query(age, [kept.run_id, 29]);
     const replica = await Server.start({ graphs }, { args: ["--database-url", database.options.connectionString] });

@@ -124,9 +124,7 @@ test("revoking refuses a user on every replica, cuts their streams, and stops th
   expect(await enabled()).toEqual([false, false, true, false]);
   expect(await olive.ok("PUT /revocations/dana")).toMatchObject({ paused_crons: 0 });
   expect((await users("ls")).stdout).toMatch(/^dana +1 +0 .* by olive: Left$/m);
-  await until(
-    async () => (await queryOnce(databaseOf(front), "SELECT FROM tidemark.webhook_calls WHERE due_at IS NULL"))[0],
-  );
+  await until(async () => (await queryOnce(databaseOf(front), "SELECT FROM tidemark.outbox WHERE due_at IS NULL"))[0]);
 
   expect((await users("restore", "dana")).stdout).toContain("Resumed 2 crons");
   expect(await enabled()).toEqual([true, false, true, true]);

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BaseCheckpointSaver, CheckpointTuple } from "@langchain/langgraph-checkpoint";
+import type { Outbox } from "../../engine/outbox/outbox.js";
+import { owe } from "../../engine/outbox/rows.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { CheckpointDamaged, messageOf, TidemarkError } from "../../platform/errors.js";
-import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
 import { type CopyPoint, EXTERNAL_GRAPH_FORMAT, type ExternalStates } from "../../storage/checkpoints/graph/formats.js";
 import type { Place } from "../../storage/checkpoints/graph/rows.js";
 import type { Checkpointer } from "./checkpointer.js";
@@ -16,7 +16,11 @@ export interface ExternalSaver {
   close?(): Promise<void>;
 }
 
-const SWEEP_MS = 10_000;
+/** The kind of work in the outbox. A trigger on `tidemark.threads` records it, however a thread is deleted. */
+const DELETION = "external-deletion";
+const DELETION_LEASE_SECONDS = 45;
+/** What a copy that never became a thread has left is deleted after this long. */
+const ABANDONED_COPY_SECONDS = 3600;
 const ADOPT_PATIENCE_MS = 60_000;
 
 function unavailable(cause: unknown): never {
@@ -34,19 +38,26 @@ function guarded(saver: BaseCheckpointSaver): BaseCheckpointSaver {
   return { ...Object.fromEntries(calls), serde, list: list.bind(saver), getNextVersion: getNextVersion.bind(saver) };
 }
 
-/** A checkpointer outside the database. It follows what happens to threads, by way of `external_deletions`. */
+/** A checkpointer outside the database. It follows what happens to threads, by way of the outbox. */
 export class ExternalCheckpointer implements Checkpointer, ExternalStates {
   readonly format = EXTERNAL_GRAPH_FORMAT;
-  readonly deletions: Loop;
   readonly #saver: BaseCheckpointSaver;
 
   constructor(
     private readonly db: Queryable,
     private readonly external: ExternalSaver,
-    log: Log,
+    private readonly outbox: Outbox,
   ) {
     this.#saver = guarded(external.saver);
-    this.deletions = new Loop("delete from the checkpointer", SWEEP_MS, log, (signal) => this.#sweep(signal));
+    outbox.register({
+      kind: DELETION,
+      concurrency: 1,
+      leaseSeconds: DELETION_LEASE_SECONDS,
+      async handle({ id }) {
+        await external.saver.deleteThread(id);
+        return "done";
+      },
+    });
   }
 
   saverFor(): BaseCheckpointSaver {
@@ -57,11 +68,11 @@ export class ExternalCheckpointer implements Checkpointer, ExternalStates {
   async adopt(threadId: string, hasState: boolean, signal?: AbortSignal): Promise<void> {
     if (hasState) return;
     const sql = `WITH thread AS (UPDATE tidemark.threads SET external_state = true WHERE thread_id = $1)
-      SELECT FROM tidemark.external_deletions WHERE thread_id = $1`;
+      SELECT FROM tidemark.outbox WHERE kind = '${DELETION}' AND id = $1`;
     const deadline = performance.now() + ADOPT_PATIENCE_MS;
     while ((await this.db.query(sql, [threadId])).length > 0) {
       if (performance.now() > deadline) unavailable(`an earlier thread ${threadId} has not been deleted from it yet.`);
-      this.deletions.wake();
+      this.outbox.wake();
       await sleep(50, undefined, { signal });
     }
   }
@@ -72,7 +83,7 @@ export class ExternalCheckpointer implements Checkpointer, ExternalStates {
     commit: () => Promise<void>,
   ): Promise<void> {
     // The transaction that creates the fork takes this row back.
-    await this.db.query("INSERT INTO tidemark.external_deletions VALUES ($1, now() + interval '1 hour')", [forkId]);
+    await owe(this.db, { kind: DELETION, id: forkId, afterSeconds: ABANDONED_COPY_SECONDS });
     const lineage = new Set<string>();
     for (let checkpoint_id: string | undefined = checkpointId; checkpoint_id; ) {
       const tuple = await this.#saver.getTuple({
@@ -114,19 +125,5 @@ export class ExternalCheckpointer implements Checkpointer, ExternalStates {
     };
     const copy = await this.#saver.put(parent, checkpoint, metadata as never, checkpoint.channel_versions);
     await putWritesAgain(this.#saver, copy, pendingWrites);
-  }
-
-  async #sweep(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      // Putting it off keeps other replicas from it, and has it tried again after a failure.
-      const [due] = await this.db.query<{ thread_id: string }>(
-        `UPDATE tidemark.external_deletions SET due_at = now() + interval '45 seconds' WHERE thread_id = (
-           SELECT thread_id FROM tidemark.external_deletions WHERE due_at <= now() LIMIT 1 FOR UPDATE SKIP LOCKED
-         ) RETURNING thread_id`,
-      );
-      if (!due) return;
-      await this.external.saver.deleteThread(due.thread_id);
-      await this.db.query("DELETE FROM tidemark.external_deletions WHERE thread_id = $1", [due.thread_id]);
-    }
   }
 }

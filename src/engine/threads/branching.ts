@@ -158,7 +158,7 @@ export class Branching {
       await receipt?.(tx, forkId);
       const forked_from = { thread_id: threadId, checkpoint_id: tip?.checkpointId ?? null };
       await tx.query(
-        `WITH kept AS (DELETE FROM tidemark.external_deletions WHERE thread_id = $2)
+        `WITH kept AS (DELETE FROM tidemark.outbox WHERE kind = 'external-deletion' AND id = $2)
          INSERT INTO tidemark.threads (thread_id, owner, metadata, external_state)
          SELECT $2, owner, metadata || $3::text::jsonb, $4 FROM tidemark.threads WHERE thread_id = $1`,
         [threadId, forkId, toSearchable({ forked_from, ...at.metadata }), copiedExternally],

@@ -22,11 +22,11 @@ const TAKE_DUE = `
     ORDER BY ttl_check_at LIMIT ${BATCH} FOR NO KEY UPDATE SKIP LOCKED))
   RETURNING thread_id, owner, ttl, ${DEADLINE} <= now() AS expired`;
 
-/** A webhook that is still owed needs the thread's values. One that was given up has its own copy. */
+/** Work that is still owed, such as a webhook, needs the thread's values. What was given up has its own copy. */
 const STILL_EXPIRED = `
   SELECT FROM tidemark.threads WHERE thread_id = $1 AND ${DEADLINE} <= now() AND ttl->>'strategy' = 'delete'
     AND NOT EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND status IN ('pending', 'running'))
-    AND NOT EXISTS (SELECT FROM tidemark.webhook_calls WHERE thread_id = $1 AND given_up_at IS NULL)`;
+    AND NOT EXISTS (SELECT FROM tidemark.outbox WHERE thread_id = $1 AND given_up_at IS NULL)`;
 
 const REST_PRUNED = `
   UPDATE tidemark.threads SET ttl_check_at = now() + greatest(${LIFE}, interval '1 hour')

@@ -223,7 +223,7 @@ export class Threads {
     await tx.query("DELETE FROM tidemark.threads WHERE thread_id = $1", [threadId]);
     if (by.user?.source !== "server") {
       // Webhooks that were given up hold copies of the thread's values. They outlast only its time to live.
-      const sql = "DELETE FROM tidemark.webhook_calls WHERE thread_id = $1 AND owner = $2 AND given_up_at IS NOT NULL";
+      const sql = "DELETE FROM tidemark.outbox WHERE thread_id = $1 AND owner = $2 AND given_up_at IS NOT NULL";
       await tx.query(sql, [threadId, by.owner]);
     }
     // The end of a stateless run's thread is no news.

@@ -1,31 +1,31 @@
-import { setMaxListeners } from "node:events";
 import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import { messageOf, TidemarkError } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
 import type { Principal } from "../../platform/principal.js";
 import { VERSION } from "../../platform/version.js";
 import { actAs } from "../access/own-calls.js";
 import { KEY_REMOVED } from "../access/revocations.js";
 import { refuseRevoked } from "../access/revoked-users.js";
+import type { Outbox, Outcome } from "../outbox/outbox.js";
+import { type Claim, owe, reopen } from "../outbox/rows.js";
 import { findRun, type Run } from "../runs/rows.js";
 import { outcomeCheckpoint } from "../runs/runs.js";
 import type { ThreadStates } from "../threads/states.js";
-import { addCall, type Call, postponeCall, removeCall, takeCalls } from "./calls.js";
+import { type Call, type CallContent, callOf, senderOf, WEBHOOK } from "./calls.js";
 import type { Destinations } from "./destinations.js";
-import { type GivenUpCall, GivenUpCalls, giveUpCall } from "./given-up.js";
+import { type GivenUpCall, GivenUpCalls } from "./given-up.js";
 import type { WebhookSettings } from "./settings.js";
 import type { Signing } from "./signing.js";
 
 const CONCURRENCY = 16;
-const POLL_MS = 1000;
-const EXPIRY_MS = 3_600_000;
+const DAY_SECONDS = 86_400;
 /** How much longer than a try's time limit another replica waits before it takes the call. */
 const LEASE_MARGIN_SECONDS = 5;
 
 export interface WebhookParts {
   db: Database;
+  outbox: Outbox;
   states: ThreadStates;
   destinations: Destinations;
   signing: Signing;
@@ -45,15 +45,19 @@ interface Failure {
 export class Webhooks {
   readonly givenUp: GivenUpCalls;
   readonly signing: Signing;
-  readonly #loop: Loop;
-  readonly #expiry: Loop;
-  readonly #sending = new Set<Promise<void>>();
 
   constructor(private readonly parts: WebhookParts) {
-    this.#loop = new Loop("webhooks", POLL_MS, parts.log, (signal) => this.#takeDue(signal));
+    const { db, outbox, settings } = parts;
+    const keepSeconds = settings.keepDays * DAY_SECONDS;
     this.signing = parts.signing;
-    this.givenUp = new GivenUpCalls(parts.db, parts.settings.keepDays);
-    this.#expiry = new Loop("expire webhooks", EXPIRY_MS, parts.log, () => this.givenUp.deleteExpired());
+    this.givenUp = new GivenUpCalls(db, keepSeconds);
+    outbox.register({
+      kind: WEBHOOK,
+      concurrency: CONCURRENCY,
+      leaseSeconds: settings.timeoutSeconds + LEASE_MARGIN_SECONDS,
+      keepSeconds,
+      handle: (claimed, stopping) => this.#handle(claimed, stopping),
+    });
   }
 
   /** Refuses an address before its run is accepted. */
@@ -76,69 +80,46 @@ export class Webhooks {
     };
     // Whoever has lost their key must not learn what the thread has come to hold since.
     const checkpointId = ended && ended.cancel_reason !== KEY_REMOVED ? outcomeCheckpoint(ended) : null;
-    await addCall(tx, run, { address, user, payload, checkpointId });
-    tx.afterCommit(() => this.#loop.wake());
+    const content: CallContent = { address, user, payload, checkpointId };
+    await owe(tx, { kind: WEBHOOK, id: run.run_id, thread: run, content });
+    tx.afterCommit(() => this.parts.outbox.wake());
   }
 
   /** Has a call that was given up sent again, to the same address and with the same body. */
   async resend(principal: Principal, runId: string): Promise<GivenUpCall> {
     const call = await this.givenUp.get(principal, runId);
     await this.check(call.webhook);
-    await this.givenUp.reopen(call);
-    this.#loop.wake();
+    await reopen(this.parts.db, WEBHOOK, call.run_id);
+    this.parts.outbox.wake();
     return { ...call, status: "sending" };
   }
 
-  start(): void {
-    this.#expiry.start();
-    this.#loop.start();
-  }
-
-  /** Calls in progress are cut off, and left for the next replica. */
-  async stop(): Promise<void> {
-    await Promise.all([this.#loop.stop(), this.#expiry.stop()]);
-    await Promise.all(this.#sending);
-  }
-
-  /** It does not wait for the calls, so a slow receiver holds up no other. */
-  async #takeDue(stopping: AbortSignal): Promise<void> {
+  async #handle(claimed: Claim, stopping: AbortSignal): Promise<Outcome> {
     const { db, settings, log } = this.parts;
-    const free = CONCURRENCY - this.#sending.size;
-    if (free === 0) return;
-    setMaxListeners(CONCURRENCY + 1, stopping);
-    for (const call of await takeCalls(db, free, settings.timeoutSeconds + LEASE_MARGIN_SECONDS)) {
-      const sending = this.#settle(call, stopping)
-        .catch((error) =>
-          log.warn(
-            { thread_id: call.thread_id, run_id: call.run_id },
-            `A webhook will be called again: ${messageOf(error)}`,
-          ),
-        )
-        .finally(() => {
-          this.#sending.delete(sending);
-          this.#loop.wake();
-        });
-      this.#sending.add(sending);
-    }
-  }
-
-  async #settle(call: Call, stopping: AbortSignal): Promise<void> {
-    const { db, settings, log } = this.parts;
-    const { thread_id, run_id, tries } = call;
+    const { tries } = claimed;
+    const call = await callOf(db, claimed);
+    const { thread_id, run_id } = call;
     const exhausted = tries > settings.retrySeconds.length + 1;
     const failure = exhausted ? { reason: "The last try was cut off.", final: true } : await this.#try(call, stopping);
-    if (!failure) return removeCall(db, call);
-    if (stopping.aborted && !failure.final) return postponeCall(db, call, 0, tries - 1);
+    if (!failure) return "done";
+    if (stopping.aborted && !failure.final) return "cut off";
     const delay = failure.final ? undefined : settings.retrySeconds[tries - 1];
     // The address stays out of the log, since its path or query often is the receiver's secret.
     log.warn(
       { thread_id, run_id, tries },
       `A webhook ${delay === undefined ? "was given up" : "failed"}. ${failure.reason}`,
     );
-    if (delay !== undefined) return postponeCall(db, call, delay);
+    if (delay !== undefined) return { delaySeconds: delay };
     // Values that are damaged are what the call failed for, and it is listed with that reason.
     const values = await this.#values(call).catch((error) => (isTransient(error) ? Promise.reject(error) : undefined));
-    return giveUpCall(db, call, failure.reason, values);
+    const summary = {
+      webhook: call.address,
+      assistant_id: call.payload.assistant_id,
+      run_status: call.payload.status,
+      tries,
+      reason: failure.reason,
+    };
+    return { giveUp: { summary, sender: senderOf(call), keep: values } };
   }
 
   async #try(call: Call, stopping: AbortSignal): Promise<Failure | undefined> {
@@ -172,7 +153,7 @@ export class Webhooks {
 
   /** There are none once the thread has been deleted. */
   async #values(call: Call): Promise<unknown> {
-    if (call.run_values) return fromBytes(call.run_values);
+    if (call.kept) return fromBytes(call.kept);
     if (!call.checkpointId) return undefined;
     try {
       return (await this.parts.states.at(call, call.checkpointId)).values;

@@ -21,6 +21,7 @@ import { revocations } from "./migrations/0017-revocations.js";
 import { answers } from "./migrations/0018-answers.js";
 import { search } from "./migrations/0019-search.js";
 import { repeats } from "./migrations/0020-repeats.js";
+import { outbox } from "./migrations/0021-outbox.js";
 
 export interface Migration {
   version: number;
@@ -53,6 +54,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 18, name: "answers", additive: false, sql: answers },
   { version: 19, name: "search", additive: false, sql: search },
   { version: 20, name: "repeats", additive: false, sql: repeats },
+  { version: 21, name: "outbox", additive: false, sql: outbox },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */
