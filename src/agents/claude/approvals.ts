@@ -38,7 +38,7 @@ export class ClaudeApprovals {
     private readonly turn: Turn,
     { parked, held = [] }: StoppedCalls,
   ) {
-    if (!turn.attempt.request.command) return;
+    if (!turn.attempt.run.request.command) return;
     this.parked = parked;
     this.#due.push(...held);
   }

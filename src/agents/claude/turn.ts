@@ -124,8 +124,8 @@ export class ClaudeTurn {
     const { options } = this;
     const { attempt, sandbox, native, prompt } = this.turn;
     const resuming = {
-      ...(attempt.continuing && { CLAUDE_CODE_RESUME_INTERRUPTED_TURN: "1" }),
-      ...((attempt.continuing || attempt.request.command) && { CLAUDE_CODE_RESUME_PROMPT: this.#resumeNote() }),
+      ...(attempt.run.continuing && { CLAUDE_CODE_RESUME_INTERRUPTED_TURN: "1" }),
+      ...((attempt.run.continuing || attempt.run.request.command) && { CLAUDE_CODE_RESUME_PROMPT: this.#resumeNote() }),
     };
     const hooks: HookCallbackMatcher[] = [{ hooks: [(input) => this.#hook(input)], timeout: HOOK_TIMEOUT_SECONDS }];
     return {
@@ -143,7 +143,7 @@ export class ClaudeTurn {
         WorktreeCreate: [{ hooks: [async () => ({})] }],
         PreCompact: hooks,
         PostCompact: hooks,
-        ...(attempt.request.command && { UserPromptSubmit: hooks }),
+        ...(attempt.run.request.command && { UserPromptSubmit: hooks }),
       },
       spawnClaudeCodeProcess: ({ command, args, env }) => {
         const child = sandbox.spawn({ command, args, cwd: this.turn.cwd, env: env as Record<string, string> });
@@ -154,12 +154,12 @@ export class ClaudeTurn {
   }
 
   #resumeNote(): string {
-    return this.turn.attempt.continuing ? continuingNote(this.turn) : answeredNote(this.turn);
+    return this.turn.attempt.run.continuing ? continuingNote(this.turn) : answeredNote(this.turn);
   }
 
   /** Stays open until the result, because hooks are answered on the same stream. */
   async *#input(): AsyncGenerator<SDKUserMessage> {
-    const { continuing, request } = this.turn.attempt;
+    const { continuing, request } = this.turn.attempt.run;
     if (!continuing && !this.#approvals.parked) {
       yield request.command ? userMessage(this.#resumeNote()) : openingMessage(this.turn);
     } else if (await Promise.race([this.#started.promise, sleep(SELF_RESUME_WAIT_MS, true, { ref: false })])) {

@@ -174,8 +174,8 @@ export class CodexTurn {
 
   #input(decisionNotes: string[] = []): JsonObject[] {
     const { turn } = this;
-    if (turn.attempt.continuing) return [textInput(continuingNote(turn))];
-    if (turn.attempt.request.command)
+    if (turn.attempt.run.continuing) return [textInput(continuingNote(turn))];
+    if (turn.attempt.run.request.command)
       return [...turn.notices, AFTER_PAUSE, ...decisionNotes].map(reminder).map(textInput);
     const images = turn.attachments.flatMap(({ imageType, path }) => (imageType ? { type: "localImage", path } : []));
     return [...openingNotes(turn).map(textInput), ...images, textInput(promptText(turn))];

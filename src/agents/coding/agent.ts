@@ -1,11 +1,14 @@
 import type { Durability } from "../../client/wire/runs.js";
-import type { Admitted, Agent, Attempt, Completed, RunRequest } from "../../engine/runs/agent.js";
+import { noticeEvent, ownEvent } from "../../engine/events/event.js";
+import type { Admitted, Agent, Attempt, RunRequest } from "../../engine/runs/agent.js";
+import type { Completed } from "../../engine/runs/change.js";
+import { starterOf } from "../../engine/runs/own-settings.js";
 import type { DataDisk } from "../../platform/db/data-disk.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import { ownerOf, type Principal } from "../../platform/principal.js";
+import type { Principal } from "../../platform/principal.js";
 import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
 import { FOLDERS, type FolderSettings, type PerFolder, perFolder } from "../../sandbox/guest/protocol.js";
 import type { Mount } from "../../sandbox/provider.js";
@@ -46,7 +49,7 @@ import {
 import { SandboxGuard, whileDiskIsFull } from "./sandbox-guard.js";
 import { SandboxLife } from "./sandbox-life.js";
 import { CodingTurn } from "./turn.js";
-import { announce, setUpWorkspace } from "./workspace-setup.js";
+import { setUpWorkspace } from "./workspace-setup.js";
 
 const PROGRESS_MS = 500;
 
@@ -114,7 +117,7 @@ export class CodingAgent implements Agent {
   }
 
   async execute(attempt: Attempt): Promise<Completed> {
-    const { owner, runId, number } = attempt;
+    const { owner, runId, request } = attempt.run;
     const life = new SandboxLife(attempt, this.timeoutSeconds);
     const { signal } = life;
     const { disk, storage } = this.parts;
@@ -126,7 +129,7 @@ export class CodingAgent implements Agent {
     const basePacks = byDigest(await this.mender.basePacks(attempt));
     const packs = new AttemptPacks(
       storage,
-      { owner, runId, attempt: number, waits: attempt.waits, signal },
+      { owner, runId, attempt: attempt.run.attempt, waits: attempt.waits, signal },
       basePacks,
       limits,
     );
@@ -137,7 +140,7 @@ export class CodingAgent implements Agent {
     const base = attempt.base && hadFiles(attempt.base.checkpoint) ? attempt.base.checkpoint : undefined;
 
     // With no checkpoint to restore, nothing would clear out a copy that a rolled-back run left.
-    const fresh = !base || asksForColdStart(attempt.request);
+    const fresh = !base || asksForColdStart(request);
     const { sandbox, copy } = await whileDiskIsFull(disk, attempt, () =>
       this.#start(attempt, { files: harness.files, packs, signal }, fresh),
     );
@@ -149,15 +152,11 @@ export class CodingAgent implements Agent {
       const restored = base !== undefined && copy.checkpointId !== base.checkpointId;
       if (restored) await this.#restore(attempt, sandbox, base, packs);
       const env = await this.sandboxes.connect(sandbox, (denial) => {
-        announce(attempt, { type: "network_denied", ...denial }).catch(() => {});
+        attempt.emit(ownEvent({ type: "network_denied", ...denial })).catch(() => {});
       });
-      for (const message of this.sandboxes.unsetVariables()) await announce(attempt, { type: "notice", message });
+      for (const message of this.sandboxes.unsetVariables()) await attempt.emit(noticeEvent(message));
       const notices = await setUpWorkspace(this.settings.sandbox, { attempt, sandbox, packs, env, restored });
-      const hostTools =
-        (await this.parts.hostTools?.(
-          { owner: attempt.request.user ? ownerOf(attempt.request.user) : owner },
-          sandbox,
-        )) ?? {};
+      const hostTools = (await this.parts.hostTools?.({ owner: starterOf(attempt.run) }, sandbox)) ?? {};
       const { instructions } = this.harness;
       const turn = new CodingTurn({
         attempt,
@@ -173,11 +172,9 @@ export class CodingAgent implements Agent {
       });
       await turn.prepare(notices);
       life.beginWork();
-      const { state, failure, alongside, events } = await turn.run();
-      // Nothing is awaited between these and the outcome, so they commit with it, however large they are.
-      for (const event of events) attempt.emit(event).catch(() => {});
-      const outcome = failure ? attempt.keep(failure.cause, state, alongside) : attempt.complete(state, alongside);
-      const { files } = state;
+      const end = await turn.run();
+      const outcome = attempt.commit({ when: "end", ...end });
+      const { files } = end.state;
       if (!files) return await outcome;
       // Without its caches the copy is still right, and the next capture only reads more.
       const [completed] = await Promise.all([outcome, sandbox.saveCaches().catch(() => {})]);
@@ -206,13 +203,14 @@ export class CodingAgent implements Agent {
   }
 
   async #chosenFor(attempt: Attempt): Promise<RunSettings> {
-    if (!attempt.request.command) return parseRunSettings(attempt.request, this.harness.offer);
+    const { request } = attempt.run;
+    if (!request.command) return parseRunSettings(request, this.harness.offer);
     const { model, ...turns } = codingState(attempt.base?.state).native.chosen ?? {};
-    const rest = { ...turns, steps: stepLimit(attempt.request) ?? turns.steps };
+    const rest = { ...turns, steps: stepLimit(request) ?? turns.steps };
     if (model === undefined || this.#models.includes(model)) return { ...rest, model };
     // Refusing would leave the thread at a question that nobody can answer.
     const message = `The agent no longer allows ${model}, so this turn goes on with ${this.#models[0]}.`;
-    await announce(attempt, { type: "notice", message });
+    await attempt.emit(noticeEvent(message));
     return rest;
   }
 
@@ -222,8 +220,11 @@ export class CodingAgent implements Agent {
     given: { files: Mount[]; packs: AttemptPacks; signal: AbortSignal },
     fresh: boolean,
   ): Promise<{ sandbox: Sandbox; copy: WorkingCopy }> {
-    const { threadId, signal } = attempt;
-    const copy = await this.parts.copies.take(threadId, signal, { provider: await this.sandboxes.provider(), fresh });
+    const { run, signal } = attempt;
+    const copy = await this.parts.copies.take(run.threadId, signal, {
+      provider: await this.sandboxes.provider(),
+      fresh,
+    });
     const sandbox = await this.sandboxes
       .start({ ...given, volume: copy.volume, folders: this.#folders })
       .catch((error) => copy.release().then(() => Promise.reject(error)));
@@ -239,7 +240,7 @@ export class CodingAgent implements Agent {
     const total = packsIn({ ...snapshots, intact: undefined }).reduce((sum, pack) => sum + pack.size, 0);
     const progress = setInterval(() => {
       const payload = { type: "restore", bytes: Math.min(packs.bytesRead, total), total_bytes: total };
-      announce(attempt, payload).catch(() => {});
+      attempt.emit(ownEvent(payload)).catch(() => {});
     }, PROGRESS_MS);
     try {
       await whileDiskIsFull(this.parts.disk, attempt, () => sandbox.restore(snapshots), sandbox);

@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import type { RunEvent } from "../../engine/events/event.js";
+import { noticeEvent, type RunEvent } from "../../engine/events/event.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";
 import type { Excerpt } from "./excerpt.js";
@@ -242,9 +242,8 @@ export class Conversation {
     message.tool_calls = message.tool_calls.map((call) => (call.id === callId ? { ...call, args } : call));
   }
 
-  /** Tells the people who watch the run, and not the agent. */
   notice(message: string): Promise<void> {
-    return this.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+    return this.emit(noticeEvent(message));
   }
 
   /** Says that the subagent behind a call has started or ended. */

@@ -1,14 +1,15 @@
 // Gives a thread the checkout that all its turns build on.
 
-import type { Attempt, NewState } from "../../engine/runs/agent.js";
-import { filesOf } from "../../engine/runs/unfinished.js";
+import { noticeEvent } from "../../engine/events/event.js";
+import type { Attempt } from "../../engine/runs/agent.js";
+import type { NewState } from "../../engine/runs/change.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { checkPinnedCommit, parseOverride } from "../../sandbox/repository/pinned-commit.js";
 import type { RepositorySettings } from "../../sandbox/repository/settings.js";
+import { filesOf } from "../../storage/checkpoints/files.js";
 import { type Checkpoint, type CheckpointState, findOrigin } from "../../storage/checkpoints/rows.js";
 import { codingState } from "./native.js";
 import { captureOrigin, type Origin, type RepositoryParts } from "./pinned-repository.js";
-import { announce } from "./workspace-setup.js";
 
 /** False for one that has only the messages of turns that ended before the thread had any files. */
 export function hadFiles({ snapshots, removedAt }: Checkpoint): boolean {
@@ -23,10 +24,14 @@ function withCheckout({ base }: Attempt, origin: Origin | undefined, files: NewS
 /** A thread is pinned once. One that was rewound to before its first checkout gets that checkout again. */
 export async function reuseCheckout(db: Queryable, attempt: Attempt): Promise<void> {
   if (!attempt.base || hadFiles(attempt.base.checkpoint)) return;
-  const first = await findOrigin(db, attempt.threadId);
+  const first = await findOrigin(db, attempt.run.threadId);
   if (!first) return;
-  const { origin } = codingState(await attempt.journal.documents.read<CheckpointState>(first.state)).native;
-  await attempt.begin(withCheckout(attempt, origin, await filesOf(db, first)), "setup");
+  const { origin } = codingState(await attempt.documents.read<CheckpointState>(first.state)).native;
+  await attempt.commit({
+    when: "begin",
+    kind: "setup",
+    state: withCheckout(attempt, origin, await filesOf(db, first)),
+  });
 }
 
 /** On a thread's first turn, pins it to a commit. On any other, holds it to that. */
@@ -37,11 +42,11 @@ export async function checkOutPinnedCommit(
   capture: Parameters<typeof captureOrigin>[3],
 ): Promise<void> {
   const { base } = attempt;
-  const asked = parseOverride(attempt.metadata, repository);
+  const asked = parseOverride(attempt.run.metadata, repository);
   if (base && hadFiles(base.checkpoint))
     return checkPinnedCommit(codingState(base.state).native.origin, repository, asked);
   if (!repository) return;
   const { origin, files } = await captureOrigin(repository, asked, parts, capture);
-  await attempt.begin(withCheckout(attempt, origin, files));
-  for (const message of origin.notices) await announce(attempt, { type: "notice", message });
+  await attempt.commit({ when: "begin", kind: "origin", state: withCheckout(attempt, origin, files) });
+  for (const message of origin.notices) await attempt.emit(noticeEvent(message));
 }

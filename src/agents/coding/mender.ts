@@ -33,7 +33,8 @@ export class Mender {
    * repair replaces.
    */
   async basePacks(attempt: Attempt): Promise<Pack[]> {
-    const { base, threadId, signal } = attempt;
+    const { base, signal } = attempt;
+    const { threadId } = attempt.run;
     if (!base || !hadFiles(base.checkpoint)) return [];
     const { db } = this.parts.storage;
     let { packs, fault } = await this.#inspect(base.checkpoint, attempt);

@@ -11,7 +11,7 @@ const CLEAR = `find "$1" -type f \\( -name '*.jsonl' -o -path '*/tool-results/*'
 /** Refuses a history that has grown too large, so that the turn starts a new one from a recap, and then deletes it. */
 export async function leaveOutgrownHistory({ attempt, sandbox, native }: Turn): Promise<void> {
   const bytes = attempt.base?.checkpoint.snapshots?.state.bytes ?? 0;
-  if (bytes <= MAX_HISTORY_BYTES || attempt.continuing || attempt.request.command) return;
+  if (bytes <= MAX_HISTORY_BYTES || attempt.run.continuing || attempt.run.request.command) return;
   if (native) throw new ConversationRefused("HarnessFailed", "The harness's transcript is over 512 MiB.", true);
   await tryScript(sandbox, CLEAR, [PATHS.state]);
 }

@@ -24,7 +24,7 @@ export function openingNotes({ attempt, sessionState, attachments, notices }: Tu
     ...notices.map(reminder),
     ...(state ? [reminder(`The application's session state is: ${state}`)] : []),
     ...(paths ? [reminder(`The user attached these files: ${paths}`)] : []),
-    ...(attempt.number > 1 ? [CUT_OFF] : []),
+    ...(attempt.run.attempt > 1 ? [CUT_OFF] : []),
   ];
 }
 

@@ -1,4 +1,5 @@
 // A pack cannot be made again from the files in it. So a damaged folder is captured afresh, and its checkpoint rewritten.
+
 import { randomUUID } from "node:crypto";
 import type { Attempt } from "../../engine/runs/agent.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
@@ -14,14 +15,8 @@ import {
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { WorkingCopies } from "../../sandbox/working-copies.js";
 import { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
-import {
-  byDigest,
-  type Pack,
-  packsOf,
-  type Storage,
-  type Waiter,
-  whileStoreIsDown,
-} from "../../storage/checkpoints/packs.js";
+import { type CheckpointFiles, filesOf } from "../../storage/checkpoints/files.js";
+import { byDigest, type Pack, type Storage, type Waiter, whileStoreIsDown } from "../../storage/checkpoints/packs.js";
 import { releaseLeases } from "../../storage/checkpoints/retention.js";
 import { rewriteCheckpoint } from "../../storage/checkpoints/rewrite.js";
 import { findCheckpoint, type Snapshots } from "../../storage/checkpoints/rows.js";
@@ -38,21 +33,7 @@ export interface RecaptureParts {
 /** The thread's own attempt, or else only a signal. */
 export type Repairer = { threadId: string; signal: AbortSignal; attempt?: Attempt };
 
-interface Files {
-  checkpointId: string;
-  owner: string;
-  snapshots: Snapshots;
-  packs: Pack[];
-}
-
-async function filesOf({ db }: Storage, threadId: string, id: string | undefined): Promise<Files | undefined> {
-  const checkpoint = await findCheckpoint(db, threadId, id);
-  if (!checkpoint?.snapshots) return undefined;
-  const { checkpointId, owner, snapshots } = checkpoint;
-  return { checkpointId, owner, snapshots, packs: await packsOf(db, checkpointId) };
-}
-
-function foldersUsing({ snapshots }: Files, packs: Pack[]): FolderName[] {
+function foldersUsing({ snapshots }: CheckpointFiles, packs: Pack[]): FolderName[] {
   const digests = byDigest(packs);
   return FOLDERS.filter((name) => snapshots[name]?.packs.some(({ digest }) => digests.has(digest)));
 }
@@ -64,7 +45,7 @@ function replacing(old: Snapshots, names: FolderName[], by: (name: FolderName) =
 /** Starts a sandbox that can read the packs of `sources`, and in which nothing of the agent's runs. */
 async function openSandbox(
   { storage, sandboxes, folders }: RecaptureParts,
-  { volume, signal, waits, sources }: Waiter & { volume: string; sources: [Files, ...Files[]] },
+  { volume, signal, waits, sources }: Waiter & { volume: string; sources: [CheckpointFiles, ...CheckpointFiles[]] },
   teardown: Teardown,
 ): Promise<{ sandbox: Sandbox; packs: AttemptPacks }> {
   // A store that is not mounted has lost nothing, and what went into its empty mount point would be.
@@ -97,7 +78,7 @@ export async function repairFromCopy(
   // A turn that wants the copy takes the repair over, and can tell its user what it waits for.
   const waiter = attempt ? { signal, waits: attempt.waits } : { signal: AbortSignal.any([signal, copy.wanted]) };
   try {
-    const old = await filesOf(storage, threadId, copy.checkpointId);
+    const old = await filesOf(storage.db, await findCheckpoint(storage.db, threadId, copy.checkpointId));
     if (!old) return undefined;
     const faults = await whileStoreIsDown(storage, waiter, () => findFaults(storage, old.packs, true));
     const damaged = foldersUsing(old, [...faults.keys()]);
@@ -111,7 +92,7 @@ export async function repairFromCopy(
       true,
     );
     const files = await packs.accept(replacing(old.snapshots, damaged, (name) => captured[name]));
-    await rewriteCheckpoint(storage, old.checkpointId, files, attempt);
+    await rewriteCheckpoint(storage, old.checkpointId, files, attempt?.run);
     await sandbox.saveCaches().catch(() => {});
     return old.checkpointId;
   } finally {
@@ -129,7 +110,9 @@ export async function repairFromCheckpoint(
   { damagedId, soundId }: { damagedId: string; soundId: string },
 ): Promise<void> {
   const { storage, sandboxes } = parts;
-  const [old, sound] = await Promise.all([damagedId, soundId].map((id) => filesOf(storage, threadId, id)));
+  const [old, sound] = await Promise.all(
+    [damagedId, soundId].map(async (id) => filesOf(storage.db, await findCheckpoint(storage.db, threadId, id))),
+  );
   if (!old || !sound) return;
   const damaged = foldersUsing(
     old,

@@ -61,8 +61,8 @@ export class SandboxGuard {
     private readonly attempt: Attempt,
     private readonly sandbox: Sandbox,
   ) {
-    attempt.lease.suspendWith((suspended) => {
-      this.#cutOff = suspended;
+    attempt.freezeWith((frozen) => {
+      this.#cutOff = frozen;
       this.#apply();
     });
   }

@@ -8,7 +8,8 @@ export interface TurnRuns {
 
 /** The runs whose spending counts towards this turn's limits, this one last. After a rewind, the undone ones do not. */
 export function runsOfTurn({ attempt, native }: Turn): string[] {
-  const { request, base, runId } = attempt;
+  const { base } = attempt;
+  const { request, runId } = attempt.run;
   if (!request.command || !base) return [runId];
   const { turn_runs = [base.checkpoint.runId] } = (native ?? {}) as TurnRuns;
   return [...new Set([...turn_runs, runId])];

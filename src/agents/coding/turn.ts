@@ -1,5 +1,5 @@
 import type { RunEvent } from "../../engine/events/event.js";
-import type { NewState, Write } from "../../engine/runs/agent.js";
+import type { NewState, Outcome, Write } from "../../engine/runs/change.js";
 import { messageOf } from "../../platform/errors.js";
 import { PATHS } from "../../sandbox/guest/protocol.js";
 import { ConversationRefused } from "../../sandbox/models/refusals.js";
@@ -28,17 +28,10 @@ interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTool
   approvals: ApprovalGate;
 }
 
-export interface TurnEnd {
-  /** It has no files if they could not be stored. */
-  state: NewState;
-  /** Why the turn did not succeed. */
-  failure?: { cause: unknown } | undefined;
-  /** Commits with it. */
-  alongside: Write | undefined;
-  /** These tell of a pause, and must not be seen before it is committed. */
-  events: RunEvent[];
-}
+/** Its state has no files if they could not be stored. */
+export type TurnEnd = Omit<Outcome, "when"> & { state: NewState };
 
+/** These must not be seen before the question is committed. */
 function pauseEvents(interrupt: Approval): RunEvent[] {
   const node = "__interrupt__";
   return [
@@ -80,14 +73,14 @@ export class CodingTurn {
   constructor(private readonly parts: TurnParts) {
     const { attempt, sandbox, packs } = parts;
     this.#before = codingState(attempt.base?.state);
-    this.#input = inputOf(attempt);
+    this.#input = inputOf(attempt.run);
     const { values, native } = this.#before;
     this.#files = new TurnFiles(sandbox, packs, native.origin, attempt.base?.checkpoint.snapshots);
     this.#told = native.instructions;
     this.#marked = { ...this.#nativeWith(native.harness), untold: untoldIn(this.#before) };
-    this.#stepped = attempt.continuing;
+    this.#stepped = attempt.run.continuing;
     const { structured_response: _answered, ...lasting } = withNotices(values, []);
-    if (!attempt.continuing) lasting.messages.push(...this.#input.messages);
+    if (!attempt.run.continuing) lasting.messages.push(...this.#input.messages);
     lasting.session_state = mergeSessionState(values.session_state, this.#input.sessionState);
     this.#limit = new OutputLimit(parts.maxOutputBytes);
     this.#conversation = new Conversation(lasting, (event) => attempt.emit(event), this.#limit);
@@ -108,9 +101,9 @@ export class CodingTurn {
     const untold = untoldIn(this.#before);
     const left = values.notices?.slice(native.noticesTold) ?? [];
     this.#marked.untold = { ...untold, notices: [...new Set([...untold.notices, ...left, ...found])] };
-    if (!attempt.continuing) {
+    if (!attempt.run.continuing) {
       for (const file of this.#input.attachments) {
-        await writeAttachment(sandbox, attachmentPath(attempt.runId, file), file.bytes);
+        await writeAttachment(sandbox, attachmentPath(attempt.run.runId, file), file.bytes);
       }
       await this.#conversation.publish();
     }
@@ -120,7 +113,8 @@ export class CodingTurn {
   async run(): Promise<TurnEnd> {
     const { attempt, approvals } = this.parts;
     // An answer that lets nothing run has no work to keep until its first step.
-    const mayWork = !attempt.request.command || approvals.answers.some(({ decision }) => decision.type !== "reject");
+    const mayWork =
+      !attempt.run.request.command || approvals.answers.some(({ decision }) => decision.type !== "reject");
     try {
       if (!approvals.pausing) this.#marked = this.#nativeWith(await this.#converse());
     } catch (error) {
@@ -131,7 +125,7 @@ export class CodingTurn {
     const last = await this.#captureLast().catch((cause) => this.#withoutFiles(cause, cause));
     if (!last.state.files) return last;
     const interrupt = approvals.interrupt();
-    if (interrupt) last.state.tasks = [{ id: attempt.runId, name: "tools", interrupts: [interrupt] }];
+    if (interrupt) last.state.tasks = [{ id: attempt.run.runId, name: "tools", interrupts: [interrupt] }];
     return { ...last, alongside: approvals.takeOutcomes(true), events: interrupt ? pauseEvents(interrupt) : [] };
   }
 
@@ -148,7 +142,7 @@ export class CodingTurn {
         attempt.signal.throwIfAborted();
         return await harness.run(this.#turnFor(briefing));
       } catch (error) {
-        const untouched = !this.#stepped && !attempt.request.command && messages.length === length;
+        const untouched = !this.#stepped && !attempt.run.request.command && messages.length === length;
         if (!(error instanceof ConversationRefused && untouched)) throw error;
         refusal ??= error;
         // One refusal may have another cause, and a history is too much to give up on a guess.
@@ -163,7 +157,7 @@ export class CodingTurn {
     const { harness: _harness, packs: _packs, maxOutputBytes: _limit, chosen, ...given } = this.parts;
     const { harness, origin, untold, instructions: told } = this.#marked;
     const native = afresh ? null : harness;
-    const { runId, continuing, request } = given.attempt;
+    const { runId, continuing, request } = given.attempt.run;
     const resumes = continuing || request.command !== undefined;
     const brief = briefOnInstructions(given.instructions, chosen.instructions, told, { begins: !native, resumes });
     this.#told = brief.told;
@@ -196,14 +190,14 @@ export class CodingTurn {
     await sandbox.markTranscripts();
     const prepare = async (onRead: () => void): Promise<NewState> => {
       const { files, notices } = await this.#files.step(onRead);
-      const tasks = [{ id: attempt.runId, name: "agent", interrupts: [] }];
+      const tasks = [{ id: attempt.run.runId, name: "agent", interrupts: [] }];
       return { values: withNotices(values, notices), tasks, native, files };
     };
     const alongside: Write = async (tx) => {
       await outcomes?.(tx);
       this.#stored = marked;
     };
-    await attempt.step(prepare, { durability: outcomes && "sync", alongside });
+    await attempt.commit({ when: "step", state: prepare, alongside, sync: outcomes !== undefined });
     if (++this.#steps >= (this.parts.chosen.steps ?? Number.POSITIVE_INFINITY)) throw stepLimitReached(this.#steps);
   }
 
@@ -222,7 +216,7 @@ export class CodingTurn {
       if (!asksAgain) await this.#closeCalls();
       const last = await this.#captureLast(asksAgain?.values);
       const state = { ...last.state, tasks: asksAgain?.tasks ?? [] };
-      return { state, failure: { cause }, alongside: this.#outcomes, events: [] };
+      return { state, failure: { cause }, alongside: this.#outcomes };
     } catch (problem) {
       return this.#withoutFiles(cause, problem);
     }
@@ -230,7 +224,7 @@ export class CodingTurn {
 
   /** An approved call that was cut off has no result, so the thread goes back to its question. */
   #asksAgain(stepped: boolean): CodingState | undefined {
-    return this.parts.attempt.request.command && !stepped ? this.#before : undefined;
+    return this.parts.attempt.run.request.command && !stepped ? this.#before : undefined;
   }
 
   async #closeCalls(): Promise<void> {
@@ -245,21 +239,21 @@ export class CodingTurn {
     const notices = [...limits.notices, ...last.notices];
     const native = { ...this.#marked, noticesTold: this.#opening.length || undefined };
     const state = { values: await this.#tell(values, notices), tasks: [], native, files };
-    return { state, failure: failure && { cause: failure }, alongside: undefined, events: [] };
+    return { state, failure: failure && { cause: failure } };
   }
 
   /** When the files cannot be stored, what was said still is. It goes with the last stored step's files and transcript. */
   async #withoutFiles(cause: unknown, problem: unknown): Promise<TurnEnd> {
     const { attempt } = this.parts;
     await attempt.settled();
-    if (!attempt.keeps(cause) || this.#asksAgain(attempt.continuing || this.#stored !== undefined)) throw cause;
+    if (!attempt.keeps(cause) || this.#asksAgain(attempt.run.continuing || this.#stored !== undefined)) throw cause;
     await this.#closeCalls();
     const notice = `The files are as they were at the last stored step, because later changes could not be stored: ${messageOf(problem)}`;
     const before = this.#before.native;
-    const unwritten = unwrittenWith(before, attempt.runId, attempt.continuing ? [] : this.#input.attachments);
+    const unwritten = unwrittenWith(before, attempt.run.runId, attempt.run.continuing ? [] : this.#input.attachments);
     const native = this.#stored ?? { ...before, untold: untoldIn(this.#before), noticesTold: 0, unwritten };
     const state = { values: await this.#tell(this.#conversation.values, [notice]), tasks: [], native };
-    return { state, failure: { cause }, alongside: undefined, events: [] };
+    return { state, failure: { cause } };
   }
 
   async #tell(values: CodingValues, aboutFiles: string[]): Promise<CodingValues> {

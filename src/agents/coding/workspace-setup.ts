@@ -1,8 +1,8 @@
 // What the operator's commands do to a workspace before the agent gets it.
 
+import { ownEvent } from "../../engine/events/event.js";
 import type { Attempt } from "../../engine/runs/agent.js";
 import { TidemarkError } from "../../platform/errors.js";
-import type { JsonObject } from "../../platform/json.js";
 import { PATHS } from "../../sandbox/guest/protocol.js";
 import { type Preparation, prepare } from "../../sandbox/preparation.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
@@ -22,11 +22,6 @@ interface Workplace {
   restored: boolean;
 }
 
-/** Logs one of Tidemark's own events, which clients get in the `custom` stream mode. */
-export function announce(attempt: Attempt, payload: JsonObject): Promise<void> {
-  return attempt.emit({ channel: "custom", data: { name: "tidemark", payload } });
-}
-
 /**
  * Runs `setup` on a thread that has nothing but its first checkout, and commits what it leaves, so that no later
  * attempt or turn runs it again. On any other thread, mends the workspace, and runs `afterRestore` if files were
@@ -42,9 +37,9 @@ export async function setUpWorkspace(
   const { origin } = native;
   const run = async (setting: Preparation, command: string): Promise<void> => {
     const type = setting === "setup" ? "setup" : "after_restore";
-    await announce(attempt, { type, status: "started" });
+    await attempt.emit(ownEvent({ type, status: "started" }));
     await prepare(sandbox, setting, { command, cwd: origin ? CHECKOUT_PATH : PATHS.workspace, env });
-    await announce(attempt, { type, status: "finished" });
+    await attempt.emit(ownEvent({ type, status: "finished" }));
   };
   if (!setup || !needsSetup(native, base?.checkpoint)) {
     if (!snapshots) return [];
@@ -62,7 +57,8 @@ export async function setUpWorkspace(
   const problem = origin && (await checkoutProblem(sandbox, origin));
   if (problem) throw new TidemarkError("SetupFailed", "failed", `sandbox.setup left no checkout: ${problem}.`);
   const { files, notices, failure } = await new TurnFiles(sandbox, packs, origin, snapshots).step();
-  await attempt.begin({ values, tasks: [], native: { ...native, needsSetup: undefined }, files }, "setup");
+  const state = { values, tasks: [], native: { ...native, needsSetup: undefined }, files };
+  await attempt.commit({ when: "begin", kind: "setup", state });
   if (failure) throw failure;
   return notices;
 }

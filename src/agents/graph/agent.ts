@@ -1,4 +1,5 @@
-import type { Agent, AgentStates, Attempt, Completed, Outline, RunRequest } from "../../engine/runs/agent.js";
+import type { Agent, AgentStates, Attempt, Outline, RunRequest } from "../../engine/runs/agent.js";
+import type { Completed } from "../../engine/runs/change.js";
 import { AttemptLost, TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
 import { GraphRun, isCheckpointerDown } from "./graph-run.js";

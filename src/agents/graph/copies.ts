@@ -8,7 +8,7 @@ import {
   getCheckpointId,
   uuid6,
 } from "@langchain/langgraph-checkpoint";
-import type { NamedState } from "../../engine/runs/agent.js";
+import type { NamedState } from "../../engine/runs/change.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
 import type { Base } from "../../storage/checkpoints/rows.js";
 import { asItStood, type Bookmark, bookmarksOf, isUpdate, namespaceOf } from "./bookmarks.js";
@@ -146,7 +146,7 @@ export class Reopening {
   #stateOf(checkpointId: string, bookmarks: Bookmark[]): NamedState {
     const { checkpoint, state } = this.base;
     const native = { ...(state.native as object), bookmarks };
-    return { ...state, native, checkpointId, parentId: checkpoint.parentId, paused: checkpoint.kind === "paused" };
+    return { ...state, native, checkpointId, parentId: checkpoint.parentId, interrupted: checkpoint.kind === "paused" };
   }
 
   #renamed(checkpointId: string): string {

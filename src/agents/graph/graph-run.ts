@@ -1,9 +1,11 @@
 import { isGraphDrained, RunControl } from "@langchain/langgraph";
-import type { Attempt, Completed, NamedState } from "../../engine/runs/agent.js";
+import type { Attempt } from "../../engine/runs/agent.js";
+import type { Completed, NamedState, Outcome } from "../../engine/runs/change.js";
+import { starterOf } from "../../engine/runs/own-settings.js";
 import { pendingInterrupts } from "../../engine/runs/resume.js";
+import { HandedOver } from "../../engine/runs/stop-causes.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
-import { ownerOf } from "../../platform/principal.js";
 import { relayGraph } from "./events/relay.js";
 import { openingFor, startingPoint } from "./input.js";
 import { copyGraph } from "./load.js";
@@ -47,24 +49,20 @@ export class GraphRun {
     this.#preface = new Preface(attempt);
   }
 
-  execute(): Promise<Completed> {
+  async execute(): Promise<Completed> {
     // A node that ignores its signal cannot be stopped, but it can be left behind.
-    return abortable(this.#outcome(), this.attempt.lost).then((commit) => commit());
+    return this.attempt.commit(await abortable(this.#outcome(), this.attempt.lost));
   }
 
-  /** Resolves with what commits the run's outcome. */
-  async #outcome(): Promise<() => Promise<Completed>> {
-    const { attempt } = this;
+  async #outcome(): Promise<Outcome> {
     const ready = await this.#prepare();
     const { saver } = ready;
     try {
       await this.#run(ready);
-    } catch (error) {
-      const state = await this.#remains(saver, error);
-      return () => attempt.keep(error, state);
+    } catch (cause) {
+      return { ...(await this.#remains(saver, cause)), failure: { cause } };
     }
-    const state = await this.#announce(await saver.outcome(this.#startId));
-    return () => attempt.complete(state);
+    return this.#endingAt(await saver.outcome(this.#startId));
   }
 
   get #startId(): string | undefined {
@@ -74,26 +72,27 @@ export class GraphRun {
   async #prepare(): Promise<Ready> {
     const { attempt } = this;
     const { name, source, checkpointer, store } = this.parts;
-    const { threadId, base, request, signal } = attempt;
+    const { base, signal } = attempt;
+    const { threadId, runId, request } = attempt.run;
     await checkpointer.adopt(threadId, base !== undefined, signal);
     const layers = await layersFor(this.parts.db, attempt);
-    const config = configFor(attempt, name, layers);
+    const config = configFor(attempt.run, layers);
     const { context } = request;
     const building = source(config, { accessContext: "threads.create_run", executionRuntime: { context } });
     const built = await outlasting(building, signal);
     const native = nativeFor(name, built, layers);
-    const backend = checkpointer.saverFor(attempt.journal, false);
+    const backend = checkpointer.saverFor(attempt, false);
     const options = { backend, graph: built, threadId, native, stamp: stampFor(config) };
 
     await this.#preface.reopen(backend);
-    const { input, earlier } = await openingFor(attempt, built);
+    const { input, earlier } = await openingFor(this.parts.db, attempt, built);
     if (earlier) await this.#preface.write(earlier, options);
-    const { journal, latestId, start } = this.#preface;
+    const { committer, latestId, start } = this.#preface;
     const pacing = pacingFor(attempt, built, native);
-    const saver = new ThreadSaver({ ...options, journal, latestId: latestId ?? base?.newestId, start, pacing });
+    const saver = new ThreadSaver({ ...options, committer, latestId: latestId ?? base?.newestId, start, pacing });
     const graph = copyGraph(built, {
       checkpointer: saver,
-      store: store?.(request.user ? ownerOf(request.user) : attempt.owner) ?? built.store,
+      store: store?.(starterOf(attempt.run)) ?? built.store,
     });
 
     const control = new RunControl();
@@ -105,7 +104,7 @@ export class GraphRun {
         context,
         control,
         signal: stop,
-        runId: attempt.runId,
+        runId,
         configurable: { ...config.configurable, ...startingPoint(attempt, latestId) },
         interruptBefore: request.interrupt_before,
         interruptAfter: request.interrupt_after,
@@ -131,14 +130,15 @@ export class GraphRun {
   }
 
   /** The state that a graph which failed or was stopped leaves. Throws if there is none to commit with that ending. */
-  async #remains(saver: ThreadSaver, cause: unknown): Promise<NamedState> {
+  async #remains(saver: ThreadSaver, cause: unknown): Promise<Outcome> {
     const { attempt } = this;
     const { draining } = attempt;
     const { start } = this.#preface;
     const worked = await saver.close();
     if (isGraphDrained(cause) && draining.aborted) {
       await saver.release();
-      return attempt.yield();
+      await attempt.commit({ when: "now" });
+      throw new HandedOver("It was handed over after a step.");
     }
     const startId = this.#startId;
     // Streams have been told that the questions were answered, so they have to be asked again.
@@ -146,7 +146,7 @@ export class GraphRun {
     if (untouched || isCheckpointerDown(cause) || !attempt.keeps(cause)) throw cause;
     if (start) await saver.settleQuestions(start.checkpointId, start.tasks);
     try {
-      return await this.#announce(await saver.outcome(startId));
+      return await this.#endingAt(await saver.outcome(startId));
     } catch (error) {
       // A reducer has refused a task's result, so there is no later state than the last step.
       await saver.release();
@@ -154,11 +154,11 @@ export class GraphRun {
     }
   }
 
-  async #announce(state: NamedState): Promise<NamedState> {
-    this.#preface.mark();
-    for (const { id, value } of state.tasks.flatMap((task) => task.interrupts)) {
-      await this.attempt.emit({ channel: "input.requested", data: { interrupt_id: id, payload: value } });
-    }
-    return state;
+  async #endingAt(state: NamedState): Promise<Outcome> {
+    await this.#preface.commit();
+    const events = state.tasks
+      .flatMap((task) => task.interrupts)
+      .map(({ id, value }) => ({ channel: "input.requested", data: { interrupt_id: id, payload: value } }));
+    return { when: "end", state, events };
   }
 }

@@ -1,7 +1,10 @@
 // What a run hands its graph: new input, a command, or nothing.
+
 import { Command, Send } from "@langchain/langgraph";
 import type { Attempt, RunRequest } from "../../engine/runs/agent.js";
 import { namedInterrupts, pendingInterrupts } from "../../engine/runs/resume.js";
+import { replacedRequests } from "../../engine/runs/rows.js";
+import type { Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Graph } from "./load.js";
@@ -31,7 +34,7 @@ export function namesSubgraph({ checkpoint_map = {} }: RunRequest): boolean {
  * Tells LangGraph to start from the base, unless that is the latest checkpoint, where it starts anyway. So it does if the
  * run has made one to start from, `madeId`.
  */
-export function startingPoint({ base, continuing, request }: Attempt, madeId: string | undefined): JsonObject {
+export function startingPoint({ base, run: { continuing, request } }: Attempt, madeId: string | undefined): JsonObject {
   if (!base || continuing) return {};
   const checkpoint_id = madeId ?? base.checkpoint.checkpointId;
   if (namesSubgraph(request)) return { checkpoint_id, checkpoint_map: request.checkpoint_map };
@@ -43,7 +46,7 @@ function addressed(attempt: Attempt, resume: unknown): unknown {
   if (resume === undefined || resume === null) return resume;
   const pending = pendingInterrupts(attempt);
   // The thread's questions say nothing about those at a subgraph's earlier checkpoint.
-  const elsewhere = namesSubgraph(attempt.request);
+  const elsewhere = namesSubgraph(attempt.run.request);
   const named = namedInterrupts(resume, pending);
   if (named?.length) {
     // LangGraph gives an answer to a node's first question to whichever the node asks now.
@@ -52,7 +55,7 @@ function addressed(attempt: Attempt, resume: unknown): unknown {
   }
   // An earlier attempt may have taken a subgraph past the interrupt, and a bare answer would then go to its next one.
   // LangGraph also takes a bare `false`, 0 or "" for no answer at all.
-  const byId = attempt.number > 1 || !resume || (attempt.base?.passed && !elsewhere);
+  const byId = attempt.run.attempt > 1 || !resume || (attempt.base?.passed && !elsewhere);
   return byId && pending.length === 1 ? { [String(pending[0])]: resume } : resume;
 }
 
@@ -68,10 +71,10 @@ function withInputs(command: JsonObject, inputs: unknown[], { channels }: Graph)
   return { ...command, update: all.filter(counts) };
 }
 
-export async function openingFor(attempt: Attempt, graph: Graph): Promise<Opening> {
-  if (attempt.continuing) return { input: null };
-  const { request } = attempt;
-  const requests = [...(await attempt.unheard()), request];
+export async function openingFor(db: Queryable, attempt: Attempt, graph: Graph): Promise<Opening> {
+  const { threadId, runId, request, continuing, interrupting } = attempt.run;
+  if (continuing) return { input: null };
+  const requests = [...(interrupting ? await replacedRequests(db, threadId, runId) : []), request];
   const inputs = requests.flatMap(({ input, command }) =>
     command || input === undefined || input === null ? [] : [input],
   );

@@ -10,7 +10,7 @@ function covers(nodes: Nodes, names: string[]): boolean {
 }
 
 export function pacingFor(attempt: Attempt, graph: Graph, { replays }: GraphNative): Pacing {
-  const { durability, interrupt_before, interrupt_after } = attempt.request;
+  const { durability, interrupt_before, interrupt_after } = attempt.run.request;
   const before: Nodes = interrupt_before ?? graph.interruptBefore;
   const after: Nodes = interrupt_after ?? graph.interruptAfter;
   let running = attempt.base?.state.tasks.map((task) => task.name) ?? [];
@@ -29,6 +29,6 @@ export function pacingFor(attempt: Attempt, graph: Graph, { replays }: GraphNati
       running = state.tasks.map((task) => task.name);
       return running.length === 0 || covers(before, running) || covers(after, ran);
     },
-    pace: () => attempt.pace(),
+    pace: () => attempt.commit({ when: "step" }),
   };
 }

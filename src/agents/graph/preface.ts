@@ -3,7 +3,8 @@
 // at all. So a run first puts those into the state, in checkpoints of their own.
 import { END, START } from "@langchain/langgraph";
 import type { BaseCheckpointSaver } from "@langchain/langgraph-checkpoint";
-import type { Attempt, Journal, NamedState } from "../../engine/runs/agent.js";
+import type { Attempt } from "../../engine/runs/agent.js";
+import type { Committer, NamedState } from "../../engine/runs/change.js";
 import { isTransient } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isResult } from "./checkpoint-interpreter.js";
@@ -25,46 +26,47 @@ function onlyListening(graph: Graph, checkpointer: ThreadSaver): Graph {
  */
 export class Preface {
   /** For the run's own checkpoints. */
-  readonly journal: Journal;
+  readonly committer: Committer;
   /** Its last checkpoint, if it has made any. */
   latestId: string | undefined;
   /** Where the run starts: its base, or the copy that stands in for that. */
   start: NamedState | undefined;
-  #unmarked: NamedState[] = [];
+  #uncommitted: NamedState[] = [];
 
   constructor(private readonly attempt: Attempt) {
     this.start = attempt.base && toNamedState(attempt.base);
-    this.journal = this.#journalWith((state) => {
-      this.mark();
-      attempt.journal.mark(state);
-    });
+    this.committer = this.#committerWith((states) =>
+      states.length > 0 ? [...this.#uncommitted.splice(0), ...states] : [],
+    );
   }
 
   /** Has the run start from a copy of a checkpoint that the thread has gone past, if what was done from there could reach it. */
   async reopen(backend: BaseCheckpointSaver): Promise<void> {
-    const { base, continuing, number, runId, journal } = this.attempt;
-    if (!base?.passed || continuing) return;
+    const { base, run } = this.attempt;
+    if (!base?.passed || run.continuing) return;
     const reopening = new Reopening(backend, base);
-    if (!namesSubgraph(this.attempt.request) && !(await reopening.isNeeded())) return;
-    this.start = (number > 1 ? await reopening.madeBy(runId) : undefined) ?? (await reopening.make(runId));
+    if (!namesSubgraph(run.request) && !(await reopening.isNeeded())) return;
+    this.start = (run.attempt > 1 ? await reopening.madeBy(run.runId) : undefined) ?? (await reopening.make(run.runId));
     this.latestId = this.start.checkpointId;
-    this.#unmarked.push(this.start);
-    await journal.stored();
+    this.#uncommitted.push(this.start);
+    await this.attempt.commit({ when: "now" });
   }
 
   /** `inputs` are those of the runs that this one replaced. */
-  async write(inputs: unknown[], options: Omit<ThreadSaverOptions, "journal" | "latestId">): Promise<void> {
-    const { base, threadId: thread_id } = this.attempt;
+  async write(inputs: unknown[], options: Omit<ThreadSaverOptions, "committer" | "latestId">): Promise<void> {
+    const { base } = this.attempt;
+    const thread_id = this.attempt.run.threadId;
     const cutShort = base?.checkpoint.kind === "partial";
     // A functional entrypoint has no state for an input to go into.
     if ((!cutShort && inputs.length === 0) || !options.graph.nodes[START]) return;
-    const journal = this.#journalWith((state) => {
-      this.#unmarked.push(state);
-      this.latestId = state.checkpointId;
+    const committer = this.#committerWith((states) => {
+      this.#uncommitted.push(...states);
+      this.latestId = states.at(-1)?.checkpointId ?? this.latestId;
+      return [];
     });
     // LangGraph ignores the input of a run whose id is that of the last checkpoint.
     const { run_id: _, ...stamp } = options.stamp;
-    const saver = new ThreadSaver({ ...options, stamp, journal, latestId: this.start?.checkpointId });
+    const saver = new ThreadSaver({ ...options, stamp, committer, latestId: this.start?.checkpointId });
     const graph = onlyListening(options.graph, saver);
     const update = (values: unknown, asNode: string): Promise<unknown> =>
       graph.updateState({ configurable: { thread_id } }, values, asNode).catch((error) => {
@@ -78,23 +80,21 @@ export class Preface {
     if (left?.pendingWrites?.some(isResult)) await update(null, END);
     if (noted !== undefined && base?.state.tasks.some((task) => task.name === START)) await update(noted, START);
     for (const input of inputs) await update(input, START);
-    await journal.stored();
+    await this.attempt.commit({ when: "now" });
   }
 
-  /** Adds its checkpoints to the thread, if the run's first has not done so. */
-  mark(): void {
-    for (const state of this.#unmarked.splice(0)) this.attempt.journal.mark(state);
+  /** Gives the thread its checkpoints, if the run's first has not done so. */
+  commit(): Promise<void> {
+    return this.attempt.commit({ when: "soon", states: this.#uncommitted.splice(0) });
   }
 
-  #journalWith(mark: Journal["mark"]): Journal {
-    const { journal } = this.attempt;
+  /** The attempt's, but of each change's states it commits what `pick` returns. */
+  #committerWith(pick: (states: NamedState[]) => NamedState[]): Committer {
+    const { attempt } = this;
     return {
-      documents: journal.documents,
-      encode: (document) => journal.encode(document),
-      add: (kind, row) => journal.add(kind, row),
-      hold: () => journal.hold(),
-      stored: () => journal.stored(),
-      mark,
+      documents: attempt.documents,
+      encode: (document) => attempt.encode(document),
+      commit: (change) => attempt.commit({ ...change, states: pick(change.states ?? []) }),
     };
   }
 }

@@ -1,7 +1,7 @@
 // What a graph is called with.
 
 import { profileOf } from "../../engine/access/handlers.js";
-import type { Attempt } from "../../engine/runs/agent.js";
+import type { Attempt, RunFacts } from "../../engine/runs/agent.js";
 import { sortByGiver, starterOf } from "../../engine/runs/own-settings.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
@@ -41,9 +41,9 @@ export async function carriedOverTo(db: Queryable, owner: string, base: Base | u
 }
 
 /** A run's own values win over those of its starter's earlier runs on the thread, and those over the assistant's. */
-export async function layersFor(db: Queryable, attempt: Attempt): Promise<Layers> {
-  const { request, base } = attempt;
-  const carried = await carriedOverTo(db, starterOf(attempt), base);
+export async function layersFor(db: Queryable, { run, base }: Attempt): Promise<Layers> {
+  const { request } = run;
+  const carried = await carriedOverTo(db, starterOf(run), base);
   const entries = Object.entries(toRunnableConfig(request.config).configurable);
   const defaults = entries.filter(([key]) => request.assistant_keys?.includes(key));
   const own = entries.filter((entry) => !defaults.includes(entry));
@@ -80,11 +80,11 @@ function signedIn(user: User | undefined): JsonObject {
   };
 }
 
-export function configFor(attempt: Attempt, graph_id: string, { defaults, configurable }: Layers): RunConfig {
-  const { request, threadId: thread_id, runId: run_id, assistantId: assistant_id } = attempt;
+export function configFor(run: RunFacts, { defaults, configurable }: Layers): RunConfig {
+  const { request, threadId: thread_id, runId: run_id, assistantId: assistant_id, agentName: graph_id } = run;
   const config = toRunnableConfig(request.config);
   const given = isJsonObject(request.config.metadata) ? request.config.metadata : {};
-  const metadata = { ...attempt.inheritedMetadata, ...given, ...attempt.metadata, graph_id, assistant_id };
+  const metadata = { ...run.inheritedMetadata, ...given, ...run.metadata, graph_id, assistant_id };
   return {
     ...config,
     configurable: {
@@ -99,7 +99,7 @@ export function configFor(attempt: Attempt, graph_id: string, { defaults, config
       assistant_id,
     },
     // LangGraph ignores the input of a call whose `run_id` here is that of the last checkpoint.
-    metadata: { ...without(metadata, /^run_id$/), run_attempt: attempt.number },
+    metadata: { ...without(metadata, /^run_id$/), run_attempt: run.attempt },
   };
 }
 

@@ -1,6 +1,7 @@
 import type { RunnableConfig } from "@langchain/core/runnables";
 import type { BaseStore, CheckpointTuple, StateSnapshot } from "@langchain/langgraph";
-import type { AgentStates, NamedState, OpenThread } from "../../engine/runs/agent.js";
+import type { AgentStates, OpenThread } from "../../engine/runs/agent.js";
+import type { NamedState } from "../../engine/runs/change.js";
 import type { HistoryQuery, StatePlace, StateView, Superstep } from "../../engine/threads/state-view.js";
 import { isTransient, type Queryable } from "../../platform/db/database.js";
 import { messageOf, TidemarkError } from "../../platform/errors.js";
@@ -116,13 +117,12 @@ export class GraphStates implements AgentStates {
   }
 
   /** An edit of a checkpoint that the thread has gone past is made to a copy, as a run's work is. */
-  async #reopen({ head, journal }: OpenThread, namespace: string): Promise<NamedState | undefined> {
+  async #reopen({ head, committer }: OpenThread, namespace: string): Promise<NamedState | undefined> {
     if (!head?.passed) return undefined;
-    const reopening = new Reopening(this.parts.checkpointer.saverFor(journal, false), head);
+    const reopening = new Reopening(this.parts.checkpointer.saverFor(committer, false), head);
     if (!namespace && !(await reopening.isNeeded())) return undefined;
     const copy = await reopening.make();
-    journal.mark(copy);
-    await journal.stored();
+    await committer.commit({ when: "now", states: [copy] });
     return copy;
   }
 
@@ -141,7 +141,7 @@ export class GraphStates implements AgentStates {
   }
 
   async #open(
-    { threadId, head, journal }: OpenThread,
+    { threadId, head, committer }: OpenThread,
     accessContext: "threads.read" | "threads.update",
     { writer, start, current, Saver = ThreadSaver }: Access = {},
   ): Promise<{ graph: Graph; saver: ThreadSaver; configurable: JsonObject }> {
@@ -151,10 +151,10 @@ export class GraphStates implements AgentStates {
     const store = writer === undefined ? undefined : this.parts.store?.(writer);
     const configurable = { ...layers.defaults, ...layers.configurable, graph_id: name, thread_id: threadId };
     const graph = await source({ configurable }, { accessContext, executionRuntime: null });
-    const backend = checkpointer.saverFor(journal, reading);
+    const backend = checkpointer.saverFor(committer, reading);
     const saver = new Saver({
       backend: current && head?.passed ? asItStood(backend, head) : backend,
-      journal,
+      committer,
       graph,
       threadId,
       latestId: start?.checkpointId ?? (reading ? head?.checkpoint.checkpointId : head?.newestId),

@@ -12,7 +12,7 @@ import {
   INTERRUPT,
   type PendingWrite,
 } from "@langchain/langgraph-checkpoint";
-import type { Journal, NamedState } from "../../engine/runs/agent.js";
+import type { Committer, NamedState } from "../../engine/runs/change.js";
 import { CheckpointDamaged } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { deferred } from "../../platform/lifecycle/latch.js";
@@ -32,7 +32,7 @@ import {
 import type { Graph } from "./load.js";
 import { storableCheckpoint, storableWrites } from "./values/storable.js";
 
-/** When a run's checkpoints are stored. Without one, each is added to the journal as it comes. */
+/** When a run's checkpoints are stored. Without one, each is committed as it comes. */
 export interface Pacing {
   /** Nothing is stored until the graph has stopped, and then only its last step. */
   atExit: boolean;
@@ -44,7 +44,7 @@ export interface Pacing {
 
 export interface ThreadSaverOptions {
   backend: BaseCheckpointSaver;
-  journal: Journal;
+  committer: Committer;
   graph: Graph;
   threadId: string;
   /** The top-level checkpoint that counts as the latest. */
@@ -141,7 +141,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
   async outcome(baseId: string | undefined): Promise<NamedState> {
     const state = await this.#lastState(baseId);
     this.#outcomeId = state.checkpointId;
-    this.options.journal.hold();
+    await this.options.committer.commit({ when: "held" });
     await this.#held.release(() => true);
     if (state.tasks.length === 0) return state;
     return { ...state, native: { ...this.options.native, bookmarks: this.#bookmarker.bookmarks(state.tasks) } };
@@ -165,7 +165,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
     }
   }
 
-  /** Adds what was held back to the journal, apart from pauses, when there will be no outcome. */
+  /** Commits what was held back, apart from questions and answers, when there will be no outcome. */
   release(): Promise<void> {
     return this.#held.release((held) => !held.pause);
   }
@@ -183,7 +183,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
     own: CheckpointMetadata,
     changed: ChannelVersions,
   ): Promise<RunnableConfig> {
-    const { journal, stamp, pacing } = this.options;
+    const { committer, stamp, pacing } = this.options;
     const namespace = namespaceOf(given);
     const metadata = { ...stamp, ...own, ...(namespace && { parents: this.#parentsOf(namespace, own) }) };
     this.#touched.add(namespace);
@@ -206,7 +206,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
       await this.#backend.put(parentConfig, storable, metadata, newVersions);
       this.#bookmarker.stepped(namespace, checkpoint.id);
       if (tip) tip.stored = true;
-      if (step) journal.mark(step);
+      if (step) await committer.commit({ when: "soon", states: [step] });
     };
     if (pacing?.atExit) this.#held.add({ namespace, store, checkpointId: checkpoint.id, lineage });
     else if (pacing?.mayStop(state)) this.#held.add({ namespace, store });
@@ -295,7 +295,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
 
   async #caughtUp(wanted: (held: Held) => boolean): Promise<BaseCheckpointSaver> {
     await this.#held.release(wanted);
-    await this.options.journal.stored();
+    await this.options.committer.commit({ when: "now" });
     return this.#backend;
   }
 

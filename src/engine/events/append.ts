@@ -1,7 +1,7 @@
 import { compress, compressedBody } from "../../platform/db/compression.js";
 import type { Queryable } from "../../platform/db/database.js";
 import type { DocumentWriter, NewParts } from "../../platform/db/documents.js";
-import type { RunEvent } from "./event.js";
+import { noticeEvent, type RunEvent } from "./event.js";
 
 export interface EncodedEvent {
   channel: string;
@@ -47,7 +47,7 @@ export function encodeEvent({ channel, data, ...where }: RunEvent, shared?: Shar
   const content = encodeData(channel, data, shared);
   if (content.length > MAX_EVENT_CHARACTERS) {
     const message = `A ${channel} event is over the limit of 32 MiB of JSON, and is left out of the stream. The thread's state is whole.`;
-    return encodeEvent({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+    return encodeEvent(noticeEvent(message));
   }
   const fields = JSON.stringify(where).slice(1, -1);
   return { channel, body: `{${fields}${fields && ","}${content}}` };

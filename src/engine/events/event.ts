@@ -47,6 +47,16 @@ export function isRunLifecycle(event: RunEvent): event is RunEvent & { data: Run
   return event.channel === "lifecycle" && !event.namespace?.length;
 }
 
+/** One of Tidemark's own events, which clients get in the `custom` stream mode. */
+export function ownEvent(payload: JsonObject): RunEvent {
+  return { channel: "custom", data: { name: "tidemark", payload } };
+}
+
+/** Tells the people who watch the run, and not the agent. */
+export function noticeEvent(message: string): RunEvent {
+  return ownEvent({ type: "notice", message });
+}
+
 export function threadTopic(threadId: string): string {
   return `thread:${threadId}`;
 }

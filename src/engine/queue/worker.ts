@@ -97,7 +97,7 @@ export class Worker {
         inOutage: () => this.#outages.recent,
         onOutOfReach: () => this.#outages.noticed(),
         onExpired: () => slot.attempt?.abandon("Its lease ran out."),
-        onSuspended: () => this.options.log.warn({ thread_id: job.threadId }, "Run frozen until the database is back"),
+        onFrozen: () => this.options.log.warn({ thread_id: job.threadId }, "Run frozen until the database is back"),
       });
       const slot: Slot = { job, lease };
       this.#slots.add(slot);
@@ -146,13 +146,13 @@ export class Worker {
     for (const slot of this.#slots) if (held.has(slot.job.id)) slot.lease.renewed();
     const runs = await db.reserved.query<{ run_id: string; cancelled: boolean }>(
       "SELECT run_id, cancel_action IS NOT NULL AS cancelled FROM tidemark.runs WHERE run_id = ANY($1::uuid[])",
-      [attempts.map(({ attempt }) => attempt.runId)],
+      [attempts.map(({ attempt }) => attempt.run.runId)],
     );
     const cancelled = new Map(runs.map((run) => [run.run_id, run.cancelled]));
     for (const { attempt, job } of attempts) {
       if (!held.has(job.id)) attempt.abandon("Its job is no longer this worker's.");
-      else if (!cancelled.has(attempt.runId)) attempt.abandon("Its thread was deleted.");
-      else if (cancelled.get(attempt.runId)) attempt.cancel();
+      else if (!cancelled.has(attempt.run.runId)) attempt.abandon("Its thread was deleted.");
+      else if (cancelled.get(attempt.run.runId)) attempt.cancel();
     }
   }
 

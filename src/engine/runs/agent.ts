@@ -3,19 +3,17 @@
 import type { RunError } from "../../client/wire/fields.js";
 import type { Durability } from "../../client/wire/runs.js";
 import type { Transaction } from "../../platform/db/database.js";
-import type { DocumentReader } from "../../platform/db/documents.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Waits } from "../../platform/lifecycle/waits.js";
 import type { Principal, User } from "../../platform/principal.js";
 import type { Spending } from "../../sandbox/models/access.js";
 import type { Retention } from "../../storage/checkpoints/retention.js";
-import type { Base, Checkpoint, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
+import type { Base, Checkpoint, CheckpointState } from "../../storage/checkpoints/rows.js";
 import type { RunEvent } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { HistoryQuery, StatePlace, StateView, Superstep } from "../threads/state-view.js";
-import type { RowKind } from "./batch.js";
-import type { Lease } from "./lease.js";
+import type { Change, Committer, Completed, Outcome } from "./change.js";
 
 /** What the caller asked for, with the assistant's settings merged in. */
 export interface RunRequest {
@@ -52,45 +50,6 @@ export interface RunReport {
   model?: string;
 }
 
-export interface NewState extends CheckpointState {
-  files?: StoredFiles;
-}
-
-/** A state whose agent chooses its checkpoint's id. It has no files. */
-export interface NamedState extends CheckpointState {
-  checkpointId: string;
-  parentId: string | null;
-  /** It is a pause that the run has gone on from, and not one of the run's steps. */
-  paused?: boolean;
-}
-
-/**
- * For an agent that keeps rows of its own beside the thread's checkpoints. What is added commits in order, and what
- * is added without an `await` in between commits together.
- */
-export interface Journal {
-  /** Reads the thread's committed documents. */
-  readonly documents: DocumentReader;
-  /** Returns a document's root as JSON, and adds its parts. */
-  encode(document: unknown): string;
-  add(kind: RowKind, row: object): void;
-  /** Adds a checkpoint, which becomes the thread's head. */
-  mark(state: NamedState): void;
-  /** Nothing more is written until the run's outcome is. */
-  hold(): void;
-  /** Resolves once every row and checkpoint added so far is committed. */
-  stored(): Promise<void>;
-}
-
-export type Write = (tx: Transaction) => Promise<void>;
-
-export interface StepOptions {
-  /** Wins over the run's own. */
-  durability?: Durability;
-  /** Commits with the step. */
-  alongside?: Write;
-}
-
 /** A run that has been inserted, in a transaction that holds its thread's lock. */
 export interface Admitted {
   principal: Principal;
@@ -109,72 +68,59 @@ export interface UnfinishedRun {
   inputTaken: boolean;
 }
 
-/** Proof that an attempt's outcome is stored. */
-export interface Completed {
-  checkpointId: string;
-}
-
-/** One try at a run. Every write goes through it, and is refused once another attempt has taken over. */
-export interface Attempt {
+/** What an attempt knows of its run. It is plain data, and never changes. */
+export interface RunFacts {
   readonly owner: string;
   readonly threadId: string;
   readonly runId: string;
   readonly assistantId: string;
-  /** Counts from 1. */
-  readonly number: number;
+  readonly agentName: string;
+  /** Which try this is. Counts from 1. */
+  readonly attempt: number;
   readonly request: RunRequest;
   readonly metadata: JsonObject;
   /** The assistant's metadata, and over it the thread's. */
   readonly inheritedMetadata: JsonObject;
+  /** Whether the attempt starts from a step of this very run, so that the input has been taken in already. */
+  readonly continuing: boolean;
+  /** Whether it was sent to interrupt the thread's other runs, which may not have stored their input. */
+  readonly interrupting: boolean;
+}
+
+/** One try at a run. Every write goes through it, and is refused once another attempt has taken over. */
+export interface Attempt extends Committer {
+  readonly run: RunFacts;
   /** The state to start from. `undefined` on a new thread. */
   readonly base: Base | undefined;
-  /** Whether `base` is a step of this very run, so that the input has been taken in already. */
-  readonly continuing: boolean;
-  /** Aborted when the work must stop: on cancellation, timeout, handover and takeover. See `keep`. */
+  /** Aborted when the work must stop: on cancellation, timeout, handover and takeover. See `keeps`. */
   readonly signal: AbortSignal;
   /** Aborted, and `signal` with it, once nothing more can be stored: on rollback, handover and takeover. */
   readonly lost: AbortSignal;
-  /** Aborted when the server wants to hand the run over at its next step. `step` sees to that by itself. */
+  /**
+   * Aborted when the server wants to hand the run over at its next step. A step with a state sees to that by itself.
+   * An agent that has none waits for its additions, and throws `HandedOver`.
+   */
   readonly draining: AbortSignal;
-  readonly journal: Journal;
   readonly waits: Waits;
   /** Takes what its requests to models use. That is stored before the run ends. */
   readonly spending: Spending;
-  readonly lease: Pick<Lease, "suspendWith">;
 
-  /** The requests, oldest first, of the runs that this one interrupted before they had stored their input. */
-  unheard(): Promise<RunRequest[]>;
-  /** Before a thread's first step, commits a state that it begins with, which then is `base`. It has one `origin`. */
-  begin(state: NewState, kind?: "origin" | "setup"): Promise<void>;
+  /** The one way to store anything but events. `change.ts` describes the changes. */
+  commit(change: Outcome): Promise<Completed>;
+  commit(change: Exclude<Change, Outcome>): Promise<void>;
   /** Logs an event, as it is now. Waits only when the log is falling behind. */
   emit(event: RunEvent): Promise<void>;
-  /** Sets the fields that are given. */
+  /** Sets the fields that are given, with the next write. */
   report(report: RunReport): void;
-  /**
-   * Marks a step boundary, and resolves when the next step may begin. What is stored when depends on the run's
-   * durability. `prepare` calls `onRead` once going on can no longer change what it returns.
-   */
-  step(prepare: (onRead: () => void) => Promise<NewState>, options?: StepOptions): Promise<void>;
-  /** In place of `step`, for one that was added to the journal: resolves when the next step may begin. */
-  pace(): Promise<void>;
-  /** Gives the run up between two steps, once the journal is stored, for another attempt to continue. */
-  yield(): Promise<never>;
-  /** Commits the agent's own rows behind the fence, after the events emitted so far. `work` may be called again. */
-  write(work: Write): Promise<void>;
   /** Resolves once no step is still being stored. Never rejects: a step that fails aborts `signal`. */
   settled(): Promise<void>;
   /**
-   * Commits the last checkpoint together with the run's success, or with its stop if it has been stopped meanwhile. A
-   * named one may be in the thread already.
-   */
-  complete(state: NewState | NamedState, alongside?: Write): Promise<Completed>;
-  /**
-   * Whether the work that `cause` cut short is to be kept. If so, events and the journal still take what is added. If
-   * not, the run is tried again, rolled back or refused, and the agent throws `cause`.
+   * Whether the work that `cause` cut short is to be kept. If so, events and additions are still taken, and the agent
+   * commits an outcome with that failure. If not, the run is tried again, rolled back or refused, and it throws `cause`.
    */
   keeps(cause: unknown): boolean;
-  /** Commits the work so far together with the failure or the stop. A state with no files has those of the last step. */
-  keep(cause: unknown, state: NewState | NamedState, alongside?: Write): Promise<Completed>;
+  /** Offers a way to keep all of the work still, so that it can outlast an outage of the database. */
+  freezeWith(freeze: (frozen: boolean) => void): void;
 }
 
 /** Throws unless the agent can go on from the checkpoint. */
@@ -205,11 +151,11 @@ export interface Outline {
   subgraphs(config: JsonObject, query: { namespace?: string; recurse: boolean }): Promise<Record<string, AgentSchemas>>;
 }
 
-/** A thread outside any run. What is added to `journal` is stored only if the thread is still at rest, at `head`. */
+/** A thread outside any run. What `committer` is given is stored only if the thread is still at rest, at `head`. */
 export interface OpenThread {
   threadId: string;
   head: Base | undefined;
-  journal: Journal;
+  committer: Committer;
   /** The thread's checkpoints, newest first. */
   checkpoints(before?: string): AsyncIterable<Checkpoint>;
 }
@@ -219,7 +165,7 @@ export interface AgentStates {
   /** `undefined` if there is no such checkpoint. */
   read(thread: OpenThread, where: StatePlace, subgraphs: boolean): Promise<StateView | undefined>;
   history(thread: OpenThread, query: HistoryQuery): Promise<StateView[]>;
-  /** Adds the new checkpoints to the journal, and returns the last one's place. */
+  /** Gives the new checkpoints to the thread's committer, and returns the last one's place. */
   update(owner: string, thread: OpenThread, where: StatePlace, supersteps: Superstep[]): Promise<JsonObject>;
 }
 
@@ -252,7 +198,7 @@ export interface Agent {
    */
   recordUnfinished?(run: UnfinishedRun, state: CheckpointState | undefined, from?: Checkpoint): CheckpointState;
   /**
-   * Runs until `attempt.complete` or `attempt.keep`, or throws, which fails the run unless it is an `AttemptLost`. Once
+   * Runs until it has committed an outcome, or throws, which fails the run unless it is an `AttemptLost`. Once
    * the signal aborts it must stop what it started without delay.
    */
   execute(attempt: Attempt): Promise<Completed>;

@@ -1,9 +1,11 @@
 // Everything that a write holds goes to the database as one statement, which also checks that the write is allowed.
+// Every new checkpoint is inserted here, whether an attempt, an edit or the end of a run makes it.
 
 import { compress, compressedBody } from "../../platform/db/compression.js";
 import { prepared, type Queryable } from "../../platform/db/database.js";
 import type { DocumentWriter, NewParts } from "../../platform/db/documents.js";
-import type { CheckpointKind, CheckpointState } from "../../storage/checkpoints/rows.js";
+import { holdPacks } from "../../storage/checkpoints/files.js";
+import type { CheckpointKind, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
 import {
   type Appender,
   COUNT_EVENTS,
@@ -14,58 +16,69 @@ import {
 } from "../events/append.js";
 import { LOCKED_COLUMNS, type LockedThread } from "../threads/lock.js";
 import { searchableValues } from "../threads/searchable-values.js";
-import { edit, write } from "../threads/status.js";
-import type { NamedState } from "./agent.js";
-
-/**
- * Gives the SQL that inserts an agent's rows, from the parameter that holds them as a JSON array. In it `$1` is the
- * thread's id and `$2` the run's. It must select `FROM thread`, which is empty when the write is refused.
- */
-export type RowKind = (rows: string) => string;
+import { edit, moveHead, write } from "../threads/status.js";
+import type { NamedState, NewState, RowKind } from "./change.js";
 
 export interface Author extends Appender {
   format: string;
 }
 
-/** An attempt's numbered write, or a change to a thread at rest whose head is still the one given. */
-export type Permit = { write: number } | { headId: string | null };
+/** An attempt's numbered write, a change to a thread at rest whose head is still the one given, or the thread's lock. */
+export type Permit = { write: number } | { headId: string | null } | "locked";
 
-interface Mark {
-  checkpoint_id: string;
-  parent_id: string | null;
+export interface Placing {
   kind: CheckpointKind;
-  state: string;
-  /** How many of the batch's events it accounts for. */
-  events: number;
+  /** The last event that the checkpoint accounts for. By default, the last that was added before it. */
+  eventSeq?: number;
 }
 
-const ADDITION = { threadId: "$1", events: "cardinality($4::text[])", headId: "$9", searchable: "$10" };
+export interface EncodedCheckpoint extends Placing {
+  checkpointId: string;
+  parentId: string | null;
+  /** The root of the state's document. */
+  root: string;
+  searchable: string;
+  files: StoredFiles | undefined;
+}
 
 /** An outcome may be a checkpoint of an earlier run, whose tasks have moved on. A run being rolled back leaves it be. */
-const STORE_MARKS: RowKind = (rows) => `
+const INSERT_CHECKPOINTS: RowKind = (rows) => `
   INSERT INTO tidemark.checkpoints
-    (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, event_seq)
-  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, ${compressedBody("state")}, before + events
-  FROM thread, json_to_recordset(${rows}::text::json)
-    AS mark (checkpoint_id uuid, parent_id uuid, kind text, format text, state text, events integer)
+    (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, snapshots, event_seq)
+  SELECT checkpoint_id, $1, owner, parent_id, $2, $3, kind, format, ${compressedBody("state")},
+    convert_to(snapshots, 'UTF8'), coalesce(event_seq, before + events)
+  FROM thread, json_to_recordset(${rows}::text::json) AS given (
+    checkpoint_id uuid, parent_id uuid, kind text, format text, state text, snapshots text, event_seq bigint, events integer
+  )
   ON CONFLICT (checkpoint_id, thread_id) DO UPDATE
     SET kind = excluded.kind, state = excluded.state, event_seq = excluded.event_seq
     WHERE NOT EXISTS (SELECT FROM run WHERE cancel_action = 'rollback')`;
 
-function statement(transition: string, kinds: RowKind[]): string {
+/** `$1` to `$5` are `eventParameters`, and `$6` to `$10` the parts, the new head and the report. */
+function statement(transition: string, head: CheckpointKind | undefined, inserts: string[]): string {
+  // An origin or a setup is where the run starts from, and not yet any of its work.
+  const pointer = head === "origin" || head === "setup" ? "start_from" : "checkpoint_id";
   return prepared(`
     WITH thread AS (
       ${transition}
       RETURNING ${LOCKED_COLUMNS}, last_seq - cardinality($4::text[]) AS before
     ), parts AS (
       INSERT INTO tidemark.parts (thread_id, digest, body)
-      SELECT $1, digest, ${compressedBody("body")} FROM thread, unnest($7::text[], $8::text[]) AS part (digest, body)
+      SELECT $1, digest, ${compressedBody("body")} FROM thread, unnest($6::text[], $7::text[]) AS part (digest, body)
       ON CONFLICT DO NOTHING
     ), ${STORE_EVENTS}, run AS (
-      UPDATE tidemark.runs SET ${COUNT_EVENTS}, checkpoint_id = coalesce($9, checkpoint_id), report = coalesce($11, report)
+      UPDATE tidemark.runs SET ${COUNT_EVENTS}, report = coalesce($10, report)
+        ${head ? `, ${pointer} = $8, updated_at = now()` : ""}
       FROM thread, total WHERE run_id = $2 RETURNING event_count, event_bytes, cancel_action
-    ) ${kinds.map((kind, index) => `, rows_${index} AS (${kind(`$${12 + index}`)})`).join("")}
+    ) ${inserts.map((insert, index) => `, rows_${index} AS (${insert})`).join("")}
     SELECT * FROM thread LEFT JOIN run ON true`);
+}
+
+function transitionFor(permit: Permit, head: CheckpointKind | undefined, bind: (value: unknown) => string): string {
+  const addition = { threadId: "$1", events: "cardinality($4::text[])", headId: "$8", searchable: "$9" };
+  if (permit === "locked") return moveHead(addition);
+  if ("write" in permit) return write({ ...addition, runId: "$2", attempt: "$3", number: bind(permit.write) });
+  return edit({ ...addition, oldHeadId: bind(permit.headId) }, head);
 }
 
 export class Batch {
@@ -73,54 +86,74 @@ export class Batch {
   readonly parts: NewParts = new Map();
   report: Buffer | null = null;
   readonly #rows = new Map<RowKind, object[]>();
-  /** By id. */
-  readonly #marks = new Map<string, Mark>();
-  #head: { id: string; kind: CheckpointKind; searchable: string } | undefined;
+  /** By id, each with how many of the batch's events came before it. */
+  readonly #checkpoints = new Map<string, EncodedCheckpoint & { events: number }>();
+  #head: EncodedCheckpoint | undefined;
 
   /** Whether it holds more than events and parts. */
   get hasState(): boolean {
-    return this.#rows.size > 0 || this.#marks.size > 0;
+    return this.#rows.size > 0 || this.#checkpoints.size > 0;
   }
 
-  add(kind: RowKind, row: object): void {
+  /** If so, it must be stored in a transaction. */
+  get hasFiles(): boolean {
+    return [...this.#checkpoints.values()].some(({ files }) => files);
+  }
+
+  addRow(kind: RowKind, row: object): void {
     const rows = this.#rows.get(kind) ?? [];
     this.#rows.set(kind, rows);
     rows.push(row);
   }
 
-  mark(writer: DocumentWriter, named: NamedState, kind: CheckpointKind): void {
-    const { checkpointId: id, parentId: parent_id, values, tasks, native } = named;
-    const state = writer.encode({ values, tasks, native } satisfies CheckpointState, this.parts);
-    this.#marks.set(id, { checkpoint_id: id, parent_id, kind, state, events: this.events.length });
-    this.#head = { id, kind, searchable: searchableValues(values) };
+  /** Adds a state's parts. The checkpoint itself may go into this batch or a later one. */
+  encode(encoder: DocumentWriter, state: NamedState & NewState, placing: Placing): EncodedCheckpoint {
+    const { checkpointId, parentId, files, values, tasks, native } = state;
+    const root = encoder.encode({ values, tasks, native } satisfies CheckpointState, this.parts);
+    return { ...placing, checkpointId, parentId, files, root, searchable: searchableValues(values) };
+  }
+
+  /** The last one added becomes the thread's head. */
+  addCheckpoint(checkpoint: EncodedCheckpoint): void {
+    this.#checkpoints.set(checkpoint.checkpointId, { ...checkpoint, events: this.events.length });
+    this.#head = checkpoint;
   }
 
   /** Returns the thread as it is afterwards, locked if `db` is a transaction, or nothing if the write was refused. */
   async store(db: Queryable, author: Author, permit: Permit): Promise<(LockedThread & Totals) | undefined> {
-    const marks = [...this.#marks.values()].map((mark) => ({
-      ...mark,
-      state: compress(mark.state),
-      format: author.format,
-    }));
-    // A fixed order keeps the number of different statements small.
-    const rows = [...this.#rows].sort(([a], [b]) => a.name.localeCompare(b.name));
-    if (marks.length > 0) rows.push([STORE_MARKS, marks]);
     const head = this.#head;
-    const fenced = "write" in permit;
-    const transition = fenced
-      ? write({ ...ADDITION, runId: "$2", attempt: "$3", number: "$6" })
-      : edit({ ...ADDITION, oldHeadId: "$6" }, head?.kind);
-    const kinds = rows.map(([kind]) => kind);
-    const [thread] = await db.query<LockedThread & Totals>(statement(transition, kinds), [
+    const values = [
       ...eventParameters(author, this.events),
-      fenced ? permit.write : permit.headId,
       [...this.parts.keys()],
       [...this.parts.values()].map(compress),
-      head?.id ?? null,
+      head?.checkpointId ?? null,
       head?.searchable ?? null,
       this.report,
-      ...rows.map(([, list]) => JSON.stringify(list)),
-    ]);
+    ];
+    const bind = (value: unknown): string => `$${values.push(value)}`;
+    const transition = transitionFor(permit, head?.kind, bind);
+    // A fixed order keeps the number of different statements small.
+    const rows = [...this.#rows].sort(([a], [b]) => a.name.localeCompare(b.name));
+    if (head) rows.push([INSERT_CHECKPOINTS, this.#checkpointRows(author.format)]);
+    const inserts = rows.map(([kind, list]) => kind(bind(JSON.stringify(list))));
+    const [thread] = await db.query<LockedThread & Totals>(statement(transition, head?.kind, inserts), values);
+    if (!thread) return undefined;
+    for (const { checkpointId, files } of this.#checkpoints.values()) {
+      if (files) await holdPacks(db, thread, checkpointId, files);
+    }
     return thread;
+  }
+
+  #checkpointRows(format: string): object[] {
+    return [...this.#checkpoints.values()].map(({ checkpointId, parentId, kind, root, files, eventSeq, events }) => ({
+      checkpoint_id: checkpointId,
+      parent_id: parentId,
+      kind,
+      format,
+      state: compress(root),
+      snapshots: files && JSON.stringify(files.snapshots),
+      event_seq: eventSeq,
+      events,
+    }));
   }
 }

@@ -1,20 +1,19 @@
+import { randomUUID } from "node:crypto";
 import { type Database, isTransient, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { DocumentReader, DocumentWriter } from "../../platform/db/documents.js";
 import { toBytes } from "../../platform/db/lossless.js";
 import type { Signals } from "../../platform/db/signals.js";
 import { type Deferred, deferred } from "../../platform/lifecycle/latch.js";
 import { retry } from "../../platform/lifecycle/retry.js";
-import type { CheckpointKind } from "../../storage/checkpoints/rows.js";
 import { type EventLimits, encodeEvent, evict, isOverLimits } from "../events/append.js";
 import { type RunEvent, threadTopic } from "../events/event.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
-import type { Journal, NamedState, RunReport } from "./agent.js";
-import { type Author, Batch, type RowKind } from "./batch.js";
-
-/** The attempt no longer owns its run, or cannot prove that it does. It must stop and write nothing more. */
-export class Fenced extends Error {
-  override name = "Fenced";
-}
+import type { RunReport } from "./agent.js";
+import { type Author, Batch, type Placing } from "./batch.js";
+import type { Addition, NamedState, NewState } from "./change.js";
+import type { AttemptObserver } from "./observer.js";
+import type { Stop } from "./stop.js";
+import { Fenced } from "./stop-causes.js";
 
 /** An agent that emits faster than the database stores waits once this much is buffered. */
 const BUFFER_EVENTS = 500;
@@ -26,14 +25,28 @@ export interface WriterParts {
   eventLimits: EventLimits;
 }
 
+interface WriterOptions {
+  author: Author;
+  /** The checkpoint that the attempt starts from. */
+  parentId: string | null;
+  /** What earlier attempts have reported. */
+  report: RunReport;
+  /** Until this aborts, a write waits for a database that is down or full. */
+  leaseEnded: AbortSignal;
+  onFilesCommitted: AttemptObserver["checkpointed"];
+}
+
 type Work = (tx: Transaction, thread: LockedThread) => Promise<void>;
 
 /**
  * All the writes of one attempt, in order. What arrives in one turn of the event loop, or during a write, goes together
  * in the next. Each write is numbered, so one whose commit was not acknowledged can be sent again and is applied once.
  */
-export class FencedWriter implements Journal {
+export class FencedWriter {
   readonly documents: DocumentReader;
+  /** The checkpoint that the next `NewState` follows. */
+  parentId: string | null;
+  #report: RunReport;
   readonly #encoder = new DocumentWriter();
   #batch = new Batch();
   /** Settles when `#batch` has been written. */
@@ -46,36 +59,44 @@ export class FencedWriter implements Journal {
   #flushing = false;
   #held = false;
 
-  /** `attempt` is aborted when a write fails, and nothing more is taken once it has been. */
+  /** The attempt is lost when a write fails, and nothing more is taken once it has been. */
   constructor(
     private readonly parts: WriterParts,
-    private readonly author: Author,
-    private report: RunReport,
-    /** Until this aborts, a write waits for a database that is down or full. */
-    private readonly leaseEnded: AbortSignal,
-    private readonly attempt: AbortController,
+    private readonly stop: Stop,
+    private readonly options: WriterOptions,
   ) {
     const onFetched = (digests: string[]): void => this.#encoder.knows(digests);
-    this.documents = new DocumentReader(parts.db, author.threadId, { keepAll: true, onFetched });
+    this.documents = new DocumentReader(parts.db, options.author.threadId, { keepAll: true, onFetched });
+    this.parentId = options.parentId;
+    this.#report = options.report;
   }
 
   encode(document: unknown): string {
     return this.#encoder.encode(document, this.#batch.parts);
   }
 
-  add(kind: RowKind, row: object): void {
-    this.#addingState().add(kind, row);
+  async add({ when, rows = [], states = [] }: Addition): Promise<void> {
+    if (when === "held") this.hold();
+    if (rows.length > 0 || states.length > 0) {
+      this.stop.lost.throwIfAborted();
+      this.#stateWritten = this.#written.promise;
+      this.#flushSoon();
+    }
+    const batch = this.#batch;
+    for (const { kind, row } of rows) batch.addRow(kind, row);
+    for (const state of states) {
+      batch.addCheckpoint(batch.encode(this.#encoder, state, { kind: state.interrupted ? "paused" : "step" }));
+    }
+    if (when === "now") await this.stored();
   }
 
-  mark(state: NamedState): void {
-    this.#addingState().mark(this.#encoder, state, state.paused ? "paused" : "step");
-  }
-
+  /** Resolves once every addition so far is committed. */
   stored(): Promise<void> {
     return this.#stateWritten;
   }
 
   async emit(event: RunEvent): Promise<void> {
+    this.stop.lost.throwIfAborted();
     const { events, parts } = this.#batch;
     const encoded = encodeEvent(event, { documents: this.#encoder, parts });
     events.push(encoded);
@@ -87,10 +108,11 @@ export class FencedWriter implements Journal {
   }
 
   addReport(report: RunReport): void {
-    this.report = { ...this.report, ...report };
-    this.#batch.report = toBytes(this.report);
+    this.#report = { ...this.#report, ...report };
+    this.#batch.report = toBytes(this.#report);
   }
 
+  /** Nothing more is written until the outcome is. */
   hold(): void {
     this.#held = true;
   }
@@ -103,13 +125,19 @@ export class FencedWriter implements Journal {
     return this.#enqueue((lastSeq) => (work || lastSeq === undefined || this.#hasNews ? this.#take(work) : lastSeq));
   }
 
-  /** Writes a state as the run's outcome, and returns its checkpoint's id. */
-  async conclude(state: NamedState, kind: CheckpointKind, work: Work): Promise<string> {
+  /** Like `write`, with a checkpoint of `state`. Returns that one's id. */
+  async checkpoint(state: NewState | NamedState, placing: Placing, work?: Work): Promise<string> {
+    const named = { checkpointId: randomUUID(), parentId: this.parentId, ...state };
+    const checkpoint = this.#batch.encode(this.#encoder, named, placing);
+    // It is added only now, so that no write which was due before can take it without its work.
     await this.#enqueue(() => {
-      this.#batch.mark(this.#encoder, state, kind);
+      this.#batch.addCheckpoint(checkpoint);
       return this.#take(work);
     });
-    return state.checkpointId;
+    const { checkpointId, kind, files } = checkpoint;
+    this.parentId = checkpointId;
+    if (files?.cost) this.options.onFilesCommitted({ kind, ...files.cost });
+    return checkpointId;
   }
 
   /** The write that ends or gives up the run. It is made even if an earlier one failed. */
@@ -120,18 +148,11 @@ export class FencedWriter implements Journal {
     );
     // Rows that were held for an outcome make no sense without it.
     if (intact && !(this.#held && this.#batch.hasState)) await this.write().catch(() => {});
-    await this.#commit(Object.assign(new Batch(), { report: toBytes(this.report) }), work);
+    await this.#commit(Object.assign(new Batch(), { report: toBytes(this.#report) }), work);
   }
 
   get #hasNews(): boolean {
     return this.#batch.events.length > 0 || this.#batch.hasState;
-  }
-
-  #addingState(): Batch {
-    this.attempt.signal.throwIfAborted();
-    this.#stateWritten = this.#written.promise;
-    this.#flushSoon();
-    return this.#batch;
   }
 
   #flushSoon(): void {
@@ -150,7 +171,7 @@ export class FencedWriter implements Journal {
     this.#last = written;
     written.catch((error) => {
       this.#written.reject(error);
-      this.attempt.abort(error);
+      this.stop.lose(error);
     });
     return written;
   }
@@ -166,7 +187,7 @@ export class FencedWriter implements Journal {
   }
 
   async #commit(batch: Batch, work: Work | undefined): Promise<number> {
-    const { author } = this;
+    const { author, leaseEnded } = this.options;
     const { db, signals, eventLimits } = this.parts;
     const write = ++this.#writes;
     const alone = async (): Promise<number> => {
@@ -185,16 +206,16 @@ export class FencedWriter implements Journal {
     };
     const send = async (): Promise<number> => {
       db.requireRoom?.("progress");
-      return work ? db.transaction(withWork) : alone();
+      return work || batch.hasFiles ? db.transaction(withWork) : alone();
     };
-    const lastSeq = await retry(send, { when: isTransient, forMs: Infinity, signal: this.leaseEnded });
+    const lastSeq = await retry(send, { when: isTransient, forMs: Infinity, signal: leaseEnded });
     if (batch.events.length > 0) signals.publish(threadTopic(author.threadId));
     return lastSeq;
   }
 
   /** A write is refused either because it has been applied already, or because the attempt has lost its run. */
   async #repeated(db: Queryable, write: number): Promise<number> {
-    const { threadId, runId, attempt } = this.author;
+    const { threadId, runId, attempt } = this.options.author;
     const thread = await lockThread(db, threadId);
     if (thread?.activeRun === runId && thread.activeAttempt === attempt && thread.activeWrite === write) {
       return thread.lastSeq;

@@ -11,7 +11,7 @@ export interface LeaseOptions {
   /** Another worker may have the run by now, and the attempt cannot be kept still. */
   onExpired(): void;
   /** The same for one that can. */
-  onSuspended(): void;
+  onFrozen(): void;
 }
 
 /**
@@ -28,33 +28,33 @@ export class Lease {
   readonly #ticker: NodeJS.Timeout;
   /** Ticks and not time, so that a process that was itself stalled does not blame the database. */
   #missed = 0;
-  #suspend: ((suspended: boolean) => void) | undefined;
-  #suspended = false;
+  #freeze: ((frozen: boolean) => void) | undefined;
+  #frozen = false;
 
   /** A lease is not `contested` when no other worker can exist, as with the embedded database. */
-  constructor(contested: boolean, { inOutage, onOutOfReach, onExpired, onSuspended }: LeaseOptions) {
+  constructor(contested: boolean, { inOutage, onOutOfReach, onExpired, onFrozen }: LeaseOptions) {
     this.inOutage = inOutage;
     this.#ticker = setInterval(() => ++this.#missed >= OUT_OF_REACH_SECONDS && onOutOfReach(), 1000);
     const expire = (): void => {
-      this.#suspended = this.#suspend !== undefined;
-      this.#suspend?.(true);
-      if (this.#suspended) onSuspended();
+      this.#frozen = this.#freeze !== undefined;
+      this.#freeze?.(true);
+      if (this.#frozen) onFrozen();
       else onExpired();
     };
     this.#expiry = contested ? setTimeout(expire, LEASE_SECONDS * 1000) : undefined;
   }
 
   /** Offers a way to keep all of the attempt's work still, and to let it go on. */
-  suspendWith(suspend: (suspended: boolean) => void): void {
-    this.#suspend = suspend;
+  freezeWith(freeze: (frozen: boolean) => void): void {
+    this.#freeze = freeze;
   }
 
   renewed(): void {
     if (this.ended.aborted) return;
     this.#missed = 0;
     this.#expiry?.refresh();
-    if (this.#suspended) this.#suspend?.(false);
-    this.#suspended = false;
+    if (this.#frozen) this.#freeze?.(false);
+    this.#frozen = false;
   }
 
   end(reason?: Error): void {

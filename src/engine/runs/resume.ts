@@ -38,7 +38,7 @@ export function namedInterrupts(resume: unknown, pending: string[]): string[] | 
 }
 
 /** The pending interrupts that the run answers. Throws for a strict one whose answer does not fit them. */
-export function answeredInterrupts(attempt: Pick<Attempt, "base" | "request">): string[] {
+export function answeredInterrupts(attempt: Pick<Attempt, "base"> & { request: RunRequest }): string[] {
   const { command, strict_resume } = attempt.request;
   if (command?.resume === undefined || command.resume === null) return [];
   const pending_ids = pendingInterrupts(attempt);

@@ -6,7 +6,6 @@ import { fromBytes, fromSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
-import { moveHead } from "../threads/status.js";
 import { NO_USAGE, TOTALS_OF_RUN, type Totals, toUsage, type Usage } from "../usage/totals.js";
 import type { RunReport, RunRequest } from "./agent.js";
 
@@ -128,20 +127,5 @@ export async function deleteRun(tx: Transaction, { thread_id, run_id }: Run): Pr
        DELETE FROM tidemark.events WHERE thread_id = $1 AND run_id = $2 AND seq >= (SELECT first_seq FROM run)
      ) UPDATE tidemark.threads SET loose_parts = true WHERE thread_id = $1`,
     [thread_id, run_id],
-  );
-}
-
-/** Makes a checkpoint its run's latest, and its thread's state. */
-export async function advanceTo(
-  tx: Transaction,
-  { threadId, runId, checkpointId, kind }: { threadId: string; runId: string; checkpointId: string; kind: string },
-  searchableValues: string,
-): Promise<void> {
-  // An origin is where the run starts from, and not yet any of its work.
-  const column = kind === "origin" || kind === "setup" ? "start_from" : "checkpoint_id";
-  await tx.query(
-    `WITH run AS (UPDATE tidemark.runs SET ${column} = $3, updated_at = now() WHERE run_id = $2)
-     ${moveHead({ threadId: "$1", headId: "$3", searchable: "$4" })}`,
-    [threadId, runId, checkpointId, searchableValues],
   );
 }

@@ -8,10 +8,17 @@ export class Cancelled extends Error {}
 export class HandedOver extends Error {}
 export class TimedOut extends Error {}
 
+/** The attempt no longer owns its run, or cannot prove that it does. It must stop and write nothing more. */
+export class Fenced extends Error {
+  override name = "Fenced";
+}
+
 const MAX_ERROR_CHARACTERS = 16_384;
 
+export type Unsuccessful = Exclude<Ending, { status: "success" }>;
+
 /** The run ends, or it goes back to the queue. There, `failure` counts the attempt towards `worker.maxAttempts`. */
-export type Consequence = { ending: Exclude<Ending, { status: "success" }> } | { failure?: string };
+export type Consequence = { ending: Unsuccessful } | { failure?: string };
 
 export function consequenceOf(cause: unknown): Consequence {
   const { name, message } = toErrorRecord(cause);

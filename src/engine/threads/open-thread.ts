@@ -2,7 +2,7 @@ import type { Database, Queryable } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
 import { type Checkpoint, findBase, listCheckpoints } from "../../storage/checkpoints/rows.js";
 import type { Agent, OpenThread } from "../runs/agent.js";
-import { RestJournal } from "../runs/rest-journal.js";
+import { RestWriter } from "../runs/rest-writer.js";
 import type { StatePlace } from "./state-view.js";
 import { requireCheckpoint, type Thread } from "./threads.js";
 
@@ -19,14 +19,14 @@ export async function openThread(
   const named = (head?.state.native as { agent?: unknown } | null)?.agent ?? metadata.graph_id;
   const name = typeof named === "string" ? named : undefined;
   const agent = name === undefined ? undefined : agents.get(name);
-  const journal = new RestJournal(db, { threadId, headId, format: agent?.format ?? "" }, documents);
+  const committer = new RestWriter(db, { threadId, headId, format: agent?.format ?? "" }, documents);
   async function* checkpoints(before?: string): AsyncGenerator<Checkpoint> {
     for (let page: Checkpoint[] | undefined; !page || page.length === PAGE; ) {
       page = await listCheckpoints(db, threadId, { limit: PAGE, before: page?.at(-1)?.checkpointId ?? before });
       yield* page;
     }
   }
-  return { name, agent, opened: { threadId, head, journal, checkpoints } };
+  return { name, agent, opened: { threadId, head, committer, checkpoints } };
 }
 
 /** The top level's checkpoints are those in the thread, whatever others its agent may have. */

@@ -7,7 +7,7 @@ import type { AgentRules } from "../access/agent-rules.js";
 import { audit } from "../access/audit.js";
 import { threadTopic } from "../events/event.js";
 import { type Agent, requireSameFormat } from "../runs/agent.js";
-import { threadBusy } from "../runs/rest-journal.js";
+import { threadBusy } from "../runs/rest-writer.js";
 import type { RunTransitions } from "../runs/transitions.js";
 import { lockThread } from "./lock.js";
 import { openThread, resolvePlace } from "./open-thread.js";
@@ -52,7 +52,7 @@ export class StateEdits {
     if (rules.hasApprovers(name)) await audit(db, principal, "state.edit", { agent: name, thread_id });
     const place = await resolvePlace(db, thread, where);
     const checkpoint = await agent.states.update(ownerOf(userOf(principal)), opened, place, supersteps);
-    await opened.journal.stored();
+    await opened.committer.commit({ when: "now" });
     if (opened.head?.checkpoint.kind === "paused") {
       await db.transaction(async (tx) => {
         const locked = await lockThread(tx, thread_id);

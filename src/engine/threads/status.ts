@@ -68,11 +68,9 @@ export function edit(sql: Addition & Sql<"oldHeadId">, newHead: CheckpointKind |
     WHERE thread_id = ${sql.threadId} AND job_id IS NULL AND head_id IS NOT DISTINCT FROM ${sql.oldHeadId}::uuid`;
 }
 
-/** A run's new checkpoint becomes the state of its locked thread. */
-export function moveHead({ threadId, headId, searchable }: Sql<"headId" | "searchable">): string {
-  return `UPDATE tidemark.threads
-    SET head_id = ${headId}, searchable_values = ${searchable}::text::jsonb, state_updated_at = now()
-    WHERE thread_id = ${threadId}`;
+/** The checkpoint of a run that has ended becomes the state of its locked thread. */
+export function moveHead(sql: Addition): string {
+  return `UPDATE tidemark.threads SET ${adding(sql)} WHERE thread_id = ${sql.threadId}`;
 }
 
 /**

@@ -40,7 +40,7 @@ export async function rewriteCheckpoint(
   { db, binding }: Storage,
   checkpointId: string,
   files: StoredFiles,
-  caller: { runId: string; number: number } | undefined,
+  caller: { runId: string; attempt: number } | undefined,
 ): Promise<void> {
   // The store may have been unmounted while the packs were written.
   await binding.check();
@@ -58,7 +58,7 @@ export async function rewriteCheckpoint(
       const free = await tx.query(
         `SELECT 1 FROM tidemark.threads
          WHERE thread_id = $1 AND (active_run IS NULL OR (active_run = $2 AND active_attempt = $3)) FOR NO KEY UPDATE`,
-        [threadId, caller?.runId ?? null, caller?.number ?? null],
+        [threadId, caller?.runId ?? null, caller?.attempt ?? null],
       );
       if (free.length === 0) return;
       await replaceFiles(tx, checkpointIds, files);

@@ -1,9 +1,8 @@
-import { only, prepared, type Queryable } from "../../platform/db/database.js";
+import { prepared, type Queryable } from "../../platform/db/database.js";
 import type { DocumentNode, DocumentReader } from "../../platform/db/documents.js";
-import { fromBytes, toBytes } from "../../platform/db/lossless.js";
-import { CheckpointDamaged, CheckpointObjectNotFound } from "../../platform/errors.js";
+import { fromBytes } from "../../platform/db/lossless.js";
+import { CheckpointObjectNotFound } from "../../platform/errors.js";
 import type { PackRef, Snapshot } from "../snapshots/types.js";
-import { recordAddedSize } from "./added-size.js";
 
 /**
  * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
@@ -162,60 +161,5 @@ export function removedError(checkpointId: string): CheckpointObjectNotFound {
   return new CheckpointObjectNotFound(
     `The files of checkpoint ${checkpointId} were removed by retention. ` +
       "To keep more, raise sandbox.retainCheckpoints or pin the checkpoints that matter.",
-  );
-}
-
-export interface NewCheckpoint
-  extends Pick<Checkpoint, "threadId" | "owner" | "parentId" | "runId" | "kind" | "format" | "eventSeq"> {
-  attempt: number;
-  checkpointId: string;
-  /** The root of the state's document, whose parts are saved. */
-  state: string;
-  files: StoredFiles | undefined;
-}
-
-/** Call with the thread locked. Refuses a checkpoint any of whose packs has been condemned. */
-export async function insertCheckpoint(tx: Queryable, checkpoint: NewCheckpoint): Promise<void> {
-  const { checkpointId, threadId, owner, parentId, runId, attempt, kind, format, state, files, eventSeq } = checkpoint;
-  const snapshots = files ? toBytes(files.snapshots) : null;
-  const { count } = only(
-    await tx.query<{ count: number }>(
-      `WITH checkpoint AS (
-         INSERT INTO tidemark.checkpoints
-           (checkpoint_id, thread_id, owner, parent_id, run_id, attempt, kind, format, state, snapshots, event_seq)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
-       ), needed AS (
-         INSERT INTO tidemark.checkpoint_packs (checkpoint_id, checkpoint_thread_id, pack_id)
-         SELECT $1, $2, pack_id FROM tidemark.packs
-         WHERE pack_id = ANY($12::bigint[]) AND owner = $3 AND state = 'live' FOR KEY SHARE
-         RETURNING 1
-       ) SELECT count(*) FROM needed`,
-      [
-        checkpointId,
-        threadId,
-        owner,
-        parentId,
-        runId,
-        attempt,
-        kind,
-        format,
-        Buffer.from(state),
-        snapshots,
-        eventSeq,
-        files?.packIds ?? [],
-      ],
-    ),
-  );
-  if (count !== (files?.packIds.length ?? 0)) {
-    throw new CheckpointDamaged("The checkpoint was not committed, because one of its objects has been collected.");
-  }
-  if (files) await recordAddedSize(tx, threadId, checkpointId);
-  if (!files?.uploadedIds.length) return;
-  // Locking in order keeps two threads that share packs from deadlocking.
-  await tx.query(
-    `UPDATE tidemark.packs SET stored = true WHERE pack_id IN (
-       SELECT pack_id FROM tidemark.packs WHERE pack_id = ANY($1::bigint[]) AND NOT stored
-       ORDER BY pack_id FOR NO KEY UPDATE)`,
-    [files.uploadedIds],
   );
 }

@@ -1,5 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { Attempt, Write } from "../../../engine/runs/agent.js";
+import { noticeEvent } from "../../../engine/events/event.js";
+import type { Attempt } from "../../../engine/runs/agent.js";
+import type { Write } from "../../../engine/runs/change.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { messageOf, TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";
@@ -86,11 +88,12 @@ export class ApprovalGate implements Approvals {
   }
 
   static async open(db: Queryable, attempt: Attempt, policy: ApprovalPolicy): Promise<ApprovalGate> {
-    const { threadId, runId, request, base } = attempt;
+    const { base } = attempt;
+    const { threadId, runId, request, continuing } = attempt.run;
     const pending = approvalIn(base?.state.tasks);
     if (pending && !request.command) throw pendingError(threadId, pending);
     const calls = request.command ? await callsOfRun(db, runId) : [];
-    if (request.command && !attempt.continuing && pending?.value.actionRequests.length !== calls.length) {
+    if (request.command && !continuing && pending?.value.actionRequests.length !== calls.length) {
       const message = `Thread ${threadId} no longer waits for the approval that this run answers.`;
       throw new TidemarkError("ApprovalNotPending", "conflict", message);
     }
@@ -156,17 +159,19 @@ export class ApprovalGate implements Approvals {
     this.decided = this.decided.filter((other) => other !== call);
     const verdict = toVerdict(call, this.#doubtsAbout(call.action).length > 0);
     const runs = verdict.type === "run" && !call.action.question;
-    if (runs) await this.attempt.write((tx) => setOutcome(tx, call, "started"));
+    if (runs) await this.attempt.commit({ when: "now", alongside: (tx) => setOutcome(tx, call, "started") });
     this.#outcomes.set(call, runs ? "ran" : "skipped");
     return verdict;
   }
 
   async isGated(call: Omit<Call, "id">): Promise<boolean> {
     try {
-      return call.question || this.#isUnlisted(call.name) || (await needsApproval(this.#applied, call, this.attempt));
+      return (
+        call.question || this.#isUnlisted(call.name) || (await needsApproval(this.#applied, call, this.attempt.run))
+      );
     } catch (error) {
       const message = `requireApproval failed, so this ${call.name} call needs approval: ${messageOf(error)}`;
-      await this.attempt.emit({ channel: "custom", data: { name: "tidemark", payload: { type: "notice", message } } });
+      await this.attempt.emit(noticeEvent(message));
       return true;
     }
   }

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import type { Attempt } from "../../../engine/runs/agent.js";
+import type { RunFacts } from "../../../engine/runs/agent.js";
 import { matchesName, needsApproval } from "./policy.js";
 
 test("a name matches an MCP tool as its server spells it", () => {
@@ -12,7 +12,7 @@ test("a predicate that never answers is given up after ten seconds", async () =>
   const timeout = vi.spyOn(AbortSignal, "timeout").mockReturnValue(clock.signal);
   onTestFinished(() => timeout.mockRestore());
   const policy = { requireApproval: () => new Promise<boolean>(() => {}) };
-  const asking = needsApproval(policy, { name: "Bash", args: {} }, {} as Attempt);
+  const asking = needsApproval(policy, { name: "Bash", args: {} }, {} as RunFacts);
   clock.abort(new Error("too slow"));
   await expect(asking).rejects.toThrow("too slow");
   expect(timeout).toHaveBeenCalledWith(10_000);

@@ -1,4 +1,4 @@
-import type { Attempt } from "../../../engine/runs/agent.js";
+import type { RunFacts } from "../../../engine/runs/agent.js";
 import { abortable } from "../../../platform/lifecycle/latch.js";
 import type { HarnessSettings, ProposedCall } from "../harness-settings.js";
 
@@ -34,7 +34,7 @@ export function matchesName(pattern: string, name: string): boolean {
 export async function needsApproval(
   { requireApproval = false }: ApprovalPolicy,
   { name, args, subagent }: ProposedCall,
-  { threadId, runId, owner, metadata }: Attempt,
+  { threadId, runId, owner, metadata }: RunFacts,
 ): Promise<boolean> {
   if (typeof requireApproval === "boolean") return requireApproval;
   if (Array.isArray(requireApproval)) return requireApproval.some((pattern) => matchesName(pattern, name));

@@ -57,7 +57,7 @@ class Relay {
     this.#toolNames.set(data.tool_call_id, tool_name);
     const result = isJsonObject(data.output) && data.output.type === "tool" ? data.output : undefined;
     // Only under version 3 does the namespace end with the node that made the call.
-    const node = usesContentBlocks(this.attempt.request) ? namespace.at(-1)?.split(":")[0] : undefined;
+    const node = usesContentBlocks(this.attempt.run.request) ? namespace.at(-1)?.split(":")[0] : undefined;
     return {
       channel: "tools",
       namespace,
@@ -84,10 +84,10 @@ function plainMetadata(metadata: JsonObject | undefined): JsonObject | undefined
 
 /** Runs a graph to its end and logs all that it streams. Throws what the graph throws. */
 export async function relayGraph(attempt: Attempt, graph: Graph, input: unknown, config: object): Promise<void> {
-  const usage = new GraphUsage(attempt.spending, attempt.threadId);
+  const usage = new GraphUsage(attempt.spending, attempt.run.threadId);
   const relay = new Relay(attempt, usage);
   const metered: object = { ...config, callbacks: [usage.callbacks] };
-  for await (const event of streamGraph(graph, input, metered, attempt.request)) {
+  for await (const event of streamGraph(graph, input, metered, attempt.run.request)) {
     for (const logged of relay.translate(event)) await attempt.emit(logged);
   }
 }

@@ -2,7 +2,8 @@ import { parseInput } from "../../../agents/coding/input.js";
 import { type GivenSettings, parseRunSettings, stepLimit } from "../../../agents/coding/run-settings.js";
 import type { Durability } from "../../../client/wire/runs.js";
 import { findUnattended } from "../../../engine/crons/unattended.js";
-import type { Agent, Attempt, Completed, RunRequest } from "../../../engine/runs/agent.js";
+import type { Agent, Attempt, RunRequest } from "../../../engine/runs/agent.js";
+import type { Completed } from "../../../engine/runs/change.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";
@@ -65,11 +66,11 @@ export class ManagerAgent implements Agent {
     const { manager } = this;
     const { db, client, access, maxSteps } = this.parts;
     client.check();
-    const unattended = await findUnattended(db, attempt.runId);
+    const unattended = await findUnattended(db, attempt.run.runId);
     const turn = new ManagerTurn({
       attempt,
       client,
-      maxSteps: Math.min(maxSteps, stepLimit(attempt.request) ?? maxSteps),
+      maxSteps: Math.min(maxSteps, stepLimit(attempt.run.request) ?? maxSteps),
       toolbox: new Toolbox(db, manager.id, manager.tools, attempt, unattended),
       account: access.account(attempt.spending),
       system: systemPrompt(manager, unattended),

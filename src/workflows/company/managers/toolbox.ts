@@ -1,6 +1,7 @@
 import type { ToolCall } from "../../../agents/coding/conversation.js";
 import type { Unattended } from "../../../engine/crons/unattended.js";
 import type { Attempt } from "../../../engine/runs/agent.js";
+import type { Write } from "../../../engine/runs/change.js";
 import type { Queryable, Transaction } from "../../../platform/db/database.js";
 import { fromBytes, toBytes } from "../../../platform/db/lossless.js";
 import { TidemarkError } from "../../../platform/errors.js";
@@ -67,7 +68,7 @@ export class Toolbox {
   }
 
   async call({ name, args }: ToolCall, place: CallPlace): Promise<ToolResult> {
-    const earlier = this.attempt.number > 1 && (await this.recorded(place));
+    const earlier = this.attempt.run.attempt > 1 && (await this.recorded(place));
     if (earlier) return earlier;
     try {
       const tool = this.#allowed(name, place);
@@ -94,22 +95,23 @@ export class Toolbox {
     const { attempt, manager } = this;
     const commit = async <T>(work: (tx: Transaction) => Promise<T>): Promise<T> => {
       let outcome: T | TidemarkError | undefined;
-      await attempt.write(async (tx) => {
+      const alongside: Write = async (tx) => {
         outcome = await orRefusal(tx, work);
         if (outcome instanceof TidemarkError) return;
         const sql = "INSERT INTO tidemark.manager_calls (run_id, step, call, result) VALUES ($1, $2, $3, $4)";
         await tx.query(sql, [runId, step, index, toBytes(render(tool, outcome))]);
-      });
+      };
+      await attempt.commit({ when: "now", alongside });
       if (outcome instanceof TidemarkError) throw outcome;
       await reach("tool.committed");
       return outcome as T;
     };
     return {
-      owner: attempt.owner,
-      user: attempt.request.user,
+      owner: attempt.run.owner,
+      user: attempt.run.request.user,
       productId: this.unattended?.product_id ?? null,
       commit,
-      run: { manager, thread_id: attempt.threadId, run_id: runId },
+      run: { manager, thread_id: attempt.run.threadId, run_id: runId },
     };
   }
 }

@@ -2,7 +2,8 @@ import type { Anthropic } from "@anthropic-ai/sdk";
 import { type CodingValues, Conversation, type Message } from "../../../agents/coding/conversation.js";
 import { inputOf } from "../../../agents/coding/input.js";
 import { withUnfinishedTurn } from "../../../agents/coding/unfinished-turns.js";
-import type { Attempt, Completed, NewState, UnfinishedRun } from "../../../engine/runs/agent.js";
+import type { Attempt, UnfinishedRun } from "../../../engine/runs/agent.js";
+import type { Completed, NewState } from "../../../engine/runs/change.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { TokenAccount } from "../../../sandbox/models/access.js";
 import type { ClaudeClient, ClaudeReply } from "../../../sandbox/models/claude-client.js";
@@ -60,7 +61,7 @@ export class ManagerTurn {
     const values = valuesIn(attempt.base?.state);
     this.#messages = [...values.messages];
     this.#conversation = new Conversation({ ...values, messages: this.#messages }, (event) => attempt.emit(event));
-    this.#progress = attempt.continuing
+    this.#progress = attempt.run.continuing
       ? structuredClone(native as Progress)
       : { step: 0, turnStart: 0, system, verbatim: {} };
     this.#withheld = suspicions(values);
@@ -68,15 +69,15 @@ export class ManagerTurn {
 
   async run(): Promise<Completed> {
     const { attempt } = this.parts;
-    if (!attempt.continuing) await this.#begin(inputOf(attempt).messages);
+    if (!attempt.run.continuing) await this.#begin(inputOf(attempt.run).messages);
     try {
       await this.#work();
     } catch (cause) {
       if (!attempt.keeps(cause)) throw cause;
       const { values } = await this.#conversation.cutOff();
-      return attempt.keep(cause, { ...this.#state(), values, tasks: [] });
+      return attempt.commit({ when: "end", state: { ...this.#state(), values, tasks: [] }, failure: { cause } });
     }
-    return attempt.complete({ ...this.#state(), tasks: [], native: null });
+    return attempt.commit({ when: "end", state: { ...this.#state(), tasks: [], native: null } });
   }
 
   async #work(): Promise<void> {
@@ -111,7 +112,11 @@ export class ManagerTurn {
   async #callTools(): Promise<void> {
     const { attempt, toolbox } = this.parts;
     for (const [index, call] of this.#conversation.unanswered().entries()) {
-      const { content, failed } = await toolbox.call(call, { runId: attempt.runId, step: this.#progress.step, index });
+      const { content, failed } = await toolbox.call(call, {
+        runId: attempt.run.runId,
+        step: this.#progress.step,
+        index,
+      });
       await this.#conversation.toolEnded(call.id, content, failed, []);
     }
     await this.#checkpoint("agent");
@@ -177,7 +182,7 @@ export class ManagerTurn {
 
   #checkpoint(next: string): Promise<void> {
     const { attempt } = this.parts;
-    const state = { ...this.#state(), tasks: [{ id: attempt.runId, name: next, interrupts: [] }] };
-    return attempt.step(async () => state, { durability: "sync" });
+    const state = { ...this.#state(), tasks: [{ id: attempt.run.runId, name: next, interrupts: [] }] };
+    return attempt.commit({ when: "step", state, sync: true });
   }
 }

@@ -3,16 +3,16 @@ import { DocumentReader, DocumentWriter, dropStoredParts } from "../../platform/
 import { TidemarkError } from "../../platform/errors.js";
 import { NO_RUN } from "../../storage/checkpoints/rows.js";
 import { lockThread } from "../threads/lock.js";
-import type { Journal, NamedState } from "./agent.js";
-import { Batch, type RowKind } from "./batch.js";
+import { Batch } from "./batch.js";
+import type { Addition, Committer } from "./change.js";
 
 export function threadBusy(threadId: string): TidemarkError {
   const message = `Thread ${threadId} has an unfinished run, or has just changed. Wait or cancel, and then try again.`;
   return new TidemarkError("ThreadBusy", "conflict", message);
 }
 
-/** A journal outside any run. It writes only when asked to, and only to a thread that nothing else has changed. */
-export class RestJournal implements Journal {
+/** Commits outside any run. It writes only `now`, and only to a thread that nothing else has changed. */
+export class RestWriter implements Committer {
   readonly #encoder = new DocumentWriter();
   #batch = new Batch();
 
@@ -26,19 +26,13 @@ export class RestJournal implements Journal {
     return this.#encoder.encode(document, this.#batch.parts);
   }
 
-  add(kind: RowKind, row: object): void {
-    this.#batch.add(kind, row);
-  }
-
-  mark(state: NamedState): void {
-    this.#batch.mark(this.#encoder, state, state.tasks.length > 0 ? "paused" : "turn");
-  }
-
-  hold(): void {}
-
-  async stored(): Promise<void> {
+  async commit({ when, rows = [], states = [] }: Addition): Promise<void> {
     const batch = this.#batch;
-    if (!batch.hasState) return;
+    for (const { kind, row } of rows) batch.addRow(kind, row);
+    for (const state of states) {
+      batch.addCheckpoint(batch.encode(this.#encoder, state, { kind: state.tasks.length > 0 ? "paused" : "turn" }));
+    }
+    if (when !== "now" || !batch.hasState) return;
     this.#batch = new Batch();
     const { threadId, headId, format } = this.thread;
     const after = await this.db.transaction(async (tx) => {
