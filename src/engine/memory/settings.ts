@@ -3,7 +3,7 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { either, minutes } from "../../platform/config/values.js";
-import { type Written, writtenAs } from "../../platform/config/written.js";
+import { type OrShort, type Written, writtenAs } from "../../platform/config/written.js";
 import { isJsonObject } from "../../platform/json.js";
 
 /** Gives one vector for each text. */
@@ -77,14 +77,14 @@ const scope = section({
   readOnly: z.boolean().default(false),
 });
 
-export interface ScopeConfig extends Written<typeof scope> {}
-
-const scopeOrOff = z.preprocess((value) => (value === true ? {} : value === false ? null : value), scope.nullable());
+const scopeOrOff: OrShort<typeof scope, boolean, z.output<typeof scope> | null> = writtenAs(
+  z.preprocess((value) => (value === true ? {} : value === false ? null : value), scope.nullable()),
+);
 
 /** For each agent that can have memory. Once checked, `null` is off and `undefined` leaves it to the `store`. */
 export const memoryOptions = {
   /** Gives the agent tools for its user's long-term memory. The default is true if the configuration has a `store`. */
-  memory: writtenAs<boolean | ScopeConfig, z.output<typeof scopeOrOff>>(scopeOrOff).optional(),
+  memory: scopeOrOff.optional(),
 };
 
 export interface AgentMemoryConfig extends Written<z.ZodObject<typeof memoryOptions>> {}

@@ -1,9 +1,8 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { count, DAY_SECONDS, seconds } from "../../platform/config/values.js";
-import { type Written, writtenAs } from "../../platform/config/written.js";
 
-const workerSection = section({
+export const worker = section({
   /** How many runs this replica works on at once. The default is 10. */
   concurrency: count.max(1000).default(10),
   /** A run that has been cut off this often fails. The default is 5. */
@@ -15,9 +14,4 @@ const workerSection = section({
     .int()
     .min(0)
     .default(10 * 1024 ** 3),
-});
-
-export interface WorkerConfig extends Written<typeof workerSection> {}
-export interface WorkerSettings extends z.output<typeof workerSection> {}
-
-export const worker = writtenAs<WorkerConfig, WorkerSettings>(workerSection).prefault({});
+}).prefault({});

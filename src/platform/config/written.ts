@@ -15,6 +15,10 @@ export type Written<Schema> = Schema extends { shape: infer Shape }
       ? Record<string, Written<Value>>
       : z.input<Schema>;
 
+/** A section that may also be written as a `Short`. Unlike an alias, an interface is not spelled out in declarations. */
+export interface OrShort<Section, Short, Output = z.output<Section>>
+  extends z.ZodType<Output, Short | Written<Section>> {}
+
 /**
  * The same schema, under the names of its types. A section that holds it then shows those names to users, and its
  * declaration file does not repeat every field. It also gives a type to a shorthand, such as a model's id for a model.

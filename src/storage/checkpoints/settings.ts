@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { section } from "../../platform/config/suggestions.js";
 import { count, DAY_SECONDS, seconds } from "../../platform/config/values.js";
-import { type Written, writtenAs } from "../../platform/config/written.js";
 import { isJsonObject } from "../../platform/json.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
 
@@ -10,7 +9,7 @@ const store = z.custom<string | CheckpointStore>(
   "must be a store's URL, or a CheckpointStore.",
 );
 
-const checkpointsSection = section({
+export const checkpoints = section({
   /** A store or its URL. `--checkpoint-store` wins over it. */
   store: store.optional(),
   /** Keeps up to this many downloaded bytes in the data folder. Off by default. */
@@ -37,9 +36,6 @@ const checkpointsSection = section({
     .default(600),
   /** How long a run waits for a store that is down or full. The default is as long as its timeout allows. */
   retrySeconds: seconds.optional(),
-});
+}).prefault({});
 
-export interface CheckpointsConfig extends Written<typeof checkpointsSection> {}
-export interface CheckpointSettings extends z.output<typeof checkpointsSection> {}
-
-export const checkpoints = writtenAs<CheckpointsConfig, CheckpointSettings>(checkpointsSection).prefault({});
+export type CheckpointSettings = z.output<typeof checkpoints>;

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { runOptions } from "../../client/wire/runs.js";
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
-import { type Written, writtenAs } from "../../platform/config/written.js";
+import { type OrShort, type Written, writtenAs } from "../../platform/config/written.js";
 import { isId } from "../../platform/db/ids.js";
 import { messageOf } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
@@ -35,10 +35,7 @@ export const limits = {
   timeoutSeconds,
 };
 
-// Interfaces, since the compiler would spell out an alias in the declarations, without the fields' comments.
 interface ListOf<Item extends z.ZodType> extends z.ZodType<z.output<Item>[], Written<Item>[]> {}
-interface OrJust<Section extends z.ZodType, Main = string>
-  extends z.ZodType<z.output<Section>, Main | Written<Section>> {}
 
 function listOf<Item extends z.ZodType>(item: Item): ListOf<Item> {
   const list = z.array(item).min(1, "is empty, so it checks nothing.");
@@ -46,8 +43,8 @@ function listOf<Item extends z.ZodType>(item: Item): ListOf<Item> {
 }
 
 /** Lets a section be written as its main field alone. */
-function orJust<Section extends z.ZodType, Main = string>(field: string, whole: Section): OrJust<Section, Main> {
-  return z.preprocess((value) => (isJsonObject(value) ? value : { [field]: value }), whole) as OrJust<Section, Main>;
+function orJust<Section extends z.ZodType, Short = string>(field: string, whole: Section): OrShort<Section, Short> {
+  return z.preprocess((value) => (isJsonObject(value) ? value : { [field]: value }), whole) as OrShort<Section, Short>;
 }
 
 function code<Code>(): z.ZodType<Code | string, Code | string> {
