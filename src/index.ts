@@ -1,8 +1,7 @@
 export type { ClaudeAgentConfig } from "./agents/claude/settings.js";
 export type { CodexAgentConfig } from "./agents/codex/settings.js";
 export type { ApprovalRecord } from "./agents/coding/approvals/inbox.js";
-export type { ActionRequest, ApprovalRequest, Decision } from "./agents/coding/approvals/request.js";
-export type { ApprovalPredicate, McpServerConfig, ProposedCall } from "./agents/coding/harness-settings.js";
+export type { ApprovalPredicate, McpServerConfig } from "./agents/coding/harness-settings.js";
 export type { CommandAgentConfig } from "./agents/command/settings.js";
 export type { AgentConfig } from "./agents/settings.js";
 export {
@@ -19,6 +18,7 @@ export type { EvalOptions, RecoveryOptions } from "./app/evals.js";
 export { createHandler, createServer, openRunCheckpoint, runEvals, runRecoverySuite } from "./app/on-use.js";
 export type { RunCheckpoint, RunCheckpointOptions } from "./app/run-checkpoint.js";
 export type { HandlerOptions, ServerOptions, TidemarkHandler, TidemarkServer } from "./app/server.js";
+export type { ActionRequest, ApprovalRequest, Decision, ProposedCall } from "./client/wire/approvals.js";
 export type { ApiKeyConfig, AuthConfig, JwtConfig } from "./engine/access/settings.js";
 export type { EmbedFunction, StoreConfig } from "./engine/memory/settings.js";
 export type { ThreadsConfig } from "./engine/threads/settings.js";

@@ -1,7 +1,7 @@
 // The API's answers. Where the server has a type for one, it is that type. No code of the server's is imported.
 
 import type { ApprovalRecord } from "../../src/agents/coding/approvals/inbox";
-import type { ActionRequest, Decision } from "../../src/agents/coding/approvals/request";
+import type { ActionRequest, Decision } from "../../src/client/wire/approvals";
 import type * as products from "../../src/workflows/company/products";
 import type * as routines from "../../src/workflows/company/routine-rows";
 import type * as tasks from "../../src/workflows/company/task-rows";

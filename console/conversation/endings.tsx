@@ -2,7 +2,7 @@
 import { SkipIcon, SyncIcon, XIcon } from "@primer/octicons-react";
 import { useQueries } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import type { UnfinishedTurn } from "../../src/agents/coding/unfinished-turns";
+import type { UnfinishedTurn } from "../../src/client/wire/values";
 import { api } from "../api/http";
 import { startRun } from "../api/queries";
 import type { Message, Run, State, Thread, Values } from "../api/types";

@@ -1,7 +1,7 @@
-import type { Usage } from "../../src/engine/usage/totals";
+import type { RunUsage } from "../../src/client/wire/usage";
 import { dollars } from "../ui/format";
 
-type Priced = Pick<Usage, "priced_cost_usd" | "unpriced_tokens"> & { cost_usd?: number | null };
+type Priced = Pick<RunUsage, "priced_cost_usd" | "unpriced_tokens"> & { cost_usd?: number | null };
 
 /** What several parts cost together. One unknown price makes the whole unknown. */
 export function totalCost(parts: Priced[]): string {

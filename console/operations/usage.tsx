@@ -1,7 +1,7 @@
 import { CreditCardIcon } from "@primer/octicons-react";
 import { type ReactNode, useMemo } from "react";
+import type { Usage as UsageRow } from "../../src/client/wire/usage";
 import type { Grouping } from "../../src/client/wire/usage-terms";
-import type { UsageRow } from "../../src/engine/usage/reports";
 import { agentName, useApi } from "../api/queries";
 import { usePageTitle, useParameters } from "../shell/location";
 import { count } from "../ui/format";

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
+import type { Tally } from "../client/wire/storage.js";
 import { formatBytes } from "../platform/format-bytes.js";
-import type { Tally } from "../storage/checkpoints/collector.js";
 import { withBackend } from "./maintenance.js";
 import { type DataFlags, withDataFlags } from "./options.js";
 import { plural } from "./terminal.js";

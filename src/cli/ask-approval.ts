@@ -2,7 +2,8 @@
 import { openSync } from "node:fs";
 import { createInterface } from "node:readline/promises";
 import { ReadStream } from "node:tty";
-import type { ActionRequest, Approval, Decision } from "../agents/coding/approvals/request.js";
+import type { Approval } from "../agents/coding/approvals/request.js";
+import type { ActionRequest, Decision } from "../client/wire/approvals.js";
 import { isJsonObject, type JsonObject } from "../platform/json.js";
 
 /** Resolves with a line, which starts out as `draft`. Rejects when the person leaves. */

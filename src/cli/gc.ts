@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
+import type { Tally } from "../client/wire/storage.js";
 import { formatBytes } from "../platform/format-bytes.js";
-import type { Tally } from "../storage/checkpoints/collector.js";
 import { type MaintenanceFlags, maintain } from "./maintenance.js";
 import { withDataFlags } from "./options.js";
 import { plural, printJson } from "./terminal.js";

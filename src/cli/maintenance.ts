@@ -1,10 +1,9 @@
 import type { Backend } from "../app/backend.js";
+import type { CollectionReport, VerifyReport } from "../client/wire/storage.js";
 import type { Maintenance } from "../http/context.js";
 import { DataFolderInUse } from "../platform/db/data-folder.js";
 import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
-import type { CollectionReport } from "../storage/checkpoints/collector.js";
-import type { VerifyReport } from "../storage/checkpoints/verify.js";
 import { clientFor, type DataFlags } from "./options.js";
 
 export type MaintenanceFlags = DataFlags & { url?: string; json?: boolean };

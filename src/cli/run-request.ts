@@ -1,7 +1,7 @@
 // What `tidemark run` sends: a message, or the answer to an approval.
 
-import type { Decision } from "../agents/coding/approvals/request.js";
 import type { ApiClient } from "../client/client.js";
+import type { Decision } from "../client/wire/approvals.js";
 import { ConfigurationError, TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";
 import { threadPath } from "./options.js";

@@ -1,6 +1,5 @@
 import type { Command } from "commander";
-import type { UnfinishedTurn } from "../agents/coding/unfinished-turns.js";
-import type { PinnedCommit } from "../sandbox/repository/pinned-commit.js";
+import type { PinnedCommit, UnfinishedTurn } from "../client/wire/values.js";
 import { noteIfFull } from "./lists.js";
 import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
 import { PipedInput, withInputFlags } from "./piped-input.js";

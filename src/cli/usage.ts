@@ -1,8 +1,7 @@
 import { type Command, Option } from "commander";
+import type { Totals, Usage } from "../client/wire/usage.js";
 import type { Grouping } from "../client/wire/usage-terms.js";
 import { GROUPINGS } from "../client/wire/usage-terms.js";
-import type { UsageRow } from "../engine/usage/reports.js";
-import type { Totals } from "../engine/usage/totals.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { printJson, printTable } from "./terminal.js";
 
@@ -25,7 +24,7 @@ function figures(rows: Totals[]): string[] {
 
 async function showUsage({ url, json, groupBy, ...filters }: UsageFlags): Promise<void> {
   const query = new URLSearchParams({ group_by: groupBy, ...filters });
-  const rows = await clientFor(url).json<UsageRow[]>(`/usage?${query}`);
+  const rows = await clientFor(url).json<Usage[]>(`/usage?${query}`);
   if (json) return printJson(rows);
   if (rows.length === 0) return console.log("No tokens were used.");
   const lines = rows.map((row) => [row[groupBy] ?? `(no ${groupBy})`, ...figures([row])]);

@@ -1,24 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { kindOfStatus } from "../http/errors.js";
-import { CheckpointDamaged, fromErrorRecord, messageOf, TidemarkError } from "../platform/errors.js";
+import { CheckpointDamaged, fromErrorRecord, TidemarkError } from "../platform/errors.js";
 import { retry } from "../platform/lifecycle/retry.js";
+import { refused, ServerUnreachable } from "./errors.js";
 import type { RunError } from "./wire/fields.js";
-
-export class ServerUnreachable extends TidemarkError {
-  /** Whether a connection was made and then broke, so that the server may have done what was asked. */
-  readonly cutOff: boolean;
-
-  constructor(url: string, error: unknown) {
-    const cause = messageOf((error as Error).cause ?? error);
-    super(
-      "ServerUnreachable",
-      "unavailable",
-      `Cannot reach a server at ${url} (${cause}). Start one with \`tidemark serve\`, or pass --url.`,
-    );
-    const { code } = ((error as Error).cause ?? {}) as { code?: string };
-    this.cutOff = code === "UND_ERR_SOCKET" || code === "ECONNRESET";
-  }
-}
 
 /** Long enough for a server to be restarted, or its run to be taken over. */
 const RECONNECT_MS = 120_000;
@@ -71,7 +55,7 @@ export class ApiClient {
     if (response.ok) return response;
     const body = (await response.json().catch(() => ({}))) as Partial<RunError>;
     const { error: name = "HttpError", message = `${this.url} answered with HTTP ${response.status}.` } = body;
-    throw fromErrorRecord({ name, message, kind: kindOfStatus(response.status) });
+    throw refused(response.status, { error: name, message });
   }
 
   /** The answer as it is, with any `__error__` still in it. */

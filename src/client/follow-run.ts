@@ -1,6 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { TidemarkError } from "../platform/errors.js";
-import { type ApiClient, patiently, ServerUnreachable } from "./client.js";
+import { type ApiClient, patiently } from "./client.js";
+import { ServerUnreachable } from "./errors.js";
 import type { Frame } from "./wire/streams.js";
 
 /** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { PageTooLarge } from "../client/errors.js";
 import { withoutNulls } from "../client/wire/fields.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
 import { describeIssues } from "../platform/config/suggestions.js";
@@ -20,7 +21,7 @@ export function fitPage<T>(c: Call, request: T, given: unknown): T {
   const { pageSize } = c.var.limits;
   if (!isJsonObject(request) || typeof request.limit !== "number" || request.limit <= pageSize) return request;
   if (!isJsonObject(given) || given.limit === undefined) return { ...request, limit: pageSize };
-  throw new TidemarkError("InvalidRequest", "invalid", `limit: a page holds ${pageSize} at most (limits.pageSize).`);
+  throw new PageTooLarge(pageSize);
 }
 
 /** Counts brackets, since parsing megabytes of them takes seconds. */

@@ -1,8 +1,8 @@
 // Claude Code can park one call of the agent's own, and takes it up again by itself. It drops the other calls of that
 // reply, and a subagent's. Those are held here, and put to it again afterwards as replies that the gateway makes up.
 import type { CanUseTool, PreToolUseHookInput, PreToolUseHookSpecificOutput } from "@anthropic-ai/claude-agent-sdk";
+import type { Call } from "../../client/wire/approvals.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import type { Call } from "../coding/approvals/request.js";
 import type { Turn } from "../coding/harness.js";
 
 export const STRUCTURED_OUTPUT_TOOL = "StructuredOutput";

@@ -1,7 +1,7 @@
 // A reply in the Messages API's format that no model wrote.
 import { randomBytes } from "node:crypto";
+import type { ProposedCall } from "../../client/wire/approvals.js";
 import type { ModelRequest } from "../../sandbox/models/upstream.js";
-import type { ProposedCall } from "../coding/harness-settings.js";
 
 /** Whether a request asks the agent's own model for its next reply, and is not a count or a small side job. */
 export function wantsReply({ target, body }: ModelRequest): boolean {

@@ -1,9 +1,9 @@
 // Codex cannot park a call. So a reply that holds one is kept from it, and handed over once a person has decided.
 import { isDeepStrictEqual } from "node:util";
+import type { Call } from "../../client/wire/approvals.js";
 import { isJsonObject } from "../../platform/json.js";
 import type { Approvals } from "../coding/approvals/gate.js";
 import { matchesName } from "../coding/approvals/policy.js";
-import type { Call } from "../coding/approvals/request.js";
 import { type Item, isCall, resultFor, textArgument, toCall, withArguments } from "./items.js";
 import type { Reply } from "./reply.js";
 import { callsInScript, type ScriptCall } from "./script.js";

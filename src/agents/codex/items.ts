@@ -1,6 +1,7 @@
 // The items of the Responses API, which Codex's requests and the model's replies are lists of.
+
+import type { Call } from "../../client/wire/approvals.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import type { Call } from "../coding/approvals/request.js";
 
 export type Item = JsonObject;
 

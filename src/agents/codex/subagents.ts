@@ -1,7 +1,7 @@
+import type { Call } from "../../client/wire/approvals.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Intercept } from "../../sandbox/models/gateway.js";
 import type { ModelRequest } from "../../sandbox/models/upstream.js";
-import type { Call } from "../coding/approvals/request.js";
 import type { Conversation } from "../coding/conversation.js";
 import { isCall, isResult, itemsIn, readResult, toCall } from "./items.js";
 import { isComplete, readReply, toResponse } from "./reply.js";

@@ -1,3 +1,4 @@
+import type { CommandResult } from "../../client/wire/workspaces.js";
 import { findRun } from "../../engine/runs/rows.js";
 import type { OpenWorkspace } from "../../engine/workspaces/workspaces.js";
 import type { Queryable } from "../../platform/db/database.js";
@@ -8,15 +9,6 @@ import { CHECKOUT_PATH } from "./pinned-repository.js";
 
 const TIMEOUT_MINUTES = 60;
 const MAX_OUTPUT_BYTES = 1024 * 1024;
-
-export interface CommandResult {
-  exit_code: number | null;
-  signal: string | null;
-  /** Standard output and error together. */
-  output: string;
-  /** Whether only the end of the output is here. */
-  truncated: boolean;
-}
 
 /** Runs commands on a checkpoint's files, in a sandbox like its agent's. Nothing that they change is kept. */
 export class CheckCommands {

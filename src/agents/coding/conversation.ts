@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { noticeEvent, type RunEvent } from "../../engine/events/event.js";
+import type { PinnedCommit, UnfinishedTurn } from "../../client/wire/values.js";
+import type { RunEvent } from "../../engine/events/event.js";
+import { noticeEvent } from "../../engine/events/event.js";
 import type { JsonObject } from "../../platform/json.js";
-import type { PinnedCommit } from "../../sandbox/repository/pinned-commit.js";
 import type { Excerpt } from "./excerpt.js";
 import { OutputLimit } from "./output-limit.js";
 import { type SubagentCall, withCall, withResult } from "./subagent-calls.js";
-import type { UnfinishedTurn } from "./unfinished-turns.js";
 
 export interface ToolCall {
   type: "tool_call";

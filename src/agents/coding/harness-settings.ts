@@ -3,18 +3,11 @@
 import { existsSync } from "node:fs";
 import { basename, isAbsolute, join, resolve } from "node:path";
 import { z } from "zod";
+import type { ProposedCall } from "../../client/wire/approvals.js";
 import { section } from "../../platform/config/suggestions.js";
 import { either, httpUrl, seconds, text, variableName } from "../../platform/config/values.js";
 import { type Written, writtenAs } from "../../platform/config/written.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-
-/** A tool call that has not run yet. */
-export interface ProposedCall {
-  name: string;
-  args: JsonObject;
-  /** The kind of subagent that makes the call. Absent for the agent's own. */
-  subagent?: string;
-}
 
 /** Anything but `false` asks a person: so does a predicate that throws, or that takes over ten seconds. */
 export type ApprovalPredicate = (

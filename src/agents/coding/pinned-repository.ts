@@ -1,11 +1,12 @@
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { PinnedCommit } from "../../client/wire/values.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../../sandbox/guest/protocol.js";
 import { Checkout } from "../../sandbox/repository/checkout.js";
 import { gitignore } from "../../sandbox/repository/ignore-rules.js";
 import type { Mirrors, Revision } from "../../sandbox/repository/mirrors.js";
-import { type PinnedCommit, REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
+import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import type { RepositorySettings } from "../../sandbox/repository/settings.js";
 import { credentials } from "../../sandbox/repository/tokens.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";

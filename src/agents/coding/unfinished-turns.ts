@@ -1,14 +1,7 @@
 // How a conversation shows the turns that did not succeed.
+import type { UnfinishedTurn } from "../../client/wire/values.js";
 import type { UnfinishedRun } from "../../engine/runs/agent.js";
 import type { CodingValues, Message } from "./conversation.js";
-
-export interface UnfinishedTurn extends Pick<UnfinishedRun, "status" | "error"> {
-  run_id: string;
-  /** The user's messages that began it. An answer to an approval has none. */
-  message_ids: string[];
-  /** The conversation's last message when it ended. */
-  after_message_id: string | null;
-}
 
 /** `sent` is the run's own messages, which are added unless the values have them. */
 export function withUnfinishedTurn(values: CodingValues, run: UnfinishedRun, sent: Message[]): CodingValues {

@@ -13,6 +13,7 @@ import {
   text,
   time,
   times,
+  typed,
 } from "./fields.js";
 
 export const ASSISTANT_ORDERS = ["assistant_id", "graph_id", "name", "created_at", "updated_at"] as const;
@@ -71,7 +72,10 @@ export type Assistant = z.infer<typeof Assistant>;
 
 export const SelectedAssistant = selected(Assistant);
 
-export const Drawing = z.object({ nodes: z.array(jsonObject), edges: z.array(jsonObject) });
+export const Drawing = z.object({
+  nodes: z.array(typed<{ id: string }>(jsonObject)),
+  edges: z.array(typed<{ source: string; target: string; conditional?: boolean }>(jsonObject)),
+});
 export type Drawing = z.infer<typeof Drawing>;
 
 const jsonSchema = jsonObject.nullish().describe("A JSON Schema, if the agent declares one.");

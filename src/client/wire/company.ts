@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { choice, section } from "../../platform/config/suggestions.js";
 import { schedule } from "./crons.js";
-import { count, Failure, id, jsonObject, page, text, times } from "./fields.js";
+import { count, Failure, id, jsonObject, page, text, times, typed } from "./fields.js";
+import type { Run } from "./runs.js";
 
 export const TASK_STATUSES = ["backlog", "ready", "in_progress", "in_review", "done", "cancelled"] as const;
 export type TaskStatus = (typeof TASK_STATUSES)[number];
@@ -75,7 +76,8 @@ export const Task = z.object({
   title: text,
   description: text,
   status: z.enum(TASK_STATUSES),
-  proposed_by: jsonObject.nullable(),
+  /** The manager's run that proposed it. */
+  proposed_by: typed<{ manager: string; thread_id: string; run_id: string }>(jsonObject).nullable(),
   thread_id: id.nullable(),
   run_id: id.nullable(),
   checkpoint_id: id.nullable(),
@@ -93,7 +95,7 @@ export const Routine = z.object({
   instructions: text,
   cron: text.nullable(),
   paused: z.boolean(),
-  last_run: jsonObject.nullable(),
+  last_run: typed<Pick<Run, "thread_id" | "run_id" | "status" | "created_at">>(jsonObject).nullable(),
   ...schedule,
 });
 export type Routine = z.infer<typeof Routine>;

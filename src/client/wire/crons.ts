@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { choice } from "../../platform/config/suggestions.js";
-import { id, jsonObject, metadata, page, selected, sortOrder, text, time, times } from "./fields.js";
+import type { RunError } from "./fields.js";
+import { id, jsonObject, metadata, page, selected, sortOrder, text, time, times, typed } from "./fields.js";
 import { COMPLETIONS, runOptions } from "./runs.js";
 
 export const OVERLAP_POLICIES = ["skip", "run"] as const;
@@ -73,7 +74,7 @@ export const newCron = cronChanges.extend(required.shape);
 export const schedule = {
   timezone: text.nullable(),
   next_run_date: time.nullable(),
-  last_tick: jsonObject.nullable(),
+  last_tick: typed<TickOutcome & { scheduled_for: string }>(jsonObject).nullable(),
   ...times,
 };
 
@@ -94,3 +95,8 @@ export const Cron = z.object({
 export type Cron = z.infer<typeof Cron>;
 
 export const SelectedCron = selected(Cron);
+
+export type TickOutcome =
+  | { outcome: "started"; thread_id: string; run_id: string }
+  | { outcome: "overlapped" | "missed" }
+  | ({ outcome: "refused" } & RunError);

@@ -47,3 +47,19 @@ export const Failure = z.object({ error: text.describe("A stable name."), messag
 export type RunError = z.infer<typeof Failure>;
 
 export const Count = z.int().min(0);
+
+/** The body of an answer that is not a success. */
+export interface Refusal extends RunError {
+  /** The most that a page holds, when a `limit` was over that. */
+  page_size?: number;
+}
+
+/** Tells TypeScript more about a field of an answer than the OpenAPI document promises. */
+export function typed<Type>(schema: z.ZodType): z.ZodType<Type> {
+  return schema as z.ZodType<Type>;
+}
+
+/** An answer as the server holds it before it is sent, when its times are dates. */
+export type WithDates<Answer> = {
+  [Key in keyof Answer]: Key extends "at" | `${string}_at` ? Date | Exclude<Answer[Key], string> : Answer[Key];
+};

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { accessName } from "./access.js";
-import { count, Failure, id, text, time } from "./fields.js";
+import { count, Failure, id, text, time, typed } from "./fields.js";
+import type { RunUsage } from "./usage.js";
 
 export const SAMPLE_DAYS = 90;
 
@@ -23,7 +24,7 @@ export const period = z.object({
 });
 
 const sizes = { logical_bytes: count, stored_bytes: count };
-const usage = z.record(text, z.number());
+const usage = typed<RunUsage>(z.record(text, z.number()));
 
 export const FailedRun = Failure.extend({
   owner: text,

@@ -13,9 +13,12 @@ import {
   text,
   time,
   times,
+  typed,
   withoutNulls,
 } from "./fields.js";
 import { STREAM_MODES } from "./streams.js";
+import type { RunUsage } from "./usage.js";
+import type { Values } from "./values.js";
 
 export const RUN_STATUSES = ["pending", "running", "success", "error", "timeout", "interrupted"] as const;
 export type RunStatus = (typeof RUN_STATUSES)[number];
@@ -109,13 +112,13 @@ export const Run = z.object({
   attempt: count,
   cancel_reason: text.nullable(),
   started_by: text.optional().describe("The user, on a server with accounts."),
-  kwargs: jsonObject.describe("What was asked of it."),
+  kwargs: typed<{ input?: Values | null; command?: unknown }>(jsonObject).describe("What was asked of it."),
   ...times,
   started_at: time.nullable(),
   ended_at: time.nullable(),
   checkpoint_id: id.nullable(),
   error: Failure.nullable(),
-  usage: jsonObject,
+  usage: typed<RunUsage>(jsonObject),
   model: text.nullable(),
   harness: z.object({ name: text, version: text.optional() }).nullable(),
 });

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { count, flag, id, jsonObject, metadata, page, text, time } from "./fields.js";
+import { count, flag, id, jsonObject, metadata, page, text, time, typed } from "./fields.js";
+import type { Interrupt, Values } from "./values.js";
 
 const MAX_NAMESPACE_LENGTH = 2000;
 const MAX_SUPERSTEPS = 1000;
@@ -52,11 +53,11 @@ export const CheckpointAddress = z.object({ thread_id: id, checkpoint_ns: text, 
 export type CheckpointAddress = z.infer<typeof CheckpointAddress>;
 
 export const ThreadState = z.object({
-  values: z.unknown(),
+  values: typed<Values | null>(z.unknown()),
   next: z.array(text),
   metadata: jsonObject,
   created_at: time.nullable(),
-  tasks: z.array(z.object({ id: text, name: text, interrupts: z.array(jsonObject) })),
+  tasks: z.array(z.object({ id: text, name: text, interrupts: z.array(typed<Interrupt>(jsonObject)) })),
   checkpoint: CheckpointAddress,
   parent_checkpoint: CheckpointAddress.nullable(),
 });
@@ -66,7 +67,7 @@ export const Checkpoint = z.object({
   checkpoint_id: id,
   parent_id: id.nullable(),
   run_id: id.nullable(),
-  kind: text,
+  kind: typed<CheckpointKind>(text),
   created_at: time,
   current: z.boolean(),
   pinned: z.boolean(),
@@ -75,10 +76,21 @@ export const Checkpoint = z.object({
   added_size: count.nullable(),
   skipped_count: count.optional().describe("How many paths it left out. Only while it has files."),
 });
-export type Checkpoint = z.infer<typeof Checkpoint>;
+/** It has a `size` and `entries` only while it has files. */
+export type Checkpoint = z.infer<typeof Checkpoint> & { size?: number; entries?: number };
 
 export const StateChange = z.object({ checkpoint: CheckpointAddress });
 export type StateChange = z.infer<typeof StateChange>;
 
 export const Pin = z.object({ checkpoint_id: id, pinned: z.boolean() });
 export type Pin = z.infer<typeof Pin>;
+
+/**
+ * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
+ * - `setup`: what an agent's setup command left, before the thread's first turn.
+ * - `step`: taken in the middle of a run.
+ * - `turn`: a run succeeded with no interrupt pending.
+ * - `paused`: a run succeeded and waits for an answer.
+ * - `partial`: the last step of a run that failed or was cancelled.
+ */
+export type CheckpointKind = "origin" | "setup" | "step" | "turn" | "paused" | "partial";

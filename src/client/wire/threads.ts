@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { choice } from "../../platform/config/suggestions.js";
 import { minutes as anyMinutes } from "../../platform/config/values.js";
+import type { JsonObject } from "../../platform/json.js";
 import {
   count,
   Failure,
@@ -14,8 +15,10 @@ import {
   text,
   time,
   times,
+  typed,
 } from "./fields.js";
 import { checkpointId, supersteps } from "./state.js";
+import type { Interrupt, Values } from "./values.js";
 
 export const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
 export type ThreadStatus = (typeof THREAD_STATUSES)[number];
@@ -83,14 +86,21 @@ export const search = filter.extend({
 export const pruned = z.object({ thread_ids: ids, strategy: pruneStrategy });
 export const copying = z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() });
 
+/** The server sets these, though any caller may overwrite them. */
+interface ThreadMetadata extends JsonObject {
+  graph_id?: string;
+  assistant_id?: string;
+  forked_from?: { thread_id: string };
+}
+
 export const Thread = z.object({
   thread_id: id,
   status: z.enum(THREAD_STATUSES),
-  metadata: jsonObject,
+  metadata: typed<ThreadMetadata>(jsonObject),
   ...times,
   state_updated_at: time,
-  values: z.unknown().describe("The state at the thread's head."),
-  interrupts: z.record(text, z.array(jsonObject)).describe("What waits for an answer, by task."),
+  values: typed<Values | null>(z.unknown()).describe("The state at the thread's head."),
+  interrupts: z.record(text, z.array(typed<Interrupt>(jsonObject))).describe("What waits for an answer, by task."),
   config: jsonObject,
   context: jsonObject.optional(),
   error: Failure.nullish(),

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { count, text } from "./fields.js";
+import type { Grouping } from "./usage-terms.js";
 import { GROUPINGS, TOKEN_KINDS } from "./usage-terms.js";
 
 /** More than any request uses, and little enough that sums stay exact. */
@@ -38,9 +39,23 @@ export const usageQuery = z
 export const Cost = z.object({ cost_usd: z.number().nullable().describe("`null` when a price is unknown.") });
 export type Cost = z.infer<typeof Cost>;
 
+function each<Name extends string, Schema>(names: readonly Name[], schema: Schema): Record<Name, Schema> {
+  return Object.fromEntries(names.map((name) => [name, schema])) as Record<Name, Schema>;
+}
+
 export const Usage = Cost.extend({
-  ...Object.fromEntries(GROUPINGS.map((name) => [name, text.nullable().optional().describe("If grouped by this.")])),
-  ...Object.fromEntries(["tokens", ...TOKEN_KINDS, "unpriced_tokens", "estimated_tokens"].map((name) => [name, count])),
+  ...each(GROUPINGS, text.nullable().optional().describe("If grouped by this.")),
+  /** Of all four kinds. */
+  tokens: count,
+  ...each(TOKEN_KINDS, count),
+  unpriced_tokens: count,
+  /** How many of the tokens belong to requests that ended before their provider had counted them. */
+  estimated_tokens: count,
+  /** What the tokens that have a price cost. */
   priced_cost_usd: z.number(),
 });
 export type Usage = z.infer<typeof Usage>;
+export type Totals = Omit<Usage, Grouping>;
+
+/** As a run shows it. A cost that is unknown is left out, and what is known of it is there instead. */
+export type RunUsage = Partial<Record<Exclude<keyof Totals, "tokens">, number>>;

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { count, flag, id, jsonObject, text, time } from "./fields.js";
+import { count, flag, id, jsonObject, text, time, typed } from "./fields.js";
+import type { PinnedCommit } from "./values.js";
 
 /** A folder's entries are small, so `limits.pageSize` does not apply. */
 export const paging = z.object({
@@ -24,18 +25,36 @@ export const Workspace = z.object({
   partial: z.boolean(),
   pinned: z.boolean(),
   created_at: time,
-  repository: jsonObject.nullable(),
+  repository: typed<PinnedCommit>(jsonObject).nullable(),
   size: count,
   stored_size: count,
   entries: count,
-  skipped: z.array(jsonObject),
+  skipped: z.array(typed<{ path: string; reason: string }>(jsonObject)),
   skipped_count: count,
 });
 export type Workspace = z.infer<typeof Workspace>;
 
+const entry = z.object({
+  path: text,
+  name: text,
+  type: typed<"file" | "directory" | "symlink">(text),
+  size: count,
+  target: text.optional(),
+});
+export type FolderEntry = z.infer<typeof entry> & { mode: number; mtime: string };
+
 export const Folder = z.object({
   path: text,
-  entries: z.array(z.object({ path: text, name: text, type: text, size: count, target: text.optional() })),
+  entries: z.array(typed<FolderEntry>(entry)),
   next: text.nullable().describe("Pass it as `after` for the next page."),
 });
 export type Folder = z.infer<typeof Folder>;
+
+export interface CommandResult {
+  exit_code: number | null;
+  signal: string | null;
+  /** Standard output and error together. */
+  output: string;
+  /** Whether only the end of the output is here. */
+  truncated: boolean;
+}

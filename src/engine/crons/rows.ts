@@ -1,5 +1,4 @@
-import type { MISSED_POLICIES, OVERLAP_POLICIES } from "../../client/wire/crons.js";
-import type { RunError } from "../../client/wire/fields.js";
+import type { MISSED_POLICIES, OVERLAP_POLICIES, TickOutcome } from "../../client/wire/crons.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { fromBytes, fromSearchable, toBytes, toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -8,11 +7,6 @@ import type { Principal, User } from "../../platform/principal.js";
 import { nextTick, type Timing } from "./schedule.js";
 
 const MAX_CRONS = 10_000;
-
-export type TickOutcome =
-  | { outcome: "started"; thread_id: string; run_id: string }
-  | { outcome: "overlapped" | "missed" }
-  | ({ outcome: "refused" } & RunError);
 
 /** What can be set. */
 export interface CronFields extends Timing {

@@ -1,3 +1,4 @@
+import type { TickOutcome } from "../../client/wire/crons.js";
 import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
 import { TidemarkError, toErrorRecord } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
@@ -8,7 +9,7 @@ import { lockThread } from "../threads/lock.js";
 import { stateOf } from "../threads/stored-state.js";
 import { requireCheckpoint } from "../threads/threads.js";
 import { type Crons, MAX_UNFINISHED_RUNS } from "./crons.js";
-import { advanceCron, type Cron, selectCrons, type TickOutcome } from "./rows.js";
+import { advanceCron, type Cron, selectCrons } from "./rows.js";
 import { nextTick } from "./schedule.js";
 import { countUnfinished } from "./unattended.js";
 

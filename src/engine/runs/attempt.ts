@@ -3,8 +3,10 @@ import { CheckpointDamaged, messageOf, TidemarkError, toErrorRecord } from "../.
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Waits } from "../../platform/lifecycle/waits.js";
 import type { Spending } from "../../sandbox/models/access.js";
-import { type Base, findBase } from "../../storage/checkpoints/rows.js";
-import { noticeEvent, type RunEvent } from "../events/event.js";
+import type { Base } from "../../storage/checkpoints/rows.js";
+import { findBase } from "../../storage/checkpoints/rows.js";
+import type { RunEvent } from "../events/event.js";
+import { noticeEvent } from "../events/event.js";
 import type { ClaimedRun } from "../queue/claim.js";
 import { payerOf, type UsageLedger } from "../usage/ledger.js";
 import { RunSpending } from "../usage/run-spending.js";

@@ -1,11 +1,12 @@
 // Everything that a write holds goes to the database as one statement, which also checks that the write is allowed.
 // Every new checkpoint is inserted here, whether an attempt, an edit or the end of a run makes it.
 
+import type { CheckpointKind } from "../../client/wire/state.js";
 import { compress, compressedBody } from "../../platform/db/compression.js";
 import { prepared, type Queryable } from "../../platform/db/database.js";
 import type { DocumentWriter, NewParts } from "../../platform/db/documents.js";
 import { holdPacks } from "../../storage/checkpoints/files.js";
-import type { CheckpointKind, CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
+import type { CheckpointState, StoredFiles } from "../../storage/checkpoints/rows.js";
 import {
   type Appender,
   COUNT_EVENTS,

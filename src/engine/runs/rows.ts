@@ -1,12 +1,13 @@
 import type { RunError } from "../../client/wire/fields.js";
 import type { CancelAction, MultitaskStrategy, RunStatus } from "../../client/wire/runs.js";
+import type { RunUsage, Totals } from "../../client/wire/usage.js";
 import { type Page, prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { fromBytes, fromSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
-import { NO_USAGE, TOTALS_OF_RUN, type Totals, toUsage, type Usage } from "../usage/totals.js";
+import { NO_USAGE, TOTALS_OF_RUN, toUsage } from "../usage/totals.js";
 import type { RunReport, RunRequest } from "./agent.js";
 
 export interface Run {
@@ -31,7 +32,7 @@ export interface Run {
   /** Why it failed. While it is unfinished, why its last attempt was lost. */
   error: RunError | null;
   report: RunReport;
-  usage: Usage;
+  usage: RunUsage;
   last_seq: number | null;
   created_at: Date;
   updated_at: Date;

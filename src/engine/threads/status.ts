@@ -17,10 +17,12 @@
 //
 // Most transitions are SQL for a larger statement, so that admitting, claiming and writing take one round trip each.
 // Their arguments are SQL too, mostly that statement's parameters. The caller adds RETURNING.
+
+import type { CheckpointKind } from "../../client/wire/state.js";
 import type { ThreadStatus } from "../../client/wire/threads.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
-import { type CheckpointKind, findBase } from "../../storage/checkpoints/rows.js";
+import { findBase } from "../../storage/checkpoints/rows.js";
 import { searchableValues } from "./searchable-values.js";
 
 type Sql<Name extends string> = Record<Name | "threadId", string>;

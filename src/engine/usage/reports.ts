@@ -1,14 +1,11 @@
 import type { z } from "zod";
-import type { judgeRequest } from "../../client/wire/usage.js";
+import type { judgeRequest, Totals, Usage } from "../../client/wire/usage.js";
 import type { Grouping } from "../../client/wire/usage-terms.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isOperator, type Principal, userOf } from "../../platform/principal.js";
 import { payerOf, type UsageLedger } from "./ledger.js";
-import { BILLED, TOTALS, type Totals } from "./totals.js";
-
-/** Its group is under the grouping's name. */
-export type UsageRow = Partial<Record<Grouping, string | null>> & Totals;
+import { BILLED, TOTALS } from "./totals.js";
 
 export interface UsageQuery {
   group_by: Grouping;
@@ -34,7 +31,7 @@ export class UsageReports {
   constructor(private readonly ledger: UsageLedger) {}
 
   /** An operator reads everyone's, and anyone else their own. Days come in order, and other groups dearest first. */
-  async grouped(principal: Principal, { group_by, since, until, user }: UsageQuery): Promise<UsageRow[]> {
+  async grouped(principal: Principal, { group_by, since, until, user }: UsageQuery): Promise<Usage[]> {
     const self = isOperator(principal) ? undefined : payerOf(principal.owner, userOf(principal));
     if (self && user !== undefined && user !== self.identity) {
       throw new TidemarkError("Forbidden", "forbidden", "Only an operator can see what another user has spent.");

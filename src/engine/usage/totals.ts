@@ -1,23 +1,12 @@
 // Sums over the ledger. Every figure about tokens or cost that anyone is shown comes from here.
+import type { RunUsage, Totals } from "../../client/wire/usage.js";
 import { TOKEN_KINDS } from "../../client/wire/usage-terms.js";
-import { NO_TOKENS, type TokenCounts } from "../../sandbox/models/tokens.js";
+import { NO_TOKENS } from "../../sandbox/models/tokens.js";
 
 export const ALL_TOKENS = TOKEN_KINDS.join(" + ");
 
 /** Follows WHERE. A request that was never answered counts only towards limits. */
 export const BILLED = "basis <> 'unanswered'";
-
-export interface Totals extends TokenCounts {
-  /** Of all four kinds. */
-  tokens: number;
-  /** `null` when any of the tokens have no price. */
-  cost_usd: number | null;
-  /** What the tokens that have a price cost. */
-  priced_cost_usd: number;
-  unpriced_tokens: number;
-  /** How many of the tokens belong to requests that ended before their provider had counted them. */
-  estimated_tokens: number;
-}
 
 function tokensWhere(condition: string): string {
   return `coalesce(sum(${ALL_TOKENS}) FILTER (WHERE ${condition}), 0)::bigint`;
@@ -34,10 +23,7 @@ export const TOTALS = `${tokensWhere("true")} AS tokens,
 export const TOTALS_OF_RUN = `(SELECT row_to_json(totals) FROM (
   SELECT ${TOTALS} FROM tidemark.usage WHERE usage.run_id = runs.run_id AND ${BILLED} HAVING count(*) > 0) totals)`;
 
-/** As a run shows it. A cost that is unknown is left out, and what is known of it is there instead. */
-export type Usage = Partial<Record<Exclude<keyof Totals, "tokens">, number>>;
-
-export function toUsage(totals: Totals): Usage {
+export function toUsage(totals: Totals): RunUsage {
   const { cost_usd, priced_cost_usd, unpriced_tokens, estimated_tokens } = totals;
   return {
     ...Object.fromEntries(TOKEN_KINDS.map((kind) => [kind, totals[kind]])),
@@ -47,4 +33,4 @@ export function toUsage(totals: Totals): Usage {
 }
 
 /** Of a run that had a model, and made no request. */
-export const NO_USAGE: Usage = { ...NO_TOKENS, cost_usd: 0 };
+export const NO_USAGE: RunUsage = { ...NO_TOKENS, cost_usd: 0 };

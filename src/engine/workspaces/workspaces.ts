@@ -1,9 +1,10 @@
+import type { PinnedCommit } from "../../client/wire/values.js";
 import { DocumentReader } from "../../platform/db/documents.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { FOLDERS, PATHS } from "../../sandbox/guest/protocol.js";
 import { makePatch } from "../../sandbox/repository/patch.js";
-import { type PinnedCommit, REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
+import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
 import type { Storage } from "../../storage/checkpoints/packs.js";
 import { type LeasedCheckpoint, leaseCheckpoint } from "../../storage/checkpoints/reading.js";
 import {

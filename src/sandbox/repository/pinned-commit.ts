@@ -1,5 +1,7 @@
 // A thread's tie to one source revision: how it is chosen, and how a later turn is held to it.
+
 import { z } from "zod";
+import type { PinnedCommit } from "../../client/wire/values.js";
 import { describeIssues, section } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -9,13 +11,6 @@ import { FULL_SHA, isBranchName, sameRepository } from "./url.js";
 
 /** Where the checkout is, in the workspace. */
 export const REPOSITORY_FOLDER = "repository";
-
-export interface PinnedCommit {
-  url: string;
-  /** `null` when a commit was asked for. */
-  branch: string | null;
-  commit: string;
-}
 
 const override = z.object({
   metadata: z.object({

@@ -1,28 +1,11 @@
+import type { CollectionReport, Hold, Tally } from "../../client/wire/storage.js";
 import { only } from "../../platform/db/database.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
-import { type Hold, recordedHold } from "./hold.js";
+import { recordedHold } from "./hold.js";
 import { listOrphans } from "./orphans.js";
 import { IN_USE, PACK_COLUMNS, type Pack, type Storage } from "./packs.js";
-
-export interface Tally {
-  objects: number;
-  bytes: number;
-}
-
-export interface CollectionReport {
-  dry_run: boolean;
-  /** Packs that nothing needed any more. In a dry run, those that would be deleted. */
-  deleted: Tally;
-  /** Objects with no row, which an upload that outlived its attempt leaves. */
-  orphans: Tally;
-  /** Unused packs and orphans that stay until `deleteAfterSeconds` has passed, or a hold has ended. */
-  waiting: Tally;
-  kept: Tally;
-  delete_after_seconds: number;
-  hold: Hold | null;
-}
 
 export interface CollectorOptions {
   storage: Storage;

@@ -1,17 +1,5 @@
+import type { Hold, HoldReason } from "../../client/wire/storage.js";
 import { only, type Queryable } from "../../platform/db/database.js";
-
-/**
- * - `shared`: the store has a stamp that this database did not write.
- * - `moved`: the database is not where it was, so it may be a copy whose original is silent.
- */
-export type HoldReason = "shared" | "moved";
-
-/** Why nothing is deleted from the store until an operator runs `adopt`. */
-export interface Hold {
-  reason: HoldReason;
-  since: string;
-  message: string;
-}
 
 const CAUSES: Record<HoldReason, string> = {
   shared: "another copy of this database, such as a staging clone, has used it too",

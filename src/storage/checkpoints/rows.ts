@@ -1,18 +1,10 @@
-import { prepared, type Queryable } from "../../platform/db/database.js";
+import type { CheckpointKind } from "../../client/wire/state.js";
+import type { Queryable } from "../../platform/db/database.js";
+import { prepared } from "../../platform/db/database.js";
 import type { DocumentNode, DocumentReader } from "../../platform/db/documents.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import { CheckpointObjectNotFound } from "../../platform/errors.js";
 import type { PackRef, Snapshot } from "../snapshots/types.js";
-
-/**
- * - `origin`: the state that a thread began with, such as its first checkout. It is always kept.
- * - `setup`: what an agent's setup command left, before the thread's first turn.
- * - `step`: taken in the middle of a run.
- * - `turn`: a run succeeded with no interrupt pending.
- * - `paused`: a run succeeded and waits for an answer.
- * - `partial`: the last step of a run that failed or was cancelled.
- */
-export type CheckpointKind = "origin" | "setup" | "step" | "turn" | "paused" | "partial";
 
 export const NO_RUN = "00000000-0000-0000-0000-000000000000";
 

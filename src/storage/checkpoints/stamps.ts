@@ -2,13 +2,14 @@
 // copy was made. Each leaves stamps in the store, and one that it has no record of is the other's.
 
 import { randomBytes } from "node:crypto";
+import type { Hold, HoldReason } from "../../client/wire/storage.js";
 import { type Database, only, type Queryable } from "../../platform/db/database.js";
 import { whereabouts } from "../../platform/db/whereabouts.js";
 import { CheckpointStoreUnavailable } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import { sha256 } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
-import { describeHold, type Hold, type HoldReason, recordedHold } from "./hold.js";
+import { describeHold, recordedHold } from "./hold.js";
 
 const STAMP_PREFIX = "stamps/";
 /** A record outlives its object by this many stamps, so that a stalled replica's late write is still recognised. */

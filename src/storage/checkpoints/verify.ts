@@ -1,30 +1,11 @@
 import pLimit from "p-limit";
+import type { AffectedCheckpoint, Fault, VerifyReport } from "../../client/wire/storage.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { CheckpointDamaged, CheckpointObjectNotFound } from "../../platform/errors.js";
 import { sha256OffThread } from "../../platform/sha256.js";
 import type { CheckpointStore } from "../stores/checkpoint-store.js";
 import { IN_USE, PACK_COLUMNS, type Pack, packsOf, type Storage } from "./packs.js";
 import { type Checkpoint, listCheckpoints } from "./rows.js";
-
-export type Fault = "missing" | "wrong size" | "wrong content";
-
-export interface AffectedCheckpoint {
-  thread_id: string;
-  run_id: string;
-  checkpoint_id: string;
-}
-
-export interface VerifyReport {
-  ok: boolean;
-  deep: boolean;
-  objects: number;
-  bytes: number;
-  /** The first 1,000 damaged objects. */
-  problems: { key: string; fault: Fault; affected: AffectedCheckpoint[] }[];
-  problem_count: number;
-  /** Set when the store may not be this database's at all. */
-  warning?: string;
-}
 
 const BATCH = 500;
 const MAX_PROBLEMS = 1000;

@@ -1,6 +1,6 @@
 import { posix } from "node:path";
-import type { CommandResult } from "../../agents/coding/check-commands.js";
 import { type ApiClient, patiently } from "../../client/client.js";
+import type { CommandResult } from "../../client/wire/workspaces.js";
 import type { WorkspaceInfo } from "../../engine/workspaces/workspaces.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { retry } from "../../platform/lifecycle/retry.js";

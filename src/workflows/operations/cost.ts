@@ -1,12 +1,13 @@
-import { BILLED, TOTALS, type Totals, toUsage, type Usage } from "../../engine/usage/totals.js";
+import type { RunUsage, Totals } from "../../client/wire/usage.js";
+import { BILLED, TOTALS, toUsage } from "../../engine/usage/totals.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { unescapeText } from "../../platform/db/lossless.js";
 import type { Window } from "./run-outcomes.js";
 import { IN_SCOPE } from "./scope.js";
 
 export interface Cost {
-  usage: Usage;
-  by_agent: { agent: string; model: string | null; usage: Usage }[];
+  usage: RunUsage;
+  by_agent: { agent: string; model: string | null; usage: RunUsage }[];
 }
 
 /** What the requests made within the window used. An owner's share is that of the runs that they started. */

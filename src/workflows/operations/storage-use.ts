@@ -1,5 +1,6 @@
+import type { Hold } from "../../client/wire/storage.js";
 import { only, type Queryable } from "../../platform/db/database.js";
-import { type Hold, recordedHold } from "../../storage/checkpoints/hold.js";
+import { recordedHold } from "../../storage/checkpoints/hold.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 import { type Verification, verification } from "./verification.js";
 

@@ -1,6 +1,6 @@
 // Each check yields a sentence for every violation that it finds.
 import { isDeepStrictEqual } from "node:util";
-import type { CollectionReport } from "../../../src/storage/checkpoints/collector.js";
+import type { CollectionReport } from "../../../src/client/wire/storage.js";
 import { PostgresCheckpointStore } from "../../../src/storage/stores/postgres.js";
 import type { Server } from "../../support/server.js";
 import type { Cluster } from "../cluster.js";

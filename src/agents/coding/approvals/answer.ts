@@ -1,10 +1,11 @@
 // Reads `command.resume`, and holds it against what was asked.
 import { z } from "zod";
+import type { Decision } from "../../../client/wire/approvals.js";
 import type { RunRequest } from "../../../engine/runs/agent.js";
 import { describeIssues, section } from "../../../platform/config/suggestions.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../../platform/json.js";
-import type { Approval, Decision } from "./request.js";
+import type { Approval } from "./request.js";
 
 export const MAX_CALLS = 100;
 const MAX_MESSAGE_CHARACTERS = 65_536;

@@ -1,9 +1,10 @@
+import type { Decision } from "../../../client/wire/approvals.js";
 import type { Admission } from "../../../engine/runs/admission.js";
 import type { Database } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import { serverFor } from "../../../platform/principal.js";
 import { findCheckpoint } from "../../../storage/checkpoints/rows.js";
-import { approvalAt, type Decision } from "./request.js";
+import { approvalAt } from "./request.js";
 import { markExpired, WAITING_THREADS } from "./rows.js";
 
 const BATCH = 100;

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { ActionRequest, Call, Decision, Outcome } from "../../../client/wire/approvals.js";
 import { noticeEvent } from "../../../engine/events/event.js";
 import type { Attempt } from "../../../engine/runs/agent.js";
 import type { Write } from "../../../engine/runs/change.js";
@@ -8,18 +9,8 @@ import type { JsonObject } from "../../../platform/json.js";
 import { isMcpName, type ToolList, widenGuards } from "../tool-names.js";
 import { MAX_CALLS } from "./answer.js";
 import { type ApprovalPolicy, needsApproval } from "./policy.js";
-import {
-  type ActionRequest,
-  type Approval,
-  approvalIn,
-  type Call,
-  type Decision,
-  decidedArgs,
-  isSameCall,
-  pendingError,
-  toRequest,
-} from "./request.js";
-import { callsInDoubt, callsOfRun, type DecidedCall, type Outcome, setOutcome } from "./rows.js";
+import { type Approval, approvalIn, decidedArgs, isSameCall, pendingError, toRequest } from "./request.js";
+import { callsInDoubt, callsOfRun, type DecidedCall, setOutcome } from "./rows.js";
 
 export type Verdict =
   /** Run it with `args`, which a person may have edited. `note` is for the model. */

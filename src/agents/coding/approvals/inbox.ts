@@ -1,11 +1,12 @@
+import type { ApprovalRequest, Decision, Outcome } from "../../../client/wire/approvals.js";
 import { inVisibleThreads } from "../../../engine/access/visible-threads.js";
 import { UNFINISHED } from "../../../engine/runs/rows.js";
 import type { Page, Queryable } from "../../../platform/db/database.js";
 import { fromBytes, unescapeText } from "../../../platform/db/lossless.js";
 import type { Principal } from "../../../platform/principal.js";
 import { findCheckpoint } from "../../../storage/checkpoints/rows.js";
-import { type ApprovalRequest, approvalAt, type Decision, isSameCall } from "./request.js";
-import { callsInDoubt, type Outcome, WAITING_THREADS } from "./rows.js";
+import { approvalAt, isSameCall } from "./request.js";
+import { callsInDoubt, WAITING_THREADS } from "./rows.js";
 
 export interface ApprovalRecord {
   thread_id: string;

@@ -1,6 +1,7 @@
+import type { ProposedCall } from "../../../client/wire/approvals.js";
 import type { RunFacts } from "../../../engine/runs/agent.js";
 import { abortable } from "../../../platform/lifecycle/latch.js";
-import type { HarnessSettings, ProposedCall } from "../harness-settings.js";
+import type { HarnessSettings } from "../harness-settings.js";
 
 const PREDICATE_MS = 10_000;
 

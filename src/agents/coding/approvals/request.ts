@@ -1,37 +1,12 @@
 // What a person is asked, in the shape of LangChain's human-in-the-loop middleware.
+
 import { isDeepStrictEqual } from "node:util";
+import type { ActionRequest, ApprovalRequest, Decision, ProposedCall } from "../../../client/wire/approvals.js";
 import { stateOf } from "../../../engine/threads/stored-state.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { JsonObject } from "../../../platform/json.js";
 import type { Checkpoint, PendingTask } from "../../../storage/checkpoints/rows.js";
-import type { ProposedCall } from "../harness-settings.js";
-
-export interface Call extends ProposedCall {
-  id: string;
-  /** The agent wants an answer, and nothing is run. It always pauses. */
-  question?: boolean;
-}
-
-export type Decision =
-  | { type: "approve" }
-  | { type: "edit"; editedAction: { name: string; args: JsonObject } }
-  | { type: "reject"; message?: string }
-  | { type: "respond"; message: string };
-
-export interface ActionRequest extends Omit<Call, "id"> {
-  description: string;
-  toolCallId: string;
-  /** This call was started before, and nobody knows how it ended. */
-  outcomeUnknown?: true;
-  /** What the agent proposed, when `args` holds an earlier answer's edit. */
-  originalArgs?: JsonObject;
-}
-
-export interface ApprovalRequest {
-  actionRequests: ActionRequest[];
-  reviewConfigs: { actionName: string; allowedDecisions: Decision["type"][] }[];
-}
 
 export interface Approval {
   id: string;

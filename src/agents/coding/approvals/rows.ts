@@ -1,14 +1,7 @@
+import type { ActionRequest, ApprovalRequest, Decision, Outcome } from "../../../client/wire/approvals.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { fromBytes, toBytes } from "../../../platform/db/lossless.js";
-import type { ActionRequest, Approval, ApprovalRequest, Decision } from "./request.js";
-
-/**
- * - `waiting`: the decision has not reached the agent.
- * - `started`: the call was allowed, and no checkpoint holds its result yet.
- * - `ran`, `skipped`: a checkpoint holds its result, or the decision that took the place of one.
- * - `unknown`: it was cut off, and a person has been asked again.
- */
-export type Outcome = "waiting" | "started" | "ran" | "skipped" | "unknown";
+import type { Approval } from "./request.js";
 
 /** One call of an answered approval. */
 export interface DecidedCall {

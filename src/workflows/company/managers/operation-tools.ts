@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { reportOptions } from "../../../client/wire/operations.js";
+import type { CollectionReport } from "../../../client/wire/storage.js";
 import { audit } from "../../../engine/access/audit.js";
 import { requireOperator } from "../../../engine/access/refusals.js";
 import type { Crons } from "../../../engine/crons/crons.js";
@@ -11,7 +12,6 @@ import { getRun, isFinished, listRuns, type Run } from "../../../engine/runs/row
 import { lockOwnThread } from "../../../engine/threads/threads.js";
 import type { Queryable } from "../../../platform/db/database.js";
 import { TidemarkError } from "../../../platform/errors.js";
-import type { CollectionReport } from "../../../storage/checkpoints/collector.js";
 import type { Operations } from "../../operations/operations.js";
 import { selectTasks } from "../task-rows.js";
 import { briefRun, runInScope } from "./run-tools.js";
