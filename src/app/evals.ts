@@ -88,11 +88,11 @@ async function withDeployment(
     throw new ConfigurationError("Give a running server's URL or a configuration, and not both.");
   if (replicaUrl && !url) throw new ConfigurationError("--replica-url names a second replica of the server at --url.");
   if (url) {
-    const client = new ApiClient(url, apiKey);
-    const other = replicaUrl ? new ApiClient(replicaUrl, apiKey) : undefined;
+    const client = ApiClient.at(url, { apiKey });
+    const other = replicaUrl ? ApiClient.at(replicaUrl, { apiKey }) : undefined;
     if (other?.url === client.url)
       throw new ConfigurationError("--replica-url must name another replica than --url does.");
-    await other?.fetch("/ok");
+    await other?.operations.ready();
     return work({ client, apiKey, anotherReplica: async () => other });
   }
   const { config, directory, notices = [] } = await configFor(options, suite);

@@ -6,7 +6,6 @@ import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import { LOCAL_USER } from "../platform/principal.js";
 import type { ListOptions, SnapshotReader } from "../storage/snapshots/reader.js";
-import { encodePath } from "../storage/snapshots/url-paths.js";
 import { type DataOptions, openExisting } from "./backend.js";
 import { parseConfig } from "./config/schema.js";
 
@@ -60,29 +59,18 @@ export class RunCheckpoint {
 }
 
 async function throughServer(client: ApiClient, locator: RunLocator): Promise<{ info: WorkspaceInfo; reader: Reader }> {
-  const base = `/threads/${encodeURIComponent(locator.threadId)}/runs/${encodeURIComponent(locator.runId)}/workspace`;
-  const address = (route: string, query: Record<string, string | number | undefined> = {}): string => {
-    const given = Object.entries({ ...query, partial: String(locator.partial ?? false) }).filter(
-      ([, value]) => value !== undefined,
-    );
-    return `${base}${route}?${given.map(([name, value]) => `${name}=${encodePath(String(value))}`).join("&")}`;
-  };
-  async function* download(route: string, path?: string): AsyncIterable<Uint8Array> {
-    yield* (await client.fetch(address(route, { path }))).body ?? [];
+  const workspace = client.workspace(locator);
+  async function* download(address: string): AsyncIterable<Uint8Array> {
+    yield* (await client.download(address)).body ?? [];
   }
-  const list: Reader["list"] = async (path, options) => {
-    const { entries, next } = await client.json<Awaited<ReturnType<Reader["list"]>>>(
-      address("/tree", { path, ...options }),
-    );
-    return next ? { entries, next } : { entries };
-  };
   return {
-    info: await client.json(address("")),
+    info: await workspace.info(),
     reader: {
-      list,
-      read: (path) => download("/file", path),
-      archive: () => download("/archive"),
-      patch: () => download("/patch"),
+      list: (path, options) =>
+        workspace.list(path, options).then(({ entries, next }) => (next ? { entries, next } : { entries })),
+      read: (path) => download(workspace.file(path)),
+      archive: () => download(workspace.archive()),
+      patch: () => download(workspace.patch()),
     },
   };
 }
@@ -91,7 +79,7 @@ export function openRunCheckpoint(options: RunCheckpointOptions): Promise<RunChe
   const teardown = new Teardown();
   return teardown.unless(async () => {
     if (options.url) {
-      const client = new ApiClient(options.url, options.apiKey ?? process.env.TIDEMARK_API_KEY);
+      const client = ApiClient.at(options.url, { apiKey: options.apiKey ?? process.env.TIDEMARK_API_KEY });
       const { info, reader } = await throughServer(client, options);
       return new RunCheckpoint(info, reader, teardown);
     }

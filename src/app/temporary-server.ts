@@ -88,7 +88,7 @@ export class TemporaryServer implements Deployment {
   async #listen(): Promise<void> {
     const { apiKey } = this;
     this.#server = await createServer(this.config, { ...this.options, apiKey, port: 0 });
-    this.client = new ApiClient(this.#server.url, apiKey);
+    this.client = ApiClient.at(this.#server.url, { apiKey });
   }
 
   async #stop(): Promise<void> {

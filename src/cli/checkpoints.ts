@@ -4,31 +4,18 @@ import { createWriteStream } from "node:fs";
 import { rename, rm, stat } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import type { Command } from "commander";
-import type { WorkspaceInfo } from "../engine/workspaces/workspaces.js";
+import type { WorkspaceCalls } from "../client/calls/workspaces.js";
+import type { FolderEntry } from "../client/wire/workspaces.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
-import type { Entry } from "../storage/snapshots/types.js";
-import { encodePath } from "../storage/snapshots/url-paths.js";
 import { noteIfFull } from "./lists.js";
-import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
+import { type ClientFlags, clientCommand, clientFor, wholeNumber } from "./options.js";
 import { printable, printJson, printTable } from "./terminal.js";
 
 type Flags = ClientFlags & { at: string };
 
-interface Summary {
-  checkpoint_id: string;
-  run_id: string;
-  kind: string;
-  created_at: string;
-  size?: number;
-  skipped_count?: number;
-  current: boolean;
-  pinned: boolean;
-  files_removed: boolean;
-}
-
-function workspacePath(thread: string, checkpoint: string): string {
-  return `${threadPath(thread)}/checkpoints/${encodeURIComponent(checkpoint)}/workspace`;
+function workspaceOf(threadId: string, { url, at }: Flags): WorkspaceCalls {
+  return clientFor(url).workspace({ threadId, checkpointId: at });
 }
 
 function brokenDownload(error: unknown): TidemarkError {
@@ -36,7 +23,7 @@ function brokenDownload(error: unknown): TidemarkError {
 }
 
 async function listCheckpoints(thread: string, { url, json, limit }: Flags & { limit: number }): Promise<void> {
-  const found = await clientFor(url).json<Summary[]>(`${threadPath(thread)}/checkpoints?limit=${limit}`);
+  const found = await clientFor(url).checkpoints.list(thread, { limit });
   noteIfFull(found, limit);
   if (json) return printJson(found);
   const rows = found.map(({ checkpoint_id, kind, created_at, size, run_id, current, pinned, ...files }) => {
@@ -44,20 +31,26 @@ async function listCheckpoints(thread: string, { url, json, limit }: Flags & { l
     const notes = [current && "current", pinned && "pinned", files.files_removed && "files removed", leftOut].filter(
       Boolean,
     );
-    return [checkpoint_id, kind, created_at, size === undefined ? "" : formatBytes(size), run_id, notes.join(", ")];
+    return [
+      checkpoint_id,
+      kind,
+      created_at,
+      size === undefined ? "" : formatBytes(size),
+      run_id ?? "",
+      notes.join(", "),
+    ];
   });
   printTable(["CHECKPOINT", "KIND", "CREATED", "SIZE", "RUN", ""], rows);
 }
 
-async function listFiles(thread: string, path: string, { url, json, at }: Flags): Promise<void> {
-  const entries: Entry[] = [];
+async function listFiles(thread: string, path: string, flags: Flags): Promise<void> {
+  const entries: FolderEntry[] = [];
   for (let after: string | null = ""; after !== null; ) {
-    const address = `${workspacePath(thread, at)}/tree?path=${encodePath(path)}&after=${encodePath(after)}`;
-    const page: { entries: Entry[]; next: string | null } = await clientFor(url).json(address);
+    const page = await workspaceOf(thread, flags).list(path, { after });
     entries.push(...page.entries);
     after = page.next;
   }
-  if (json) return printJson(entries);
+  if (flags.json) return printJson(entries);
   const rows = entries.map(({ name, type, mode, size, mtime, target }) => {
     const shown = type === "directory" ? `${name}/` : type === "symlink" ? `${name} -> ${target}` : name;
     return [mode.toString(8), type === "file" ? formatBytes(size) : "", mtime, shown];
@@ -65,9 +58,9 @@ async function listFiles(thread: string, path: string, { url, json, at }: Flags)
   printTable(["MODE", "SIZE", "MODIFIED", "NAME"], rows);
 }
 
-async function listLeftOut(thread: string, { url, json, at }: Flags): Promise<void> {
-  const { skipped, skipped_count } = await clientFor(url).json<WorkspaceInfo>(workspacePath(thread, at));
-  if (json) return printJson({ skipped, skipped_count });
+async function listLeftOut(thread: string, flags: Flags): Promise<void> {
+  const { skipped, skipped_count } = await workspaceOf(thread, flags).info();
+  if (flags.json) return printJson({ skipped, skipped_count });
   if (skipped_count === 0) return console.log("Nothing was left out.");
   printTable(
     ["PATH", "REASON"],
@@ -78,7 +71,7 @@ async function listLeftOut(thread: string, { url, json, at }: Flags): Promise<vo
 
 /** A pipe gets the bytes exactly, and a terminal gets text that cannot drive it. */
 async function print(address: string, { url, json }: ClientFlags): Promise<void> {
-  const response = await clientFor(url).fetch(address);
+  const response = await clientFor(url).download(address);
   try {
     if (json) {
       const bytes = Buffer.from(await response.arrayBuffer());
@@ -99,9 +92,8 @@ async function print(address: string, { url, json }: ClientFlags): Promise<void>
 async function exportFiles(thread: string, file: string, flags: Flags & { bundle?: boolean }): Promise<void> {
   if (await stat(file).catch(() => undefined))
     throw new ConfigurationError(`${file} already exists, and was left as it is.`);
-  const { body } = await clientFor(flags.url).fetch(
-    `${workspacePath(thread, flags.at)}/${flags.bundle ? "bundle" : "archive"}`,
-  );
+  const workspace = workspaceOf(thread, flags);
+  const { body } = await clientFor(flags.url).download(flags.bundle ? workspace.bundle() : workspace.archive());
   const unfinished = `${file}.${process.pid}.part`;
   try {
     await pipeline(body ?? [], createWriteStream(unfinished));
@@ -116,8 +108,7 @@ async function exportFiles(thread: string, file: string, flags: Flags & { bundle
 }
 
 async function setPinned(pinned: boolean, thread: string, checkpoint: string, flags: ClientFlags): Promise<void> {
-  const path = `${threadPath(thread)}/checkpoints/${encodeURIComponent(checkpoint)}/pin`;
-  const result = await clientFor(flags.url).json(path, { method: pinned ? "PUT" : "DELETE" });
+  const result = await clientFor(flags.url).checkpoints.setPinned(thread, checkpoint, pinned);
   if (flags.json) printJson(result);
   else console.log(`${pinned ? "Pinned" : "Unpinned"} checkpoint ${checkpoint}.`);
 }
@@ -136,8 +127,7 @@ export function checkpointsCommand(program: Command): void {
     );
   reading("skipped <thread>", "list what a checkpoint left out, and why").action(listLeftOut);
   reading("cat <thread> <path>", "print a file, by its path from /workspace").action(
-    (thread: string, path: string, flags: Flags) =>
-      print(`${workspacePath(thread, flags.at)}/file?path=${encodePath(path)}`, flags),
+    (thread: string, path: string, flags: Flags) => print(workspaceOf(thread, flags).file(path), flags),
   );
   reading("export <thread> <file>", "save the workspace as tar.gz")
     .option("--bundle", "save the agent's commits as a git bundle instead")
@@ -145,10 +135,7 @@ export function checkpointsCommand(program: Command): void {
   reading("diff <thread>", "print a patch of everything since the pinned commit")
     .option("--from <checkpoint>", "start from this checkpoint instead")
     .action((thread: string, flags: Flags & { from?: string }) =>
-      print(
-        `${workspacePath(thread, flags.at)}/patch?${new URLSearchParams(flags.from ? { from: flags.from } : {})}`,
-        flags,
-      ),
+      print(workspaceOf(thread, flags).patch(flags.from || undefined), flags),
     );
   const verbs = { pin: "keep a checkpoint's files, whatever retention says", unpin: "let retention remove it again" };
   for (const [verb, description] of Object.entries(verbs)) {

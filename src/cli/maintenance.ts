@@ -1,5 +1,4 @@
 import type { Backend } from "../app/backend.js";
-import type { CollectionReport, VerifyReport } from "../client/wire/storage.js";
 import type { Maintenance } from "../http/context.js";
 import { DataFolderInUse } from "../platform/db/data-folder.js";
 import { SILENT } from "../platform/lifecycle/log.js";
@@ -27,22 +26,14 @@ export async function withBackend<T>(
   }
 }
 
-function throughServer(url: string): Maintenance {
-  const client = clientFor(url);
-  return {
-    collect: (dry_run) => client.json<CollectionReport>("/storage/gc", { json: { dry_run } }),
-    verify: (deep) => client.json<VerifyReport>("/storage/verify", { json: { deep } }),
-  };
-}
-
 /** Only one process can open the embedded database, so a server that has it open is asked to do the work. */
 export async function maintain<T>(flags: MaintenanceFlags, work: (maintenance: Maintenance) => Promise<T>): Promise<T> {
   const url = flags.url ?? (flags.databaseUrl || flags.dataDir ? undefined : process.env.TIDEMARK_URL);
-  if (url) return work(throughServer(url));
+  if (url) return work(clientFor(url).operations);
   try {
     return await withBackend(flags, (backend) => work(backend.maintenance));
   } catch (error) {
-    if (error instanceof DataFolderInUse && error.holder.url) return work(throughServer(error.holder.url));
+    if (error instanceof DataFolderInUse && error.holder.url) return work(clientFor(error.holder.url).operations);
     throw error;
   }
 }

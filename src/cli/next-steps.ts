@@ -1,8 +1,8 @@
 // The commands that go on with a thread, ready to be pasted.
 import type { ApiClient } from "../client/client.js";
+import type { Interrupt } from "../client/wire/values.js";
 import { describeCall, isApproval } from "./ask-approval.js";
 import { clientFor } from "./options.js";
-import type { Interrupt } from "./run-request.js";
 
 /** Whoever came through npx has no `tidemark` on their PATH. */
 function program(): string {

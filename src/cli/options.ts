@@ -57,10 +57,6 @@ export function clientCommand(parent: Command, usage: string, description: strin
     .option("--json", "print the result as JSON");
 }
 
-export function threadPath(thread: string): string {
-  return `/threads/${encodeURIComponent(thread)}`;
-}
-
 export function clientFor(url: string = DEFAULT_URL): ApiClient {
-  return new ApiClient(url, process.env.TIDEMARK_API_KEY);
+  return ApiClient.at(url, { apiKey: process.env.TIDEMARK_API_KEY });
 }

@@ -1,71 +1,46 @@
 import type { Command } from "commander";
-import type { RunError } from "../client/wire/fields.js";
+import { createOnce } from "../client/patience.js";
+import type { Routine } from "../client/wire/company.js";
 import { isId } from "../platform/db/ids.js";
 import { TidemarkError } from "../platform/errors.js";
-import type { RoutineFields } from "../workflows/company/routine-rows.js";
-import { noteIfFull, readAll } from "./lists.js";
+import { noteIfFull } from "./lists.js";
 import { commandFor, howToAnswer } from "./next-steps.js";
 import { type ClientFlags, clientCommand, clientFor, wholeNumber } from "./options.js";
-import type { Interrupt } from "./run-request.js";
 import { printable, printJson, printTable } from "./terminal.js";
-
-const ROUTINES = "/company/routines";
-
-interface WireRun {
-  thread_id: string;
-  run_id: string;
-  assistant_id: string;
-  status: string;
-  created_at: string;
-  error?: RunError | null;
-}
-
-interface WireRoutine extends RoutineFields {
-  routine_id: string;
-  next_run_date: string | null;
-  last_run: WireRun | null;
-  last_tick: { outcome: string; scheduled_for: string; message?: string } | null;
-}
-
-interface Values {
-  messages?: { type: string; content: unknown }[];
-  __interrupt__?: Interrupt[];
-}
 
 interface Flags extends ClientFlags {
   product?: string;
 }
 
 type EditFlags = Flags &
-  Partial<Pick<WireRoutine, "name" | "executor" | "instructions" | "timezone" | "paused">> & {
+  Partial<Pick<Routine, "name" | "executor" | "instructions" | "timezone" | "paused">> & {
     cron?: string | false;
   };
 
-function search({ url, product }: Flags, name?: string): Promise<WireRoutine[]> {
-  const query = { ...(product && { product_id: product }), ...(name && { name }) };
-  return readAll<WireRoutine>(clientFor(url), ROUTINES, query, "routine_id");
+function search({ url, product }: Flags, name?: string): Promise<Routine[]> {
+  return clientFor(url).routines.list({ product_id: product || undefined, name });
 }
 
 /** Takes an id, or a name that only one routine has. */
-async function pathOf(routine: string, flags: Flags): Promise<string> {
-  if (isId(routine)) return `${ROUTINES}/${routine}`;
+async function idOf(routine: string, flags: Flags): Promise<string> {
+  if (isId(routine)) return routine;
   const found = routine === "" ? [] : await search(flags, routine);
-  if (found.length === 1) return `${ROUTINES}/${found[0]?.routine_id}`;
+  if (found[0] && found.length === 1) return found[0].routine_id;
   const name = JSON.stringify(routine);
   if (found.length === 0) throw new TidemarkError("RoutineNotFound", "not-found", `There is no routine ${name}.`);
   const products = found.map(({ product_id }) => product_id).join(", ");
   throw new TidemarkError("InvalidRequest", "invalid", `${products} each have a routine ${name}. Pass --product.`);
 }
 
-function scheduleOf({ cron, timezone }: WireRoutine): string {
+function scheduleOf({ cron, timezone }: Routine): string {
   return cron === null ? "on demand" : `${cron} (${timezone ?? "UTC"})`;
 }
 
-function nextOf({ paused, next_run_date }: WireRoutine): string {
+function nextOf({ paused, next_run_date }: Routine): string {
   return paused ? "paused" : (next_run_date ?? "-");
 }
 
-function describe(routine: WireRoutine): string {
+function describe(routine: Routine): string {
   const { last_run: run, last_tick: tick } = routine;
   const lines = [
     `Routine:   ${routine.routine_id}`,
@@ -74,14 +49,16 @@ function describe(routine: WireRoutine): string {
     `Schedule:  ${scheduleOf(routine)}`,
     `Next run:  ${nextOf(routine)}`,
     `Last run:  ${run ? `${run.status}, from ${run.created_at}, on thread ${run.thread_id}` : "none yet"}`,
-    ...(tick && tick.outcome !== "started" ? [`Last tick: ${tick.message ?? tick.outcome}`] : []),
+    ...(tick && tick.outcome !== "started"
+      ? [`Last tick: ${tick.outcome === "refused" ? tick.message : tick.outcome}`]
+      : []),
     "",
     routine.instructions,
   ];
   return printable(lines.join("\n"));
 }
 
-function print(routine: WireRoutine, { json }: Flags): void {
+function print(routine: Routine, { json }: Flags): void {
   if (json) printJson(routine);
   else console.log(describe(routine));
 }
@@ -101,42 +78,45 @@ async function list(flags: Flags): Promise<void> {
   printTable(["ROUTINE", "PRODUCT", "NAME", "EXECUTOR", "SCHEDULE", "NEXT", "LAST"], rows);
 }
 
-function fieldsOf({ name, executor, instructions, cron, timezone, paused }: EditFlags): object {
-  return { name, executor, instructions, timezone, paused, cron: cron === false ? null : cron };
+async function create(
+  name: string,
+  flags: EditFlags & Record<"product" | "executor" | "instructions", string>,
+): Promise<void> {
+  const { product: product_id, executor, instructions, cron, timezone, paused } = flags;
+  const body = { name, executor, instructions, timezone, paused, cron: cron === false ? null : cron, product_id };
+  print(await createOnce(clientFor(flags.url), ({ routines }) => routines.create(body)), flags);
 }
 
-async function create(name: string, flags: EditFlags): Promise<void> {
-  const json = { ...fieldsOf(flags), name, product_id: flags.product };
-  print(await clientFor(flags.url).create(ROUTINES, json), flags);
+async function update(routine: string, flags: EditFlags): Promise<void> {
+  const { name, executor, instructions, cron, timezone, paused } = flags;
+  const changes = { name, executor, instructions, timezone, paused, cron: cron === false ? null : cron };
+  print(await clientFor(flags.url).routines.update(await idOf(routine, flags), changes), flags);
 }
 
-function calling(method: string, suffix = ""): (routine: string, flags: EditFlags) => Promise<void> {
-  return async (routine, flags) => {
-    const json = method === "PATCH" ? fieldsOf(flags) : undefined;
-    print(await clientFor(flags.url).json((await pathOf(routine, flags)) + suffix, { method, json }), flags);
-  };
+function calling(call: "get" | "pause" | "resume"): (routine: string, flags: Flags) => Promise<void> {
+  return async (routine, flags) => print(await clientFor(flags.url).routines[call](await idOf(routine, flags)), flags);
 }
 
 async function trigger(routine: string, flags: Flags & { wait?: boolean }): Promise<void> {
   const client = clientFor(flags.url);
-  let run = await client.create<WireRun>(`${await pathOf(routine, flags)}/trigger`);
+  const id = await idOf(routine, flags);
+  let run = await createOnce(client, ({ routines }) => routines.trigger(id));
   if (!flags.json) console.log(`Started run ${run.run_id} on thread ${run.thread_id}.`);
   if (flags.wait) {
-    const path = `/threads/${run.thread_id}/runs/${run.run_id}`;
-    const { messages, __interrupt__: [interrupt] = [] } = (await client.json<Values | null>(`${path}/join`)) ?? {};
+    const { messages, __interrupt__: [interrupt] = [] } = (await client.runs.join(run)) ?? {};
     const last = messages?.at(-1);
     if (!flags.json && last?.type !== "human" && typeof last?.content === "string")
       console.log(printable(last.content));
     const command = commandFor(client, run.assistant_id, run.thread_id);
     if (interrupt) console.error(printable(howToAnswer(command, interrupt).join("\n")));
-    run = await client.json<WireRun>(path);
+    run = await client.runs.get(run);
     if (run.status !== "success") process.exitCode = 1;
   }
   if (flags.json) printJson(run);
 }
 
 async function history(routine: string, flags: Flags & { limit: number }): Promise<void> {
-  const runs = await clientFor(flags.url).json<WireRun[]>(`${await pathOf(routine, flags)}/runs?limit=${flags.limit}`);
+  const runs = await clientFor(flags.url).routines.runs(await idOf(routine, flags), { limit: flags.limit });
   noteIfFull(runs, flags.limit);
   if (flags.json) return printJson(runs);
   const rows = runs.map((run) => [run.run_id, run.thread_id, run.status, run.created_at, run.error?.error ?? ""]);
@@ -144,9 +124,9 @@ async function history(routine: string, flags: Flags & { limit: number }): Promi
 }
 
 async function remove(routine: string, flags: Flags): Promise<void> {
-  const path = await pathOf(routine, flags);
-  await clientFor(flags.url).fetch(path, { method: "DELETE" });
-  if (flags.json) printJson({ routine_id: path.slice(ROUTINES.length + 1), deleted: true });
+  const routine_id = await idOf(routine, flags);
+  await clientFor(flags.url).routines.delete(routine_id);
+  if (flags.json) printJson({ routine_id, deleted: true });
   else console.log(printable(`Deleted routine ${routine}.`));
 }
 
@@ -162,7 +142,7 @@ export function routinesCommand(program: Command): void {
   const instructions = ["--instructions <text>", "the message that each run starts with"] as const;
 
   command("ls", "list routines, with their next and last runs").alias("list").action(list);
-  command("show <routine>", "show a routine, given its id or its name").action(calling("GET"));
+  command("show <routine>", "show a routine, given its id or its name").action(calling("get"));
   timed(clientCommand(routines, "create <name>", "add a routine, which runs on demand unless it has --cron"))
     .requiredOption("--product <id>", "the product that it belongs to")
     .requiredOption(...executor)
@@ -174,10 +154,10 @@ export function routinesCommand(program: Command): void {
     .option("--name <name>", "a new name")
     .option(...executor)
     .option(...instructions)
-    .action(calling("PATCH"));
+    .action(update);
   command("trigger <routine>", "start a run now").option("--wait", "wait for it and print its reply").action(trigger);
-  command("pause <routine>", "stop its schedule").action(calling("POST", "/pause"));
-  command("resume <routine>", "go on from the next tick").action(calling("POST", "/resume"));
+  command("pause <routine>", "stop its schedule").action(calling("pause"));
+  command("resume <routine>", "go on from the next tick").action(calling("resume"));
   command("runs <routine>", "list its runs, newest first")
     .option("--limit <count>", "how many", wholeNumber(1, 1000), 20)
     .action(history);

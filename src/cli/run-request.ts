@@ -1,10 +1,11 @@
 // What `tidemark run` sends: a message, or the answer to an approval.
 
+import type { NewRun } from "../client/calls/runs.js";
 import type { ApiClient } from "../client/client.js";
 import type { Decision } from "../client/wire/approvals.js";
+import type { Interrupt } from "../client/wire/values.js";
 import { ConfigurationError, TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";
-import { threadPath } from "./options.js";
 import type { PipedInput } from "./piped-input.js";
 
 export interface RunFlags {
@@ -23,10 +24,7 @@ export interface RunFlags {
   json?: boolean;
 }
 
-export interface Interrupt {
-  id: string;
-  value: unknown;
-}
+type RunFields = Omit<NewRun, "assistant_id">;
 
 /** Whether a person is there to ask. One who piped the message in is still at the terminal. */
 export function canAsk({ json }: RunFlags, piped: PipedInput): boolean {
@@ -34,7 +32,7 @@ export function canAsk({ json }: RunFlags, piped: PipedInput): boolean {
 }
 
 /** Names the interrupt, so that it can answer no other. */
-export function answerRequest(interruptId: string, decisions: Decision[]): object {
+export function answerRequest(interruptId: string, decisions: Decision[]): RunFields {
   return { command: { resume: { [interruptId]: { decisions } } } };
 }
 
@@ -45,12 +43,12 @@ function flaggedDecision({ approve, reject, respond }: RunFlags): Decision | und
 }
 
 async function pendingInterrupts(client: ApiClient, thread: string): Promise<Interrupt[]> {
-  const { tasks } = await client.json<{ tasks: { interrupts: Interrupt[] }[] }>(`${threadPath(thread)}/state`);
+  const { tasks } = await client.threads.state(thread);
   return tasks.flatMap((task) => task.interrupts);
 }
 
 /** Answers a graph's own interrupt. The server refuses it if that has been answered meanwhile. */
-function textRequest(pending: Interrupt[], { interrupt, respond }: RunFlags): object {
+function textRequest(pending: Interrupt[], { interrupt, respond }: RunFlags): RunFields {
   const ids = interrupt === undefined ? [...new Set(pending.map(({ id }) => id))] : [interrupt];
   if (ids.length > 1) throw new ConfigurationError(`Choose one with --interrupt: ${ids.join(", ")} are waiting.`);
   return { command: { resume: Object.fromEntries(ids.map((id) => [id, respond])) }, strict_resume: true };
@@ -62,7 +60,7 @@ export async function firstRequest(
   prompt: string | undefined,
   flags: RunFlags,
   piped: PipedInput,
-): Promise<object | undefined> {
+): Promise<RunFields | undefined> {
   const { thread, checkpoint, branch, commit, interrupt } = flags;
   const decision = flaggedDecision(flags);
   if (decision) {

@@ -1,8 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Command, Option } from "commander";
-import { type ApiClient, patiently } from "../client/client.js";
+import type { ApiClient } from "../client/client.js";
 import { followRun } from "../client/follow-run.js";
-import type { RunError } from "../client/wire/fields.js";
+import { patiently } from "../client/patience.js";
+import type { Run } from "../client/wire/runs.js";
+import type { RunUsage } from "../client/wire/usage.js";
+import type { Interrupt, Values } from "../client/wire/values.js";
 import { CANCELLED, ROLLED_BACK } from "../engine/runs/cancelled.js";
 import { TidemarkError } from "../platform/errors.js";
 import { askApproval, isApproval } from "./ask-approval.js";
@@ -10,33 +13,20 @@ import { LiveOutput } from "./live-output.js";
 import { commandFor, howToAnswer } from "./next-steps.js";
 import { clientFor, urlFlag } from "./options.js";
 import { PipedInput, withInputFlags } from "./piped-input.js";
-import { answerRequest, canAsk, firstRequest, type Interrupt, type RunFlags } from "./run-request.js";
+import { answerRequest, canAsk, firstRequest, type RunFlags } from "./run-request.js";
 import { printJson } from "./terminal.js";
 
 const HELD_POLL_MS = 1000;
 
-interface WireRun {
-  run_id: string;
-  thread_id: string;
-  status: string;
-  checkpoint_id: string | null;
-  error: RunError | null;
-  usage: { input_tokens?: number; output_tokens?: number; cost_usd?: number; unpriced_tokens?: number };
-  harness: unknown;
-}
-
-type Values = {
-  messages?: { type: string; content: string | { text?: string }[] }[];
-  __interrupt__?: Interrupt[];
-} | null;
-
-function replyIn(values: Values): string | null {
+function replyIn(values: Values | null): string | null {
   const last = Array.isArray(values?.messages) ? values.messages.at(-1) : undefined;
   if (last?.type !== "ai") return null;
-  return typeof last.content === "string" ? last.content : last.content.map((block) => block.text ?? "").join("");
+  return typeof last.content === "string"
+    ? last.content
+    : (last.content ?? []).map((block) => block.text ?? "").join("");
 }
 
-function closingLines(client: ApiClient, agent: string, run: WireRun, interrupt: Interrupt | undefined): string[] {
+function closingLines(client: ApiClient, agent: string, run: Run, interrupt: Interrupt | undefined): string[] {
   const { status, error, usage, thread_id, run_id, harness, checkpoint_id } = run;
   const partial = status === "success" ? "" : "?partial=true";
   const cost = usage.cost_usd === undefined ? ", at an unknown cost" : `, about $${usage.cost_usd.toFixed(4)}`;
@@ -55,19 +45,11 @@ function closingLines(client: ApiClient, agent: string, run: WireRun, interrupt:
 }
 
 /** A run that is queued behind a question would otherwise wait with no word. */
-async function tellIfHeld(
-  client: ApiClient,
-  threadId: string,
-  runPath: string,
-  output: LiveOutput,
-  signal: AbortSignal,
-): Promise<void> {
+async function tellIfHeld(client: ApiClient, run: Run, output: LiveOutput, signal: AbortSignal): Promise<void> {
   for (;;) {
     await sleep(HELD_POLL_MS, undefined, { signal });
-    const [thread] = await client.json<{ status: string }[]>("/threads/search", {
-      json: { ids: [threadId], select: ["status"] },
-    });
-    if ((await client.json<WireRun>(runPath)).status !== "pending") return;
+    const [thread] = await client.threads.search({ ids: [run.thread_id], select: ["status"], limit: 1 });
+    if ((await client.runs.get(run)).status !== "pending") return;
     if (thread?.status !== "busy") return output.note("The thread waits for an answer. This message runs after that.");
   }
 }
@@ -75,41 +57,38 @@ async function tellIfHeld(
 /** Shows a run until it ends. Ctrl-C cancels it. */
 async function watch(
   client: ApiClient,
-  started: WireRun,
+  started: Run,
   output: LiveOutput,
   quiet: boolean,
-): Promise<{ ended: WireRun; values: Values }> {
-  const { thread_id, run_id } = started;
-  const path = `/threads/${thread_id}/runs/${run_id}`;
+): Promise<{ ended: Run; values: Values | null }> {
   const cancel = (): void => {
     output.note("Cancelling the run.");
-    client.fetch(`${path}/cancel`, { method: "POST" }).catch(() => process.exit(1));
+    client.runs.cancel(started).catch(() => process.exit(1));
   };
   process.once("SIGINT", cancel);
   const watching = new AbortController();
-  tellIfHeld(client, thread_id, path, output, watching.signal).catch(() => {});
+  tellIfHeld(client, started, output, watching.signal).catch(() => {});
   await followRun(
     client,
-    path,
+    started,
     (frame) => quiet || output.show(frame),
     () => output.note("Lost the server. The run is safe, and this will go on when the server is back."),
   ).finally(() => watching.abort());
   process.off("SIGINT", cancel);
-  const get = <T>(address: string): Promise<T> => patiently(() => client.json<T>(address));
-  const ended = await get<WireRun>(path).then(
+  const ended = await patiently(() => client.runs.get(started)).then(
     (run) => (run.status === "interrupted" ? { ...run, error: CANCELLED } : run),
-    (error): WireRun => {
+    (error): Run => {
       if (!(error instanceof TidemarkError && error.name === "RunNotFound")) throw error;
       return { ...started, status: "interrupted", checkpoint_id: null, error: ROLLED_BACK };
     },
   );
-  if (ended.status === "success") return { ended, values: await get<Values>(`${path}/join`) };
-  const kept =
-    ended.checkpoint_id && (await get<{ values: Values }>(`/threads/${thread_id}/state/${ended.checkpoint_id}`));
+  if (ended.status === "success") return { ended, values: await patiently(() => client.runs.join(ended)) };
+  const { thread_id, checkpoint_id } = ended;
+  const kept = checkpoint_id && (await patiently(() => client.threads.state(thread_id, checkpoint_id)));
   return { ended, values: kept ? kept.values : null };
 }
 
-function sumUsage(runs: WireRun[]): WireRun["usage"] {
+function sumUsage(runs: Run[]): RunUsage {
   const total: Record<string, number> = {};
   for (const [name, amount] of runs.flatMap(({ usage }) => Object.entries(usage)))
     total[name] = (total[name] ?? 0) + amount;
@@ -122,15 +101,15 @@ function sumUsage(runs: WireRun[]): WireRun["usage"] {
 export async function run(agent: string, prompt: string | undefined, flags: RunFlags): Promise<void> {
   const client = clientFor(flags.url);
   const output = new LiveOutput();
-  const runsPath = `/threads/${encodeURIComponent(flags.thread ?? crypto.randomUUID())}/runs`;
-  const runs: WireRun[] = [];
-  let values: Values = null;
+  const threadId = flags.thread ?? crypto.randomUUID();
+  const runs: Run[] = [];
+  let values: Values | null = null;
   const piped = new PipedInput(flags.stdin, (line) => output.note(line));
   let request = await firstRequest(client, prompt, flags, piped);
   const config = { configurable: { instructions: flags.instructions, model: flags.model } };
   while (request) {
-    const json = { ...request, assistant_id: agent, config, stream_mode: ["messages-tuple", "tools", "custom"] };
-    const watched = await watch(client, await client.json(runsPath, { json }), output, flags.json ?? false);
+    const body = { ...request, assistant_id: agent, config, stream_mode: ["messages-tuple", "tools", "custom"] };
+    const watched = await watch(client, await client.runs.create(threadId, body), output, flags.json ?? false);
     runs.push(watched.ended);
     values = watched.values;
     const interrupt = values?.__interrupt__?.[0];

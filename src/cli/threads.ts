@@ -1,30 +1,12 @@
 import type { Command } from "commander";
-import type { PinnedCommit, UnfinishedTurn } from "../client/wire/values.js";
+import { createOnce } from "../client/patience.js";
+import type { Thread, ThreadStatus } from "../client/wire/threads.js";
+import type { Message } from "../client/wire/values.js";
 import { noteIfFull } from "./lists.js";
-import { type ClientFlags, clientCommand, clientFor, threadPath, wholeNumber } from "./options.js";
+import { type ClientFlags, clientCommand, clientFor, wholeNumber } from "./options.js";
 import { PipedInput, withInputFlags } from "./piped-input.js";
 import { run } from "./run.js";
 import { printable, printJson, printTable } from "./terminal.js";
-
-interface WireMessage {
-  id?: string;
-  type: string;
-  content: string | { text?: string; type: string }[];
-  tool_calls?: { name: string; args: unknown }[];
-}
-
-interface WireThread {
-  thread_id: string;
-  status: string;
-  updated_at: string;
-  metadata: { graph_id?: string; assistant_id?: string };
-  values: {
-    messages?: WireMessage[];
-    repository?: PinnedCommit;
-    unfinished_turns?: UnfinishedTurn[];
-    notices?: string[];
-  } | null;
-}
 
 const SHOWN_CHARACTERS = 400;
 
@@ -34,10 +16,14 @@ async function list({
   limit,
   status,
   agent,
-}: ClientFlags & { limit: number; status?: string; agent?: string }): Promise<void> {
-  const select = ["thread_id", "status", "metadata", "created_at", "updated_at"];
-  const query = { limit, status, metadata: { graph_id: agent }, sort_by: "updated_at", select };
-  const threads = await clientFor(url).json<WireThread[]>("/threads/search", { json: query });
+}: ClientFlags & { limit: number; status?: ThreadStatus; agent?: string }): Promise<void> {
+  const threads = await clientFor(url).threads.search({
+    limit,
+    status,
+    metadata: { graph_id: agent },
+    sort_by: "updated_at",
+    select: ["thread_id", "status", "metadata", "created_at", "updated_at"],
+  });
   noteIfFull(threads, limit);
   if (json) return printJson(threads);
   const rows = threads.map((thread) => [
@@ -49,7 +35,7 @@ async function list({
   printTable(["THREAD", "AGENT", "STATUS", "UPDATED"], rows);
 }
 
-function messageLines({ type, content, tool_calls = [] }: WireMessage): string {
+function messageLines({ type, content, tool_calls = [] }: Message): string {
   const text = Array.isArray(content)
     ? content.map((block) => block.text ?? `[${block.type}]`).join(" ")
     : String(content);
@@ -60,10 +46,10 @@ function messageLines({ type, content, tool_calls = [] }: WireMessage): string {
   return `${`${type}:`.padEnd(7)}${shown.replaceAll("\n", "\n       ")}`;
 }
 
-function conversationLines({ values }: WireThread): string[] {
+function conversationLines({ values }: Thread): string[] {
   const { messages, unfinished_turns, notices } = values ?? {};
   if (!Array.isArray(messages)) return [JSON.stringify(values, null, 2)];
-  const endings = ({ id }: WireMessage): string[] =>
+  const endings = ({ id }: Message): string[] =>
     (Array.isArray(unfinished_turns) ? unfinished_turns : [])
       .filter(({ after_message_id }) => after_message_id === id)
       .map(({ error }) => (error ? `-- Failed. ${error.error}: ${error.message}` : "-- Stopped."));
@@ -74,7 +60,7 @@ function conversationLines({ values }: WireThread): string[] {
 }
 
 async function show(id: string, { url, json }: ClientFlags): Promise<void> {
-  const thread = await clientFor(url).json<WireThread>(threadPath(id));
+  const thread = await clientFor(url).threads.get(id);
   if (json) return printJson(thread);
   const { repository } = thread.values ?? {};
   const lines = [
@@ -91,7 +77,7 @@ async function show(id: string, { url, json }: ClientFlags): Promise<void> {
 }
 
 async function fork(id: string, checkpoint_id: string | undefined, { url, json }: ClientFlags): Promise<void> {
-  const thread = await clientFor(url).create<WireThread>(`${threadPath(id)}/copy`, { checkpoint_id });
+  const thread = await createOnce(clientFor(url), ({ threads }) => threads.fork(id, checkpoint_id));
   if (json) printJson(thread);
   else console.log(thread.thread_id);
 }
@@ -104,17 +90,17 @@ async function rewind(
 ): Promise<void> {
   const client = clientFor(flags.url);
   if (prompt !== undefined || flags.stdin) {
-    const { assistant_id = "" } = (await client.json<WireThread>(threadPath(id))).metadata;
+    const { assistant_id = "" } = (await client.threads.get(id)).metadata;
     return run(assistant_id, prompt, { ...flags, thread: id, checkpoint });
   }
   new PipedInput(flags.stdin, console.error).decline("A rewind with no prompt and no --stdin");
-  const thread = await client.json(`${threadPath(id)}/rewind`, { json: { checkpoint_id: checkpoint } });
+  const thread = await client.threads.rewind(id, checkpoint);
   if (flags.json) printJson(thread);
   else console.log(`The thread's next run starts from checkpoint ${checkpoint}.`);
 }
 
 async function remove(id: string, { url, json }: ClientFlags): Promise<void> {
-  await clientFor(url).fetch(threadPath(id), { method: "DELETE" });
+  await clientFor(url).threads.delete(id);
   if (json) printJson({ thread_id: id, deleted: true });
   else console.log(`Deleted thread ${id}.`);
 }

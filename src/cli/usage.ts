@@ -1,7 +1,6 @@
 import { type Command, Option } from "commander";
-import type { Totals, Usage } from "../client/wire/usage.js";
-import type { Grouping } from "../client/wire/usage-terms.js";
-import { GROUPINGS } from "../client/wire/usage-terms.js";
+import type { Totals } from "../client/wire/usage.js";
+import { GROUPINGS, type Grouping } from "../client/wire/usage-terms.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { printJson, printTable } from "./terminal.js";
 
@@ -23,8 +22,7 @@ function figures(rows: Totals[]): string[] {
 }
 
 async function showUsage({ url, json, groupBy, ...filters }: UsageFlags): Promise<void> {
-  const query = new URLSearchParams({ group_by: groupBy, ...filters });
-  const rows = await clientFor(url).json<Usage[]>(`/usage?${query}`);
+  const rows = await clientFor(url).usage.grouped({ group_by: groupBy, ...filters });
   if (json) return printJson(rows);
   if (rows.length === 0) return console.log("No tokens were used.");
   const lines = rows.map((row) => [row[groupBy] ?? `(no ${groupBy})`, ...figures([row])]);

@@ -1,24 +1,9 @@
 import type { Command } from "commander";
-import type { ApiClient } from "../client/client.js";
-import type { UserSummary } from "../engine/access/users.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { plural, printable, printJson, printTable } from "./terminal.js";
 
-function revocationPath(user: string): string {
-  return `/revocations/${encodeURIComponent(user)}`;
-}
-
-async function readAll(client: ApiClient): Promise<UserSummary[]> {
-  const users: UserSummary[] = [];
-  for (;;) {
-    const page = await client.json<UserSummary[]>(`/operations/users?offset=${users.length}`);
-    if (page.length === 0) return users;
-    users.push(...page);
-  }
-}
-
 async function list({ url, json }: ClientFlags): Promise<void> {
-  const users = await readAll(clientFor(url));
+  const users = await clientFor(url).users.list();
   if (json) return printJson(users);
   if (users.length === 0) return console.log("Nobody has a key, a thread or a cron yet.");
   const rows = users.map(({ user, keys, threads, crons, revoked_at, revoked_by, reason }) => [
@@ -33,11 +18,8 @@ async function list({ url, json }: ClientFlags): Promise<void> {
 
 async function revoke(user: string, { url, json, reason }: ClientFlags & { reason?: string }): Promise<void> {
   const client = clientFor(url);
-  const known = (await readAll(client)).some((each) => each.user === user);
-  const done = await client.json<{ stopped_runs: number; paused_crons: number }>(revocationPath(user), {
-    method: "PUT",
-    json: { reason },
-  });
+  const known = (await client.users.list()).some((each) => each.user === user);
+  const done = await client.users.revoke(user, reason);
   if (!known)
     console.error(printable(`${user} has no key, thread or cron here. Check the spelling: tidemark users ls`));
   if (json) return printJson(done);
@@ -46,7 +28,7 @@ async function revoke(user: string, { url, json, reason }: ClientFlags & { reaso
 }
 
 async function restore(user: string, { url, json }: ClientFlags): Promise<void> {
-  const done = await clientFor(url).json<{ resumed_crons: number }>(revocationPath(user), { method: "DELETE" });
+  const done = await clientFor(url).users.restore(user);
   if (json) return printJson(done);
   console.log(printable(`No revocation stands against ${user}. Resumed ${plural(done.resumed_crons, "cron")}.`));
 }

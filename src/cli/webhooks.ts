@@ -1,22 +1,11 @@
 import { type Command, InvalidArgumentError } from "commander";
-import type { ApiClient } from "../client/client.js";
-import type { GivenUpCall } from "../engine/webhooks/given-up.js";
-import type { SigningSecret } from "../engine/webhooks/signing.js";
+import type { Webhook, WebhookSecret } from "../client/wire/webhooks.js";
 import { messageOf } from "../platform/errors.js";
-import { readAll } from "./lists.js";
 import { type ClientFlags, clientCommand, clientFor } from "./options.js";
 import { plural, printable, printJson, printTable } from "./terminal.js";
 
-function callPath(runId: string): string {
-  return `/runs/webhooks/${encodeURIComponent(runId)}`;
-}
-
-function givenUp(client: ApiClient): Promise<GivenUpCall[]> {
-  return readAll<GivenUpCall>(client, "/runs/webhooks", {}, "run_id");
-}
-
 async function list({ url, json }: ClientFlags): Promise<void> {
-  const calls = await givenUp(clientFor(url));
+  const calls = await clientFor(url).webhooks.list();
   if (json) return printJson(calls);
   if (calls.length === 0) return console.log("No webhook has been given up.");
   const rows = calls.map(({ run_id, webhook, status, given_up_at, reason }) => [
@@ -24,7 +13,7 @@ async function list({ url, json }: ClientFlags): Promise<void> {
     // The rest of an address often is the receiver's secret.
     URL.canParse(webhook) ? new URL(webhook).host : "(http.app)",
     status,
-    String(given_up_at),
+    given_up_at,
     reason,
   ]);
   printTable(["RUN", "TO", "STATUS", "GIVEN UP", "REASON"], rows);
@@ -33,11 +22,13 @@ async function list({ url, json }: ClientFlags): Promise<void> {
 async function resend(given: string[], flags: ClientFlags & { all?: boolean }, command: Command): Promise<void> {
   if (Boolean(flags.all) === given.length > 0) command.error("Give either the ids of runs or --all.", { exitCode: 2 });
   const client = clientFor(flags.url);
-  const waiting = flags.all ? (await givenUp(client)).filter((call) => call.status === "given_up").reverse() : [];
-  const sent: GivenUpCall[] = [];
+  const waiting = flags.all
+    ? (await client.webhooks.list()).filter((call) => call.status === "given_up").reverse()
+    : [];
+  const sent: Webhook[] = [];
   for (const runId of [...given, ...waiting.map((call) => call.run_id)]) {
     try {
-      sent.push(await client.json<GivenUpCall>(`${callPath(runId)}/resend`, { method: "POST" }));
+      sent.push(await client.webhooks.resend(runId));
     } catch (error) {
       // One address that is no longer allowed must not hold up the others.
       console.error(printable(`${runId}: ${messageOf(error)}`));
@@ -49,24 +40,24 @@ async function resend(given: string[], flags: ClientFlags & { all?: boolean }, c
 }
 
 async function remove(runId: string, { url, json }: ClientFlags): Promise<void> {
-  await clientFor(url).fetch(callPath(runId), { method: "DELETE" });
+  await clientFor(url).webhooks.delete(runId);
   if (json) printJson({ run_id: runId, deleted: true });
   else console.log(`Deleted the webhook of run ${runId}.`);
 }
 
 /** Only the secret goes to standard output, so that a script can take it. */
-function printSecret(answer: SigningSecret, json: boolean | undefined): void {
+function printSecret(answer: WebhookSecret, json: boolean | undefined): void {
   if (json) printJson(answer);
   else console.log(answer.secret);
   if (answer.previous_expires_at) console.error(`The secret before it signs too until ${answer.previous_expires_at}.`);
 }
 
 async function showSecret({ url, json }: ClientFlags): Promise<void> {
-  printSecret(await clientFor(url).json("/runs/webhooks/secret"), json);
+  printSecret(await clientFor(url).webhooks.secret(), json);
 }
 
 async function rotate({ url, json, overlap }: ClientFlags & { overlap?: number }): Promise<void> {
-  printSecret(await clientFor(url).json("/runs/webhooks/secret/rotate", { json: { overlap_seconds: overlap } }), json);
+  printSecret(await clientFor(url).webhooks.rotate(overlap), json);
 }
 
 function seconds(text: string): number {

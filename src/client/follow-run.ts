@@ -1,21 +1,21 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { TidemarkError } from "../platform/errors.js";
-import { type ApiClient, patiently } from "./client.js";
+import type { RunRef } from "./calls/runs.js";
+import type { ApiClient } from "./client.js";
 import { ServerUnreachable } from "./errors.js";
+import { patiently } from "./patience.js";
 import type { Frame } from "./wire/streams.js";
 
 /** Gives each of a run's frames to `onFrame` once, and resumes across lost connections until the run has ended. */
 export async function followRun(
   client: ApiClient,
-  runPath: string,
+  run: RunRef,
   onFrame: (frame: Frame) => void,
   onReconnect: () => void,
 ): Promise<void> {
   let lastEventId = "-1";
   for (;;) {
-    const connect = (): Promise<Response> =>
-      client.fetch(`${runPath}/stream`, { headers: { "last-event-id": lastEventId } });
-    const { body, headers } = await patiently(connect);
+    const { body, headers } = await patiently(() => client.runs.stream(run, lastEventId));
     if (!body || !headers.get("content-type")?.startsWith("text/event-stream")) {
       throw new ServerUnreachable(client.url, "it did not answer with a stream");
     }

@@ -1,8 +1,9 @@
+import type { CheckpointKind } from "../../client/wire/state.js";
 import type { Queryable, Transaction } from "../../platform/db/database.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Spending } from "../../sandbox/models/access.js";
 import { filesOf } from "../../storage/checkpoints/files.js";
-import { type CheckpointKind, findCheckpoint } from "../../storage/checkpoints/rows.js";
+import { findCheckpoint } from "../../storage/checkpoints/rows.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { Agent, RunFacts } from "./agent.js";
 import type { Completed, Outcome } from "./change.js";

@@ -1,5 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises";
-
 export interface RetryOptions {
   /** Whether an error may pass. */
   when(error: unknown): boolean;
@@ -16,6 +14,19 @@ function doubling(failures: number): number {
   return Math.min(50 * 2 ** (failures - 1), 1000) * (0.5 + Math.random());
 }
 
+/** Ends early when `signal` aborts. It takes nothing from Node, since the client retries in a browser too. */
+function sleep(ms: number, signal: AbortSignal | undefined): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(wake, signal?.aborted ? 0 : ms);
+    function wake(): void {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    }
+    signal?.addEventListener("abort", wake);
+  });
+}
+
 /** Repeats `work` until it succeeds. It must be safe to repeat. */
 export async function retry<T>(
   work: () => Promise<T>,
@@ -28,7 +39,7 @@ export async function retry<T>(
     } catch (error) {
       if (!when(error) || made >= tries || performance.now() >= deadline) throw error;
     }
-    await sleep(delayMs(made), undefined, { signal }).catch(() => {});
+    await sleep(delayMs(made), signal);
     signal?.throwIfAborted();
   }
 }

@@ -1,9 +1,5 @@
 // A path in a query string is its bytes, percent-encoded, so that names which are not UTF-8 can be given too.
-import { toRaw, toText } from "./format/paths.js";
-
-export function encodePath(path: string): string {
-  return toRaw(path).replace(/[^\w./-]/g, (byte) => `%${byte.charCodeAt(0).toString(16).padStart(2, "0")}`);
-}
+import { toText } from "./format/paths.js";
 
 export function decodePath(encoded: string): string {
   const toByte = (_: string, hex: string): string => String.fromCharCode(Number.parseInt(hex, 16));

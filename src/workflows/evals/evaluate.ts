@@ -1,6 +1,7 @@
 // Takes a loaded suite, or the recovery suite, to a report.
 
-import { type ApiClient, patiently } from "../../client/client.js";
+import type { ApiClient } from "../../client/client.js";
+import { patiently } from "../../client/patience.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { ClaudeClient } from "../../sandbox/models/claude-client.js";
@@ -28,8 +29,11 @@ export interface Plan extends Hooks {
 
 /** Makes the trial's thread, unless an earlier turn has. */
 export async function openThread(client: ApiClient, { threadId, signal }: Trial, suite: string): Promise<void> {
-  const json = { thread_id: threadId, if_exists: "do_nothing", metadata: { eval: suite } };
-  await patiently(() => client.json("/threads", { json, signal }), signal);
+  const { threads } = client.with({ signal });
+  await patiently(
+    () => threads.create({ thread_id: threadId, if_exists: "do_nothing", metadata: { eval: suite } }),
+    signal,
+  );
 }
 
 /** The judge of each case that has one. A missing key or package is refused now, before any agent has been paid for. */
@@ -80,16 +84,13 @@ export function toRunnable(
 
 /** Refuses an unknown agent or thread before anything runs. */
 async function checkReferences(client: ApiClient, sessions: RunnableCase[][], signal: AbortSignal): Promise<void> {
-  const paths = sessions
-    .flat()
-    .flatMap(({ agent, threadId }) => [
-      `/assistants/${encodeURIComponent(agent)}`,
-      ...(threadId ? [`/threads/${encodeURIComponent(threadId)}`] : []),
-    ]);
-  for (const path of new Set(paths)) {
-    await client.json(path, { signal }).catch((error) => {
-      if (error instanceof TidemarkError || !signal.aborted) throw error;
-    });
+  const { assistants, threads } = client.with({ signal });
+  const cases = sessions.flat();
+  try {
+    for (const agent of new Set(cases.map((each) => each.agent))) await assistants.get(agent);
+    for (const threadId of new Set(cases.map((each) => each.threadId))) if (threadId) await threads.get(threadId);
+  } catch (error) {
+    if (error instanceof TidemarkError || !signal.aborted) throw error;
   }
 }
 

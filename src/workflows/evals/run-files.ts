@@ -1,11 +1,11 @@
 import { posix } from "node:path";
-import { type ApiClient, patiently } from "../../client/client.js";
-import type { CommandResult } from "../../client/wire/workspaces.js";
-import type { WorkspaceInfo } from "../../engine/workspaces/workspaces.js";
+import type { WorkspaceCalls } from "../../client/calls/workspaces.js";
+import type { ApiClient } from "../../client/client.js";
+import { patiently } from "../../client/patience.js";
+import type { CommandResult, Workspace } from "../../client/wire/workspaces.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
-import { encodePath } from "../../storage/snapshots/url-paths.js";
 import type { PlayedTurn } from "./turn.js";
 
 const MAX_MEBIBYTES = 32;
@@ -16,28 +16,30 @@ function named(error: unknown, name: string): boolean {
 
 /** The checkpoint that a turn left, read through the API. Of a turn that failed or paused, it is the last step. */
 export class RunFiles {
-  readonly #base: string;
+  readonly #client: ApiClient;
+  readonly #workspace: WorkspaceCalls;
 
   constructor(
-    private readonly client: ApiClient,
+    client: ApiClient,
     { threadId, runId }: Pick<PlayedTurn, "threadId" | "runId">,
     private readonly signal: AbortSignal,
   ) {
-    this.#base = `/threads/${threadId}/runs/${runId}/workspace`;
+    this.#client = client.with({ signal });
+    this.#workspace = this.#client.workspace({ threadId, runId, partial: true });
   }
 
-  info(): Promise<WorkspaceInfo> {
-    return patiently(() => this.client.json(`${this.#base}?partial=true`, { signal: this.signal }), this.signal);
+  info(): Promise<Workspace> {
+    return patiently(() => this.#workspace.info(), this.signal);
   }
 
   /** `undefined` if there is nothing at the path. */
   read(path: string): Promise<string | undefined> {
-    return this.#find(path, (route) => this.#text(route));
+    return this.#find(path, (address) => this.#text(address));
   }
 
   async exists(path: string): Promise<boolean> {
-    const probe = async (route: string): Promise<true> => {
-      await this.#open(route).then(
+    const probe = async (address: string): Promise<true> => {
+      await this.#open(address).then(
         (response) => response.body?.cancel(),
         (error) => named(error, "NotAFile") || Promise.reject(error),
       );
@@ -57,13 +59,11 @@ export class RunFiles {
   }
 
   patch(): Promise<string> {
-    return this.#inTurn("TooManyPatches", () => this.#text("/patch?partial=true"));
+    return this.#inTurn("TooManyPatches", () => this.#text(this.#workspace.patch()));
   }
 
   run(command: string): Promise<CommandResult> {
-    const options = { json: { command }, signal: this.signal };
-    const send = (): Promise<CommandResult> => this.client.json(`${this.#base}/exec?partial=true`, options);
-    return this.#inTurn("TooManySandboxes", () => patiently(send, this.signal));
+    return this.#inTurn("TooManySandboxes", () => patiently(() => this.#workspace.exec(command), this.signal));
   }
 
   /** A replica does only a few of these at once, so a case waits its turn for as long as it may take. */
@@ -72,23 +72,23 @@ export class RunFiles {
   }
 
   /** A path starts from /workspace, or else from the checkout, which is where the agent works. */
-  async #find<T>(path: string, read: (route: string) => Promise<T>): Promise<T | undefined> {
+  async #find<T>(path: string, read: (address: string) => Promise<T>): Promise<T | undefined> {
     const at = (full: string): Promise<T | undefined> =>
-      read(`/file?partial=true&path=${encodePath(full)}`).catch((error) => {
+      read(this.#workspace.file(full)).catch((error) => {
         if (!named(error, "PathNotFound")) throw error;
         return undefined;
       });
     return (await at(path)) ?? ((await this.info()).repository ? at(`${REPOSITORY_FOLDER}/${path}`) : undefined);
   }
 
-  #open(route: string): Promise<Response> {
-    return patiently(() => this.client.fetch(this.#base + route, { signal: this.signal }), this.signal);
+  #open(address: string): Promise<Response> {
+    return patiently(() => this.#client.download(address), this.signal);
   }
 
-  async #text(route: string): Promise<string> {
+  async #text(address: string): Promise<string> {
     const chunks: Uint8Array[] = [];
     let size = 0;
-    for await (const chunk of (await this.#open(route)).body ?? []) {
+    for await (const chunk of (await this.#open(address)).body ?? []) {
       size += chunk.length;
       if (size > MAX_MEBIBYTES * 1024 ** 2)
         throw new Error(`It is over ${MAX_MEBIBYTES} MiB. Check it with a command.`);

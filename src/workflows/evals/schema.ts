@@ -7,7 +7,7 @@ import { messageOf } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { claudeModel } from "../../sandbox/models/settings.js";
 import type { EvalHook, EvalMessage, Scorer, ScriptedDecision } from "./cases.js";
-import { compileSchema } from "./checks/json.js";
+import { compileSchema } from "./json-schema.js";
 
 export const DEFAULT_TIMEOUT_SECONDS = 600;
 const MAX_CASES = 10_000;

@@ -1,6 +1,6 @@
+import type { Interrupt } from "../../client/wire/values.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { CaseSettings } from "./schema.js";
-import type { Interrupt } from "./turn.js";
 import type { Call } from "./turn-calls.js";
 
 type Asked = Pick<Call, "name" | "args"> & { toolCallId?: string; question?: boolean };

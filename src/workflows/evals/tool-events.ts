@@ -17,7 +17,7 @@ export async function startedCalls(
   for (const runId of runIds) {
     const following = followRun(
       client,
-      `/threads/${threadId}/runs/${runId}`,
+      { thread_id: threadId, run_id: runId },
       ({ event, data }) => {
         signal.throwIfAborted();
         if (event === "gap")

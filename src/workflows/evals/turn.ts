@@ -1,8 +1,13 @@
 // Plays one case against a server, through the public API alone.
+
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { type ApiClient, patiently } from "../../client/client.js";
+import type { NewRun } from "../../client/calls/runs.js";
+import type { ApiClient } from "../../client/client.js";
+import { patiently } from "../../client/patience.js";
 import type { RunError } from "../../client/wire/fields.js";
+import type { Run } from "../../client/wire/runs.js";
+import type { Interrupt } from "../../client/wire/values.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { EvalToolCall } from "./cases.js";
@@ -26,11 +31,6 @@ export type TurnRequest = Pick<LoadedCase, "agent" | "input"> &
     cold?: boolean;
   };
 
-export interface Interrupt {
-  id: string;
-  value: unknown;
-}
-
 export interface PlayedTurn {
   threadId: string;
   runId: string;
@@ -53,14 +53,7 @@ export interface PlayedTurn {
   startedCalls(): Promise<EvalToolCall[]>;
 }
 
-interface WireRun {
-  run_id: string;
-  status: string;
-  error: RunError | null;
-  model: string | null;
-  harness: { name: string } | null;
-  usage: Record<string, number | undefined>;
-}
+type EndedRun = Pick<Run, "run_id" | "error" | "model" | "harness">;
 
 const message = z.object({
   id: z.unknown().optional(),
@@ -120,7 +113,7 @@ function callsOf(
   };
 }
 
-function runArguments({ agent, user, metadata, config = {}, context, run, cold }: TurnRequest): JsonObject {
+function runArguments({ agent, user, metadata, config = {}, context, run, cold }: TurnRequest): NewRun {
   const identity = user === undefined ? {} : { user_id: user };
   const configurable = { ...(config.configurable as JsonObject), ...identity, ...(cold && { cold }) };
   return {
@@ -134,31 +127,33 @@ function runArguments({ agent, user, metadata, config = {}, context, run, cold }
 }
 
 /** Submits a run and waits for its end. If the trial ends first, the run is cancelled. */
-async function runToEnd(client: ApiClient, trial: Trial, json: JsonObject): Promise<WireRun & { values: JsonObject }> {
+async function runToEnd(client: ApiClient, trial: Trial, body: NewRun): Promise<EndedRun & { values: JsonObject }> {
   const { signal, threadId, usage } = trial;
-  const runs = `/threads/${threadId}/runs`;
-  const headers = { "idempotency-key": randomUUID() };
+  const { runs } = client.with({ once: randomUUID() });
   signal.throwIfAborted();
   // The request itself is not aborted, since a run whose id is unknown could not be cancelled.
-  const { run_id } = await patiently(() => client.json<WireRun>(runs, { json, headers }), signal);
+  const { run_id } = await patiently(() => runs.create(threadId, body), signal);
   trial.runIds.push(run_id);
-  const path = `${runs}/${run_id}`;
-  const readRun = async (until: AbortSignal): Promise<WireRun> => {
-    const run = await patiently(() => client.json<WireRun>(path, { signal: until }), until);
+  const started = { thread_id: threadId, run_id };
+  const readRun = async (until: AbortSignal): Promise<EndedRun> => {
+    const run = await patiently(() => client.with({ signal: until }).runs.get(started), until);
     addUsage(usage, run.usage);
     return run;
   };
   try {
-    const values = await patiently(() => client.outcome(`${path}/join`, { signal }), signal);
+    const values = await patiently(() => client.with({ signal }).runs.outcome(started), signal);
     // A run that was rolled back is gone, and `values` says so.
-    const run = await readRun(signal).catch((error): WireRun => {
+    const run = await readRun(signal).catch((error): EndedRun => {
       if (!(error instanceof TidemarkError && error.name === "RunNotFound")) throw error;
-      return { run_id, status: "interrupted", error: null, model: null, harness: null, usage: {} };
+      return { run_id, error: null, model: null, harness: null };
     });
     return { ...run, values: isJsonObject(values) ? values : { value: values } };
   } catch (error) {
     const grace = AbortSignal.timeout(CANCEL_MS);
-    await client.fetch(`${path}/cancel?wait=1`, { method: "POST", signal: grace }).catch(() => {});
+    await client
+      .with({ signal: grace })
+      .runs.cancel(started, { wait: true })
+      .catch(() => {});
     await readRun(grace).catch(() => {});
     throw error;
   }
@@ -168,13 +163,11 @@ async function runToEnd(client: ApiClient, trial: Trial, json: JsonObject): Prom
 export async function playTurn(client: ApiClient, trial: Trial, request: TurnRequest): Promise<PlayedTurn> {
   const { threadId, signal } = trial;
   const { checkpoint_id: _id, checkpoint: _checkpoint, after_seconds: _delay, ...everyRun } = request.run ?? {};
-  const from = request.run?.checkpoint_id ? `/${encodeURIComponent(String(request.run.checkpoint_id))}` : "";
-  const stateAt = async (suffix: string): Promise<JsonObject> => {
-    const read = (): Promise<JsonObject> => client.json(`/threads/${threadId}/state${suffix}`, { signal });
-    const { values } = await patiently(read, signal);
+  const stateAt = async (checkpointId?: string): Promise<JsonObject> => {
+    const { values } = await patiently(() => client.with({ signal }).threads.state(threadId, checkpointId), signal);
     return isJsonObject(values) ? values : {};
   };
-  const before = await stateAt(from);
+  const before = await stateAt(request.run?.checkpoint_id ? String(request.run.checkpoint_id) : undefined);
   const answers = new ScriptedAnswers(request.approvals, request.resume);
   const runIds: string[] = [];
 
@@ -189,7 +182,7 @@ export async function playTurn(client: ApiClient, trial: Trial, request: TurnReq
       next = { ...everyRun, command: { resume } };
       continue;
     }
-    const values = __error__ ? await stateAt("") : joined;
+    const values = __error__ ? await stateAt() : joined;
     const last = repliesSince(before, values).at(-1);
     const harness = run.harness?.name;
     trial.reply = last ? textOf(last) : "messages" in values || __error__ ? "" : JSON.stringify(values);

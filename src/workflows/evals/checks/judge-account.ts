@@ -1,4 +1,6 @@
-import { type ApiClient, patiently } from "../../../client/client.js";
+import type { ApiClient } from "../../../client/client.js";
+import { patiently } from "../../../client/patience.js";
+import type { Cost } from "../../../client/wire/usage.js";
 import type { TokenAccount } from "../../../sandbox/models/access.js";
 import type { MeteredRequest } from "../../../sandbox/models/tokens.js";
 import { addUsage, type EvalUsage } from "../report.js";
@@ -12,11 +14,11 @@ export function judgeAccount(client: ApiClient, total: EvalUsage): TokenAccount 
     if (!use) return;
     const { model, servedBy, input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens } = use;
     const tokens = { input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens };
-    const json = { request_id: id, model, served_by: servedBy, ...tokens };
     const signal = AbortSignal.timeout(PATIENCE_MS);
-    const post = (): Promise<{ cost_usd: number | null }> => client.json("/usage", { json, signal });
+    const post = (model: string): Promise<Cost> =>
+      client.with({ signal }).usage.reportJudge({ request_id: id, model, served_by: servedBy, ...tokens });
     // The verdict stands without a price, and the report then shows the cost as unknown.
-    const priced = await patiently(post, signal).catch(() => undefined);
+    const priced = model === null ? undefined : await patiently(() => post(model), signal).catch(() => undefined);
     addUsage(total, { ...tokens, cost_usd: priced?.cost_usd ?? undefined });
   };
   let reporting = Promise.resolve();

@@ -1,0 +1,53 @@
+import type { z } from "zod";
+import { route, withQuery } from "../address.js";
+import type { Connection } from "../connection.js";
+import { pages, type Range, readList } from "../paging.js";
+import type { AuditEntry, auditQuery, Pause, User } from "../wire/access.js";
+import type { Operations, Replica, StorageSample } from "../wire/operations.js";
+import type { Health } from "../wire/server.js";
+import type { CollectionReport, VerifyReport } from "../wire/storage.js";
+import type { Cost, judgeRequest, Usage, usageQuery } from "../wire/usage.js";
+import type { Restoration, Revocation, UserSummary } from "../wire/users.js";
+
+export type AuditFilter = Omit<z.input<typeof auditQuery>, "limit">;
+
+export function operationCalls(server: Connection) {
+  const pausePath = (agent: string | undefined): string =>
+    agent === undefined ? "/pauses/queue" : route`/pauses/agents/${agent}`;
+  return {
+    ready: (): Promise<Health> => server.json("GET", "/ok"),
+    report: (hours: number): Promise<Operations> => server.json("GET", withQuery("/operations", { hours })),
+    replicas: (): Promise<Replica[]> => server.json("GET", "/operations/replicas"),
+    storageSamples: (hours: number): Promise<StorageSample[]> =>
+      server.json("GET", withQuery("/operations/storage", { hours })),
+    /** With no agent, it is the whole queue. Both this and `resume` give the pauses that stand. */
+    pause: (agent: string | undefined, reason?: string): Promise<Pause[]> =>
+      server.json("PUT", pausePath(agent), { reason }),
+    resume: (agent: string | undefined): Promise<Pause[]> => server.json("DELETE", pausePath(agent)),
+    /** Oldest first, a page at a time, since the log may be too long to hold. */
+    audit: (filter: AuditFilter): AsyncIterable<AuditEntry[]> =>
+      pages<AuditEntry>(server, (limit, { last }) =>
+        server.json("GET", withQuery("/audit", { ...filter, limit, after: last?.entry_id ?? filter.after })),
+      ),
+    collect: (dry_run: boolean): Promise<CollectionReport> => server.json("POST", "/storage/gc", { dry_run }),
+    verify: (deep: boolean): Promise<VerifyReport> => server.json("POST", "/storage/verify", { deep }),
+  };
+}
+
+export function userCalls(server: Connection) {
+  return {
+    me: (): Promise<User> => server.json("GET", "/me"),
+    list: (range: Range = {}): Promise<UserSummary[]> =>
+      readList<UserSummary>(server, "GET", "/operations/users", range, { id: "user" }),
+    revoke: (user: string, reason?: string): Promise<Revocation> =>
+      server.json("PUT", route`/revocations/${user}`, { reason }),
+    restore: (user: string): Promise<Restoration> => server.json("DELETE", route`/revocations/${user}`),
+  };
+}
+
+export function usageCalls(server: Connection) {
+  return {
+    grouped: (query: z.input<typeof usageQuery>): Promise<Usage[]> => server.json("GET", withQuery("/usage", query)),
+    reportJudge: (body: z.input<typeof judgeRequest>): Promise<Cost> => server.json("POST", "/usage", body),
+  };
+}

@@ -1,0 +1,72 @@
+import { fromErrorRecord } from "../platform/errors.js";
+import { refused, ServerUnreachable } from "./errors.js";
+import type { Refusal, RunError } from "./wire/fields.js";
+
+export type Method = "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+
+export interface ConnectionOptions {
+  apiKey?: string;
+  /** For a caller who signs requests in another way. */
+  fetch?(url: string, init: RequestInit): Promise<Response>;
+  /** What to say when the server does not answer. The default is advice for someone at a terminal. */
+  unreachable?: string;
+  signal?: AbortSignal;
+  /** An idempotency key: the server makes one thing for it, however often it is asked. */
+  once?: string;
+}
+
+/** Sends requests to one server. Any status but success is thrown, as the server's own error. */
+export class Connection {
+  constructor(
+    /** It has no slash at its end. */
+    readonly url: string,
+    private readonly options: ConnectionOptions,
+    /** The largest page that is asked for. It falls to the server's limit once that is known. */
+    readonly paging: { size: number } = { size: 1000 },
+  ) {}
+
+  with(options: ConnectionOptions): Connection {
+    return new Connection(this.url, { ...this.options, ...options }, this.paging);
+  }
+
+  async request(method: Method, path: string, body?: object, headers?: Record<string, string>): Promise<Response> {
+    const { apiKey, once, signal, fetch: send = fetch } = this.options;
+    const response = await send(this.url + path, {
+      method,
+      body: JSON.stringify(body),
+      headers: {
+        "content-type": "application/json",
+        ...(apiKey && { "x-api-key": apiKey }),
+        ...(once && { "idempotency-key": once }),
+        ...headers,
+      },
+      signal,
+    }).catch((error) => this.#lost(error));
+    if (response.ok) return response;
+    const refusal = (await response.json().catch(() => ({}))) as Partial<Refusal>;
+    const message = `${this.url} answered with HTTP ${response.status}.`;
+    throw refused(response.status, { error: "HttpError", message, ...refusal });
+  }
+
+  /** For an answer that has no content. */
+  async send(method: Method, path: string, body?: object): Promise<void> {
+    await this.request(method, path, body);
+  }
+
+  /** The answer as it is, with any `__error__` still in it. */
+  async outcome(method: Method, path: string, body?: object): Promise<unknown> {
+    const response = await this.request(method, path, body);
+    return response.json().catch((error) => this.#lost(error));
+  }
+
+  /** A slow answer's status is sent before its work is done, so its failure comes as `__error__`, which is thrown. */
+  async json<Answer>(method: Method, path: string, body?: object): Promise<Answer> {
+    const answer = (await this.outcome(method, path, body)) as Answer & { __error__?: RunError };
+    if (!answer?.__error__) return answer;
+    throw fromErrorRecord({ name: answer.__error__.error, message: answer.__error__.message, kind: "failed" });
+  }
+
+  #lost(error: unknown): never {
+    throw this.options.signal?.aborted ? error : new ServerUnreachable(this.url, error, this.options.unreachable);
+  }
+}
