@@ -7,10 +7,15 @@ import {
   useQuery,
 } from "@tanstack/react-query";
 import { useRef } from "react";
-import { ApiError, api, newId } from "./http";
-import { type Page, readList } from "./lists";
+import type { NewRun } from "../../src/client/calls/runs";
+import type { ApiClient } from "../../src/client/client";
+import { ServerUnreachable, statusOf } from "../../src/client/errors";
+import { newId } from "../../src/client/patience";
+import type { User } from "../../src/client/wire/access";
+import type { Assistant } from "../../src/client/wire/assistants";
+import type { Run } from "../../src/client/wire/runs";
+import { api } from "./client";
 import { currentSession, onSessionChange } from "./session";
-import type { Assistant, Run } from "./types";
 
 export const POLL_MS = 3000;
 export const MANAGERS: Record<string, string> = {
@@ -26,7 +31,8 @@ export function agentName(id: unknown): string {
 
 /** Whether asking again could give another answer. */
 export function isPassing(error: unknown): boolean {
-  return error instanceof ApiError && (error.status === 0 || error.status === 429 || error.status >= 500);
+  const status = statusOf(error) ?? 0;
+  return error instanceof ServerUnreachable || status === 429 || status >= 500;
 }
 
 export const queryClient = new QueryClient({
@@ -45,28 +51,23 @@ onSessionChange(() => {
 });
 
 export interface Reading {
-  /** Makes it a POST. */
-  body?: object;
-  /** Makes it a list. */
-  page?: Page;
   everyMs?: number;
   enabled?: boolean;
   /** It is read once. */
   fixed?: boolean;
-  /** It is read again when this changes. */
-  version?: unknown;
   /** The last answer stays on show while another is read. */
   smooth?: boolean;
 }
 
+/** `key` names what is read, which is read again when any part of that changes. */
 export function useApi<T>(
-  path: string,
-  { body, page, everyMs, enabled, fixed, version, smooth }: Reading = {},
+  key: unknown[],
+  read: (api: ApiClient) => Promise<T>,
+  { everyMs, enabled, fixed, smooth }: Reading = {},
 ): UseQueryResult<T> {
   return useQuery<T>({
-    queryKey: [fixed ? "fixed" : "live", path, body, page, version],
-    queryFn: ({ signal }) =>
-      page ? (readList(path, page, { body, signal }) as Promise<T>) : api<T>(path, { body, signal }),
+    queryKey: [fixed ? "fixed" : "live", ...key],
+    queryFn: ({ signal }) => read(api.with({ signal })),
     enabled,
     refetchInterval: ({ state }) => (state.error && !isPassing(state.error) ? false : (everyMs ?? false)),
     staleTime: fixed ? Number.POSITIVE_INFINITY : 0,
@@ -96,7 +97,13 @@ export function useAction<Input = void, Output = unknown>(
 }
 
 export function useAssistants(): UseQueryResult<Assistant[]> {
-  return useApi("/assistants/search", { page: { limit: 1000 }, body: { sort_by: "created_at", sort_order: "asc" } });
+  return useApi(["assistants"], (api) =>
+    api.assistants.search({ limit: 1000, sort_by: "created_at", sort_order: "asc" }),
+  );
+}
+
+export function useMe(): User | undefined {
+  return useApi(["me"], (api) => api.users.me(), { fixed: true }).data;
 }
 
 /** What an assistant takes: messages with files, messages alone, or JSON of its own. */
@@ -108,9 +115,10 @@ export interface AgentInput {
 }
 
 export function useAgentInput(assistant: string | undefined): AgentInput {
-  type Schemas = { graph_id: string; input_schema: { properties?: object } | null };
-  const path = `/assistants/${encodeURIComponent(assistant ?? "")}/schemas`;
-  const { data } = useApi<Schemas>(path, { fixed: true, enabled: Boolean(assistant) });
+  const { data } = useApi(["schemas", assistant], (api) => api.assistants.schemas(assistant ?? ""), {
+    fixed: true,
+    enabled: Boolean(assistant),
+  });
   const fields = Object.keys(data?.input_schema?.properties ?? {});
   if (!data || data.graph_id in MANAGERS) return { kind: "chat", fields };
   if (!fields.includes("messages")) return { kind: "json", fields };
@@ -118,7 +126,7 @@ export function useAgentInput(assistant: string | undefined): AgentInput {
 }
 
 /** The same `key` never makes a second run, so a request that got no answer can be sent again. */
-export function startRun(threadId: string, key: string, body: object): Promise<Run> {
-  const options = { multitask_strategy: "enqueue", stream_mode: ["values", "messages-tuple", "custom"] };
-  return api(`/threads/${threadId}/runs`, { body: { ...options, ...body }, once: key });
+export function startRun(threadId: string, key: string, body: NewRun): Promise<Run> {
+  const stream_mode = ["values", "messages-tuple", "custom"];
+  return api.with({ once: key }).runs.create(threadId, { multitask_strategy: "enqueue", stream_mode, ...body });
 }

@@ -1,11 +1,13 @@
 import { CheckIcon, PencilIcon, XIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
-import type { Action, Decision, Json } from "../api/types";
+import type { Decision } from "../../src/client/wire/approvals";
+import type { JsonObject } from "../../src/platform/json";
 import { programOf, ToolInput } from "../code/tool-input";
 import { parseJson } from "../conversation/composer";
 import { isObject, json } from "../ui/format";
 import { Problem } from "../ui/states";
 import { Answers, QuestionForm } from "./questions";
+import type { Action } from "./request";
 
 const DECIDED: Record<Decision["type"], string> = {
   approve: "Approved",
@@ -117,7 +119,7 @@ interface Props {
   allowed: string[];
   inDoubt: boolean;
   /** The arguments that it was started with, if a person had edited them. */
-  startedAs: Json | undefined;
+  startedAs: JsonObject | undefined;
   busy: boolean;
   /** Nothing more can be decided. */
   closed: boolean;

@@ -1,10 +1,8 @@
-// Sends an answer, and finds out which answer the thread took. Only the thread's runs can say that.
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { ApiError } from "../api/http";
-import { readList } from "../api/lists";
+import type { Run } from "../../src/client/wire/runs";
+import { api } from "../api/client";
 import { POLL_MS, startRun, useAction } from "../api/queries";
-import type { Run } from "../api/types";
 import { readThread } from "../threads/thread";
 import { isObject } from "../ui/format";
 import type { Ask, KeptAsk } from "./asks";
@@ -35,10 +33,10 @@ export interface Answering {
 async function answer({ thread, interrupt }: Ask, value: unknown, key: string): Promise<Run> {
   const { thread_id, state_updated_at, metadata } = thread;
   if ((await readThread(thread_id)).state_updated_at !== state_updated_at) {
-    throw new ApiError(409, "ThreadMoved", "The thread has moved on since this was shown. Your answer was not sent.");
+    throw new Error("The thread has moved on since this was shown. Your answer was not sent.");
   }
   return startRun(thread_id, key, {
-    assistant_id: metadata.assistant_id ?? metadata.graph_id,
+    assistant_id: metadata.assistant_id ?? metadata.graph_id ?? "",
     multitask_strategy: "reject",
     ...(interrupt ? { command: { resume: { [interrupt.id]: value } }, strict_resume: true } : { input: null }),
   });
@@ -60,7 +58,7 @@ function hasFailed({ run }: Taken): boolean {
 
 /** An answer whose run failed or was stopped may have left the question open for another. */
 async function findTaken(ask: Ask): Promise<Taken | null> {
-  const runs = await readList<Run>(`/threads/${ask.thread.thread_id}/runs`, { limit: RUNS_SEARCHED });
+  const runs = await api.runs.list(ask.thread.thread_id, { limit: RUNS_SEARCHED });
   const newestFirst = runs.flatMap((run) => answerIn(run, ask));
   return newestFirst.findLast((taken) => !hasFailed(taken)) ?? newestFirst[0] ?? null;
 }

@@ -1,16 +1,17 @@
 // What threads ask of a person. A page keeps each one that it has shown, so that an answered card stays in its place.
+
 import { type UseQueryResult, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { api } from "../api/http";
-import { readList } from "../api/lists";
+import type { Interrupt } from "../../src/client/wire/values";
+import { api } from "../api/client";
 import { POLL_MS, queryClient } from "../api/queries";
-import type { Interrupt, Thread } from "../api/types";
+import type { ThreadSummary } from "../threads/thread";
 import { THREAD_FIELDS } from "../threads/thread";
 
 export interface Ask {
   key: string;
   /** As it was while it waited. */
-  thread: Thread;
+  thread: ThreadSummary;
   /** Absent at a graph's breakpoint. */
   interrupt: Interrupt | undefined;
 }
@@ -22,7 +23,7 @@ export interface KeptAsk extends Ask {
 }
 
 /** The questions of one node of a graph share an id, so the id alone does not tell them apart. */
-export function asksOf(thread: Thread, interrupts: Interrupt[]): Ask[] {
+export function asksOf(thread: ThreadSummary, interrupts: Interrupt[]): Ask[] {
   return (interrupts.length > 0 ? interrupts : [undefined]).map((interrupt) => ({
     key: JSON.stringify([thread.thread_id, interrupt ?? thread.state_updated_at]),
     thread,
@@ -31,25 +32,35 @@ export function asksOf(thread: Thread, interrupts: Interrupt[]): Ask[] {
 }
 
 /** A thread's interrupts are in its state, so they are read only when it has changed. */
-function readAsks({ thread_id, updated_at, state_updated_at }: Thread): Promise<Ask[]> {
+function readAsks({ thread_id, updated_at, state_updated_at }: ThreadSummary): Promise<Ask[]> {
   return queryClient.fetchQuery({
     queryKey: ["fixed", "asks", thread_id, updated_at, state_updated_at],
     staleTime: Number.POSITIVE_INFINITY,
     queryFn: async () => {
-      const body = { ids: [thread_id], status: "interrupted", select: [...THREAD_FIELDS, "interrupts"] };
-      const found = await api<Thread[]>("/threads/search", { body });
-      return found.flatMap((thread) => asksOf(thread, Object.values(thread.interrupts ?? {}).flat()));
+      const found = await api.threads.search({
+        ids: [thread_id],
+        status: "interrupted",
+        select: [...THREAD_FIELDS, "interrupts"],
+        limit: 1,
+      });
+      return found.flatMap((thread) => asksOf(thread, Object.values(thread.interrupts).flat()));
     },
   });
 }
 
 /** Those of the `limit` threads that have waited longest, oldest first, and whether more threads wait. */
 export function useOpenAsks(limit: number, ids?: string[]): UseQueryResult<{ asks: Ask[]; more: boolean }> {
-  const body = { ids, status: "interrupted", sort_by: "state_updated_at", sort_order: "asc", select: THREAD_FIELDS };
   return useQuery({
     queryKey: ["live", "asks", limit, ids],
     queryFn: async ({ signal }) => {
-      const threads = await readList<Thread>("/threads/search", { limit: limit + 1 }, { body, signal });
+      const threads = await api.with({ signal }).threads.search({
+        ids,
+        status: "interrupted",
+        sort_by: "state_updated_at",
+        sort_order: "asc",
+        select: THREAD_FIELDS,
+        limit: limit + 1,
+      });
       const asks = await Promise.all(threads.slice(0, limit).map(readAsks));
       return { asks: asks.flat(), more: threads.length > limit };
     },

@@ -1,30 +1,28 @@
 // A message has a call as the agent proposed it. What a person made of it is in the record of their decision.
+
 import { useQuery } from "@tanstack/react-query";
-import { readList } from "../api/lists";
+import type { Approval } from "../../src/client/wire/approvals";
+import type { JsonObject } from "../../src/platform/json";
+import { api } from "../api/client";
 import { isPassing } from "../api/queries";
-import type { Approval, Json, Thread } from "../api/types";
+import type { ThreadSummary } from "../threads/thread";
 import { readThread } from "../threads/thread";
 
-const PAGE = 100;
 const MAX_FORKS = 20;
 
 export interface Edit {
-  args: Json;
+  args: JsonObject;
   /** It was started, and nobody knows how it ended. */
   inDoubt: boolean;
 }
 
 /** Newest first. */
-async function decisionsOf(threadId: string): Promise<Approval[]> {
-  const all: Approval[] = [];
-  for (let offset = 0; all.length === offset; offset += PAGE) {
-    all.push(...(await readList<Approval>(`/approvals?status=decided&thread_id=${threadId}`, { limit: PAGE, offset })));
-  }
-  return all;
+function decisionsOf(thread_id: string): Promise<Approval[]> {
+  return api.threads.approvals({ status: "decided", thread_id });
 }
 
 /** A fork has the calls of its source, and none of its records. */
-async function inherited({ metadata, created_at }: Thread, depth = 0): Promise<Approval[]> {
+async function inherited({ metadata, created_at }: ThreadSummary, depth = 0): Promise<Approval[]> {
   const sourceId = metadata.forked_from?.thread_id;
   if (!sourceId || depth === MAX_FORKS) return [];
   try {
@@ -54,7 +52,7 @@ function editsIn(newestFirst: Approval[]): Map<string, Edit> {
 }
 
 /** By the id of the call. They are read again when `version` changes, and never if there is none. */
-export function useEdits(thread: Thread, version: unknown): ReadonlyMap<string, Edit> {
+export function useEdits(thread: ThreadSummary, version: unknown): ReadonlyMap<string, Edit> {
   const { data = [] } = useQuery({
     queryKey: ["fixed", "edits", thread.thread_id, version],
     queryFn: async () => [...(await decisionsOf(thread.thread_id)), ...(await inherited(thread))],

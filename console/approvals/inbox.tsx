@@ -1,9 +1,10 @@
 import { CheckIcon, HistoryIcon, InboxIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import type { Approval } from "../../src/client/wire/approvals";
 import { useApi } from "../api/queries";
-import type { Approval, Thread } from "../api/types";
 import { usePageTitle, useParameters } from "../shell/location";
+import type { ThreadSummary } from "../threads/thread";
 import { useThread } from "../threads/thread";
 import { useTitle } from "../threads/title";
 import { shortId, Time } from "../ui/format";
@@ -56,7 +57,7 @@ function Pending(): ReactNode {
   );
 }
 
-function Title({ thread }: { thread: Thread }): ReactNode {
+function Title({ thread }: { thread: ThreadSummary }): ReactNode {
   return useTitle(thread);
 }
 
@@ -95,7 +96,7 @@ function Record({ approval }: { approval: Approval }): ReactNode {
 function Decided(): ReactNode {
   const page = usePage();
   return (
-    <Loaded query={useApi<Approval[]>("/approvals?status=decided", { page })}>
+    <Loaded query={useApi(["decided", page], (api) => api.threads.approvals({ status: "decided", ...page }))}>
       {(approvals) => (
         <>
           {approvals.length === 0 && (

@@ -1,9 +1,11 @@
 import { type FormEvent, type ReactNode, useId, useState } from "react";
-import type { Action, Decision, Json } from "../api/types";
+import type { Decision } from "../../src/client/wire/approvals";
+import type { JsonObject } from "../../src/platform/json";
 import { isObject } from "../ui/format";
 import { Problem } from "../ui/states";
+import type { Action } from "./request";
 
-function objectsIn(list: unknown): Json[] {
+function objectsIn(list: unknown): JsonObject[] {
   return Array.isArray(list) ? list.filter(isObject) : [];
 }
 

@@ -1,28 +1,20 @@
 import { CheckIcon, PauseIcon, SkipIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
+import type { Decision } from "../../src/client/wire/approvals";
 import { agentName, useApi } from "../api/queries";
-import type { Approval, ApprovalRequest, Decision } from "../api/types";
 import { Code } from "../code/highlight";
-import { isObject, json, Time } from "../ui/format";
+import { json, Time } from "../ui/format";
 import { Problem } from "../ui/states";
 import { ActionReview, decisionsIn } from "./action";
 import { type Answering, useAnswering } from "./answering";
 import type { KeptAsk } from "./asks";
 import { useEdits } from "./edits";
-
-/** Coding agents ask in this shape, and so does LangChain's human-in-the-loop middleware. */
-function isRequest(value: unknown): value is ApprovalRequest {
-  const actions = isObject(value) && value.actionRequests;
-  return (
-    Array.isArray(actions) &&
-    actions.length > 0 &&
-    actions.every((action) => typeof action?.name === "string" && isObject(action.args))
-  );
-}
+import type { Asked } from "./request";
+import { isRequest } from "./request";
 
 interface RequestProps {
   ask: KeptAsk;
-  request: ApprovalRequest;
+  request: Asked;
   answering: Answering;
 }
 
@@ -33,7 +25,11 @@ function Request({ ask: { thread, interrupt, round }, request, answering }: Requ
   if (taken && chosen.some(Boolean)) setChosen(chosen.map(() => undefined));
   const decisions = closed ? decisionsIn(taken?.value) : chosen;
   const version = [interrupt?.id, round, closed];
-  const records = useApi<Approval[]>(`/approvals?thread_id=${thread.thread_id}`, { version, enabled: !closed });
+  const records = useApi(
+    ["approvals", thread.thread_id, version],
+    (api) => api.threads.approvals({ thread_id: thread.thread_id, limit: 10 }),
+    { enabled: !closed },
+  );
   const record = records.data?.find(({ interrupt_id }) => interrupt_id === interrupt?.id);
   const doubts = request.actionRequests.map(
     ({ outcomeUnknown }, index) => Boolean(outcomeUnknown) || record?.outcomes[index] === "unknown",

@@ -2,10 +2,12 @@ import { GitCommitIcon, PinIcon } from "@primer/octicons-react";
 import { useInfiniteQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useState } from "react";
 import { Link } from "wouter";
-import { readList } from "../api/lists";
-import type { Checkpoint, Run, Thread } from "../api/types";
+import type { Run } from "../../src/client/wire/runs";
+import type { Checkpoint } from "../../src/client/wire/state";
+import { api } from "../api/client";
 import { runName } from "../conversation/sidebar";
 import { useParameters, withQuery } from "../shell/location";
+import type { ThreadSummary } from "../threads/thread";
 import { bytes, shortId, Time } from "../ui/format";
 import { Empty, Loading, Problem } from "../ui/states";
 import { CheckpointDetail, KINDS } from "./detail";
@@ -46,7 +48,7 @@ function Entry({
 }
 
 interface Props {
-  thread: Thread;
+  thread: ThreadSummary;
   newest: Checkpoint[];
   runs: Run[];
   selectedId: string | undefined;
@@ -62,7 +64,8 @@ export function Checkpoints({ thread, newest, runs, selectedId }: Props): ReactN
     queryKey: ["live", base, start],
     enabled: wantsOlder && Boolean(start),
     initialPageParam: start,
-    queryFn: ({ pageParam }) => readList<Checkpoint>(base, { limit: CHECKPOINTS_AT_ONCE, before: pageParam }),
+    queryFn: ({ pageParam }) =>
+      api.checkpoints.list(thread.thread_id, { limit: CHECKPOINTS_AT_ONCE, before: pageParam }),
     getNextPageParam: nextAfter,
   });
   const all = [...newest, ...(older.data?.pages.flat() ?? [])];

@@ -8,10 +8,11 @@ import {
   TrashIcon,
 } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
-import { api } from "../api/http";
-import type { Checkpoint, Thread } from "../api/types";
+import type { Checkpoint } from "../../src/client/wire/state";
+import { api } from "../api/client";
 import { Patch } from "../code/patch";
 import { navigate, useParameters } from "../shell/location";
+import type { ThreadSummary } from "../threads/thread";
 import { ActionButton, DownloadButton } from "../ui/action-button";
 import { FormDialog } from "../ui/dialog";
 import { bytes, count, shortId } from "../ui/format";
@@ -31,20 +32,19 @@ export const KINDS: Record<Checkpoint["kind"], string> = {
 };
 
 interface Props {
-  thread: Thread;
+  thread: ThreadSummary;
   checkpoint: Checkpoint;
   parent: Checkpoint | undefined;
 }
 
 function Actions({ thread, checkpoint: { checkpoint_id, pinned, current } }: Omit<Props, "parent">): ReactNode {
-  const base = `/threads/${thread.thread_id}`;
+  const { thread_id } = thread;
   const [rewinding, setRewinding] = useState(false);
-  const body = { checkpoint_id };
   const fork = async (once: string): Promise<void> =>
-    navigate(`/threads/${(await api<Thread>(`${base}/copy`, { body, once })).thread_id}`);
+    navigate(`/threads/${(await api.with({ once }).threads.fork(thread_id, checkpoint_id)).thread_id}`);
   return (
     <div className="row">
-      <ActionButton act={() => api(`${base}/checkpoints/${checkpoint_id}/pin`, { method: pinned ? "DELETE" : "PUT" })}>
+      <ActionButton act={() => api.checkpoints.setPinned(thread_id, checkpoint_id, !pinned)}>
         {pinned ? (
           <>
             <PinSlashIcon /> Unpin
@@ -65,7 +65,7 @@ function Actions({ thread, checkpoint: { checkpoint_id, pinned, current } }: Omi
         <FormDialog
           title={`Rewind to ${shortId(checkpoint_id)}?`}
           submit="Rewind the thread"
-          act={() => api(`${base}/rewind`, { body })}
+          act={() => api.threads.rewind(thread_id, checkpoint_id)}
           onClose={() => setRewinding(false)}
         >
           <p>
@@ -81,17 +81,18 @@ function Actions({ thread, checkpoint: { checkpoint_id, pinned, current } }: Omi
 function Workspace({ thread, checkpoint: { checkpoint_id, skipped_count }, parent }: Props): ReactNode {
   const [{ view, since }, set] = useParameters();
   const here = `/threads/${thread.thread_id}/checkpoints/${checkpoint_id}`;
-  const workspace = `${here}/workspace`;
+  const place = { threadId: thread.thread_id, checkpointId: checkpoint_id };
+  const workspace = api.workspace(place);
   const comparable = parent?.size !== undefined;
-  const from = comparable && since !== "start" ? `?from=${parent.checkpoint_id}` : "";
+  const from = comparable && since !== "start" ? parent.checkpoint_id : undefined;
   const archive = (
-    <DownloadButton path={`${workspace}/archive`} name={`${shortId(checkpoint_id)}.tar.gz`}>
+    <DownloadButton path={workspace.archive()} name={`${shortId(checkpoint_id)}.tar.gz`}>
       Archive
     </DownloadButton>
   );
   return (
     <>
-      {skipped_count ? <LeftOut workspace={workspace} total={skipped_count} /> : null}
+      {skipped_count ? <LeftOut place={place} total={skipped_count} /> : null}
       <Tabs
         label="Checkpoint"
         tabs={[
@@ -100,9 +101,11 @@ function Workspace({ thread, checkpoint: { checkpoint_id, skipped_count }, paren
         ]}
       />
       {view === "files" ? (
-        <Files here={here}>{archive}</Files>
+        <Files here={here} place={place}>
+          {archive}
+        </Files>
       ) : (
-        <Patch path={`${workspace}/patch${from}`} name={`${shortId(checkpoint_id)}.patch`}>
+        <Patch path={workspace.patch(from)} name={`${shortId(checkpoint_id)}.patch`}>
           <select
             aria-label="Compare with"
             value={from ? "" : "start"}

@@ -1,7 +1,8 @@
 import { FileBinaryIcon } from "@primer/octicons-react";
 import { useQuery } from "@tanstack/react-query";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
-import { type Excerpt, readStart } from "../api/http";
+import type { Excerpt } from "../api/downloads";
+import { readStart } from "../api/downloads";
 import { Highlighted } from "../code/highlight";
 import { revealInFile } from "../code/unseen";
 import { DownloadButton } from "../ui/action-button";

@@ -3,38 +3,29 @@ import { useInfiniteQuery } from "@tanstack/react-query";
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { Fragment, type ReactNode, useEffect, useMemo, useRef, useState } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import { encodePath } from "../../src/client/address";
+import type { WorkspacePlace } from "../../src/client/calls/workspaces";
+import type { FolderEntry } from "../../src/client/wire/workspaces";
+import { api } from "../api/client";
 import { reveal } from "../code/unseen";
 import { useParameters, withQuery } from "../shell/location";
 import { bytes, count } from "../ui/format";
 import { Empty, Failure, Loading, Problem } from "../ui/states";
 import { FileView } from "./file-view";
-import { displayPath, encodePath } from "./paths";
+import { decodePath, displayPath } from "./paths";
 
 const ROW_HEIGHT = 36;
 /** A large folder shows these while the rest is read. */
 const FIRST_ENTRIES = 1000;
 const MORE_ENTRIES = 10_000;
 
-interface Entry {
-  path: string;
-  name: string;
-  type: "directory" | "file" | "symlink";
-  size: number;
-  target?: string;
+interface Props {
+  /** The checkpoint's path in the console. */
+  here: string;
+  place: WorkspacePlace;
 }
 
-function readEntries(
-  here: string,
-  folder: string,
-  after: string,
-  signal: AbortSignal,
-): Promise<{ entries: Entry[]; next: string | null }> {
-  const page = after ? `limit=${MORE_ENTRIES}&after=${encodePath(after)}` : `limit=${FIRST_ENTRIES}`;
-  return api(`${here}/workspace/tree?${page}&path=${folder}`, { signal });
-}
-
-function EntryRow({ here, entry }: { here: string; entry: Entry }): ReactNode {
+function EntryRow({ here, entry }: { here: string; entry: FolderEntry }): ReactNode {
   const name = reveal(entry.name);
   if (entry.target !== undefined)
     return (
@@ -61,7 +52,7 @@ function EntryRow({ here, entry }: { here: string; entry: Entry }): ReactNode {
 }
 
 /** Only the rows in view are drawn. */
-function Listing({ here, entries, whole }: { here: string; entries: Entry[]; whole: boolean }): ReactNode {
+function Listing({ here, entries, whole }: { here: string; entries: FolderEntry[]; whole: boolean }): ReactNode {
   const [filter, setFilter] = useState("");
   const shown = useMemo(
     () => entries.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase())),
@@ -103,7 +94,7 @@ function Listing({ here, entries, whole }: { here: string; entries: Entry[]; who
               aria-posinset={index + 1}
               style={{ top: start, height: ROW_HEIGHT }}
             >
-              <EntryRow here={here} entry={shown[index] as Entry} />
+              <EntryRow here={here} entry={shown[index] as FolderEntry} />
             </li>
           ))}
         </ul>
@@ -112,11 +103,15 @@ function Listing({ here, entries, whole }: { here: string; entries: Entry[]; who
   );
 }
 
-function Folder({ here, folder }: { here: string; folder: string }): ReactNode {
+function Folder({ here, place, folder }: Props & { folder: string }): ReactNode {
   const { data, error, hasNextPage, isFetching, fetchNextPage, refetch } = useInfiniteQuery({
     queryKey: ["fixed", here, "folder", folder],
     initialPageParam: "",
-    queryFn: ({ pageParam, signal }) => readEntries(here, folder, pageParam, signal),
+    queryFn: ({ pageParam: after, signal }) =>
+      api
+        .with({ signal })
+        .workspace(place)
+        .list(decodePath(folder), { after, limit: after ? MORE_ENTRIES : FIRST_ENTRIES }),
     getNextPageParam: ({ next }) => next,
     staleTime: Number.POSITIVE_INFINITY,
   });
@@ -139,8 +134,7 @@ function Folder({ here, folder }: { here: string; folder: string }): ReactNode {
   );
 }
 
-/** `here` is the checkpoint's path, in the console and in the API alike. */
-export function Files({ here, children }: { here: string; children: ReactNode }): ReactNode {
+export function Files({ here, place, children }: Props & { children: ReactNode }): ReactNode {
   const [{ folder = "", file }] = useParameters();
   const parts = (file ?? folder).split("/").filter(Boolean);
   return (
@@ -167,9 +161,9 @@ export function Files({ here, children }: { here: string; children: ReactNode })
         {children}
       </div>
       {file ? (
-        <FileView path={`${here}/workspace/file?path=${file}`} name={displayPath(parts.at(-1) ?? "")} />
+        <FileView path={api.workspace(place).file(decodePath(file))} name={displayPath(parts.at(-1) ?? "")} />
       ) : (
-        <Folder here={here} folder={folder} />
+        <Folder here={here} place={place} folder={folder} />
       )}
     </>
   );

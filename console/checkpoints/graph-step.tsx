@@ -1,17 +1,14 @@
 import { Graph, layout } from "@dagrejs/dagre";
 import { type ReactNode, useMemo } from "react";
+import type { Drawing } from "../../src/client/wire/assistants";
+import type { Checkpoint } from "../../src/client/wire/state";
 import { useApi } from "../api/queries";
-import type { Checkpoint, State, Thread } from "../api/types";
 import { Code } from "../code/highlight";
+import type { ThreadSummary } from "../threads/thread";
 import { json } from "../ui/format";
 import { Loaded } from "../ui/states";
 
 const NODE_HEIGHT = 32;
-
-interface Drawing {
-  nodes: { id: string }[];
-  edges: { source: string; target: string; conditional?: boolean }[];
-}
 
 interface Point {
   x: number;
@@ -79,10 +76,14 @@ function Diagram({ drawing, next }: { drawing: Drawing; next: string[] }): React
 }
 
 /** A checkpoint with no files: the graph with what runs next, and the state. */
-export function GraphStep({ thread, checkpoint }: { thread: Thread; checkpoint: Checkpoint }): ReactNode {
+export function GraphStep({ thread, checkpoint }: { thread: ThreadSummary; checkpoint: Checkpoint }): ReactNode {
   const { assistant_id = thread.metadata.graph_id } = thread.metadata;
-  const drawing = useApi<Drawing>(`/assistants/${encodeURIComponent(assistant_id ?? "")}/graph`, { fixed: true });
-  const state = useApi<State>(`/threads/${thread.thread_id}/state/${checkpoint.checkpoint_id}`);
+  const drawing = useApi(["drawing", assistant_id], (api) => api.assistants.drawing(assistant_id ?? ""), {
+    fixed: true,
+  });
+  const state = useApi(["state at", thread.thread_id, checkpoint.checkpoint_id], (api) =>
+    api.threads.state(thread.thread_id, checkpoint.checkpoint_id),
+  );
   return (
     <Loaded query={state}>
       {({ values, next }) => (

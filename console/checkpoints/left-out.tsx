@@ -1,6 +1,6 @@
-import { useQuery } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { api } from "../api/http";
+import type { WorkspacePlace } from "../../src/client/calls/workspaces";
+import { useApi } from "../api/queries";
 import { reveal } from "../code/unseen";
 import { count } from "../ui/format";
 import { Problem } from "../ui/states";
@@ -9,17 +9,13 @@ import { Problem } from "../ui/states";
 const MAX_UNFOLDED = 10;
 
 interface Props {
-  /** The address of the checkpoint's workspace. */
-  workspace: string;
+  place: WorkspacePlace;
   total: number;
 }
 
 /** The paths that a checkpoint lacks, and why. */
-export function LeftOut({ workspace, total }: Props): ReactNode {
-  const { data, error } = useQuery({
-    queryKey: ["fixed", workspace],
-    queryFn: ({ signal }) => api<{ skipped: { path: string; reason: string }[] }>(workspace, { signal }),
-  });
+export function LeftOut({ place, total }: Props): ReactNode {
+  const { data, error } = useApi(["workspace", place], (api) => api.workspace(place).info(), { fixed: true });
   const listed = data?.skipped ?? [];
   return (
     <details className="box padded" open={total <= MAX_UNFOLDED}>

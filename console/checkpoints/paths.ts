@@ -1,12 +1,11 @@
 // A file's name need not be UTF-8. So a path is carried, in the page's address too, as the API takes it: percent-encoded.
 
-/** In the API's JSON, a byte that is not UTF-8 is the lone surrogate U+DC00 plus that byte. */
-export function encodePath(path: string): string {
-  return path.replace(/[^\w./-]/gu, (character) =>
-    /\p{Surrogate}/u.test(character)
-      ? `%${(character.charCodeAt(0) & 0xff).toString(16)}`
-      : encodeURIComponent(character),
-  );
+/** Every byte beyond ASCII becomes a lone surrogate, which the client sends as that byte. */
+export function decodePath(encoded: string): string {
+  return encoded.replace(/%([0-9a-f]{2})/gi, (_, hex: string) => {
+    const byte = Number.parseInt(hex, 16);
+    return String.fromCharCode(byte < 0x80 ? byte : 0xdc00 + byte);
+  });
 }
 
 export function displayPath(encoded: string): string {

@@ -11,7 +11,7 @@ import {
   type RenderToken,
   tokenize,
 } from "react-diff-view";
-import { readStart } from "../api/http";
+import { readStart } from "../api/downloads";
 import { useParameters } from "../shell/location";
 import { DownloadButton } from "../ui/action-button";
 import { bytes, count } from "../ui/format";

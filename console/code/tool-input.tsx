@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import type { Json } from "../api/types";
+import type { JsonObject } from "../../src/platform/json";
 import { isObject, json } from "../ui/format";
 import { Code } from "./highlight";
 import { reveal } from "./unseen";
@@ -14,7 +14,7 @@ const PROGRAMS = [
 const TELLING = ["command", "cmd", "code", "file_path", "path", "pattern", "url", "title", "description", "query"];
 
 /** The argument that a person edits as text, if there is one. */
-export function programOf(args: Json): { key: string; label: string; text: string } | undefined {
+export function programOf(args: JsonObject): { key: string; label: string; text: string } | undefined {
   const found = [...PROGRAMS, { key: "content", label: "Contents" }].find(({ key }) => typeof args[key] === "string");
   return found && { ...found, text: String(args[found.key]) };
 }

@@ -1,7 +1,6 @@
 import { PencilIcon, TrashIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { useLocation } from "wouter";
-import { api } from "../api/http";
 import { FormDialog } from "../ui/dialog";
 
 type Fields = Record<string, string>;
@@ -9,7 +8,9 @@ type Fields = Record<string, string>;
 interface Props<Saved> {
   noun: "product" | "task" | "routine";
   name: string;
-  path: string;
+  id: string;
+  /** The client's calls for this kind of thing. */
+  calls: { update(id: string, changes: object): Promise<unknown>; delete(id: string): Promise<void> };
   saved: Saved;
   form(saved: Saved): ReactNode;
   /** What to send, where that is not just the fields that were changed. */
@@ -22,17 +23,17 @@ interface Props<Saved> {
 
 /** Only changed fields are sent, so that what a manager or a colleague writes to the others meanwhile stays. */
 export function EditOrDelete<Saved extends Record<string, unknown>>(props: Props<Saved>): ReactNode {
-  const { noun, name, path, saved, form, toBody, warning, parent } = props;
+  const { noun, name, id, calls, saved, form, toBody, warning, parent } = props;
   const [opened, setOpened] = useState<Saved>();
   const [deleting, setDeleting] = useState(false);
   const [, navigate] = useLocation();
 
   function save(all: Fields): Promise<unknown> {
     const changed = Object.fromEntries(Object.entries(all).filter(([key, text]) => text !== (opened?.[key] ?? "")));
-    return api(path, { method: "PATCH", body: toBody?.(changed, all) ?? changed });
+    return calls.update(id, toBody?.(changed, all) ?? changed);
   }
   async function remove(): Promise<void> {
-    await api(path, { method: "DELETE" });
+    await calls.delete(id);
     if (parent) navigate(parent, { replace: true });
   }
   const named = (verb: string): object => ({ "aria-label": `${verb} this ${noun}`, title: `${verb} this ${noun}` });

@@ -1,7 +1,8 @@
 // The fields of Company's dialogs, empty or filled from what is saved. Each is named as the API names it.
+
 import type { ReactNode } from "react";
+import type { Product, Routine, Task } from "../../src/client/wire/company";
 import { agentName, MANAGERS, useAssistants } from "../api/queries";
-import type { Product, Routine, Task } from "../api/types";
 
 interface ExecutorProps {
   label: string;

@@ -1,9 +1,9 @@
 import { ClockIcon, PlusIcon, ProjectIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import type { Product, TaskStatus } from "../../src/client/wire/company";
+import { api } from "../api/client";
 import { MANAGERS, POLL_MS, useApi } from "../api/queries";
-import type { Product, Routine, Task, TaskStatus } from "../api/types";
 import { Markdown } from "../code/markdown";
 import { usePageTitle } from "../shell/location";
 import { FormDialog } from "../ui/dialog";
@@ -23,10 +23,8 @@ const MAX_TASKS = 1000;
 function Column({ product, status }: { product: Product; status: TaskStatus }): ReactNode {
   const [limit, setLimit] = useState(TASKS_AT_ONCE);
   const total = product.task_counts[status] ?? 0;
-  const query = new URLSearchParams({ product_id: product.product_id, status });
-  const tasks = useApi<Task[]>(`/company/tasks?${query}`, {
-    page: { limit },
-    version: product.task_counts,
+  const query = { product_id: product.product_id, status, limit };
+  const tasks = useApi(["tasks", query, product.task_counts], (api) => api.tasks.list(query), {
     smooth: true,
     enabled: total > 0,
   });
@@ -80,7 +78,7 @@ function Board({ product }: { product: Product }): ReactNode {
         <FormDialog
           title="New task"
           submit="Create task"
-          act={(fields, once) => api("/company/tasks", { body: { ...fields, product_id }, once })}
+          act={({ title = "", ...fields }, once) => api.with({ once }).tasks.create({ ...fields, title, product_id })}
           onClose={() => setAdding(false)}
         >
           <TaskForm />
@@ -92,9 +90,8 @@ function Board({ product }: { product: Product }): ReactNode {
 
 export function ProductPage({ productId, tab }: { productId: string; tab: string | undefined }): ReactNode {
   const id = encodeURIComponent(productId);
-  const product = useApi<Product>(`/company/products/${id}`, { everyMs: POLL_MS });
-  const routines = useApi<Routine[]>(`/company/routines?product_id=${id}`, {
-    page: { limit: 1000 },
+  const product = useApi(["product", productId], (api) => api.products.get(productId), { everyMs: POLL_MS });
+  const routines = useApi(["routines", productId], (api) => api.routines.list({ product_id: productId, limit: 1000 }), {
     everyMs: tab ? POLL_MS : undefined,
   });
   usePageTitle(product.data?.name ?? "Product");
@@ -111,7 +108,8 @@ export function ProductPage({ productId, tab }: { productId: string; tab: string
             <EditOrDelete
               noun="product"
               name={found.name}
-              path={`/company/products/${id}`}
+              id={productId}
+              calls={api.products}
               saved={found}
               form={(saved) => <ProductForm product={saved} />}
               warning="Its purpose and status note go with it. It must have no tasks and no routines."

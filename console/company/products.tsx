@@ -1,9 +1,10 @@
 import { CommentDiscussionIcon, PlusIcon, ProjectIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
-import { ApiError, api } from "../api/http";
+import { statusOf } from "../../src/client/errors";
+import type { Product } from "../../src/client/wire/company";
+import { api } from "../api/client";
 import { MANAGERS, POLL_MS, useApi } from "../api/queries";
-import type { Product } from "../api/types";
 import { Code } from "../code/highlight";
 import { usePageTitle, withQuery } from "../shell/location";
 import { FormDialog } from "../ui/dialog";
@@ -40,9 +41,9 @@ function Tile({ product }: { product: Product }): ReactNode {
 }
 
 export function Products(): ReactNode {
-  const products = useApi<Product[]>("/company/products", { page: { limit: 1000 }, everyMs: POLL_MS });
+  const products = useApi(["products"], (api) => api.products.list({ limit: 1000 }), { everyMs: POLL_MS });
   const [adding, setAdding] = useState(false);
-  const off = products.error instanceof ApiError && products.error.status === 404;
+  const off = statusOf(products.error) === 404;
   usePageTitle("Products");
   return (
     <div className="stack">
@@ -87,7 +88,7 @@ export function Products(): ReactNode {
         <FormDialog
           title="New product"
           submit="Create product"
-          act={(body, once) => api("/company/products", { body, once })}
+          act={(body, once) => api.with({ once }).products.create(body)}
           onClose={() => setAdding(false)}
         >
           <ProductForm />

@@ -1,9 +1,9 @@
 import { ClockIcon, PlayIcon, PlusIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import type { Routine } from "../../src/client/wire/company";
+import { api } from "../api/client";
 import { agentName } from "../api/queries";
-import type { Routine } from "../api/types";
 import { ActionButton } from "../ui/action-button";
 import { FormDialog } from "../ui/dialog";
 import { Time } from "../ui/format";
@@ -20,7 +20,6 @@ function withSchedule(changed: Record<string, string>, { cron, timezone }: Recor
 
 function Row({ routine }: { routine: Routine }): ReactNode {
   const { routine_id, name, executor, instructions, cron, timezone, paused, next_run_date, last_run } = routine;
-  const path = `/company/routines/${routine_id}`;
   return (
     <li className="routine">
       <div>
@@ -61,18 +60,19 @@ function Row({ routine }: { routine: Routine }): ReactNode {
         </div>
       </dl>
       <div className="row">
-        <ActionButton act={(once) => api(`${path}/trigger`, { body: {}, once })}>
+        <ActionButton act={(once) => api.with({ once }).routines.trigger(routine_id)}>
           <PlayIcon /> Run now
         </ActionButton>
         {cron && (
-          <ActionButton act={() => api(`${path}/${paused ? "resume" : "pause"}`, { method: "POST" })}>
+          <ActionButton act={() => api.routines[paused ? "resume" : "pause"](routine_id)}>
             {paused ? "Resume" : "Pause"}
           </ActionButton>
         )}
         <EditOrDelete
           noun="routine"
           name={name}
-          path={path}
+          id={routine_id}
+          calls={api.routines}
           saved={{ ...routine, timezone: zoneOf(routine) }}
           form={(saved) => <RoutineForm routine={saved} />}
           toBody={withSchedule}
@@ -85,8 +85,13 @@ function Row({ routine }: { routine: Routine }): ReactNode {
 
 export function Routines({ productId, routines }: { productId: string; routines: Routine[] }): ReactNode {
   const [adding, setAdding] = useState(false);
-  const create = ({ cron, timezone, ...fields }: Record<string, string>, once: string): Promise<unknown> =>
-    api("/company/routines", { body: { ...fields, product_id: productId, ...(cron && { cron, timezone }) }, once });
+  const create = (
+    { name = "", executor = "", instructions = "", cron, timezone }: Record<string, string>,
+    once: string,
+  ): Promise<unknown> =>
+    api
+      .with({ once })
+      .routines.create({ name, executor, instructions, product_id: productId, ...(cron && { cron, timezone }) });
   return (
     <>
       <div className="row">

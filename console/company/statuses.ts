@@ -1,5 +1,5 @@
 import { CheckCircleIcon, EyeIcon, IssueDraftIcon, IssueOpenedIcon, SkipIcon, SyncIcon } from "@primer/octicons-react";
-import type { TaskStatus } from "../api/types";
+import type { TaskStatus } from "../../src/client/wire/company";
 import type { Look } from "../ui/status";
 
 export const TASK_LOOKS: Record<TaskStatus, Look> = {

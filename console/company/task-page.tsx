@@ -1,8 +1,8 @@
 import { type ReactNode, useState } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import type { Task, TaskStatus } from "../../src/client/wire/company";
+import { api } from "../api/client";
 import { MANAGERS, POLL_MS, useApi } from "../api/queries";
-import type { Task, TaskStatus } from "../api/types";
 import { WaitingThread } from "../approvals/inbox";
 import { Markdown } from "../code/markdown";
 import { Patch } from "../code/patch";
@@ -27,10 +27,10 @@ const MOVES: Record<TaskStatus, Partial<Record<TaskStatus, string>>> = {
 };
 
 /** Every move but that to done gives up the task's patch, so it asks first. */
-function Move({ task, to, label }: { task: Task; to: string; label: string }): ReactNode {
+function Move({ task, to, label }: { task: Task; to: TaskStatus; label: string }): ReactNode {
   const [asking, setAsking] = useState(false);
-  const className = { done: "primary", cancelled: "danger" }[to];
-  const move = (): Promise<unknown> => api(`/company/tasks/${task.task_id}`, { method: "PATCH", body: { status: to } });
+  const className = to === "done" ? "primary" : to === "cancelled" ? "danger" : undefined;
+  const move = (): Promise<unknown> => api.tasks.update(task.task_id, { status: to });
   if (!task.checkpoint_id || to === "done") {
     return (
       <ActionButton className={className} act={move}>
@@ -62,12 +62,11 @@ function Move({ task, to, label }: { task: Task; to: string; label: string }): R
 
 function Actions({ task }: { task: Task }): ReactNode {
   const { task_id, product_id, status } = task;
-  const path = `/company/tasks/${task_id}`;
   const [revising, setRevising] = useState(false);
   return (
     <div className="row">
       {(status === "backlog" || status === "ready") && (
-        <ActionButton className="primary" act={() => api(`${path}/accept`, { method: "POST" })}>
+        <ActionButton className="primary" act={() => api.tasks.accept(task_id)}>
           Accept and start
         </ActionButton>
       )}
@@ -77,13 +76,14 @@ function Actions({ task }: { task: Task }): ReactNode {
         </button>
       )}
       {Object.entries(MOVES[status]).map(([to, label]) => (
-        <Move key={`${status} ${to}`} task={task} to={to} label={label} />
+        <Move key={`${status} ${to}`} task={task} to={to as TaskStatus} label={label} />
       ))}
       {status !== "in_progress" && (
         <EditOrDelete
           noun="task"
           name={task.title}
-          path={path}
+          id={task_id}
+          calls={api.tasks}
           saved={task}
           form={(saved) => <TaskForm task={saved} />}
           warning={`A manager may propose it again.${task.checkpoint_id ? " Its thread stays, and retention may remove its patch." : ""}`}
@@ -94,7 +94,7 @@ function Actions({ task }: { task: Task }): ReactNode {
         <FormDialog
           title="Request changes"
           submit="Send to the agent"
-          act={(body) => api(`${path}/revise`, { body })}
+          act={({ feedback = "" }) => api.tasks.revise(task_id, feedback)}
           onClose={() => setRevising(false)}
         >
           <label>
@@ -140,9 +140,9 @@ function Details({ task }: { task: Task }): ReactNode {
           <Markdown text={task.description || "_None was given._"} />
         </div>
       </div>
-      {checkpoint_id && (
+      {thread_id && checkpoint_id && (
         <Patch
-          path={`/threads/${thread_id}/checkpoints/${checkpoint_id}/workspace/patch`}
+          path={api.workspace({ threadId: thread_id, checkpointId: checkpoint_id }).patch()}
           name={`task-${shortId(task.task_id)}.patch`}
         />
       )}
@@ -152,7 +152,7 @@ function Details({ task }: { task: Task }): ReactNode {
 
 export default function TaskPage({ taskId }: { taskId: string }): ReactNode {
   return (
-    <Loaded query={useApi<Task>(`/company/tasks/${taskId}`, { everyMs: POLL_MS })}>
+    <Loaded query={useApi(["task", taskId], (api) => api.tasks.get(taskId), { everyMs: POLL_MS })}>
       {(task) => <Details task={task} />}
     </Loaded>
   );

@@ -1,6 +1,6 @@
 import { CheckIcon, ToolsIcon, XIcon } from "@primer/octicons-react";
 import { createContext, type ReactNode, useContext } from "react";
-import type { Message, ToolCall } from "../api/types";
+import type { Message, ToolCall } from "../../src/client/wire/values";
 import type { Edit } from "../approvals/edits";
 import { Code } from "../code/highlight";
 import { gist, ToolInput } from "../code/tool-input";

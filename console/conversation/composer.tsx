@@ -1,15 +1,15 @@
 import { PaperclipIcon, XIcon } from "@primer/octicons-react";
 import { type KeyboardEvent, type ReactNode, useRef, useState } from "react";
-import { newId } from "../api/http";
+import { newId } from "../../src/client/patience";
+import type { JsonObject } from "../../src/platform/json";
 import { type AgentInput, useAction } from "../api/queries";
-import type { Json } from "../api/types";
 import { bytes } from "../ui/format";
 import { Problem } from "../ui/states";
 
 const MAX_FILES = 20;
 const MAX_FILE_BYTES = 10 * 1024 * 1024;
 
-function toBlock(file: File): Promise<Json> {
+function toBlock(file: File): Promise<JsonObject> {
   return new Promise((resolve, reject) => {
     const reader = new FileReader();
     reader.onload = () => resolve({ type: "file", filename: file.name, data: reader.result });
@@ -26,7 +26,7 @@ export function parseJson(text: string): unknown {
   }
 }
 
-async function toInput(id: string, text: string, files: File[]): Promise<Json> {
+async function toInput(id: string, text: string, files: File[]): Promise<JsonObject> {
   if (files.length > MAX_FILES || files.reduce((sum, file) => sum + file.size, 0) > MAX_FILE_BYTES) {
     throw new Error(`A message can have ${MAX_FILES} attachments, and ${bytes(MAX_FILE_BYTES)} in all.`);
   }

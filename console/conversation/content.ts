@@ -1,5 +1,6 @@
 // Reads messages in the shapes that coding agents, graphs and callers give them. None of those is taken on trust.
-import type { Json, Message } from "../api/types";
+import type { Message } from "../../src/client/wire/values";
+import type { JsonObject } from "../../src/platform/json";
 import { isObject, json } from "../ui/format";
 
 export function messagesOf(values: unknown): Message[] {
@@ -15,7 +16,7 @@ export function roleOf({ type, role }: Message): string {
   return name === "user" ? "human" : name === "assistant" ? "ai" : name;
 }
 
-function blocksOf(content: unknown): Json[] {
+function blocksOf(content: unknown): JsonObject[] {
   if (typeof content === "string") return [{ type: "text", text: content }];
   return Array.isArray(content) ? content.filter(isObject) : [];
 }
@@ -50,7 +51,7 @@ export interface Attachment {
   picture?: string;
 }
 
-function pictureOf(block: Json): string | undefined {
+function pictureOf(block: JsonObject): string | undefined {
   const source = isObject(block.source) ? block.source : block;
   const url = isObject(block.image_url) ? block.image_url.url : (block.image_url ?? block.url);
   const inline = `data:${source.media_type ?? source.mime_type ?? source.mimeType};base64,${source.data}`;

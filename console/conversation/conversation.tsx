@@ -1,13 +1,16 @@
 import { AlertIcon, CommentDiscussionIcon, GitCommitIcon, SquareFillIcon } from "@primer/octicons-react";
 import { type ReactNode, type RefObject, useEffect, useRef } from "react";
 import { Link } from "wouter";
-import { api } from "../api/http";
+import type { Run } from "../../src/client/wire/runs";
+import type { Checkpoint, ThreadState } from "../../src/client/wire/state";
+import type { Interrupt } from "../../src/client/wire/values";
+import { api } from "../api/client";
 import { agentName, startRun, useAgentInput } from "../api/queries";
-import type { Checkpoint, Interrupt, Run, State, Thread } from "../api/types";
 import { asksOf, useKeptAsks } from "../approvals/asks";
 import { useEdits } from "../approvals/edits";
 import { Waiting } from "../approvals/waiting";
 import { Code } from "../code/highlight";
+import type { ThreadSummary } from "../threads/thread";
 import { ActionButton } from "../ui/action-button";
 import { bytes, isObject, json, shortId } from "../ui/format";
 import { Empty, Spinner } from "../ui/states";
@@ -38,10 +41,6 @@ function useFollowing(on: boolean): RefObject<HTMLDivElement | null> {
   return element;
 }
 
-function cancel({ thread_id, run_id }: Run, action: "interrupt" | "rollback"): Promise<unknown> {
-  return api(`/threads/${thread_id}/runs/${run_id}/cancel?wait=1&action=${action}`, { method: "POST" });
-}
-
 function Queued({ run, plain, held }: { run: Run; plain: boolean; held: boolean }): ReactNode {
   const [message] = messagesOf(run.kwargs.input);
   return (
@@ -51,7 +50,7 @@ function Queued({ run, plain, held }: { run: Run; plain: boolean; held: boolean 
       aside={
         <>
           <span className="label">{held ? "Queued until you answer" : "Queued"}</span>
-          <ActionButton className="quiet small" act={() => cancel(run, "rollback")}>
+          <ActionButton className="quiet small" act={() => api.runs.cancel(run, { wait: true, action: "rollback" })}>
             Withdraw
           </ActionButton>
         </>
@@ -91,8 +90,8 @@ function callsIn(interrupts: Interrupt[]): unknown[] {
 }
 
 interface Props {
-  thread: Thread;
-  state: State;
+  thread: ThreadSummary;
+  state: ThreadState;
   /** Whether `state` was read since the runs last changed. */
   settled: boolean;
   /** Newest first. */
@@ -194,7 +193,7 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
             send={(input, key) => startRun(thread_id, key, { assistant_id, input }).then(forget)}
           >
             {active && (
-              <ActionButton key={active.run_id} className="danger" act={() => cancel(active, "interrupt")}>
+              <ActionButton key={active.run_id} className="danger" act={() => api.runs.cancel(active, { wait: true })}>
                 <SquareFillIcon /> Stop
               </ActionButton>
             )}

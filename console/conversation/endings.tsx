@@ -1,11 +1,13 @@
 // The turns that failed or were stopped, each with its place in the conversation.
+
 import { SkipIcon, SyncIcon, XIcon } from "@primer/octicons-react";
 import { useQueries } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import type { UnfinishedTurn } from "../../src/client/wire/values";
-import { api } from "../api/http";
+import type { Run } from "../../src/client/wire/runs";
+import type { Message, UnfinishedTurn, Values } from "../../src/client/wire/values";
+import { api } from "../api/client";
 import { startRun } from "../api/queries";
-import type { Message, Run, State, Thread, Values } from "../api/types";
+import type { ThreadSummary } from "../threads/thread";
 import { ActionButton } from "../ui/action-button";
 import { isObject, Time } from "../ui/format";
 import { headline, messagesOf } from "./content";
@@ -32,7 +34,7 @@ function useUnmarked(runs: Run[], marked: Ending[]): Ending[] {
     queries: places.map(({ run, checkpointId }) => ({
       queryKey: ["fixed", "last message", run.run_id, checkpointId],
       queryFn: async () => {
-        const state = checkpointId && (await api<State>(`/threads/${run.thread_id}/state/${checkpointId}`));
+        const state = checkpointId && (await api.threads.state(run.thread_id, checkpointId));
         return (state && messagesOf(state.values).at(-1)?.id) || null;
       },
       staleTime: Number.POSITIVE_INFINITY,
@@ -48,8 +50,8 @@ function useUnmarked(runs: Run[], marked: Ending[]): Ending[] {
 /** Oldest first. `runs` is newest first. */
 export function useEndings(values: Values, runs: Run[]): Ending[] {
   const messages = messagesOf(values);
-  const marks = Array.isArray(values.unfinished_turns) ? values.unfinished_turns.filter(isObject) : [];
-  const marked = (marks as unknown as UnfinishedTurn[]).map((turn) => ({
+  const marks = Array.isArray(values.unfinished_turns) ? values.unfinished_turns.filter((turn) => isObject(turn)) : [];
+  const marked = marks.map((turn) => ({
     ...turn,
     run: runs.find(({ run_id }) => run_id === turn.run_id),
     sent: messages.filter(({ id }) => id && turn.message_ids?.includes(id)),
@@ -66,7 +68,7 @@ function inputAgain({ run, sent }: Ending): unknown {
 
 interface Props {
   ending: Ending;
-  thread: Thread;
+  thread: ThreadSummary;
   runs: Run[];
   /** False while the thread waits for an answer. */
   takesMessages: boolean;
@@ -77,7 +79,7 @@ function SendAgain({ ending, thread, runs, takesMessages }: Props): ReactNode {
   const input = inputAgain(ending);
   if (runs.some(({ metadata }) => metadata.repeats_run === run_id)) return <span className="label">Sent again</span>;
   if (!input || !takesMessages) return null;
-  const body = { assistant_id: run?.assistant_id ?? thread.metadata.assistant_id, input };
+  const body = { assistant_id: run?.assistant_id ?? thread.metadata.assistant_id ?? "", input };
   const metadata = { ...run?.metadata, repeats_run: run_id };
   return (
     <ActionButton className="small" act={() => startRun(thread.thread_id, `again-${run_id}`, { ...body, metadata })}>

@@ -1,17 +1,12 @@
 import { ArrowSwitchIcon } from "@primer/octicons-react";
 import { useQueries } from "@tanstack/react-query";
 import { Fragment, type ReactNode } from "react";
-import { api } from "../api/http";
-import type { Message, Run } from "../api/types";
+import type { Attempt, Run } from "../../src/client/wire/runs";
+import type { Message } from "../../src/client/wire/values";
+import { api } from "../api/client";
 import { Time } from "../ui/format";
 import { roleOf } from "./content";
 import { Card, MessageBody, Note } from "./message";
-
-interface Attempt {
-  attempt: number;
-  started_at: string;
-  after_message_id: string | null;
-}
 
 /** An attempt that had no step to go on from began before the run's message, and is noted after it. */
 function takeoversOf(attempts: Attempt[], messages: Message[]): Attempt[] {
@@ -34,7 +29,7 @@ function useTakeovers(runs: Run[], messages: Message[]): Attempt[] {
     .filter((run) => run.attempt > 1)
     .map(({ thread_id, run_id, attempt, status }) => ({
       queryKey: ["fixed", "attempts", run_id, attempt, status],
-      queryFn: () => api<Attempt[]>(`/threads/${thread_id}/runs/${run_id}/attempts`),
+      queryFn: () => api.runs.attempts({ thread_id, run_id }),
       staleTime: Number.POSITIVE_INFINITY,
       // An attempt has its place once it has restored the state.
       refetchInterval: ({ state }: { state: { data?: Attempt[] } }) =>

@@ -1,16 +1,19 @@
 // The server's list of runs says what to follow, and `useStream` follows it. Nothing about a run is kept in the
 // browser, so a reload, another tab and a run that somebody else started all look the same.
-import { Client, type ThreadState } from "@langchain/langgraph-sdk";
+
+import { Client, type ThreadState as SdkState } from "@langchain/langgraph-sdk";
 import { useStream } from "@langchain/langgraph-sdk/react";
 import { useEffect, useEffectEvent, useMemo, useState } from "react";
-import { API_URL, signedFetch } from "../api/http";
+import type { Run } from "../../src/client/wire/runs";
+import type { ThreadState } from "../../src/client/wire/state";
+import type { Values } from "../../src/client/wire/values";
+import { api, signedFetch } from "../api/client";
 import { refresh } from "../api/queries";
-import type { Run, State, Values } from "../api/types";
 import { bytes, isObject } from "../ui/format";
 
 const REJOIN_MS = 1500;
 const client = new Client({
-  apiUrl: API_URL,
+  apiUrl: api.url,
   apiKey: null,
   callerOptions: { fetch: signedFetch, maxRetries: 0, maxConcurrency: 100 },
 });
@@ -29,9 +32,9 @@ function noticeOf(event: unknown): string | undefined {
 }
 
 /** The thread's values: those of `active` as it streams, and otherwise those of `state`, if `settled` says that it is new enough. */
-export function useLiveValues(threadId: string, state: State, active: Run | undefined, settled: boolean): Live {
+export function useLiveValues(threadId: string, state: ThreadState, active: Run | undefined, settled: boolean): Live {
   const [notice, setNotice] = useState<string>();
-  const data = useMemo(() => [{ ...state, values: state.values ?? {} } as unknown as ThreadState<Values>], [state]);
+  const data = useMemo(() => [{ ...state, values: state.values ?? {} } as unknown as SdkState<Values>], [state]);
   const stream = useStream<Values>({
     client,
     threadId,

@@ -1,6 +1,6 @@
 import { FileIcon, HubotIcon, LightBulbIcon, PersonIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
-import type { Message } from "../api/types";
+import type { Message } from "../../src/client/wire/values";
 import { Code } from "../code/highlight";
 import { Markdown } from "../code/markdown";
 import { Fold } from "../ui/fold";

@@ -1,10 +1,12 @@
 import { GitBranchIcon, GitCommitIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import type { Run } from "../../src/client/wire/runs";
+import type { ThreadState } from "../../src/client/wire/state";
 import { agentName } from "../api/queries";
-import type { Run, State, Thread } from "../api/types";
 import { totalCost } from "../operations/cost";
 import { withQuery } from "../shell/location";
+import type { ThreadSummary } from "../threads/thread";
 import { count, duration, shortId } from "../ui/format";
 import { RUN_LOOKS, StatusIcon } from "../ui/status";
 import { headline, messagesOf } from "./content";
@@ -25,7 +27,8 @@ export function runName({ kwargs }: Run): string {
 }
 
 function Spending({ runs }: { runs: Run[] }): ReactNode {
-  const total = (figure: string): number => runs.reduce((sum, run) => sum + (run.usage[figure] ?? 0), 0);
+  const total = (figure: string): number =>
+    runs.reduce((sum, run) => sum + (run.usage[figure as keyof typeof TOKENS] ?? 0), 0);
   const used = Object.entries(TOKENS).filter(([figure]) => total(figure) > 0);
   if (used.length === 0) return <p className="muted">None reported</p>;
   return (
@@ -45,8 +48,8 @@ function Spending({ runs }: { runs: Run[] }): ReactNode {
 }
 
 interface Props {
-  thread: Thread;
-  state: State;
+  thread: ThreadSummary;
+  state: ThreadState;
   runs: Run[];
   /** Whether the thread has older runs too. */
   partial: boolean;

@@ -1,4 +1,4 @@
-import type { Message, ToolCall, Values } from "../api/types";
+import type { Message, ToolCall, Values } from "../../src/client/wire/values";
 import { isObject } from "../ui/format";
 
 export interface SubagentCall extends ToolCall {

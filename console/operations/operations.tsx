@@ -1,9 +1,9 @@
 import { CheckIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import type { Operations } from "../../src/client/wire/operations";
 import { TOKEN_KINDS } from "../../src/client/wire/usage-terms";
-import { agentName, useApi } from "../api/queries";
-import type { Replica, Report, Sample } from "../api/types";
+import { agentName, useApi, useMe } from "../api/queries";
 import { usePageTitle } from "../shell/location";
 import { bytes, count, duration, shortId, Time } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
@@ -26,7 +26,7 @@ function Figure({ label, value, note }: { label: string; value: string; note: st
   );
 }
 
-function Queue({ report: { queue, runs, cost } }: { report: Report }): ReactNode {
+function Queue({ report: { queue, runs, cost } }: { report: Operations }): ReactNode {
   const { success = 0, error = 0, timeout = 0, interrupted = 0 } = runs;
   const longest =
     queue.oldest_waiting_seconds === null ? "" : `Longest wait ${duration(queue.oldest_waiting_seconds)}, `;
@@ -45,9 +45,11 @@ function Queue({ report: { queue, runs, cost } }: { report: Report }): ReactNode
   );
 }
 
-function Storage({ storage, hours }: { storage: Report["storage"]; hours: number }): ReactNode {
+function Storage({ storage, hours }: { storage: Operations["storage"]; hours: number }): ReactNode {
   const { checkpoints, logical_bytes, stored_bytes, database_bytes } = storage;
-  const samples = useApi<Sample[]>(`/operations/storage?hours=${hours}`, { version: stored_bytes, smooth: true });
+  const samples = useApi(["samples", hours, stored_bytes], (api) => api.operations.storageSamples(hours), {
+    smooth: true,
+  });
   return (
     <section className="box">
       <h2 className="box-head">Storage</h2>
@@ -84,7 +86,7 @@ function Replicas(): ReactNode {
   return (
     <section className="box">
       <h2 className="box-head">Replicas</h2>
-      <Loaded query={useApi<Replica[]>("/operations/replicas", { everyMs: REPORT_MS })}>
+      <Loaded query={useApi(["replicas"], (api) => api.operations.replicas(), { everyMs: REPORT_MS })}>
         {(replicas) => (
           <ul className="rows">
             {replicas.map((replica) => (
@@ -121,8 +123,8 @@ function Replicas(): ReactNode {
   );
 }
 
-function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
-  const me = useApi<{ user: string; owner?: string }>("/me", { fixed: true }).data;
+function Failures({ runs }: { runs: Operations["failed_runs"] }): ReactNode {
+  const me = useMe();
   return (
     <section className="box">
       <h2 className="box-head">Latest failures</h2>
@@ -152,9 +154,12 @@ function Failures({ runs }: { runs: Report["failed_runs"] }): ReactNode {
   );
 }
 
-export default function Operations(): ReactNode {
+export default function OperationsPage(): ReactNode {
   const [hours, period] = usePeriod(24);
-  const report = useApi<Report>(`/operations?hours=${hours}`, { everyMs: REPORT_MS, smooth: true });
+  const report = useApi(["operations", hours], (api) => api.operations.report(hours), {
+    everyMs: REPORT_MS,
+    smooth: true,
+  });
   usePageTitle("Operations");
   return (
     <div className="stack">

@@ -1,6 +1,6 @@
 import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import uPlot from "uplot";
-import type { Sample } from "../api/types";
+import type { StorageSample } from "../../src/client/wire/operations";
 import { bytes } from "../ui/format";
 
 const HEIGHT = 220;
@@ -20,7 +20,7 @@ function line(label: string, stroke: string): uPlot.Series {
 }
 
 /** The two sizes side by side, for a server that is too new to have a line to draw. */
-export function StorageBars({ sample: { logical_bytes, stored_bytes } }: { sample: Sample }): ReactNode {
+export function StorageBars({ sample: { logical_bytes, stored_bytes } }: { sample: StorageSample }): ReactNode {
   const most = Math.max(logical_bytes, stored_bytes, 1);
   const bars = [
     ["Logical", logical_bytes, LOGICAL],
@@ -41,7 +41,7 @@ export function StorageBars({ sample: { logical_bytes, stored_bytes } }: { sampl
   );
 }
 
-export function StorageChart({ samples }: { samples: Sample[] }): ReactNode {
+export function StorageChart({ samples }: { samples: StorageSample[] }): ReactNode {
   const holder = useRef<HTMLDivElement>(null);
   useEffect(() => {
     const element = holder.current as HTMLDivElement;

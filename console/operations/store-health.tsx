@@ -1,9 +1,9 @@
 import type { ReactNode } from "react";
-import type { Report } from "../api/types";
+import type { Operations } from "../../src/client/wire/operations";
 import { bytes, count, Time } from "../ui/format";
 
 /** What is wrong with the checkpoint store, if anything is. */
-export function StoreAlerts({ storage: { hold, verification } }: { storage: Report["storage"] }): ReactNode {
+export function StoreAlerts({ storage: { hold, verification } }: { storage: Operations["storage"] }): ReactNode {
   const { damaged_objects, damaged_threads } = verification;
   return (
     <>
@@ -27,7 +27,7 @@ export function StoreAlerts({ storage: { hold, verification } }: { storage: Repo
   );
 }
 
-export function VerificationProgress({ storage: { verification } }: { storage: Report["storage"] }): ReactNode {
+export function VerificationProgress({ storage: { verification } }: { storage: Operations["storage"] }): ReactNode {
   const { bytes_per_second, verified_bytes, pending_bytes, damaged_objects, repairs } = verification;
   const progress = `${bytes(verified_bytes)} of ${bytes(verified_bytes + pending_bytes)} checked`;
   return (

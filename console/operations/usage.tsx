@@ -1,6 +1,6 @@
 import { CreditCardIcon } from "@primer/octicons-react";
 import { type ReactNode, useMemo } from "react";
-import type { Usage as UsageRow } from "../../src/client/wire/usage";
+import type { Usage } from "../../src/client/wire/usage";
 import type { Grouping } from "../../src/client/wire/usage-terms";
 import { agentName, useApi } from "../api/queries";
 import { usePageTitle, useParameters } from "../shell/location";
@@ -12,13 +12,13 @@ import { usePeriod } from "./periods";
 const REFRESH_MS = 30_000;
 const GROUPS = { agent: "By agent", user: "By user", model: "By model", day: "By day (UTC)" };
 
-function nameOf(row: UsageRow, grouping: Grouping): string {
+function nameOf(row: Usage, grouping: Grouping): string {
   const name = row[grouping];
   if (!name) return "Not named";
   return grouping === "agent" ? agentName(name) : name;
 }
 
-function Rows({ rows, grouping }: { rows: UsageRow[]; grouping: Grouping }): ReactNode {
+function Rows({ rows, grouping }: { rows: Usage[]; grouping: Grouping }): ReactNode {
   if (rows.length === 0) return <Empty icon={CreditCardIcon} title="No tokens were used in this time" />;
   const tokens = rows.reduce((sum, row) => sum + row.tokens, 0);
   return (
@@ -45,12 +45,14 @@ function Rows({ rows, grouping }: { rows: UsageRow[]; grouping: Grouping }): Rea
   );
 }
 
-export default function Usage(): ReactNode {
+export default function UsagePage(): ReactNode {
   const [parameters, set] = useParameters();
   const grouping = (Object.keys(GROUPS).find((name) => name === parameters.by) ?? "agent") as Grouping;
   const [hours, period] = usePeriod(720);
   const since = useMemo(() => new Date(Date.now() - hours * 3_600_000).toISOString(), [hours]);
-  const usage = useApi<UsageRow[]>(`/usage?group_by=${grouping}&since=${since}`, { everyMs: REFRESH_MS });
+  const usage = useApi(["usage", grouping, since], (api) => api.usage.grouped({ group_by: grouping, since }), {
+    everyMs: REFRESH_MS,
+  });
   usePageTitle("Usage");
   return (
     <div className="stack">

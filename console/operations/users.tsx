@@ -1,6 +1,7 @@
 import { type ReactNode, useState } from "react";
-import { api } from "../api/http";
-import { useApi } from "../api/queries";
+import type { UserSummary } from "../../src/client/wire/users";
+import { api } from "../api/client";
+import { useApi, useMe } from "../api/queries";
 import { FormDialog } from "../ui/dialog";
 import { count, Time } from "../ui/format";
 import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
@@ -8,27 +9,15 @@ import { Loaded } from "../ui/states";
 
 const REFRESH_MS = 10_000;
 
-interface User {
-  user: string;
-  keys: string[];
-  threads: number;
-  crons: number;
-  revoked_at: string | null;
-  revoked_by: string | null;
-  reason: string | null;
-}
-
 interface Change {
   action: "revoke" | "restore";
   /** Absent when the name is still to be typed. */
   user?: string;
 }
 
-const pathOf = (user = ""): string => `/revocations/${encodeURIComponent(user)}`;
-
 function Confirmation({ action, user, onClose }: Change & { onClose(): void }): ReactNode {
   if (action === "restore") {
-    const act = (): Promise<unknown> => api(pathOf(user), { method: "DELETE" });
+    const act = (): Promise<unknown> => api.users.restore(user ?? "");
     return (
       <FormDialog title={`Restore ${user}?`} submit="Restore access" act={act} onClose={onClose}>
         <p>They can sign in again, and the crons and routines that were paused go on.</p>
@@ -39,7 +28,7 @@ function Confirmation({ action, user, onClose }: Change & { onClose(): void }): 
     <FormDialog
       title={`Revoke ${user ?? "a user"}?`}
       submit="Revoke access"
-      act={({ name, reason }) => api(pathOf(user ?? name), { method: "PUT", body: { reason } })}
+      act={({ name = "", reason }) => api.users.revoke(user ?? name, reason)}
       onClose={onClose}
     >
       <p>They are signed out, their runs stop with the work kept, and their crons and routines pause.</p>
@@ -57,7 +46,7 @@ function Confirmation({ action, user, onClose }: Change & { onClose(): void }): 
   );
 }
 
-function Row({ summary, onChange }: { summary: User; onChange?(change: Change): void }): ReactNode {
+function Row({ summary, onChange }: { summary: UserSummary; onChange?(change: Change): void }): ReactNode {
   const { user, keys, threads, crons, revoked_at, revoked_by, reason } = summary;
   return (
     <li className="row">
@@ -85,8 +74,9 @@ function Row({ summary, onChange }: { summary: User; onChange?(change: Change): 
 
 export function Users(): ReactNode {
   const [change, setChange] = useState<Change>();
-  const me = useApi<{ user: string }>("/me", { fixed: true }).data;
-  const query = useApi<User[]>("/operations/users", { page: usePage(), everyMs: REFRESH_MS });
+  const me = useMe();
+  const page = usePage();
+  const query = useApi(["users", page], (api) => api.users.list(page), { everyMs: REFRESH_MS });
   return (
     <section className="box">
       <div className="box-head">

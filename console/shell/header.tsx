@@ -11,7 +11,7 @@ import {
 } from "@primer/octicons-react";
 import { type ReactNode, useState, useSyncExternalStore } from "react";
 import { Link, useLocation } from "wouter";
-import { isPassing, POLL_MS, useApi } from "../api/queries";
+import { isPassing, POLL_MS, useApi, useMe } from "../api/queries";
 import { signOut, useSession } from "../api/session";
 import { Tabs } from "../ui/tabs";
 
@@ -58,9 +58,10 @@ function ThemeButton(): ReactNode {
 export function Header({ onSkip }: { onSkip: () => void }): ReactNode {
   const { key } = useSession();
   const area = useLocation()[0].split("/")[1];
-  const waiting = useApi<number>("/threads/count", { body: { status: "interrupted" }, everyMs: POLL_MS });
-  const givenUp = useApi<unknown[]>("/runs/webhooks?limit=1", { everyMs: 10 * POLL_MS }).data?.length;
-  const me = useApi<{ display_name: string; roles: string[] }>("/me", { fixed: true }).data;
+  const waiting = useApi(["waiting"], (api) => api.threads.count({ status: "interrupted" }), { everyMs: POLL_MS });
+  const givenUp = useApi(["any webhook"], (api) => api.webhooks.list({ limit: 1 }), { everyMs: 10 * POLL_MS }).data
+    ?.length;
+  const me = useMe();
   return (
     <header className="site-header">
       <button type="button" className="skip" onClick={onSkip}>

@@ -1,6 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { type ReactNode, useState } from "react";
-import { ApiError, request } from "../api/http";
+import { statusOf } from "../../src/client/errors";
+import { api, signedFetch } from "../api/client";
 import { admit, useSession } from "../api/session";
 import { Problem } from "../ui/states";
 import { Logo } from "./header";
@@ -9,10 +10,11 @@ import { usePageTitle } from "./location";
 /** Asks the server whose key this is. With no key, a cookie or a proxy may still say who the caller is. */
 export async function identify(key: string | null): Promise<void> {
   try {
-    admit(key, (await (await request("/me", {}, key)).json()).user);
+    const { users } = api.with({ fetch: (url, init) => signedFetch(url, init, key) });
+    admit(key, (await users.me()).user);
   } catch (error) {
     // With a 403 or a 404 the server knows the caller, and each page says what is closed to them.
-    if (!(error instanceof ApiError && [403, 404].includes(error.status))) throw error;
+    if (![403, 404].includes(statusOf(error) ?? 0)) throw error;
     admit(key, null);
   }
 }
@@ -20,8 +22,7 @@ export async function identify(key: string | null): Promise<void> {
 async function signIn(key: string): Promise<void> {
   if (/[^ -~]/.test(key)) throw new Error("A key or token has only ASCII letters, digits and punctuation.");
   await identify(key).catch((error: unknown) => {
-    const refused = error instanceof ApiError && error.status === 401;
-    throw refused ? new Error("The server did not accept that key or token.") : error;
+    throw statusOf(error) === 401 ? new Error("The server did not accept that key or token.") : error;
   });
 }
 

@@ -1,13 +1,14 @@
 import { type ReactNode, useState } from "react";
-import { api } from "../api/http";
+import type { Assistant } from "../../src/client/wire/assistants";
+import type { JsonObject } from "../../src/platform/json";
+import { api } from "../api/client";
 import { agentName, isPassing, startRun, useAgentInput, useAssistants } from "../api/queries";
-import type { Assistant, Thread } from "../api/types";
 import { Composer } from "../conversation/composer";
 import { headline, messagesOf } from "../conversation/content";
 import { navigate, usePageTitle, useParameters } from "../shell/location";
 import { Loaded } from "../ui/states";
 
-function revisionOf(text: string): object {
+function revisionOf(text: string): JsonObject {
   if (!text) return {};
   return {
     repository: /^([0-9a-f]{40}|[0-9a-f]{64})$/i.test(text) ? { commit: text.toLowerCase() } : { branch: text },
@@ -22,15 +23,15 @@ function Form({ assistants }: { assistants: Assistant[] }): ReactNode {
 
   async function start(sent: unknown, key: string): Promise<void> {
     const title = headline(messagesOf(sent)[0]?.content) || undefined;
-    const thread = await api<Thread>("/threads", { body: { metadata: { title } }, once: key });
+    const thread = await api.with({ once: key }).threads.create({ metadata: { title } });
     const { thread_id } = thread;
     const metadata = input.kind === "coding" ? revisionOf(revision.trim()) : {};
     try {
-      await startRun(thread_id, key, { assistant_id: chosen?.assistant_id, input: sent, metadata });
+      await startRun(thread_id, key, { assistant_id: chosen?.assistant_id ?? "", input: sent, metadata });
     } catch (error) {
       // A refused run leaves no empty thread behind. After an outage the run may exist, from this try or an earlier one.
       if (!isPassing(error) && !thread.metadata.assistant_id) {
-        await api(`/threads/${thread_id}`, { method: "DELETE" }).catch(() => {});
+        await api.threads.delete(thread_id).catch(() => {});
       }
       throw error;
     }

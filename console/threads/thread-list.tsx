@@ -1,18 +1,19 @@
 import { PlusIcon, RepoForkedIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
+import type { ThreadStatus } from "../../src/client/wire/threads";
 import { agentName, POLL_MS, useApi, useAssistants } from "../api/queries";
-import type { Thread } from "../api/types";
 import { usePageTitle, useParameters, withQuery } from "../shell/location";
 import { shortId, Time } from "../ui/format";
 import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
 import { Empty, Loaded } from "../ui/states";
 import { StatusIcon, THREAD_LOOKS } from "../ui/status";
+import type { ThreadSummary } from "./thread";
 import { THREAD_FIELDS } from "./thread";
 import { useTitle } from "./title";
 import { Welcome } from "./welcome";
 
-function Row({ thread }: { thread: Thread }): ReactNode {
+function Row({ thread }: { thread: ThreadSummary }): ReactNode {
   const { thread_id, status, metadata, updated_at } = thread;
   const look = THREAD_LOOKS[status];
   return (
@@ -41,13 +42,17 @@ function Row({ thread }: { thread: Thread }): ReactNode {
 export function ThreadList(): ReactNode {
   const [{ q = "", agent = "", status = "", page }, set] = useParameters();
   const agents = new Set(useAssistants().data?.map(({ graph_id }) => graph_id));
-  const filter = {
+  const search = {
     query: q.trim() || undefined,
-    status: status || undefined,
+    status: (status || undefined) as ThreadStatus | undefined,
     metadata: agent ? { graph_id: agent } : {},
+    ...usePage(),
   };
-  const body = { ...filter, sort_by: "updated_at", select: THREAD_FIELDS };
-  const threads = useApi<Thread[]>("/threads/search", { body, page: usePage(), everyMs: POLL_MS, smooth: true });
+  const threads = useApi(
+    ["threads", search],
+    (api) => api.threads.search({ ...search, sort_by: "updated_at", select: THREAD_FIELDS }),
+    { everyMs: POLL_MS, smooth: true },
+  );
   usePageTitle("Threads");
   if (threads.data?.length === 0 && !threads.isPlaceholderData && !(q || agent || status || page)) return <Welcome />;
 

@@ -1,7 +1,8 @@
 import { CommentDiscussionIcon, FileDiffIcon, GitCommitIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
+import type { Checkpoint } from "../../src/client/wire/state";
+import { api } from "../api/client";
 import { agentName, POLL_MS, useApi } from "../api/queries";
-import type { Checkpoint, Run, State, Thread } from "../api/types";
 import { CHECKPOINTS_AT_ONCE, Checkpoints } from "../checkpoints/checkpoints";
 import { Patch } from "../code/patch";
 import { Conversation } from "../conversation/conversation";
@@ -12,6 +13,7 @@ import { shortId, Time } from "../ui/format";
 import { Empty, Loaded } from "../ui/states";
 import { StatusPill, THREAD_LOOKS } from "../ui/status";
 import { Tabs } from "../ui/tabs";
+import type { ThreadSummary } from "./thread";
 import { useThread } from "./thread";
 import { useTitle } from "./title";
 
@@ -26,36 +28,37 @@ interface Props {
 
 function Changes({ threadId, head }: { threadId: string; head: Checkpoint | undefined }): ReactNode {
   if (head?.size === undefined) return <Empty icon={FileDiffIcon} title="This thread has no files yet" />;
-  const workspace = `/threads/${threadId}/checkpoints/${head.checkpoint_id}/workspace`;
+  const workspace = api.workspace({ threadId, checkpointId: head.checkpoint_id });
   const name = shortId(head.checkpoint_id);
   return (
-    <Patch path={`${workspace}/patch`} name={`${name}.patch`}>
-      <DownloadButton path={`${workspace}/archive`} name={`${name}.tar.gz`}>
+    <Patch path={workspace.patch()} name={`${name}.patch`}>
+      <DownloadButton path={workspace.archive()} name={`${name}.tar.gz`}>
         Archive
       </DownloadButton>
     </Patch>
   );
 }
 
-function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread: Thread }): ReactNode {
+function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread: ThreadSummary }): ReactNode {
   const { thread_id, status, metadata, updated_at, state_updated_at } = thread;
   const base = `/threads/${thread_id}`;
   const everyMs = status === "busy" ? BUSY_POLL_MS : undefined;
-  const runs = useApi<Run[]>(`${base}/runs`, {
-    page: { limit: MAX_RUNS },
-    version: [status, updated_at],
+  const runs = useApi(["runs", thread_id, status, updated_at], (api) => api.runs.list(thread_id, { limit: MAX_RUNS }), {
     everyMs,
     smooth: true,
   });
   // While a run is unfinished its stream brings the state, which is too large to read again at every step.
   const ended = runs.data?.find((run) => run.ended_at && run.started_at)?.run_id;
   const version = [ended, status === "busy" ? status : state_updated_at];
-  const state = useApi<State>(`${base}/state`, { version, smooth: true, enabled: Boolean(runs.data) && !tab });
-  const checkpoints = useApi<Checkpoint[]>(`${base}/checkpoints`, {
-    page: { limit: CHECKPOINTS_AT_ONCE, before: null },
-    version: [status, state_updated_at],
+  const state = useApi(["state", thread_id, version], (api) => api.threads.state(thread_id), {
     smooth: true,
+    enabled: Boolean(runs.data) && !tab,
   });
+  const checkpoints = useApi(
+    ["checkpoints", thread_id, status, state_updated_at],
+    (api) => api.checkpoints.list(thread_id, { limit: CHECKPOINTS_AT_ONCE }),
+    { smooth: true },
+  );
   const listed = checkpoints.data ?? [];
   const title = useTitle(thread);
   usePageTitle(title);

@@ -1,6 +1,6 @@
 import { DownloadIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
-import { download } from "../api/http";
+import { download } from "../api/downloads";
 import { useAction } from "../api/queries";
 import { Dialog } from "./dialog";
 import { Problem, Spinner } from "./states";

@@ -1,8 +1,9 @@
 // What stands in for content that is loading, missing, refused or broken.
+
 import { AlertIcon, type Icon, LockIcon, SearchIcon } from "@primer/octicons-react";
 import type { UseQueryResult } from "@tanstack/react-query";
 import type { ReactNode } from "react";
-import { ApiError } from "../api/http";
+import { statusOf } from "../../src/client/errors";
 import { isPassing } from "../api/queries";
 
 export function Spinner(): ReactNode {
@@ -38,7 +39,7 @@ export function Empty({
 }
 
 export function Failure({ error, retry }: { error: Error; retry: () => unknown }): ReactNode {
-  const status = error instanceof ApiError ? error.status : undefined;
+  const status = statusOf(error);
   if (status === 403)
     return (
       <Empty icon={LockIcon} title="Not allowed">
@@ -66,7 +67,7 @@ export function Failure({ error, retry }: { error: Error; retry: () => unknown }
 /** Why an action failed, if it did. */
 export function Problem({ error }: { error: Error | null | undefined }): ReactNode {
   if (!error) return null;
-  const forbidden = error instanceof ApiError && error.status === 403;
+  const forbidden = statusOf(error) === 403;
   return (
     <p className="flash danger" role="alert">
       {forbidden && "Not allowed. "}
@@ -84,7 +85,7 @@ export function Loaded<T>({
   children: (data: T) => ReactNode;
 }): ReactNode {
   const { data, error, refetch } = query;
-  const passes = isPassing(error) || (error instanceof ApiError && error.status === 401);
+  const passes = isPassing(error) || statusOf(error) === 401;
   if (error && (data === undefined || !passes)) return <Failure error={error} retry={() => refetch()} />;
   return data === undefined ? <Loading /> : children(data);
 }

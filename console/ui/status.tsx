@@ -8,7 +8,8 @@ import {
   XCircleIcon,
 } from "@primer/octicons-react";
 import type { ReactNode } from "react";
-import type { RunStatus, Thread } from "../api/types";
+import type { RunStatus } from "../../src/client/wire/runs";
+import type { ThreadStatus } from "../../src/client/wire/threads";
 
 export interface Look {
   label: string;
@@ -16,7 +17,7 @@ export interface Look {
   icon: Icon;
 }
 
-export const THREAD_LOOKS: Record<Thread["status"], Look> = {
+export const THREAD_LOOKS: Record<ThreadStatus, Look> = {
   busy: { label: "Running", tone: "accent", icon: SyncIcon },
   interrupted: { label: "Waiting for you", tone: "attention", icon: PauseIcon },
   idle: { label: "Idle", tone: "success", icon: CheckCircleIcon },

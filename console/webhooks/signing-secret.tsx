@@ -1,14 +1,12 @@
 import { type ReactNode, useState } from "react";
-import { api } from "../api/http";
+import { api } from "../api/client";
 import { useApi } from "../api/queries";
 import { FormDialog } from "../ui/dialog";
 import { Loaded } from "../ui/states";
 
-const PATH = "/runs/webhooks/secret";
-
 function Secret(): ReactNode {
   return (
-    <Loaded query={useApi<{ secret: string; previous_expires_at: string | null }>(PATH)}>
+    <Loaded query={useApi(["secret"], (api) => api.webhooks.secret())}>
       {({ secret, previous_expires_at }) => (
         <>
           <pre>{secret}</pre>
@@ -33,7 +31,7 @@ export function SigningSecret(): ReactNode {
         <FormDialog
           title="Your signing secret"
           submit="Replace secret"
-          act={() => api(`${PATH}/rotate`, { method: "POST" })}
+          act={() => api.webhooks.rotate()}
           onClose={() => setOpen(false)}
         >
           <p>Your receivers check each call with it. When you replace it, the old one signs too for a day.</p>

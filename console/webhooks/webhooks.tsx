@@ -1,6 +1,7 @@
 import { CheckIcon, SyncIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
-import { api } from "../api/http";
+import type { Webhook } from "../../src/client/wire/webhooks";
+import { api } from "../api/client";
 import { POLL_MS, useApi } from "../api/queries";
 import { usePageTitle } from "../shell/location";
 import { ActionButton } from "../ui/action-button";
@@ -10,20 +11,9 @@ import { PAGE_SIZE, Pager, usePage } from "../ui/pager";
 import { Empty, Loaded } from "../ui/states";
 import { SigningSecret } from "./signing-secret";
 
-interface Webhook {
-  run_id: string;
-  webhook: string;
-  status: "given_up" | "sending";
-  tries: number;
-  reason: string;
-  given_up_at: string;
-  expires_at: string;
-}
-
 function Row({ call }: { call: Webhook }): ReactNode {
   const { run_id, webhook, status, tries, reason, given_up_at, expires_at } = call;
   const [deleting, setDeleting] = useState(false);
-  const path = `/runs/webhooks/${run_id}`;
   // The rest of an address often is the receiver's secret.
   const receiver = URL.canParse(webhook) ? new URL(webhook).host : "This server's own routes";
   return (
@@ -38,7 +28,7 @@ function Row({ call }: { call: Webhook }): ReactNode {
         {new Date(expires_at).toLocaleDateString()}
       </p>
       <div className="row">
-        <ActionButton act={() => api(`${path}/resend`, { method: "POST" })}>
+        <ActionButton act={() => api.webhooks.resend(run_id)}>
           <SyncIcon /> Send again
         </ActionButton>
         <button type="button" onClick={() => setDeleting(true)}>
@@ -49,7 +39,7 @@ function Row({ call }: { call: Webhook }): ReactNode {
         <FormDialog
           title="Delete this webhook?"
           submit="Delete webhook"
-          act={() => api(path, { method: "DELETE" })}
+          act={() => api.webhooks.delete(run_id)}
           onClose={() => setDeleting(false)}
         >
           <p>Its receiver will not hear that run {shortId(run_id)} ended.</p>
@@ -61,7 +51,8 @@ function Row({ call }: { call: Webhook }): ReactNode {
 
 export default function Webhooks(): ReactNode {
   usePageTitle("Webhooks");
-  const query = useApi<Webhook[]>("/runs/webhooks", { page: usePage(), everyMs: POLL_MS });
+  const page = usePage();
+  const query = useApi(["webhooks", page], (api) => api.webhooks.list(page), { everyMs: POLL_MS });
   return (
     <div className="stack narrow">
       <div className="row">

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { choice, section } from "../../platform/config/suggestions.js";
 import { LOCAL_USER, SHARE_LEVELS } from "../../platform/principal.js";
-import { count, jsonObject, page, text, time } from "./fields.js";
+import { count, jsonObject, page, text, time, typed } from "./fields.js";
 
 const MAX_NAMES = 1000;
 
@@ -67,7 +67,7 @@ export const User = z.object({
   user: text,
   groups: z.array(text),
   roles: z.array(text),
-  display_name: z.unknown().describe("Text, unless an `authenticate` handler gave something else."),
+  display_name: typed<string>(z.unknown()).describe("Text, unless an `authenticate` handler gave something else."),
   source: z.enum(["local", "key", "jwt", "handler"]),
   owner: text.optional().describe("Whose things they work with, if an `authenticate` handler named an owner."),
 });
