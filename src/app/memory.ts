@@ -7,7 +7,7 @@ import { Memory } from "../engine/memory/memory.js";
 import { DEFAULT_SCOPE, isStore, type StoreSettings } from "../engine/memory/settings.js";
 import { SqlMemory } from "../engine/memory/sql-memory.js";
 import { VectorIndex } from "../engine/memory/vector-index.js";
-import { importUserExport } from "../platform/config/modules.js";
+import { resolveExport } from "../platform/config/modules.js";
 import type { Database } from "../platform/db/database.js";
 import { ConfigurationError } from "../platform/errors.js";
 import type { Log } from "../platform/lifecycle/log.js";
@@ -35,7 +35,7 @@ async function openBackend(settings: StoreSettings, parts: MemoryParts): Promise
   }
   const { path, index, ttl = {} } = settings;
   if (path) {
-    const exported = await importUserExport(path, directory);
+    const exported = await resolveExport(path, directory);
     const store = typeof exported === "function" ? await exported() : exported;
     if (!isStore(store)) throw new ConfigurationError(`store.path: ${path} is not a BaseStore.`);
     return openBackend(store, parts);

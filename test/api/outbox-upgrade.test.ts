@@ -10,7 +10,7 @@ import { toBytes } from "../../src/platform/db/lossless.js";
 import { MIGRATIONS, migrate } from "../../src/platform/db/migrate.js";
 import { PostgresDatabase } from "../../src/platform/db/postgres.js";
 import { SILENT } from "../../src/platform/lifecycle/log.js";
-import { LOCAL_USER, ownerOf, userOf } from "../../src/platform/principal.js";
+import { LOCAL_USER } from "../../src/platform/principal.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createDatabase } from "../support/postgres.js";
 import { GRAPHS } from "../support/server.js";
@@ -30,7 +30,7 @@ test("webhooks and deletions that were owed before there was an outbox are carri
   const databaseUrl = await createDatabase();
   const db = await PostgresDatabase.connect({ url: databaseUrl, poolSize: 1, log: SILENT });
   onTestFinished(() => db.close());
-  const owner = ownerOf(userOf(LOCAL_USER));
+  const { owner } = LOCAL_USER;
   const checkpointer = new MemorySaver();
   const oweCall = async (status: string): Promise<string> => {
     const runId = randomUUID();

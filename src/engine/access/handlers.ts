@@ -1,10 +1,12 @@
 // Calls the handlers of an `Auth` from @langchain/langgraph-sdk/auth.
+
 import { z } from "zod";
 import { accessNames, identity } from "../../client/wire/access.js";
-import { importUserExport } from "../../platform/config/modules.js";
+import { resolveExport } from "../../platform/config/modules.js";
 import { describeIssues } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf, TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
+import { withDeadline } from "../../platform/lifecycle/deadline.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { User } from "../../platform/principal.js";
 import { toContainment } from "./filters.js";
@@ -78,7 +80,7 @@ export class Handlers {
   ) {}
 
   static async load(source: string | object, directory: string, log: Log): Promise<Handlers> {
-    const auth = await (typeof source === "string" ? importUserExport(source, directory) : source);
+    const auth = await resolveExport(source, directory);
     const registered = isJsonObject(auth) ? auth["~handlerCache"] : undefined;
     const label = typeof source === "string" ? source : "auth.handlers";
     if (!isJsonObject(registered)) throw new ConfigurationError(`${label} is not an Auth of the LangGraph SDK.`);
@@ -146,12 +148,12 @@ export class Handlers {
   }
 
   async #call(name: string, secrets: Secrets, handler: () => unknown): Promise<unknown> {
-    let timer: NodeJS.Timeout | undefined;
-    const overdue = new Promise((_, reject) => {
-      timer = setTimeout(reject, TIMEOUT_SECONDS * 1000, new Error(`It took over ${TIMEOUT_SECONDS} seconds.`));
-    });
     try {
-      return await Promise.race([handler(), overdue]);
+      return await withDeadline(
+        TIMEOUT_SECONDS * 1000,
+        async () => handler(),
+        `It took over ${TIMEOUT_SECONDS} seconds.`,
+      );
     } catch (error) {
       const message = secrets.redact(messageOf(error));
       const { status, headers } = (error ?? {}) as { status?: unknown; headers?: Record<string, string> };
@@ -160,8 +162,6 @@ export class Handlers {
       }
       this.log.error({ handler: name }, `An Auth handler failed: ${message}`);
       throw new TidemarkError("AuthHandlerFailed", "failed", `The Auth handler for ${name} failed. The log says why.`);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }

@@ -1,7 +1,7 @@
 // The forms that `store.index.embed` may take.
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { importUserExport, importUserModule } from "../../platform/config/modules.js";
+import { importUserModule, resolveExport } from "../../platform/config/modules.js";
 import { suggest } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf } from "../../platform/errors.js";
 import { fetchModel } from "../../sandbox/models/fetch-model.js";
@@ -69,7 +69,7 @@ async function fromPackage(provider: string, model: string, directory: string): 
 
 async function resolve(reference: string, dims: number, { directory, env }: EmbedderSurroundings): Promise<unknown> {
   const [, provider, model = ""] = PROVIDER_AND_MODEL.exec(reference) ?? [];
-  if (provider === undefined) return importUserExport(reference, directory);
+  if (provider === undefined) return resolveExport(reference, directory);
   return provider === "openai" ? openAi(model, dims, env) : fromPackage(provider, model, directory);
 }
 

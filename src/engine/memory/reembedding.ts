@@ -1,8 +1,10 @@
 // Keeps items' vectors those of the embedder in use, since the vectors of two embedders cannot be compared.
+
 import type { Database, Queryable } from "../../platform/db/database.js";
 import { fromSearchable } from "../../platform/db/lossless.js";
 import { messageOf, TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
+import { onceDone } from "../../platform/lifecycle/once-done.js";
 import { textFields, textsOf } from "./fields.js";
 import { MAX_TEXTS, type Vector, type VectorIndex } from "./vector-index.js";
 
@@ -70,21 +72,13 @@ export function indexIncomplete(problem: string): TidemarkError {
 }
 
 export class Reembedding {
-  #tag: Promise<string> | undefined;
+  /** What `embedded_by` holds for this embedder. */
+  readonly tag: () => Promise<string> = onceDone(() => this.#identify());
 
   constructor(
     private readonly db: Database,
     private readonly index: VectorIndex,
   ) {}
-
-  /** What `embedded_by` holds for this embedder. */
-  tag(): Promise<string> {
-    this.#tag ??= this.#identify().catch((error) => {
-      this.#tag = undefined;
-      throw error;
-    });
-    return this.#tag;
-  }
 
   /** Embeds the items in a scope that need it, until `signal` aborts. One that fails does not hold up the others. */
   async catchUp(scope: Scope, signal: AbortSignal): Promise<void> {
@@ -101,7 +95,7 @@ export class Reembedding {
         if (signal.aborted) break;
         try {
           const [vectors = []] = together ? [together[at]] : await this.#embed([item]);
-          await this.#store(item, tag, await this.#withFields(item, vectors));
+          await this.#save(item, tag, await this.#withFields(item, vectors));
         } catch (error) {
           if (!(error instanceof TidemarkError)) throw error;
           await this.index.requireWorking();
@@ -181,7 +175,7 @@ export class Reembedding {
   }
 
   /** An item that has been put since it was read has its vectors already. */
-  #store({ item_id, version }: Stored, tag: string, { vectors, fields }: Embedded): Promise<void> {
+  #save({ item_id, version }: Stored, tag: string, { vectors, fields }: Embedded): Promise<void> {
     return this.db.transaction(async (tx) => {
       const updated = await tx.query(
         `UPDATE tidemark.memory_items SET embedded_by = $3, index_fields = $4

@@ -34,13 +34,9 @@ export async function importUserModule(path: string): Promise<Record<string, unk
   }
 }
 
-/** Takes `"./file.ts:name"`, or `"./file.ts"` for the default export. */
-export async function importUserExport(reference: string, directory: string): Promise<unknown> {
-  const [, file = reference, name] = /^(.*):([\w$]*)$/.exec(reference) ?? [];
-  return (await importUserModule(resolve(directory, file.replaceAll("\\", "/"))))[name || "default"];
-}
-
-/** Takes a value, a promise of one, or `"./file.ts:export"`. */
+/** Takes `"./file.ts:name"`, `"./file.ts"` for the default export, or the value itself or a promise of it. */
 export async function resolveExport(source: unknown, directory: string): Promise<unknown> {
-  return typeof source === "string" ? importUserExport(source, directory) : source;
+  if (typeof source !== "string") return source;
+  const [, file = source, name] = /^(.*):([\w$]*)$/.exec(source) ?? [];
+  return (await importUserModule(resolve(directory, file.replaceAll("\\", "/"))))[name || "default"];
 }

@@ -52,7 +52,7 @@ export interface TokenAccount extends Pick<Spending, "record" | "settle"> {
 export interface ModelAccess {
   rules: GatewayRules;
   log: Log;
-  /** `earlierRuns` are those of the same turn, which paused for an approval. */
+  /** `earlierRuns` are those of the same turn, which were interrupted for an approval. */
   account(spending: Spending, earlierRuns?: readonly string[]): TokenAccount;
 }
 

@@ -1,6 +1,7 @@
 import { lstat, mkdir, open, readdir, rename, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
+import { onceDone } from "../../platform/lifecycle/once-done.js";
 import { sha256, sha256OffThread } from "../../platform/sha256.js";
 import type { ByteRange } from "./checkpoint-store.js";
 import { MAX_OBJECT_BYTES } from "./contract.js";
@@ -22,20 +23,12 @@ export class CacheFolder {
   readonly #changes = pLimit(1);
   #bytes = 0;
   #lastUse = 0;
-  #loaded: Promise<void> | undefined;
+  readonly load: () => Promise<void> = onceDone(() => this.#scan());
 
   constructor(
     readonly directory: string,
     readonly maxBytes: number,
   ) {}
-
-  load(): Promise<void> {
-    this.#loaded ??= this.#scan().catch((error: unknown) => {
-      this.#loaded = undefined;
-      throw error;
-    });
-    return this.#loaded;
-  }
 
   canHold(size: number): boolean {
     return size > 0 && footprint(fileSizeFor(size)) <= this.maxBytes;

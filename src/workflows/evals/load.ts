@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { z } from "zod";
 import { type DataFile, readJson, readYaml } from "../../platform/config/data-files.js";
-import { importUserExport, importUserModule } from "../../platform/config/modules.js";
+import { importUserModule, resolveExport } from "../../platform/config/modules.js";
 import { listIssues, type Problem } from "../../platform/config/suggestions.js";
 import { ConfigurationError, messageOf } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -77,7 +77,7 @@ export async function loadSuite(given: string | SuiteConfig, base = "."): Promis
     work.catch((error) => void problems.push({ path, message: messageOf(error) }));
   const imported = async <Code>(code: Code | string | undefined): Promise<Code | undefined> => {
     if (typeof code !== "string") return code;
-    const found = await importUserExport(code, directory);
+    const found = await resolveExport(code, directory);
     if (typeof found !== "function") throw new Error(`${code} is not a function.`);
     return found as Code;
   };

@@ -1,6 +1,7 @@
 import type Docker from "dockerode";
 import { AttemptLost, ConfigurationError, TidemarkError } from "../../../platform/errors.js";
 import { abortable } from "../../../platform/lifecycle/latch.js";
+import { onceDone } from "../../../platform/lifecycle/once-done.js";
 import { retry } from "../../../platform/lifecycle/retry.js";
 import { PATHS } from "../../guest/protocol.js";
 import type { GuestProcess, SandboxProvider, SandboxSpec } from "../../provider.js";
@@ -37,7 +38,8 @@ interface Engine {
 
 /** Sandboxes as containers, through the Engine API. The engine may be on another machine, as it is on macOS. */
 export class DockerSandbox implements SandboxProvider {
-  #connecting: Promise<Engine> | undefined;
+  /** A failure is not remembered, since the engine may yet be started. */
+  readonly #engine = onceDone(() => this.#connect());
   readonly #labels: Record<string, string>;
   /** By volume. Each resolves once its start has succeeded or failed. */
   readonly #starting = new Map<string, Promise<unknown>>();
@@ -173,15 +175,6 @@ export class DockerSandbox implements SandboxProvider {
     const { docker } = await this.#engine();
     const found = await answer(docker.listContainers({ all: true, ...this.#own(...labels) }));
     await Promise.all(found.map(({ Id }) => removeContainer(docker.getContainer(Id))));
-  }
-
-  /** A failure is not remembered, since the engine may yet be started. */
-  #engine(): Promise<Engine> {
-    this.#connecting ??= this.#connect().catch((error) => {
-      this.#connecting = undefined;
-      throw error;
-    });
-    return this.#connecting;
   }
 
   async #connect(): Promise<Engine> {
