@@ -87,7 +87,7 @@ export const pruned = z.object({ thread_ids: ids, strategy: pruneStrategy });
 export const copying = z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() });
 
 /** The server sets these, though any caller may overwrite them. */
-interface ThreadMetadata extends JsonObject {
+export interface ThreadMetadata extends JsonObject {
   graph_id?: string;
   assistant_id?: string;
   forked_from?: { thread_id: string };
