@@ -3,7 +3,7 @@ import { type AgentMemoryConfig, memoryOptions } from "../../engine/memory/setti
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
 import { type Written, writtenAs } from "../../platform/config/written.js";
 import { type ClaudeModel, claudeModel, type ModelAccessConfig, modelAccess } from "../../sandbox/models/settings.js";
-import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
+import { approvalPolicy, type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
 import { type AgentOptions, agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["low", "medium", "high", "xhigh", "max"] as const;
@@ -73,7 +73,7 @@ function knownNames(
   });
 }
 
-const requireApproval = harnessOptions.requireApproval.transform((policy, context) =>
+const requireApproval = approvalPolicy.transform((policy, context) =>
   Array.isArray(policy) ? knownNames(policy, context, CLAUDE_TOOLS, /^mcp__.+__|\*/i) : policy,
 );
 
@@ -89,7 +89,7 @@ export const claudeSection = section({
   ...modelAccess,
   ...memoryOptions,
   ...harnessOptions,
-  requireApproval,
+  requireApproval: requireApproval.default(false),
   /** The only ones of Claude Code's own tools that the agent has. By default it has all that work in a sandbox. */
   tools: tools.optional(),
   /** Tools to take away, Claude Code's own or an MCP server's. */

@@ -3,7 +3,7 @@ import { type AgentMemoryConfig, memoryOptions } from "../../engine/memory/setti
 import { choice, section, suggest } from "../../platform/config/suggestions.js";
 import { type Written, writtenAs } from "../../platform/config/written.js";
 import { type ModelAccessConfig, modelAccess, openAIModel } from "../../sandbox/models/settings.js";
-import { type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
+import { approvalPolicy, type HarnessOptions, harnessOptions, toolNames } from "../coding/harness-settings.js";
 import { type AgentOptions, agentOptions } from "../coding/settings.js";
 
 const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"] as const;
@@ -38,7 +38,7 @@ export const CODEX_ALIASES: ReadonlyMap<string, string> = new Map(
 );
 
 /** A name that matched no call would let through what it was meant to guard, so each is respelled or refused. */
-const requireApproval = harnessOptions.requireApproval.transform((policy, context) => {
+const requireApproval = approvalPolicy.transform((policy, context) => {
   if (!Array.isArray(policy)) return policy;
   return policy.map((given, index) => {
     const name = CODEX_ALIASES.get(given.toLowerCase()) ?? given.toLowerCase().replace(/[.-]/g, "_");
@@ -65,7 +65,7 @@ export const codexSection = section({
   type: z.literal("codex"),
   ...harnessOptions,
   ...modelAccess,
-  requireApproval,
+  requireApproval: requireApproval.default(false),
   model: openAIModel.prefault({}),
   /** The only ones of these that the agent has. The default is all. Codex cannot do without `apply_patch`. */
   tools: z

@@ -22,7 +22,7 @@ export const toolNames = z
   .array(z.string().regex(/^[\w.*-]{1,200}$/, 'must be only a tool\'s name, such as "Bash" or "mcp__github__*".'))
   .max(1000);
 
-const requireApproval = either((value) =>
+export const approvalPolicy = either((value) =>
   Array.isArray(value)
     ? toolNames
     : z.custom<boolean | ApprovalPredicate>(
@@ -60,7 +60,7 @@ export const harnessOptions = {
   /** Added to the harness's own system prompt. */
   instructions: z.string().optional(),
   /** Which tool calls wait for a person: all, those with these names (`*` matches any text), or those picked. */
-  requireApproval: requireApproval.default(false),
+  requireApproval: approvalPolicy.default(false),
   /** Rejects an approval that nobody has answered for this long. By default it waits for good. */
   approvalTimeoutSeconds: seconds
     .positive()

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ValidateFunction } from "ajv";
 import { isJsonObject, type JsonObject } from "../../../platform/json.js";
+import type { Validator } from "../json-schema.js";
 import type { CheckResult } from "../report.js";
 import type { PlayedTurn } from "../turn.js";
 import { show } from "./text.js";
@@ -17,7 +17,7 @@ export function readJsonIn(text: string): unknown {
   return undefined;
 }
 
-export function checkSchema({ values, reply }: PlayedTurn, validate: ValidateFunction): CheckResult {
+export function checkSchema({ values, reply }: PlayedTurn, validate: Validator): CheckResult {
   const data = values.structured_response ?? values.structuredResponse ?? readJsonIn(reply);
   const passed = data !== undefined && validate(data);
   const problems = validate.errors
