@@ -17,8 +17,14 @@ import { modelAccessFor } from "./models.js";
 import type { Sandboxes } from "./sandboxes.js";
 
 export function harnessFor(agent: AgentSettings, env: NodeJS.ProcessEnv, access = DEFAULT_ACCESS): Harness {
-  if (agent.type === "codex") return codexHarness(agent, env, access);
-  return agent.type === "claude" ? claudeHarness(agent, env, access) : commandHarness(agent.command);
+  switch (agent.type) {
+    case "claude":
+      return claudeHarness(agent, env, access);
+    case "codex":
+      return codexHarness(agent, env, access);
+    case "command":
+      return commandHarness(agent.command);
+  }
 }
 
 /** Throws a `ConfigurationError` when something that the agent needs on the host is not installed. */

@@ -1,28 +1,25 @@
 import type { AgentRules } from "../engine/access/agent-rules.js";
-import { AuditLog } from "../engine/access/audit.js";
 import { Authenticator } from "../engine/access/authenticator.js";
 import { Handlers } from "../engine/access/handlers.js";
 import { keyRing } from "../engine/access/keys.js";
 import { Revocations } from "../engine/access/revocations.js";
 import { RevokedUsers } from "../engine/access/revoked-users.js";
 import { hasAccounts } from "../engine/access/settings.js";
-import { Shares } from "../engine/access/shares.js";
-import { Users } from "../engine/access/users.js";
 import { MANAGER_IDS } from "../engine/assistants/manager-ids.js";
 import { FailedSignIns } from "../engine/limits/failed-sign-ins.js";
-import { Pauses } from "../engine/queue/pauses.js";
 import type { Cancellation } from "../engine/runs/cancellation.js";
 import type { RunTransitions } from "../engine/runs/transitions.js";
-import { commandPermits } from "../engine/workspaces/command-permits.js";
 import type { AccessOptions } from "../http/access/sign-in.js";
-import type { Services } from "../http/context.js";
 import { suggest } from "../platform/config/suggestions.js";
+import type { Database } from "../platform/db/database.js";
 import { only } from "../platform/db/database.js";
 import { ConfigurationError } from "../platform/errors.js";
+import type { Log } from "../platform/lifecycle/log.js";
 import { Loop } from "../platform/lifecycle/loop.js";
+import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { LOCAL_USER, userOf } from "../platform/principal.js";
 import type { Settings } from "./config/schema.js";
-import type { Host, Runtime } from "./runtime.js";
+import type { Host } from "./runtime.js";
 
 const REVOCATIONS_MS = 1000;
 
@@ -63,26 +60,20 @@ export async function openSignIn(
   };
 }
 
-export function accessServices(
-  { db, agents }: Pick<Runtime, "db" | "agents">,
-  transitions: RunTransitions,
-  rules: AgentRules,
-): Pick<Services, "shares" | "pauses" | "auditLog" | "permitCommand"> {
-  return {
-    shares: new Shares(db),
-    pauses: new Pauses(db, agents, transitions),
-    auditLog: new AuditLog(db),
-    permitCommand: commandPermits(db, rules),
-  };
+interface RevocationParts {
+  db: Database;
+  transitions: RunTransitions;
+  cancellation: Cancellation;
+  rules: AgentRules;
+  log: Log;
+  teardown: Teardown;
 }
 
 /** On a server with accounts, it keeps this replica abreast of the revocations. */
 export async function startRevocations(
   { auth }: Settings,
-  parts: Pick<Runtime, "db" | "log" | "teardown"> & { transitions: RunTransitions; cancellation: Cancellation },
-  rules: AgentRules,
-): Promise<Pick<Services, "users" | "revokedUsers" | "revocations">> {
-  const { db, transitions, cancellation, log, teardown } = parts;
+  { db, transitions, cancellation, rules, log, teardown }: RevocationParts,
+): Promise<{ revokedUsers: RevokedUsers; revocations: Revocations }> {
   const revokedUsers = new RevokedUsers(db);
   const { now } = only(await db.query<{ now: Date }>("SELECT now()"));
   const revocations = new Revocations(db, transitions, cancellation, rules, now);
@@ -96,5 +87,5 @@ export async function startRevocations(
       loop.start();
     }
   }
-  return { users: new Users(db, auth), revokedUsers, revocations };
+  return { revokedUsers, revocations };
 }

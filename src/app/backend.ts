@@ -1,6 +1,5 @@
 import { existsSync, lstatSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Maintenance } from "../http/context.js";
 import { DataDisk } from "../platform/db/data-disk.js";
 import { type DataFolder, openDataFolder } from "../platform/db/data-folder.js";
 import type { Database } from "../platform/db/database.js";
@@ -12,6 +11,7 @@ import type { Log } from "../platform/lifecycle/log.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { StoreBinding } from "../storage/checkpoints/binding.js";
 import { Collector } from "../storage/checkpoints/collector.js";
+import type { Maintenance } from "../storage/checkpoints/maintenance.js";
 import type { Storage } from "../storage/checkpoints/packs.js";
 import { verifyStorage } from "../storage/checkpoints/verify.js";
 import { CachedCheckpointStore } from "../storage/stores/cache.js";

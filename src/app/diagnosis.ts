@@ -16,17 +16,11 @@ import { DEFAULT_DATA_DIR } from "./backend.js";
 import { agentWarnings } from "./config/agent-warnings.js";
 import { findConfig, type LoadedConfig, loadConfig } from "./config/load.js";
 import { parseConfig, type Settings } from "./config/schema.js";
+import type { Finding } from "./finding.js";
 import { openGraph } from "./graphs.js";
 import { sandboxFindings } from "./sandbox-diagnosis.js";
 import { checkOptions, type ServerOptions } from "./server.js";
 import { storeFindings } from "./store-diagnosis.js";
-
-export interface Finding {
-  subject: string;
-  /** A `problem` keeps the server from starting, and a `warning` does not. */
-  status: "ok" | "warning" | "problem";
-  detail: string;
-}
 
 async function examine(
   subject: string,

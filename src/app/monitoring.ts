@@ -1,13 +1,15 @@
-import { AttemptHistory } from "../engine/runs/attempt-history.js";
-import type { Runs } from "../engine/runs/runs.js";
-import type { Monitoring } from "../http/routes/monitoring.js";
+import type { Database } from "../platform/db/database.js";
 import { Loop } from "../platform/lifecycle/loop.js";
 import { HEARTBEAT_SECONDS, type ReplicaFacts, Replicas } from "../workflows/operations/replicas.js";
 import { StorageSamples } from "../workflows/operations/storage-samples.js";
-import type { Runtime } from "./runtime.js";
+import type { Host } from "./runtime.js";
 
 /** Lists this replica while it runs, and samples the storage. */
-export function startMonitoring({ db, log, teardown }: Runtime, runs: Runs, self: ReplicaFacts): Monitoring {
+export function startMonitoring(
+  db: Database,
+  self: ReplicaFacts,
+  { log, teardown }: Host,
+): { replicas: Replicas; samples: StorageSamples } {
   const replicas = new Replicas(db, self);
   const samples = new StorageSamples(db);
   // With the database away, the row is left to go stale.
@@ -19,5 +21,5 @@ export function startMonitoring({ db, log, teardown }: Runtime, runs: Runs, self
     teardown.add(() => loop.stop());
     loop.start();
   }
-  return { replicas, samples, attempts: new AttemptHistory(db, runs) };
+  return { replicas, samples };
 }

@@ -17,6 +17,7 @@ import { openMemory } from "./memory.js";
 import type { Sandboxes } from "./sandboxes.js";
 import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
+/** The process that a server runs in. */
 export interface Host {
   env: NodeJS.ProcessEnv;
   /** Where the configuration's paths start from. */
@@ -28,7 +29,7 @@ export interface Host {
 }
 
 /** What a server's agents run on. */
-export interface Runtime extends Host, Backend {
+export interface Runtime extends Backend {
   folder: DataFolder;
   /** A folder of this process's own, emptied at start-up. */
   scratch: string;
@@ -55,7 +56,13 @@ export async function openRuntime(
   const { db, disk, storage, binding, collector } = backend;
   await migrate(db);
 
-  const sandboxes = createSandboxes(settings, options, { ...host, folder, location: storage.store.location });
+  const sandboxes = createSandboxes(settings, options, {
+    env,
+    directory,
+    log,
+    folder,
+    location: storage.store.location,
+  });
   const { copies } = sandboxes;
   const scratch = join(folder.path, "work", "scratch");
   await rm(scratch, { recursive: true, force: true, maxRetries: 3 });
@@ -64,7 +71,7 @@ export async function openRuntime(
   disk.addFolder(() => repository.mirrors.evict());
   const outbox = new Outbox(db, log);
   const external = await openExternalCheckpointer(settings, { db, env, directory, outbox }, teardown);
-  const memory = await openMemory(settings.store, { ...host, db });
+  const memory = await openMemory(settings.store, { db, env, directory, log, teardown });
   const store = Object.keys(settings.graphs).length > 0 ? await graphStores(memory) : undefined;
   const agents = await createAgents(settings, { disk, storage, sandboxes, copies, repository, memory }, host, {
     external,
@@ -88,7 +95,6 @@ export async function openRuntime(
     keepCopies = false;
   };
   return {
-    ...host,
     ...backend,
     folder,
     scratch,

@@ -9,7 +9,7 @@ import type { AgentSandboxes } from "../sandbox/agent-sandboxes.js";
 import type { Providers } from "../sandbox/providers/providers.js";
 import { DEFAULT_LIMITS } from "../storage/snapshots/types.js";
 import { parseConfig, type Settings } from "./config/schema.js";
-import type { Finding } from "./diagnosis.js";
+import type { Finding } from "./finding.js";
 import { createSandboxes } from "./sandboxes.js";
 
 /** Long enough to build the default image. */

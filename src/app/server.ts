@@ -1,28 +1,26 @@
 import { resolve } from "node:path";
 import type { Hono } from "hono";
-import { actAs } from "../engine/access/own-calls.js";
 import { hasAccounts } from "../engine/access/settings.js";
 import { Worker } from "../engine/queue/worker.js";
-import { createApi } from "../http/api.js";
 import type { Environment } from "../http/context.js";
 import { type Handler, toHandler } from "../http/server/handler.js";
 import { listen } from "../http/server/listen.js";
 import { isLoopback } from "../platform/config/loopback.js";
+import type { DataFolder } from "../platform/db/data-folder.js";
 import { ConfigurationError } from "../platform/errors.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import { openLog } from "../platform/telemetry/log.js";
-import { observeRuns } from "../workflows/operations/run-telemetry.js";
+import type { OwnPorts } from "../sandbox/network/own-ports.js";
 import { checkAgentRules, openSignIn } from "./auth.js";
 import { type DataOptions, refuseLocalStore } from "./backend.js";
 import { parseConfig, type Settings } from "./config/schema.js";
 import { checkSecretsStayOut } from "./config/server-secrets.js";
 import type { TidemarkConfig } from "./config/types.js";
-import { startMonitoring } from "./monitoring.js";
-import { openRuntime, type Runtime } from "./runtime.js";
+import type { Host } from "./runtime.js";
+import { openRuntime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
-import { startStoreUpkeep } from "./store-upkeep.js";
 
 export const DEFAULT_HOST = "127.0.0.1";
 export const DEFAULT_PORT = 7420;
@@ -96,10 +94,10 @@ export function checkOptions(settings: Settings, options: ServerOptions): void {
 /** Starts a server, and resolves once it is listening. Every check that can fail comes before the port opens. */
 export function createServer(config: TidemarkConfig, options: ServerOptions = {}): Promise<TidemarkServer> {
   const { host = DEFAULT_HOST, port = DEFAULT_PORT } = options;
-  return start(config, options, async (api, { folder, sandboxes, teardown }) => {
+  return start(config, options, async (api, { folder, ownPorts, teardown }) => {
     const { url, close } = await listen(api, host, port);
     teardown.add(close);
-    sandboxes.ownPorts.listensOn(Number(new URL(url).port || 80));
+    ownPorts.listensOn(Number(new URL(url).port || 80));
     folder.announce(url);
     return { url };
   });
@@ -120,7 +118,10 @@ export async function createHandler(config: TidemarkConfig, options: HandlerOpti
 }
 
 /** Makes the API reachable, and returns what the caller needs to know of that. */
-type Expose<Exposed> = (api: Hono<Environment>, runtime: Runtime) => Promise<Exposed>;
+type Expose<Exposed> = (
+  api: Hono<Environment>,
+  server: { folder: DataFolder; ownPorts: OwnPorts; teardown: Teardown },
+) => Promise<Exposed>;
 type Running<Exposed> = Exposed & Omit<TidemarkServer, "url">;
 
 async function start<Exposed>(
@@ -147,27 +148,20 @@ async function assemble<Exposed>(
 
   const apiKey = options.apiKey ?? env.TIDEMARK_API_KEY;
   const signIn = await openSignIn(settings, apiKey, { env, directory, log });
-  const runtime = await openRuntime(settings, options, { env, directory, works, log, teardown });
+  const surroundings: Host = { env, directory, works, log, teardown };
+  const runtime = await openRuntime(settings, options, surroundings);
   const { folder } = runtime;
+  const { ownPorts } = runtime.sandboxes;
   const stopping = new AbortController();
-  const { services, work, scheduler } = await startServices(settings, runtime, {
+  const concurrency = works ? (options.concurrency ?? settings.worker.concurrency) : 0;
+  const { api, replicas, work, scheduler } = await startServices(settings, runtime, surroundings, {
     resolver: options.resolver,
     stopping: stopping.signal,
+    replica: { replicaId: folder.replicaId, role, concurrency },
+    access: { ...signIn, loopbackOnly: isLoopback(host), allowUnauthenticated: options.allowUnauthenticated },
   });
-  if (runtime.sandboxed) await startStoreUpkeep(settings.checkpoints, runtime);
-  const observe = observeRuns(work.transitions, runtime.agents.keys(), services.metrics);
-  const concurrency = works ? (options.concurrency ?? settings.worker.concurrency) : 0;
-  const monitoring = startMonitoring(runtime, services.runs, { replicaId: folder.replicaId, role, concurrency });
-  const api = createApi(services, {
-    ...signIn,
-    loopbackOnly: isLoopback(host),
-    allowUnauthenticated: options.allowUnauthenticated,
-    workerOnly: role === "worker",
-    console: settings.console,
-    monitoring,
-  });
-  const exposed = await expose(api, runtime);
-  await runtime.sandboxes.ownPorts.shareWith(monitoring.replicas);
+  const exposed = await expose(api, { folder, ownPorts, teardown });
+  await ownPorts.shareWith(replicas);
 
   const hurry = new AbortController();
   if (works) {
@@ -178,8 +172,6 @@ async function assemble<Exposed>(
       replicaId: folder.replicaId,
       dataDir: folder.path,
       hasRoom: () => !runtime.diskProblem(),
-      endIfBarred: (run) => services.revocations.endIfBarred(run),
-      observe: (run, drive) => actAs(run.request.user, () => observe(run, drive)),
       log,
     });
     teardown.add(() => worker.stop(hurry.signal));

@@ -1,76 +1,144 @@
+import type { Hono } from "hono";
 import { Bundles } from "../agents/coding/bundles.js";
 import { CheckCommands } from "../agents/coding/check-commands.js";
 import { AgentRules } from "../engine/access/agent-rules.js";
+import { AuditLog } from "../engine/access/audit.js";
+import { actAs } from "../engine/access/own-calls.js";
+import { Shares } from "../engine/access/shares.js";
+import { Users } from "../engine/access/users.js";
 import { Assistants } from "../engine/assistants/assistants.js";
+import type { Scheduler } from "../engine/crons/scheduler.js";
 import { threadTopic } from "../engine/events/event.js";
 import { Replays } from "../engine/events/replays.js";
 import { ThreadLog } from "../engine/events/thread-log.js";
 import { ThreadWatcher } from "../engine/events/watcher.js";
 import { QueuedRuns } from "../engine/limits/queued-runs.js";
+import { Pauses } from "../engine/queue/pauses.js";
 import { Queue } from "../engine/queue/queue.js";
 import type { WorkerOptions } from "../engine/queue/worker.js";
 import { Admission } from "../engine/runs/admission.js";
 import { RunAttempt } from "../engine/runs/attempt.js";
+import { AttemptHistory } from "../engine/runs/attempt-history.js";
 import { Cancellation } from "../engine/runs/cancellation.js";
 import { Runs } from "../engine/runs/runs.js";
+import { StatelessRuns } from "../engine/runs/stateless.js";
 import { FENCE_TOPIC, RunTransitions } from "../engine/runs/transitions.js";
 import { Branching } from "../engine/threads/branching.js";
+import { Pruning } from "../engine/threads/pruning.js";
 import { StateEdits } from "../engine/threads/state-edits.js";
 import { ThreadStates } from "../engine/threads/states.js";
 import { Threads } from "../engine/threads/threads.js";
 import { UsageLedger } from "../engine/usage/ledger.js";
 import { UsageReports } from "../engine/usage/reports.js";
+import { commandPermits } from "../engine/workspaces/command-permits.js";
 import { Workspaces } from "../engine/workspaces/workspaces.js";
-import type { Services } from "../http/context.js";
+import { authoriser } from "../http/access/authorise.js";
+import type { Lookups } from "../http/access/review.js";
+import type { ScreenFor } from "../http/access/screen.js";
+import { Screen } from "../http/access/screen.js";
+import type { AccessOptions } from "../http/access/sign-in.js";
+import { signingIn } from "../http/access/sign-in.js";
+import { createApi } from "../http/api.js";
+import type { Environment } from "../http/context.js";
+import { originTest } from "../http/mounting.js";
+import { executing } from "../http/protocol/commands.js";
+import { runCommands } from "../http/protocol/run-commands.js";
+import { stateCommands } from "../http/protocol/state-commands.js";
+import { Subscriber } from "../http/protocol/subscriptions.js";
+import { pauseRoutes, shareRoutes, userRoutes } from "../http/routes/access.js";
+import { approvalRoutes } from "../http/routes/approvals.js";
+import { assistantRoutes } from "../http/routes/assistants.js";
+import { companyRoutes } from "../http/routes/company.js";
+import { cronRoutes } from "../http/routes/crons.js";
+import { operationsRoutes } from "../http/routes/operations.js";
+import { statelessRoutes, threadRunRoutes } from "../http/routes/runs.js";
+import { serverRoutes } from "../http/routes/server.js";
+import { stateRoutes } from "../http/routes/state.js";
+import { storageRoutes } from "../http/routes/storage.js";
+import { storeRoutes } from "../http/routes/store.js";
+import { streamRoutes } from "../http/routes/streams.js";
+import { threadRoutes } from "../http/routes/threads.js";
+import { usageRoutes } from "../http/routes/usage.js";
+import { webhookRoutes } from "../http/routes/webhooks.js";
+import { fileRoutes, workspaceRoutes } from "../http/routes/workspaces.js";
+import { RunAnswers } from "../http/wire/run-answers.js";
+import { submissions } from "../http/wire/submission.js";
+import { ThreadViews } from "../http/wire/thread-wire.js";
+import type { Database } from "../platform/db/database.js";
 import { Receipts } from "../platform/db/receipts.js";
 import { Signals } from "../platform/db/signals.js";
+import type { Log } from "../platform/lifecycle/log.js";
 import { Loop } from "../platform/lifecycle/loop.js";
 import { Prices } from "../sandbox/models/prices.js";
 import type { Resolver } from "../sandbox/network/addresses.js";
+import type { WorkingCopies } from "../sandbox/working-copies.js";
+import type { Collector } from "../storage/checkpoints/collector.js";
 import { Metrics } from "../workflows/operations/metrics.js";
+import type { ReplicaFacts, Replicas } from "../workflows/operations/replicas.js";
+import { observeRuns } from "../workflows/operations/run-telemetry.js";
 import { startApprovals } from "./approvals.js";
-import { accessServices, startRevocations } from "./auth.js";
+import { startRevocations } from "./auth.js";
 import type { Settings } from "./config/schema.js";
-import { startResources } from "./resources.js";
-import type { Runtime } from "./runtime.js";
+import { startMonitoring } from "./monitoring.js";
+import { loadApp, openWebhooks, startThreadUpkeep } from "./resources.js";
+import type { Host, Runtime } from "./runtime.js";
 import { standingWork } from "./standing-work.js";
+import { startStoreUpkeep } from "./store-upkeep.js";
 
 const THREAD_DELETED_TOPIC = "deletions";
 
-export interface StartedServices {
-  services: Services;
+export interface ServiceOptions {
+  resolver: Resolver | undefined;
+  /** Aborted when the server starts to shut down. */
+  stopping: AbortSignal;
+  replica: ReplicaFacts;
+  access: AccessOptions;
+}
+
+export interface Started {
+  api: Hono<Environment>;
+  replicas: Replicas;
   /** What a worker needs to take runs and work on them. */
-  work: Pick<WorkerOptions, "db" | "signals" | "queue" | "transitions" | "newAttempt">;
+  work: Pick<WorkerOptions, "db" | "signals" | "queue" | "transitions" | "newAttempt" | "endIfBarred" | "observe">;
   /** Fires crons. Only a replica that works starts it. */
-  scheduler: ReturnType<typeof standingWork>["scheduler"];
+  scheduler: Scheduler;
 }
 
 /** Threads, with whatever has to follow their deletion on every replica. */
 function openThreads(
-  { db, collector, sandboxes, external, outbox, log }: Runtime,
+  db: Database,
   signals: Signals,
+  collector: Collector,
+  copies: WorkingCopies,
+  onDeleted: () => void,
+  log: Log,
 ): { threads: Threads; tidyCopies: Loop } {
   const threads = new Threads(db, (threadId, packIds) => {
     collector.consider(packIds);
     for (const topic of [threadTopic(threadId), FENCE_TOPIC, THREAD_DELETED_TOPIC]) signals.publish(topic);
   });
   const tidyCopies = new Loop("tidy working copies", 60_000, log, () =>
-    sandboxes.copies.keepOnly((ids) => threads.existing(ids)),
+    copies.keepOnly((ids) => threads.existing(ids)),
   );
   signals.subscribe(THREAD_DELETED_TOPIC, () => {
     tidyCopies.wake();
-    if (external) outbox.wake();
+    onDeleted();
   });
   return { threads, tidyCopies };
 }
 
-/** Builds everything that the routes call, and starts its background loops. */
+/** Builds the engine, starts its background loops, and gives each resource's routes what they call. */
 export async function startServices(
   settings: Settings,
   runtime: Runtime,
-  { resolver, stopping }: { resolver: Resolver | undefined; stopping: AbortSignal },
-): Promise<StartedServices> {
-  const { db, storage, collector, maintenance, memory, external, agents, sandboxed, works, log, teardown } = runtime;
+  host: Host,
+  { resolver, stopping, replica, access }: ServiceOptions,
+): Promise<Started> {
+  const { db, disk, storage, collector, maintenance, memory, external, outbox, agents, sandboxed, diskProblem } =
+    runtime;
+  const { copies, throwaways } = runtime.sandboxes;
+  const { env, directory, works, log, teardown } = host;
+  const { http, limits } = settings;
   const signals = new Signals(db);
   const watcher = new ThreadWatcher(db, signals, log);
   const queue = new Queue(db, log);
@@ -81,40 +149,31 @@ export async function startServices(
   const rules = new AgentRules(settings.auth);
   const assistants = new Assistants(db, agents, rules);
   const cancellation = new Cancellation(db, signals, transitions, watcher, log);
-  const admission = new Admission(
-    db,
-    agents,
-    transitions,
-    assistants,
-    cancellation,
-    new QueuedRuns(settings.limits),
-    rules,
-  );
+  const admission = new Admission(db, agents, transitions, assistants, cancellation, new QueuedRuns(limits), rules);
   const workspaces = new Workspaces(storage, runtime.scratch);
-  const { threads, tidyCopies } = openThreads(runtime, signals);
+  const { threads, tidyCopies } = openThreads(db, signals, collector, copies, () => external && outbox.wake(), log);
   const states = new ThreadStates(db, agents);
   const branching = new Branching(db, {
     external,
     onPacksReleased,
     onRewound: transitions.reconsider.bind(transitions),
   });
-  const core = {
-    assistants,
-    threads,
+  const { crons, operations, company, scheduler, declare } = standingWork(settings, {
+    db,
+    transitions,
     states,
-    branching,
+    agents,
+    assistants,
     admission,
     cancellation,
     workspaces,
     maintenance,
-    memory,
+    env,
     log,
-  };
-  const parts = { ...runtime, ...core, transitions, resolver };
-  const standing = standingWork(settings, parts);
+  });
 
   await assistants.register();
-  await standing.declare();
+  await declare();
   signals.start();
   for (const service of [
     usage,
@@ -128,30 +187,96 @@ export async function startServices(
   }
   teardown.add(() => cancellation.stop());
 
-  const { throwaways } = runtime.sandboxes;
-  const services: Services = {
-    ...core,
-    ...standing.services,
-    ...accessServices(runtime, transitions, rules),
-    ...(await startResources(settings, parts, teardown)),
-    ...(await startRevocations(settings, parts, rules)),
-    approvals: startApprovals(settings, parts),
-    stateEdits: new StateEdits(db, signals, agents, transitions, rules),
-    threadLog: new ThreadLog(db, watcher),
-    replays: new Replays(db, watcher, log),
-    receipts: new Receipts(db),
-    runs: new Runs(db, transitions, watcher),
+  const app = await loadApp(http.app, directory);
+  const webhooks = openWebhooks(settings.webhooks, { db, outbox, transitions, states, app, resolver }, host);
+  teardown.add(() => outbox.stop());
+  outbox.start();
+  const pruning = new Pruning(db, threads, branching);
+  await startThreadUpkeep(settings.threads.ttl, db, pruning, host);
+  const { revokedUsers, revocations } = await startRevocations(settings, {
+    db,
+    transitions,
+    cancellation,
+    rules,
+    log,
+    teardown,
+  });
+  const approvals = startApprovals(settings, { db, transitions, admission, log, teardown });
+  if (sandboxed) await startStoreUpkeep(settings.checkpoints, { storage, agents, copies }, host);
+  const metrics = new Metrics(db);
+  const observe = observeRuns(transitions, agents.keys(), metrics);
+  const { replicas, samples } = startMonitoring(db, replica, host);
+
+  const runs = new Runs(db, transitions, watcher);
+  const stateless = new StatelessRuns(db, admission, assistants, agents);
+  const attempts = new AttemptHistory(db, runs);
+  const stateEdits = new StateEdits(db, signals, agents, transitions, rules);
+  const threadLog = new ThreadLog(db, watcher);
+  const replays = new Replays(db, watcher, log);
+  const shares = new Shares(db);
+  const auditLog = new AuditLog(db);
+
+  const lookups: Lookups = { threads, runs, assistants };
+  const screenFor: ScreenFor = (viewer) => new Screen(shares, runs, states, viewer);
+  const submissionOf = submissions(lookups, webhooks, http.configurable_headers);
+  const answers = new RunAnswers({ runs, states, threadLog, cancellation, screenFor, stopping, log });
+  const subscriber = new Subscriber(threadLog, replays, screenFor);
+  const execute = executing({
+    ...runCommands({ submissionOf, admission, replays, runs, states, threadLog }),
+    ...stateCommands({ states, screenFor, runs, threadLog }),
+  });
+  const filesOf = fileRoutes({
+    workspaces,
     bundles: new Bundles(db, throwaways, settings.agents),
     commands: new CheckCommands(db, throwaways),
-    usage: new UsageReports(usage),
-    metrics: new Metrics(db),
-    diskProblem: runtime.diskProblem,
-    requireRoom: () => runtime.disk.admit(),
-    pingDatabase: () => db.query("SELECT 1"),
-    limits: settings.limits,
-    stopping,
+    permitCommand: commandPermits(db, rules),
+    log,
+  });
+  // The reference lists them in this order.
+  const routes = [
+    ...assistantRoutes(assistants, agents, pruning),
+    ...threadRoutes({ threads, branching, pruning, stateEdits, views: new ThreadViews(states, runs) }),
+    ...stateRoutes({ threads, states, stateEdits, screenFor }),
+    ...threadRunRoutes({ runs, cancellation, submissionOf, answers, admission, threads, attempts }),
+    ...statelessRoutes({ runs, cancellation, submissionOf, answers, stateless }),
+    ...streamRoutes({ threads, runs, threadLog, screenFor, execute, subscriber, log }),
+    ...workspaceRoutes(workspaces, filesOf),
+    ...approvalRoutes(approvals),
+    ...cronRoutes(crons, webhooks),
+    ...webhookRoutes(webhooks),
+    ...storeRoutes(memory, auditLog),
+    ...companyRoutes(company, runs, filesOf),
+    ...userRoutes(new Users(db, settings.auth), revocations, auditLog),
+    ...shareRoutes(shares),
+    ...pauseRoutes(new Pauses(db, agents, transitions)),
+    ...serverRoutes({ db, metrics, diskProblem, stopping }),
+    ...operationsRoutes(operations, replicas, samples),
+    ...usageRoutes(new UsageReports(usage)),
+    ...storageRoutes(maintenance, auditLog),
+  ];
+  const api = createApi(routes, {
+    http,
+    limits,
+    app,
+    console: settings.console,
+    company: settings.company.enabled,
+    workerOnly: replica.role === "worker",
+    signIn: signingIn({ ...access, proxies: limits.proxies, allowsOrigin: originTest(http) }, revokedUsers),
+    authorise: authoriser(shares, lookups),
+    requireRoom: () => disk.admit(),
+    receipts: new Receipts(db),
+    metrics,
+    log,
+  });
+  const work: Started["work"] = {
+    db,
+    signals,
+    queue,
+    transitions,
+    newAttempt: (run, lease) =>
+      new RunAttempt({ db, signals, eventLimits, agents, usage, transitions }, run, lease, log),
+    endIfBarred: (run) => revocations.endIfBarred(run),
+    observe: (run, drive) => actAs(run.request.user, () => observe(run, drive)),
   };
-  const newAttempt: WorkerOptions["newAttempt"] = (run, lease) =>
-    new RunAttempt({ db, signals, eventLimits, agents, usage, transitions }, run, lease, log);
-  return { services, work: { db, signals, queue, transitions, newAttempt }, scheduler: standing.scheduler };
+  return { api, replicas, work, scheduler };
 }

@@ -8,12 +8,12 @@ import type { Cancellation } from "../engine/runs/cancellation.js";
 import type { RunTransitions } from "../engine/runs/transitions.js";
 import type { ThreadStates } from "../engine/threads/states.js";
 import type { Workspaces } from "../engine/workspaces/workspaces.js";
-import type { Maintenance, Services } from "../http/context.js";
-import { readPayload } from "../http/routes/crons.js";
+import { readPayload } from "../http/wire/submission.js";
 import type { Database } from "../platform/db/database.js";
 import type { Log } from "../platform/lifecycle/log.js";
 import { LOCAL_USER } from "../platform/principal.js";
 import { ClaudeClient } from "../sandbox/models/claude-client.js";
+import type { Maintenance } from "../storage/checkpoints/maintenance.js";
 import { actorFor } from "../workflows/company/actor.js";
 import type { Company } from "../workflows/company/company.js";
 import { Declarations } from "../workflows/company/declarations.js";
@@ -44,13 +44,15 @@ interface Parts {
 }
 
 export interface StandingWork {
-  services: Pick<Services, "crons" | "operations" | "company">;
+  crons: Crons;
+  operations: Operations;
+  company: Company;
   scheduler: Scheduler;
   /** Applies the configuration's products and routines. Call it once the assistants are registered. */
   declare(): Promise<void>;
 }
 
-/** Crons, the figures of `/operations`, and Company if it is on. */
+/** Crons, the figures of `/operations`, and Company, which has managers only if it is on. */
 export function standingWork(settings: Settings, parts: Parts): StandingWork {
   const { db, transitions, states, agents, assistants, admission, cancellation, workspaces, maintenance, env, log } =
     parts;
@@ -63,7 +65,6 @@ export function standingWork(settings: Settings, parts: Parts): StandingWork {
   transitions.onEnd(async (tx, run, ending) => {
     if (!agents.has(run.graph_id) || codingAgents.has(run.graph_id)) await settleTask(tx, run, ending);
   });
-  if (!settings.company.enabled) return { services: { crons, operations }, scheduler, declare: async () => {} };
 
   const lookup = new ExecutorLookup(assistants, codingAgents);
   const products = new Products(db, lookup);
@@ -74,6 +75,8 @@ export function standingWork(settings: Settings, parts: Parts): StandingWork {
     routines: new Routines(db, crons, lookup),
     actorFor: (principal) => actorFor(db, principal),
   };
+  if (!settings.company.enabled) return { crons, operations, company, scheduler, declare: async () => {} };
+
   const { model, maxSteps, timeoutSeconds, budget } = settings.company;
   const client = new ClaudeClient(model, env, log);
   const reach = { db, states, operations, crons, launcher, cancellation, workspaces, collect: maintenance.collect };
@@ -83,5 +86,5 @@ export function standingWork(settings: Settings, parts: Parts): StandingWork {
   }
   const declarations = new Declarations(db, company.actorFor(LOCAL_USER), products, company.routines);
   const declare = (): Promise<void> => declarations.apply(settings.company.products);
-  return { services: { crons, operations, company }, scheduler, declare };
+  return { crons, operations, company, scheduler, declare };
 }

@@ -9,7 +9,7 @@ import type { OperationsReport } from "../workflows/operations/operations.js";
 import { verification } from "../workflows/operations/verification.js";
 import { type DataOptions, DEFAULT_DATA_DIR, lockDataFolder, openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
-import type { Finding } from "./diagnosis.js";
+import type { Finding } from "./finding.js";
 
 const PATIENCE_MS = 10_000;
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Finding } from "../app/diagnosis.js";
+import type { Finding } from "../app/finding.js";
 import { type ServeFlags, withServeFlags } from "./serve.js";
 import { printJson } from "./terminal.js";
 

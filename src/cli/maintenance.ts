@@ -1,8 +1,8 @@
 import type { Backend } from "../app/backend.js";
-import type { Maintenance } from "../http/context.js";
 import { DataFolderInUse } from "../platform/db/data-folder.js";
 import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { Maintenance } from "../storage/checkpoints/maintenance.js";
 import { clientFor, type DataFlags } from "./options.js";
 
 export type MaintenanceFlags = DataFlags & { url?: string; json?: boolean };

@@ -1,95 +1,81 @@
-import { Hono } from "hono";
+import { Hono, type MiddlewareHandler } from "hono";
 import { HandlerRefusal } from "../engine/access/refusals.js";
 import { LimitReached } from "../engine/limits/limit-reached.js";
-import { VERSION } from "../platform/version.js";
-import { authorise } from "./access/authorise.js";
-import { type AccessOptions, access } from "./access/sign-in.js";
-import type { Environment, Services } from "./context.js";
+import type { LimitSettings } from "../engine/limits/settings.js";
+import type { Metrics } from "../workflows/operations/metrics.js";
+import { consoleFiles } from "./console.js";
+import type { Environment } from "./context.js";
 import { toFailure } from "./errors.js";
 import { limited } from "./limited.js";
-import { crossOrigin, customRoutes, originTest, routePath } from "./mounting.js";
+import { crossOrigin, customRoutes, refuseTurnedOff, routePath } from "./mounting.js";
 import { describeRequest, observeRequests } from "./observe.js";
-import { needsRoom } from "./room.js";
-import { accessRoutes } from "./routes/access.js";
-import { approvalRoutes } from "./routes/approvals.js";
-import { assistantRoutes } from "./routes/assistants.js";
-import { companyRoutes } from "./routes/company.js";
-import { consoleRoutes } from "./routes/console.js";
-import { cronRoutes } from "./routes/crons.js";
-import { healthRoutes, metricsRoutes } from "./routes/health.js";
-import { type Monitoring, monitoringRoutes } from "./routes/monitoring.js";
-import { operationsRoutes } from "./routes/operations.js";
-import { referenceRoutes } from "./routes/reference.js";
-import { runRoutes } from "./routes/runs.js";
-import { stateRoutes } from "./routes/state.js";
-import { statelessRoutes } from "./routes/stateless.js";
-import { storageRoutes } from "./routes/storage.js";
-import { storeRoutes } from "./routes/store.js";
-import { streamRoutes } from "./routes/streams.js";
-import { threadRoutes } from "./routes/threads.js";
-import { usageRoutes } from "./routes/usage.js";
-import { userRoutes } from "./routes/users.js";
-import { webhookRoutes } from "./routes/webhooks.js";
-import { workspaceRoutes } from "./routes/workspaces.js";
+import type { Route } from "./route.js";
+import { withReference } from "./routes/reference.js";
+import type { Steps } from "./serve.js";
+import { declaredOnly, handlerOf } from "./serve.js";
+import type { HttpSettings } from "./settings.js";
 
-/** Clients switch features on by these. */
-const FLAGS = { assistants: true, crons: true, stream_lifecycle: true, stream_namespaces: true, strict_resume: true };
+export interface ApiOptions extends Steps {
+  http: HttpSettings;
+  limits: LimitSettings;
+  /** Sets the call's principal, or refuses it. */
+  signIn: MiddlewareHandler<Environment>;
+  metrics: Metrics;
+  /** The user's own routes. */
+  app: Hono | undefined;
+  console: boolean;
+  company: boolean;
+  /** Such a replica answers its probes, and nothing else. */
+  workerOnly: boolean;
+}
 
-/** The HTTP API. A replica that is only a worker answers its probes and `/metrics`, and nothing else. */
-export function createApi(
-  services: Services,
-  options: AccessOptions & { workerOnly: boolean; console: boolean; monitoring: Monitoring },
-): Hono<Environment> {
-  const api = new Hono<Environment>({ getPath: routePath(services.http) });
+/** Hono takes the first route that matches, so a fixed word goes before a parameter: `/runs/webhooks`, `/runs/:run`. */
+function fixedWordsFirst(one: Route, other: Route): number {
+  const [first, second] = [one.path.replaceAll(":", "~"), other.path.replaceAll(":", "~")];
+  return Number(first > second) - Number(first < second);
+}
+
+/** The HTTP API: these routes and their description, each behind what a request passes on its way there. */
+export function createApi(declared: Route[], options: ApiOptions): Hono<Environment> {
+  const { http, limits, signIn, app, workerOnly, log } = options;
+  const api = new Hono<Environment>({ getPath: routePath(http) });
   api.onError((error, c) => {
-    const { status, body } = toFailure(error, services.log, describeRequest(c));
+    const { status, body } = toFailure(error, log, describeRequest(c));
     if (error instanceof LimitReached) c.header("retry-after", String(error.retryAfterSeconds));
     if (error instanceof HandlerRefusal) for (const [name, value] of error.headers) c.header(name, value);
     return c.json(body, status);
   });
   api.notFound((c) => {
-    const message = options.workerOnly
+    const message = workerOnly
       ? "This replica is only a worker."
       : `There is no ${c.req.method} ${c.req.path.slice(0, 200)}.`;
     return c.json({ error: "RouteNotFound", message }, 404);
   });
-  api.use(crossOrigin(services.http));
-  api.route("/", healthRoutes(services));
-  const guard = access(
-    { ...options, proxies: services.limits.proxies, allowsOrigin: originTest(services.http) },
-    services.revokedUsers,
-  );
-  if (options.workerOnly) return api.use("/metrics", guard, authorise(services)).route("/", metricsRoutes(services));
 
-  return api
-    .route("/", consoleRoutes(services, options.console))
-    .use(observeRequests(services))
-    .route("/", referenceRoutes(services))
-    .use(guard)
-    .use("/metrics", authorise(services))
-    .route("/", metricsRoutes(services))
-    .use(limited(services.limits))
-    .route("/", customRoutes(services.http, services.app))
-    .use(authorise(services))
-    .use(needsRoom(services))
-    .route("/", accessRoutes(services))
-    .route("/", userRoutes(services))
-    .get("/info", (c) => c.json({ version: VERSION, flags: FLAGS }))
-    .route("/", cronRoutes(services))
-    .route("/company", companyRoutes(services))
-    .route("/operations", operationsRoutes(services))
-    .route("/usage", usageRoutes(services))
-    .route("/", monitoringRoutes(services, options.monitoring))
-    .route("/approvals", approvalRoutes(services))
-    .route("/assistants", assistantRoutes(services))
-    .route("/runs/webhooks", webhookRoutes(services))
-    .route("/runs", statelessRoutes(services))
-    .route("/threads", threadRoutes(services))
-    .route("/threads", stateRoutes(services))
-    .route("/threads", streamRoutes(services))
-    .route("/threads/:thread/runs", runRoutes(services))
-    .route("/threads/:thread/runs/:run/workspace", workspaceRoutes(services))
-    .route("/threads/:thread/checkpoints/:checkpoint/workspace", workspaceRoutes(services))
-    .route("/store", storeRoutes(services))
-    .route("/storage", storageRoutes(services));
+  const routes = (http.disable_meta ? declared : withReference(declared, limits)).toSorted(fixedWordsFirst);
+  const those = (open: boolean, probe: boolean): Route[] =>
+    routes.filter((route) => (route.access[0] === "anyone") === open && Boolean(route.probe) === probe);
+  const serve = (some: Route[]): void => {
+    for (const route of some) api.on(route.method, route.path, handlerOf(route, options));
+  };
+  const [openProbes, guardedProbes] = [those(true, true), those(false, true)];
+  const [open, guarded] = [those(true, false), those(false, false)];
+
+  api.use(crossOrigin(http));
+  serve(openProbes);
+  if (workerOnly) {
+    for (const { path } of guardedProbes) api.use(path, signIn);
+    serve(guardedProbes);
+    return api;
+  }
+  if (options.console) api.route("/", consoleFiles(http.mount_prefix, app));
+  api.use(observeRequests(options.metrics, log));
+  serve(open);
+  api.use(signIn);
+  serve(guardedProbes);
+  api.use(limited(limits));
+  if (app) api.route("/", customRoutes(app));
+  api.use(refuseTurnedOff(http, options.company), declaredOnly);
+  serve(guarded);
+  return api;
 }

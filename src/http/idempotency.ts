@@ -1,7 +1,7 @@
-import type { Creation } from "../platform/db/receipts.js";
+import type { Creation, Receipts } from "../platform/db/receipts.js";
 import { TidemarkError } from "../platform/errors.js";
 import { userOf } from "../platform/principal.js";
-import type { Call, Services } from "./context.js";
+import type { Call } from "./context.js";
 
 const MAX_IDEMPOTENCY_KEY = 255;
 
@@ -12,7 +12,7 @@ export function idempotencyKeyOf(c: Call): string | undefined {
 }
 
 /** Makes something, unless this user has made it by a request to this path with the same `Idempotency-Key`. */
-export function createOnce<T>(c: Call, { receipts }: Services, body: unknown, creation: Creation<T>): Promise<T> {
+export function createOnce<T>(c: Call, receipts: Receipts, body: unknown, creation: Creation<T>): Promise<T> {
   const key = idempotencyKeyOf(c);
   if (key === undefined) return creation.make();
   const { principal } = c.var;

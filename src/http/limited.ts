@@ -1,16 +1,11 @@
 // What the configuration's `limits` section does to each call.
+
 import type { MiddlewareHandler } from "hono";
 import { OpenStreams } from "../engine/limits/open-streams.js";
 import { RequestRate } from "../engine/limits/request-rate.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
-import type { Call, Environment } from "./context.js";
-
-/** The routes that answer with an event stream, a wait or a WebSocket. */
-const STAYS_OPEN = /^\/(runs|threads\/[^/]+)\/(.+\/)?(stream|stream\/events|wait|join)$/;
-
-export interface CallLimits extends LimitSettings {
-  rate: RequestRate;
-}
+import type { Call, CallLimits, Environment } from "./context.js";
+import { routeAhead } from "./serve.js";
 
 /** A WebSocket leaves its response behind, so only its connection tells when it is over. */
 function whenClosed({ env: { incoming, outgoing } }: Call, closed: () => void): void {
@@ -37,7 +32,7 @@ export function limited(settings: LimitSettings): MiddlewareHandler<Environment>
     const { owner } = c.var.principal;
     c.set("limits", limits);
     limits.rate.spend(owner);
-    if (STAYS_OPEN.test(c.req.path)) whenClosed(c, streams.open(owner));
+    if (routeAhead(c)?.staysOpen) whenClosed(c, streams.open(owner));
     return next();
   };
 }

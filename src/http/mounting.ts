@@ -19,6 +19,7 @@ const AREAS = [
   ["disable_runs", /^(\/runs|\/threads\/[^/]+\/(runs|commands|stream\/events))(\/|$)/],
   ["disable_threads", /^\/threads(\/|$)/],
 ] as const;
+const COMPANY = /^\/company\/(products|tasks|routines)(\/|$)/;
 
 /** A request's path without the `mount_prefix`, which is optional, since a proxy may have taken it off. */
 export function routePath({ mount_prefix }: HttpSettings): (request: Request) => string {
@@ -64,20 +65,24 @@ const limitBody: MiddlewareHandler<Environment> = async (c, next) => {
   return next();
 };
 
-/** The user's routes and middleware, and then the refusal of what is turned off. It goes before the server's routes. */
-export function customRoutes(settings: HttpSettings, app: Hono | undefined): Hono<Environment> {
-  const routes = new Hono<Environment>();
-  if (app) {
-    const answering = new Hono().onError((error) => {
-      // An HTTPException, which may come from another copy of Hono.
-      if ("getResponse" in error) return error.getResponse();
-      throw error;
-    });
-    routes.use(limitBody).route("/", answering.route("/", app));
-  }
-  return routes.use((c, next) => {
+/** The user's routes and middleware, which go before the server's routes. */
+export function customRoutes(app: Hono): Hono<Environment> {
+  const answering = new Hono().onError((error) => {
+    // An HTTPException, which may come from another copy of Hono.
+    if ("getResponse" in error) return error.getResponse();
+    throw error;
+  });
+  return new Hono<Environment>().use(limitBody).route("/", answering.route("/", app));
+}
+
+/** What the configuration has turned off answers 404, before anything about the request is checked. */
+export function refuseTurnedOff(settings: HttpSettings, company: boolean): MiddlewareHandler<Environment> {
+  return (c, next) => {
+    if (!company && COMPANY.test(c.req.path)) {
+      throw new TidemarkError("CompanyOff", "not-found", 'Company is off. Add "company": {} to the configuration.');
+    }
     const [setting] = AREAS.find(([, paths]) => paths.test(c.req.path)) ?? [];
     if (!setting || !settings[setting]) return next();
     throw new TidemarkError("RouteNotFound", "not-found", `This route is turned off by http.${setting}.`);
-  });
+  };
 }

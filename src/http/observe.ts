@@ -1,8 +1,10 @@
 import { type Context, context, SpanKind, SpanStatusCode, trace } from "@opentelemetry/api";
 import type { MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
+import type { Log } from "../platform/lifecycle/log.js";
 import { contextOf, tracer } from "../platform/lifecycle/tracing.js";
-import type { Call, Environment, Services } from "./context.js";
+import type { Metrics } from "../workflows/operations/metrics.js";
+import type { Call, Environment } from "./context.js";
 
 /** The route's pattern, which unlike the path holds nothing of the caller's. */
 function routeOf(c: Call): string {
@@ -20,7 +22,7 @@ function parentOf(c: Call): Context {
 }
 
 /** Gives each request a span, a time in the metrics and a line in the debug log. */
-export function observeRequests({ metrics, log }: Services): MiddlewareHandler<Environment> {
+export function observeRequests(metrics: Metrics, log: Log): MiddlewareHandler<Environment> {
   return (c, next) => {
     const [method, route, started] = [c.req.method, routeOf(c), performance.now()];
     const options = { kind: SpanKind.SERVER, attributes: { "http.request.method": method, "http.route": route } };

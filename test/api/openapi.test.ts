@@ -1,24 +1,16 @@
 import { createHash } from "node:crypto";
 import { Ajv2020 } from "ajv/dist/2020.js";
-import type { Hono } from "hono";
 import { JSDOM } from "jsdom";
-import { beforeAll, expect, test, vi } from "vitest";
+import { beforeAll, expect, test } from "vitest";
 import { createServer } from "../../src/app/server.js";
-import { createApi } from "../../src/http/api.js";
 import type { ApiDocument } from "../../src/http/openapi/document.js";
 import { cleanEnvironment } from "../support/environment.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createDatabase } from "../support/postgres.js";
 
-vi.mock("../../src/http/api.js", { spy: true });
-
-/** The console's own files are no part of the API. */
-const PAGES = ["GET /", "GET /console/{}"];
-
 let base: string;
 let document: ApiDocument;
 
-// The server is in this process, where its app can be seen.
 beforeAll(async () => {
   const options = { port: 0, log: "silent", role: "api", env: cleanEnvironment(), apiKey: "made-up-key" } as const;
   const data = { dataDir: temporaryFolder(), databaseUrl: await createDatabase() };
@@ -32,24 +24,6 @@ const operations = () =>
   Object.entries(document.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) => ({ ...operation, method: method.toUpperCase(), path })),
   );
-
-/** One route stands for several paths when it has a choice of words, or an optional part. */
-function pathsOf(route: string): string[] {
-  const [choice, words] = /:\w+{([\w|]+)}/.exec(route) ?? [];
-  if (choice) return words.split("|").flatMap((word) => pathsOf(route.replace(choice, word)));
-  if (route.endsWith("?")) return [route.slice(0, -1), route.replace(/\/:\w+\?$/, "")].flatMap(pathsOf);
-  return [route.replace(/:\w+/g, "{}")];
-}
-
-test("the document has every route that the app registers, and no other", () => {
-  const { routes } = vi.mocked(createApi).mock.results[0].value as Hono;
-  const registered = routes
-    .filter(({ method, path }) => method !== "ALL" && path !== "/api")
-    .flatMap(({ method, path }) => pathsOf(path).map((each) => `${method} ${each}`))
-    .filter((route) => !PAGES.includes(route));
-  const documented = operations().map(({ method, path }) => `${method} ${path.replace(/{\w+}/g, "{}")}`);
-  expect(documented.sort(), "Describe each route in src/http/openapi/.").toEqual([...new Set(registered)].sort());
-});
 
 test("its names are unique, its schemas are valid and its references lead somewhere", () => {
   const names = operations().map(({ operationId }) => operationId);

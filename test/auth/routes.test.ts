@@ -1,12 +1,10 @@
 // Walks every route that the real app registers, so that a new one cannot be left open.
 
-import { Hono } from "hono";
+import type { Hono } from "hono";
 import { beforeAll, expect, test, vi } from "vitest";
 import { createServer } from "../../src/app/server.js";
-import { authorise } from "../../src/http/access/authorise.js";
-import { isEndpoint, nameOf } from "../../src/http/access/endpoint.js";
-import { ACCESS } from "../../src/http/access/table.js";
 import { createApi } from "../../src/http/api.js";
+import { declarationOf } from "../../src/http/serve.js";
 import { cleanEnvironment } from "../support/environment.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createDatabase } from "../support/postgres.js";
@@ -20,26 +18,30 @@ vi.mock("../../src/http/api.js", { spy: true });
 const PRIVATE = "alices-business";
 /** The only routes that may answer with no credentials. */
 const OPEN = ["GET /ok", "GET /live", "GET /ready", "GET /openapi.json", "GET /docs", "GET /", "GET /console/:name"];
-/** It is registered in place of Company's routes while that is off. */
-const COMPANY_OFF = "ALL /company/:resource{products|tasks|routines}/*";
 
 const receiver = await refusingReceiver();
 let server: Server;
 let routes: string[];
+let audiences: Map<string, string | undefined>;
 let ids: Record<string, string>;
 const as = (name: string) => caller(() => server, { "x-api-key": keyOf(name) });
 const alice = as("alice");
 
 /** Starts a server in this process, where its app can be seen. */
-async function registeredRoutes(): Promise<string[]> {
+async function withApp<T>(use: (api: Hono, url: string) => T | Promise<T>): Promise<T> {
   const options = { port: 0, log: "silent", env: cleanEnvironment(), dataDir: temporaryFolder() } as const;
   const own = await createServer({ company: {} }, { ...options, role: "api", databaseUrl: await createDatabase() });
   try {
-    const api = vi.mocked(createApi).mock.results[0].value as Hono;
-    return [...new Set(api.routes.filter(isEndpoint).map(nameOf))];
+    return await use(vi.mocked(createApi).mock.results.at(-1).value, own.url);
   } finally {
     await own.close();
   }
+}
+
+/** Middleware is registered for all methods, and takes `next`. */
+function audiencesIn(api: Hono): typeof audiences {
+  const answering = api.routes.filter(({ method, handler }) => method !== "ALL" || handler.length < 2);
+  return new Map(answering.map((route) => [`${route.method} ${route.path}`, declarationOf(route)?.access[0]]));
 }
 
 async function createResources() {
@@ -72,7 +74,6 @@ async function createResources() {
     user: "nobody-known",
     group: "readers",
     agent: "shell",
-    task: "gc",
     namespace: "inner",
   };
 }
@@ -91,7 +92,8 @@ beforeAll(async () => {
     auth: { keys },
     webhooks: { allow: [receiver.address] },
   };
-  [server, routes] = await Promise.all([Server.on("postgres", config), registeredRoutes()]);
+  [server, audiences] = await Promise.all([Server.on("postgres", config), withApp(audiencesIn)]);
+  routes = [...audiences.keys()];
   ids = await createResources();
 });
 
@@ -123,7 +125,7 @@ function aimed(route: string): [string, unknown?] {
   const last = route.split("/").at(-1);
   const target = route
     .replace(/(\w+)\/:id\b/, (_, kind) => `${kind}/${ids[kind]}`)
-    .replace(/:(\w+)(\{.*\}|\?)?/g, (_, name) => ids[name] ?? expect.unreachable(`Give :${name} of ${route} a value.`));
+    .replace(/:(\w+)/g, (_, name) => ids[name] ?? expect.unreachable(`Give :${name} of ${route} a value.`));
   if (route.startsWith("GET")) return [`${target}?${last === "file" ? "path=file" : "namespace=notes&key=k"}`];
   const special = {
     "POST /threads/prune": { thread_ids: [ids.thread] },
@@ -139,8 +141,7 @@ async function statusOf(who: ReturnType<typeof caller>, route: string): Promise<
   return response.status;
 }
 
-const audienceOf = (route: string) => ACCESS[route]?.[0];
-const routesFor = (...audiences: string[]) => routes.filter((route) => audiences.includes(audienceOf(route)));
+const routesFor = (...wanted: string[]) => routes.filter((route) => wanted.includes(audiences.get(route)));
 /** These take a thread that does not exist yet, and so cannot answer 404. */
 const isProtocol = (route: string) => /\/(commands|stream\/events)$/.test(route);
 
@@ -157,22 +158,15 @@ async function holdings() {
   return Promise.all(all.map((route) => alice.ok(route)));
 }
 
-test("every registered route has an entry in the access table, and every entry a route", () => {
-  const missing = routes.filter((route) => !ACCESS[route]);
-  expect(missing, "These routes are refused to all. Add each to src/http/access/table.ts.").toEqual([]);
-  expect(Object.keys(ACCESS).filter((route) => !routes.includes(route))).toEqual([COMPANY_OFF]);
-  expect(routesFor("anyone").sort()).toEqual(OPEN.toSorted());
-});
-
-test("a route with no entry is refused", async () => {
-  const app = new Hono()
-    .onError((error, c) => c.text(error.message, 403))
-    .use(authorise({} as never))
-    .get("/new", (c) => c.text("Open"))
-    .all("/any", (c) => c.text("Open"));
-  for (const path of ["/new", "/any"]) {
-    expect(await (await app.request(path)).text()).toMatch(/has no entry in the access table/);
-  }
+test("a route that is added to the app with no declaration is refused", async () => {
+  await withApp(async (api, url) => {
+    api.get("/new", (c) => c.text("Open")).all("/any", (c) => c.text("Open"));
+    for (const path of ["/new", "/any"]) {
+      const response = await fetch(url + path);
+      expect(await response.text()).toMatch(/was declared with no access rule/);
+      expect(response.status).toBe(403);
+    }
+  });
 });
 
 test("with no credentials, or wrong ones, only the open routes answer", async () => {

@@ -39,7 +39,9 @@ export const time = text.meta({ format: "date-time" });
 export const count = z.int().min(0);
 export const times = { created_at: time, updated_at: time };
 
-export const selected = (schema: z.ZodObject): z.ZodType =>
+export const selected = <Shape extends z.ZodRawShape>(
+  schema: z.ZodObject<Shape>,
+): z.ZodObject<{ -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }> =>
   schema.partial().describe("It has the fields that `select` names, or all.");
 
 /** Why a request or a run failed. */

@@ -1,18 +1,26 @@
-import type { MiddlewareHandler } from "hono";
 import { forbidden, requireOperator } from "../../engine/access/refusals.js";
-import type { Call, Environment, Services } from "../context.js";
-import { type Endpoint, findEndpoint } from "./endpoint.js";
+import type { Shares } from "../../engine/access/shares.js";
+import type { Call } from "../context.js";
 import { keepWhile } from "./keep-while.js";
+import type { Lookups, Params, Review } from "./review.js";
 import { runReview } from "./review.js";
-import { ACCESS, type Audience } from "./table.js";
+
+/**
+ * - `anyone`: no credentials are needed.
+ * - `user`: anyone who has signed in. The route must confine itself to the principal's resources.
+ * - `reader`, `writer`: the owner of the `:thread` or `:run`, and the groups that it is shared with at that level.
+ * - `owner`: only the owner of the `:thread`.
+ * - `operator`: users with that role.
+ */
+export type Audience = "anyone" | "user" | "reader" | "writer" | "owner" | "operator";
+
+/** Who may call a route, and what an Auth's `on` handlers are asked about the call. */
+export type Access = readonly [Audience, Review];
+
+export type Authorise = (c: Call, access: Access, params: Params) => Promise<void>;
 
 /** A collaborator acts as the thread's owner, for this call and as far as the share goes. Anyone else will find no thread. */
-async function admitCollaborator(
-  c: Call,
-  { shares }: Services,
-  { params }: Endpoint,
-  audience: Audience,
-): Promise<void> {
+async function admitCollaborator(c: Call, shares: Shares, params: Params, audience: Audience): Promise<void> {
   const { principal } = c.var;
   const collaborator = await shares.asCollaborator(principal, params);
   if (!collaborator) return;
@@ -29,17 +37,11 @@ async function admitCollaborator(
   });
 }
 
-/** Holds each of the server's routes to its entry in the access table. A route with no entry is refused. */
-export function authorise(services: Services): MiddlewareHandler<Environment> {
-  return async (c, next) => {
-    const endpoint = findEndpoint(c);
-    if (!endpoint) return c.notFound();
-    const entry = ACCESS[endpoint.name];
-    if (!entry) throw forbidden(`${endpoint.name} has no entry in the access table, so nobody may call it.`);
-    const [audience, review] = entry;
+/** Holds a call to its route's rule. It may change the call's principal, query and body. */
+export function authoriser(shares: Shares, lookups: Lookups): Authorise {
+  return async (c, [audience, review], params) => {
     if (audience === "operator") requireOperator(c.var.principal, "This route");
-    else if (audience !== "user" && audience !== "anyone") await admitCollaborator(c, services, endpoint, audience);
-    if (c.var.ask) await runReview(c, c.var.ask, services, endpoint, review);
-    return next();
+    else if (audience !== "user" && audience !== "anyone") await admitCollaborator(c, shares, params, audience);
+    if (c.var.ask) await runReview(c, c.var.ask, lookups, params, review);
   };
 }

@@ -1,7 +1,9 @@
 // The `assistants`, `crons` and `store` events of an Auth's handlers.
+
 import { randomUUID } from "node:crypto";
 import { contains } from "../../engine/access/filters.js";
 import type { AuthEvent } from "../../engine/access/handlers.js";
+import type { Crons } from "../../engine/crons/crons.js";
 import { address } from "../../engine/memory/memory.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -16,8 +18,8 @@ function requireMatch(noun: "Assistant" | "Cron", id: string, metadata: JsonObje
 }
 
 function onAssistant(action: "read" | "update" | "delete"): Review {
-  return async ({ ask, services, principal, params, query, body }) => {
-    const { assistant_id, metadata } = await services.assistants.get(principal, params.assistant ?? "");
+  return async ({ ask, assistants, principal, params, query, body }) => {
+    const { assistant_id, metadata } = await assistants.get(principal, params.assistant ?? "");
     const filter = await (action === "update"
       ? askWithMetadata(ask, "assistants:update", body, { ...body, assistant_id })
       : ask(`assistants:${action}`, { assistant_id }));
@@ -27,11 +29,11 @@ function onAssistant(action: "read" | "update" | "delete"): Review {
   };
 }
 
-const createAssistant: Review = async ({ ask, services, principal, body }) => {
+const createAssistant: Review = async ({ ask, assistants, principal, body }) => {
   body.assistant_id ??= randomUUID();
   const id = idOf(body.assistant_id) ?? "";
   const filter = await askWithMetadata(ask, "assistants:create", body, { ...body, assistant_id: id });
-  const existing = filter && (await services.assistants.get(principal, id).catch(unlessMissing));
+  const existing = filter && (await assistants.get(principal, id).catch(unlessMissing));
   if (!filter || !existing || contains(existing.metadata, filter)) return;
   throw new TidemarkError("AssistantExists", "conflict", `Assistant ${id} already exists.`);
 };
@@ -40,7 +42,7 @@ function searching(event: AuthEvent): Review {
   return ({ ask, body }) => ask(event, structuredClone(body));
 }
 
-export const assistants = {
+export const assistantEvents = {
   create: createAssistant,
   read: onAssistant("read"),
   update: onAssistant("update"),
@@ -56,7 +58,7 @@ async function reviewTicks(call: Reviewed, saved: JsonObject, threadId: string |
   for (const key of ["metadata", "input", "config", "context"]) body[key] = options[key];
 }
 
-const createCron: Review = async (call) => {
+export const createCron: Review = async (call) => {
   const { ask, principal, params, body } = call;
   const { schedule, end_time } = body;
   const fields = { payload: body, schedule, end_time, thread_id: idOf(params.thread) };
@@ -64,13 +66,10 @@ const createCron: Review = async (call) => {
   if (body.assistant_id) await reviewTicks(call, {}, params.thread ?? null);
 };
 
-function onCron(action: "read" | "update" | "delete"): Review {
+export function onCron(action: "read" | "update" | "delete", crons: Crons): Review {
   return async (call) => {
-    const { ask, services, principal, params, body } = call;
-    const { cron_id, metadata, payload, assistant_id, thread_id } = await services.crons.get(
-      principal,
-      params.cron ?? "",
-    );
+    const { ask, principal, params, body } = call;
+    const { cron_id, metadata, payload, assistant_id, thread_id } = await crons.get(principal, params.cron ?? "");
     const pausing = body.enabled === false && Object.keys(body).length === 1;
     const filter = await (action === "update" && !pausing
       ? askWithMetadata(ask, "crons:update", body, { cron_id, payload: body, schedule: body.schedule })
@@ -82,13 +81,7 @@ function onCron(action: "read" | "update" | "delete"): Review {
   };
 }
 
-export const crons = {
-  create: createCron,
-  read: onCron("read"),
-  update: onCron("update"),
-  remove: onCron("delete"),
-  search: searching("crons:search"),
-};
+export const searchCrons: Review = searching("crons:search");
 
 /** `field` is what the body calls the namespace. */
 function onStore(event: AuthEvent, field: string): Review {
@@ -110,7 +103,7 @@ const getItem: Review = async ({ ask, query }) => {
   return filter;
 };
 
-export const store = {
+export const storeEvents = {
   get: getItem,
   put: onStore("store:put", "namespace"),
   remove: onStore("store:delete", "namespace"),

@@ -4,22 +4,32 @@ import { jsonObject, metadata } from "../../client/wire/fields.js";
 import { contains } from "../../engine/access/filters.js";
 import type { Ask, AuthEvent } from "../../engine/access/handlers.js";
 import { notHonoured } from "../../engine/access/refusals.js";
+import type { Assistants } from "../../engine/assistants/assistants.js";
+import type { Runs } from "../../engine/runs/runs.js";
 import { threadNotFound } from "../../engine/threads/lock.js";
+import type { Threads } from "../../engine/threads/threads.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
-import type { Call, Services } from "../context.js";
+import type { Call } from "../context.js";
 import { check, parseJson, readBytes } from "../requests.js";
-import type { Endpoint } from "./endpoint.js";
 
-export interface Asking {
+export type Params = Record<string, string | undefined>;
+
+/** Where a review finds what a call is about, to hold it against a handler's filter. */
+export interface Lookups {
+  threads: Threads;
+  runs: Runs;
+  assistants: Assistants;
+}
+
+export interface Asking extends Lookups {
   ask: Ask;
-  services: Services;
   principal: Principal;
 }
 
 export interface Reviewed extends Asking {
-  params: Endpoint["params"];
+  params: Params;
   /** The route gets these two as the review leaves them. */
   query: URLSearchParams;
   body: JsonObject;
@@ -31,13 +41,7 @@ export type Review = (call: Reviewed) => Promise<JsonObject | undefined> | Promi
 /** For a route that touches nothing that handlers have an event for. */
 export const noEvent: Review = async () => {};
 
-export async function runReview(
-  c: Call,
-  ask: Ask,
-  services: Services,
-  { params }: Endpoint,
-  review: Review,
-): Promise<void> {
+export async function runReview(c: Call, ask: Ask, lookups: Lookups, params: Params, review: Review): Promise<void> {
   if (review === noEvent) return;
   const { method } = c.req;
   const bytes = method === "GET" || method === "HEAD" ? undefined : await readBytes(c);
@@ -46,7 +50,7 @@ export async function runReview(
   const body = bytes?.length ? (JSON.parse(new TextDecoder().decode(bytes)) as JsonObject) : {};
   const url = new URL(c.req.url);
   const { principal } = c.var;
-  const filter = await review({ ask, services, principal, params, query: url.searchParams, body });
+  const filter = await review({ ...lookups, ask, principal, params, query: url.searchParams, body });
   if (filter) c.set("principal", { ...principal, filter });
   if (!bytes && url.href === c.req.url) return;
   const headers = new Headers(c.req.raw.headers);
@@ -74,12 +78,12 @@ export function unlessMissing(error: unknown): undefined {
 
 /** Whether the thread exists, and the filter leaves it out. */
 export async function hidesThread(
-  { services, principal }: Asking,
+  { threads, principal }: Asking,
   threadId: unknown,
   filter: JsonObject | undefined,
 ): Promise<boolean> {
   if (!filter || typeof threadId !== "string") return false;
-  const found = await services.threads.metadataOf(principal, threadId).catch(unlessMissing);
+  const found = await threads.metadataOf(principal, threadId).catch(unlessMissing);
   return found !== undefined && !contains(found, filter);
 }
 

@@ -1,13 +1,16 @@
 // LangGraph copies a run's `configurable` values into its checkpoints and its events. This keeps them from other users.
+
 import { isDeepStrictEqual } from "node:util";
+import type { Shares } from "../../engine/access/shares.js";
 import type { LoggedEvent } from "../../engine/events/event.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
+import type { Runs } from "../../engine/runs/runs.js";
 import type { HistoryQuery, StatePlace, StateView } from "../../engine/threads/state-view.js";
+import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import { matchesFilter } from "../../storage/checkpoints/metadata-filter.js";
-import type { Services } from "../context.js";
 import { select } from "../requests.js";
 import { unlessMissing } from "./review.js";
 
@@ -48,13 +51,17 @@ function publicEvent(event: LoggedEvent): LoggedEvent {
   return channel === "tasks" || channel === "events" ? { ...event, data: withoutModel(data) } : withoutModel(event);
 }
 
+export type ScreenFor = (viewer: Principal) => Screen;
+
 /** One thread as one caller may see it. It changes nothing for the owner of a thread that only they have written to. */
 export class Screen {
   readonly #openEntries = new Map<string, JsonObject>();
   #latest: { runId: string; applies: boolean } | undefined;
 
   constructor(
-    private readonly services: Pick<Services, "shares" | "runs" | "states">,
+    private readonly shares: Shares,
+    private readonly runs: Runs,
+    private readonly states: ThreadStates,
     private readonly viewer: Principal,
   ) {}
 
@@ -66,13 +73,13 @@ export class Screen {
   }
 
   async state(thread: Thread, where: StatePlace & { subgraphs?: boolean }): Promise<StateView> {
-    const view = await this.services.states.get(thread, where);
+    const view = await this.states.get(thread, where);
     return (await this.#applies(thread.thread_id)) ? this.#screen(view) : view;
   }
 
   /** The filter is held against what is shown, or it could be used to guess the rest. */
   async history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
-    const { states } = this.services;
+    const { states } = this;
     let page = await states.history(thread, query);
     if (!(await this.#applies(thread.thread_id))) return page;
     const shown: StateView[] = [];
@@ -89,7 +96,7 @@ export class Screen {
 
   async #applies(threadId: string): Promise<boolean> {
     const { collaborator, user } = this.viewer;
-    return collaborator !== undefined || (user !== undefined && this.services.shares.isCowritten(threadId));
+    return collaborator !== undefined || (user !== undefined && this.shares.isCowritten(threadId));
   }
 
   async #screen(view: StateView): Promise<StateView> {
@@ -107,7 +114,7 @@ export class Screen {
   async #openEntriesOf(runId: string): Promise<JsonObject> {
     let open = this.#openEntries.get(runId);
     if (open) return open;
-    const run = await this.services.runs.find(this.viewer, runId).catch(unlessMissing);
+    const run = await this.runs.find(this.viewer, runId).catch(unlessMissing);
     const { configurable, metadata } = run ? requestFor(this.viewer, run).config : ({} as JsonObject);
     open = { ...(configurable as JsonObject), ...(metadata as JsonObject), ...run?.metadata };
     this.#openEntries.set(runId, open);

@@ -1,4 +1,4 @@
-// Decides who is calling. What they may do is in access/table.ts.
+// Decides who is calling. What they may do is in authorise.ts.
 
 import type { MiddlewareHandler } from "hono";
 import type { Authenticator } from "../../engine/access/authenticator.js";
@@ -79,7 +79,7 @@ async function requireAccess(c: Call, { user, expiresAt = Infinity }: Session, r
   keepWhile(c, async () => Date.now() < expiresAt && !(revoked.had(user) && (await revoked.has(user))));
 }
 
-export function access(options: AccessOptions, revoked: RevokedUsers): MiddlewareHandler<Environment> {
+export function signingIn(options: AccessOptions, revoked: RevokedUsers): MiddlewareHandler<Environment> {
   return async (c, next) => {
     const { authenticator, handlers } = options;
     if (!authenticator) {

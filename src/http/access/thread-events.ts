@@ -2,17 +2,27 @@
 
 import { randomUUID } from "node:crypto";
 import { jsonObject } from "../../client/wire/fields.js";
+import type { Webhooks } from "../../engine/webhooks/webhooks.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { check } from "../requests.js";
-import { type Asking, askWithMetadata, hidesThread, idOf, type Review, refuseFilter, requireThread } from "./review.js";
+import {
+  type Asking,
+  askWithMetadata,
+  hidesThread,
+  idOf,
+  noEvent,
+  type Review,
+  refuseFilter,
+  requireThread,
+} from "./review.js";
 
 const MAX_PRUNED = 1000;
 
 function onThread(action: "read" | "update" | "delete" | "search"): Review {
   return async (call) => {
-    const { services, principal, params } = call;
-    const thread_id = idOf(params.thread) ?? (await services.runs.find(principal, params.run ?? "")).thread_id;
+    const { runs, principal, params } = call;
+    const thread_id = idOf(params.thread) ?? (await runs.find(principal, params.run ?? "")).thread_id;
     const value = { thread_id, ...(params.run && { run_id: idOf(params.run) }) };
     await requireThread(call, thread_id, await call.ask(`threads:${action}`, value));
     if (/^(true|1|yes|on|y|enabled)$/i.test(call.query.get("cancel_on_disconnect") ?? "")) {
@@ -54,10 +64,10 @@ export const patch: Review = async (call) => {
 };
 
 export const copy: Review = async (call) => {
-  const { ask, services, principal, params, body } = call;
+  const { ask, threads, principal, params, body } = call;
   await read(call);
   // The handler judges the metadata that the copy will have.
-  const { forked_from: _, ...inherited } = (await services.threads.get(principal, params.thread ?? "")).metadata;
+  const { forked_from: _, ...inherited } = (await threads.get(principal, params.thread ?? "")).metadata;
   body.metadata = { ...inherited, ...check(jsonObject, body.metadata ?? {}, "metadata") };
   await askWithMetadata(ask, "threads:create", body, {});
 };
@@ -69,16 +79,14 @@ export const search: Review = ({ ask, body: { metadata, ids, status, values, lim
 export const summarise: Review = ({ ask }) => ask("threads:search", {});
 
 /** A webhook's thread may be gone, so the route applies the filter, to the metadata that the call has kept. */
-function onWebhook(action: "update" | "delete"): Review {
-  return async ({ ask, services, principal, params }) => {
-    const { thread_id, run_id } = await services.webhooks.givenUp.get(principal, params.call ?? "");
+export function onWebhook(action: "update" | "delete", webhooks: Webhooks): Review {
+  return async ({ ask, principal, params }) => {
+    const { thread_id, run_id } = await webhooks.givenUp.get(principal, params.call ?? "");
     return ask(`threads:${action}`, { thread_id, run_id });
   };
 }
 
 export const listWebhooks: Review = ({ ask }) => ask("threads:search", {});
-export const resendWebhook = onWebhook("update");
-export const removeWebhook = onWebhook("delete");
 
 export const prune: Review = async (call) => {
   const ids = Array.isArray(call.body.thread_ids) ? call.body.thread_ids : [];
@@ -98,11 +106,14 @@ export const cancel: Review = async (call) => {
   await requireThread(call, thread_id, filter);
 };
 
+/** `threads:create_run` is asked by `reviewRun`, where any request becomes a run. */
+export const startsRun: Review = noEvent;
+
 /** Asks about a run, however it is started. Returns its options with the handler's changes. */
 export async function reviewRun(call: Asking, options: JsonObject, threadId: string | null): Promise<JsonObject> {
   const config = { configurable: {}, ...check(jsonObject, options.config ?? {}, "config") };
   const { input, command, context, interrupt_before, interrupt_after, stream_mode, webhook } = options;
-  const { assistant_id } = await call.services.assistants.get(call.principal, String(options.assistant_id));
+  const { assistant_id } = await call.assistants.get(call.principal, String(options.assistant_id));
   const kwargs = { input, command, config, context, interrupt_before, interrupt_after, stream_mode, webhook };
   const { multitask_strategy, if_not_exists, after_seconds } = options;
   const thread_id = idOf(threadId || undefined);

@@ -1,32 +1,15 @@
-import type { z } from "zod";
-import { runOptions } from "../../client/wire/runs.js";
+import { z } from "zod";
 import type { LimitSettings } from "../../engine/limits/settings.js";
 import { VERSION } from "../../platform/version.js";
-import { access } from "./access.js";
-import { company } from "./company.js";
-import { store, workspaces } from "./files.js";
+import type { Answer, Route } from "../route.js";
 import { referTo, type Schema, toSchema } from "./json-schema.js";
-import type { Answer, Operation } from "./operation.js";
 import { RESOURCES } from "./resources.js";
-import { approvals, crons, runs, streams, webhooks } from "./runs.js";
-import { server } from "./server.js";
-import { assistants, states, threads } from "./threads.js";
 
-const AREAS = [
-  assistants,
-  threads,
-  states,
-  runs,
-  streams,
-  workspaces,
-  approvals,
-  crons,
-  webhooks,
-  store,
-  company,
-  access,
-  server,
-];
+const ONCE = z.object({
+  "Idempotency-Key": z.string().optional().describe("A repeat returns what the first request made."),
+});
+/** The parameters of a path that are names. The others are ids, and the document says so. */
+const NAMES = ["agent", "group", "namespace", "user"];
 
 type Content = Record<string, { schema?: Schema }>;
 
@@ -69,61 +52,80 @@ const FAILURE = {
   content: json(referTo("Error")),
 };
 
-function contentOf(answer: NonNullable<Answer>): Content {
-  if (Array.isArray(answer)) return json({ type: "array", items: referTo(answer[0]) });
-  return answer.includes("/") ? { [answer]: {} } : json(referTo(answer));
+/** `/threads/:thread` is `/threads/{thread_id}`, and `/tasks/:id` is `/tasks/{task_id}`. */
+function templateOf(path: string): string {
+  return path
+    .replace(/(\w+)s\/:id\b/, "$1s/:$1")
+    .replace(":call", ":run")
+    .replace(/:(\w+)/g, (_, name: string) => (NAMES.includes(name) ? `{${name}}` : `{${name}_id}`));
 }
 
-function responsesOf({ returns, also = {} }: Operation): DescribedOperation["responses"] {
+function schemaOf(schema: z.ZodType, limits: LimitSettings): Schema {
+  const name = Object.keys(RESOURCES).find((each) => RESOURCES[each] === schema);
+  return name ? referTo(name) : toSchema(schema, limits);
+}
+
+function contentOf(answer: NonNullable<Answer>, limits: LimitSettings): Content {
+  if (typeof answer === "string") return { [answer]: {} };
+  if (answer instanceof z.ZodArray)
+    return json({ type: "array", items: schemaOf(answer.element as z.ZodType, limits) });
+  return json(schemaOf(answer, limits));
+}
+
+function responsesOf({ answer, also = {} }: Route, limits: LimitSettings): DescribedOperation["responses"] {
   const switches = 101 in also;
   return {
-    ...(returns ? { 200: { description: "Done.", content: contentOf(returns) } } : {}),
-    ...(returns || switches ? {} : { 204: { description: "Done." } }),
+    ...(answer ? { 200: { description: "Done.", content: contentOf(answer, limits) } } : {}),
+    ...(answer || switches ? {} : { 204: { description: "Done." } }),
     ...Object.fromEntries(Object.entries(also).map(([status, description]) => [status, { description }])),
     default: { $ref: "#/components/responses/Failure" },
   };
 }
 
-function parametersOf({ path, query, headers }: Operation, limits: LimitSettings): Parameter[] {
+function parametersOf({ path, query, reads, idempotent }: Route, limits: LimitSettings): Parameter[] {
   const fields = (place: Parameter["in"], object: z.ZodObject | undefined): Parameter[] => {
     const { properties = {}, required = [] } = object ? toSchema(object, limits) : {};
     return Object.entries(properties).map(([name, schema]) => {
       return { name, in: place, required: required.includes(name), schema: schema as Schema };
     });
   };
-  const inPath = [...path.matchAll(/{(\w+)}/g)].map(([, name = ""]): Parameter => {
+  const inPath = [...templateOf(path).matchAll(/{(\w+)}/g)].map(([, name = ""]): Parameter => {
     return { name, in: "path", required: true, schema: { type: "string" } };
   });
-  return [...inPath, ...fields("query", query), ...fields("header", headers)];
+  return [
+    ...inPath,
+    ...fields("query", reads?.query ?? query),
+    ...fields("header", reads?.headers),
+    ...(idempotent ? fields("header", ONCE) : []),
+  ];
 }
 
-function describe(operation: Operation, tag: string, limits: LimitSettings): DescribedOperation {
-  const { name, note, body, open } = operation;
+function describe(route: Route, limits: LimitSettings): DescribedOperation {
+  const { name, note, area, access } = route;
+  const body = route.reads?.body ?? route.body;
   const words = name.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
   return {
     operationId: name,
     summary: words.charAt(0).toUpperCase() + words.slice(1),
     description: note,
-    tags: [tag],
-    security: open ? [] : undefined,
-    parameters: parametersOf(operation, limits),
+    tags: [area.name],
+    security: access[0] === "anyone" ? [] : undefined,
+    parameters: parametersOf(route, limits),
     requestBody: body && {
       // No body at all is an empty object.
       required: !body.safeParse({}).success,
-      content: json(body === runOptions ? referTo("RunOptions") : toSchema(body, limits)),
+      content: json(schemaOf(body, limits)),
     },
-    responses: responsesOf(operation),
+    responses: responsesOf(route, limits),
   };
 }
 
-export function buildDocument(limits: LimitSettings): ApiDocument {
+export function buildDocument(routes: Route[], limits: LimitSettings): ApiDocument {
   const paths: ApiDocument["paths"] = {};
-  for (const { name, operations } of AREAS) {
-    for (const operation of operations) {
-      paths[operation.path] = { ...paths[operation.path], [operation.method]: describe(operation, name, limits) };
-    }
+  for (const route of routes) {
+    const path = templateOf(route.path);
+    paths[path] = { ...paths[path], [route.method.toLowerCase()]: describe(route, limits) };
   }
-  const named = Object.entries({ RunOptions: runOptions, ...RESOURCES });
   return {
     openapi: "3.1.0",
     info: {
@@ -135,10 +137,10 @@ export function buildDocument(limits: LimitSettings): ApiDocument {
     // Relative to the document, so it holds behind any proxy and beneath any prefix.
     servers: [{ url: "." }],
     security: [{ apiKey: [] }, { bearer: [] }, {}],
-    tags: AREAS.map(({ name, description }) => ({ name, description })),
+    tags: [...new Set(routes.map(({ area }) => area))],
     paths,
     components: {
-      schemas: Object.fromEntries(named.map(([name, schema]) => [name, toSchema(schema, limits)])),
+      schemas: Object.fromEntries(Object.entries(RESOURCES).map(([name, schema]) => [name, toSchema(schema, limits)])),
       responses: { Failure: FAILURE },
       securitySchemes: {
         apiKey: { type: "apiKey", in: "header", name: "x-api-key" },

@@ -1,5 +1,6 @@
-// The answers that the OpenAPI document names. Nothing parses with these: the fuzzer checks real answers against them.
+// The schemas that the document names, so that generated clients have types for them. Any other is written out in place.
 
+import type { z } from "zod";
 import { AuditEntry, Pause, Sharing, User } from "../../client/wire/access.js";
 import { Approval } from "../../client/wire/approvals.js";
 import {
@@ -14,7 +15,7 @@ import { Product, Routine, Task } from "../../client/wire/company.js";
 import { Cron, SelectedCron } from "../../client/wire/crons.js";
 import { Count, Failure } from "../../client/wire/fields.js";
 import { Operations, Replica, StorageSample } from "../../client/wire/operations.js";
-import { Attempt, Outcome, Run, SelectedRun } from "../../client/wire/runs.js";
+import { Attempt, Outcome, Run, runOptions, SelectedRun } from "../../client/wire/runs.js";
 import { Health, Info } from "../../client/wire/server.js";
 import { Checkpoint, CheckpointAddress, Pin, StateChange, ThreadState } from "../../client/wire/state.js";
 import { Report } from "../../client/wire/storage.js";
@@ -26,7 +27,8 @@ import { Restoration, Revocation, UserSummary } from "../../client/wire/users.js
 import { Webhook, WebhookSecret } from "../../client/wire/webhooks.js";
 import { Folder, Workspace } from "../../client/wire/workspaces.js";
 
-export const RESOURCES = {
+export const RESOURCES: Record<string, z.ZodType> = {
+  RunOptions: runOptions,
   Assistant,
   AssistantVersion,
   SelectedAssistant,
@@ -78,5 +80,3 @@ export const RESOURCES = {
   Count,
   Error: Failure,
 };
-
-export type ResourceName = keyof typeof RESOURCES;

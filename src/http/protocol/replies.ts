@@ -1,6 +1,9 @@
+import type { Reply } from "../../client/wire/streams.js";
 import { TidemarkError } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { toFailure } from "../errors.js";
+import type { Sent } from "../route.js";
 
 type ErrorCode =
   | "invalid_argument"
@@ -38,12 +41,12 @@ const CODES: Record<string, ErrorCode> = {
   UnknownInterruptError: "no_such_interrupt",
 };
 
-export function success(id: number, threadId: string, { result, before }: Outcome): object {
+export function success(id: number, threadId: string, { result, before }: Outcome): Sent<Reply> & JsonObject {
   return { type: "success", id, result, meta: { thread_id: threadId, applied_through_seq: before } };
 }
 
 /** `meta` has the name and status that the other routes would give, which say more than the protocol's few codes. */
-export function failure(id: number | null, thrown: unknown, log: Log): object {
+export function failure(id: number | null, thrown: unknown, log: Log): Sent<Reply> & JsonObject {
   const { status, body } = toFailure(thrown, log);
   const general = status === 403 ? "permission_denied" : status < 500 ? "invalid_argument" : "unknown_error";
   const error = thrown instanceof CommandError ? thrown.code : (CODES[body.error] ?? general);

@@ -2,15 +2,18 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { WebSocket } from "ws";
 import { z } from "zod";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { TidemarkError } from "../../platform/errors.js";
+import type { Log } from "../../platform/lifecycle/log.js";
 import { ownerOf, userOf } from "../../platform/principal.js";
 import { toFailure } from "../errors.js";
 import { check, parseJson } from "../requests.js";
 import type { Caller } from "./caller.js";
-import { type Command, command, execute } from "./commands.js";
+import type { Execute } from "./commands.js";
+import { type Command, command } from "./commands.js";
 import { filter } from "./filter.js";
 import { CommandError, failure, type Outcome, success } from "./replies.js";
-import { type Subscription, subscribe, subscribedEvents } from "./subscriptions.js";
+import type { Subscriber, Subscription } from "./subscriptions.js";
 
 const MAX_SUBSCRIPTIONS = 100;
 /** Beyond this, nothing more is read from the log or from the client until the client has caught up. */
@@ -30,6 +33,13 @@ const reconnection = z.object({
   subscriptions: z.array(z.string()).max(MAX_SUBSCRIPTIONS).optional(),
 });
 
+export interface Protocol {
+  execute: Execute;
+  subscriber: Subscriber;
+  threadLog: ThreadLog;
+  log: Log;
+}
+
 /** The thread protocol on one WebSocket. Commands are carried out one at a time, in the order that they came. */
 export class ProtocolSocket {
   readonly #subscriptions = new Map<string, Subscription>();
@@ -41,6 +51,7 @@ export class ProtocolSocket {
   constructor(
     private readonly socket: WebSocket,
     private readonly caller: Caller,
+    private readonly protocol: Protocol,
   ) {}
 
   start(): void {
@@ -84,21 +95,22 @@ export class ProtocolSocket {
       limits.rate.spend(ownerOf(userOf(principal)));
       const outcome = await (asked.method.startsWith("subscription.")
         ? this.#change(asked)
-        : execute(this.caller, asked));
+        : this.protocol.execute(this.caller, asked));
       return success(id, this.caller.thread.threadId, outcome);
     } catch (error) {
-      return failure(id, error, this.caller.services.log);
+      return failure(id, error, this.protocol.log);
     }
   }
 
   /** Sending stops first, so that no new event reaches a subscription before its reply and its replay. */
   async #change(asked: Command): Promise<Outcome> {
-    const { services, thread } = this.caller;
+    const { thread } = this.caller;
+    const { execute, subscriber, threadLog } = this.protocol;
     const { method, params } = asked;
     this.#sender?.stop.abort();
     await this.#sender?.stopped;
     this.#sender = undefined;
-    const { last: before } = await services.threadLog.bounds(thread);
+    const { last: before } = await threadLog.bounds(thread);
     if (method === "subscription.subscribe") {
       if (this.#subscriptions.size >= MAX_SUBSCRIPTIONS) {
         const message = `A WebSocket holds at most ${MAX_SUBSCRIPTIONS} subscriptions. Unsubscribe from one first.`;
@@ -106,7 +118,7 @@ export class ProtocolSocket {
       }
       const subscription_id = randomUUID();
       const wanted = check(filter, params, "params");
-      this.#subscriptions.set(subscription_id, await subscribe(services, thread, wanted, "websocket"));
+      this.#subscriptions.set(subscription_id, await subscriber.subscribe(thread, wanted, "websocket"));
       return { result: { subscription_id }, before };
     }
     if (method === "subscription.unsubscribe") {
@@ -131,18 +143,18 @@ export class ProtocolSocket {
 
   #startSending(): void {
     if (this.#sender || this.socket.readyState !== this.socket.OPEN) return;
-    const { services } = this.caller;
+    const { subscriber, log } = this.protocol;
     const stop = new AbortController();
     const send = async (): Promise<void> => {
       await sleep(GATHER_MS, undefined, { signal: stop.signal });
-      for await (const events of subscribedEvents(this.caller, [...this.#subscriptions.values()], stop.signal)) {
+      for await (const events of subscriber.events(this.caller, [...this.#subscriptions.values()], stop.signal)) {
         for (const event of events) await this.#send(event);
       }
     };
     const stopped = send().catch((error) => {
       if (stop.signal.aborted) return;
       // Clients read such a code as an HTTP status, and reconnect after a 5xx.
-      const { status, body } = toFailure(error, services.log);
+      const { status, body } = toFailure(error, log);
       this.socket.close(4000 + status, body.error);
     });
     this.#sender = { stop, stopped };

@@ -2,10 +2,13 @@
 
 import { z } from "zod";
 import { id, page } from "../../client/wire/fields.js";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
+import type { Runs } from "../../engine/runs/runs.js";
+import type { ThreadStates } from "../../engine/threads/states.js";
 import { isJsonObject } from "../../platform/json.js";
-import { Screen } from "../access/screen.js";
+import type { ScreenFor } from "../access/screen.js";
 import { check, fitPage } from "../requests.js";
-import { type Caller, currentRun, getThread, type Handler } from "./caller.js";
+import type { Caller, Handler } from "./caller.js";
 import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";
 import { agentTree } from "./tree.js";
@@ -14,45 +17,56 @@ const stateQuery = z.object({ namespace: namespace.default([]), keys: z.array(z.
 const historyQuery = z.object({ namespace: namespace.default([]), limit: page.limit, before: id.optional() });
 const treeQuery = z.object({ run_id: z.string().optional() });
 
-/** The cursor is taken first, so that the result holds at least everything up to it. */
-async function reading({ services, thread }: Caller, read: () => Promise<object>): Promise<Outcome> {
-  const { last: before } = await services.threadLog.bounds(thread);
-  return { result: await read(), before };
+interface Parts {
+  states: ThreadStates;
+  screenFor: ScreenFor;
+  runs: Runs;
+  threadLog: ThreadLog;
 }
 
-export const getState: Handler = (caller, params) =>
-  reading(caller, async () => {
-    const { namespace: path, keys } = check(stateQuery, params, "params");
-    const ns = path.join("|");
-    const { values, checkpoint } = await caller.services.states.get(await getThread(caller), {
-      checkpoint_ns: ns,
-    });
-    const id = checkpoint?.checkpoint_id;
-    if (ns && !id) throw new CommandError("no_such_namespace", `The thread has no state in ${ns.slice(0, 200)}.`);
-    const chosen = keys && isJsonObject(values) && Object.entries(values).filter(([key]) => keys.includes(key));
-    return { values: chosen ? Object.fromEntries(chosen) : values, checkpoint: id ? { id, ns } : undefined };
-  });
+export function stateCommands({ states, screenFor, runs, threadLog }: Parts): Record<string, Handler> {
+  /** The cursor is taken first, so that the result holds at least everything up to it. */
+  async function reading({ thread }: Caller, read: () => Promise<object>): Promise<Outcome> {
+    const { last: before } = await threadLog.bounds(thread);
+    return { result: await read(), before };
+  }
 
-export const listCheckpoints: Handler = (caller, params) =>
-  reading(caller, async () => {
-    const { namespace: path, ...query } = fitPage(caller.call, check(historyQuery, params, "params"), params);
-    const thread = await getThread(caller);
-    const screen = new Screen(caller.services, caller.call.var.principal);
-    const states = await screen.history(thread, { ...query, checkpoint_ns: path.join("|") });
-    // A coding agent's checkpoints have no step numbers.
-    const checkpoints = states.map(({ checkpoint, created_at, metadata }) => {
-      return { id: checkpoint?.checkpoint_id, timestamp: created_at, step: metadata.step ?? 0, metadata };
+  const getState: Handler = (caller, params) =>
+    reading(caller, async () => {
+      const { namespace: path, keys } = check(stateQuery, params, "params");
+      const ns = path.join("|");
+      const { values, checkpoint } = await states.get(await caller.getThread(), {
+        checkpoint_ns: ns,
+      });
+      const id = checkpoint?.checkpoint_id;
+      if (ns && !id) throw new CommandError("no_such_namespace", `The thread has no state in ${ns.slice(0, 200)}.`);
+      const chosen = keys && isJsonObject(values) && Object.entries(values).filter(([key]) => keys.includes(key));
+      return { values: chosen ? Object.fromEntries(chosen) : values, checkpoint: id ? { id, ns } : undefined };
     });
-    return { checkpoints };
-  });
 
-export const getTree: Handler = (caller, params) =>
-  reading(caller, async () => {
-    const { call, services, thread } = caller;
-    const { run_id } = check(treeQuery, params, "params");
-    const visible = await getThread(caller);
-    const run = await (run_id === undefined
-      ? currentRun(caller, visible)
-      : services.runs.get(call.var.principal, thread.threadId, run_id));
-    return { tree: await agentTree(services.threadLog, run) };
-  });
+  const listCheckpoints: Handler = (caller, params) =>
+    reading(caller, async () => {
+      const { namespace: path, ...query } = fitPage(caller.call, check(historyQuery, params, "params"), params);
+      const thread = await caller.getThread();
+      const screen = screenFor(caller.call.var.principal);
+      const states = await screen.history(thread, { ...query, checkpoint_ns: path.join("|") });
+      // A coding agent's checkpoints have no step numbers.
+      const checkpoints = states.map(({ checkpoint, created_at, metadata }) => {
+        return { id: checkpoint?.checkpoint_id, timestamp: created_at, step: metadata.step ?? 0, metadata };
+      });
+      return { checkpoints };
+    });
+
+  const getTree: Handler = (caller, params) =>
+    reading(caller, async () => {
+      const { call, thread } = caller;
+      const { run_id } = check(treeQuery, params, "params");
+      const visible = await caller.getThread();
+      const run = await (run_id === undefined
+        ? caller.currentRun(visible)
+        : runs.get(call.var.principal, thread.threadId, run_id));
+      return { tree: await agentTree(threadLog, run) };
+    });
+
+  return { "state.get": getState, "state.listCheckpoints": listCheckpoints, "agent.getTree": getTree };
+}

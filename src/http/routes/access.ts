@@ -1,39 +1,120 @@
-import { Hono } from "hono";
-import { accessName, auditQuery, pausing, sharing } from "../../client/wire/access.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/access.js";
+import * as people from "../../client/wire/users.js";
+import type { AuditLog } from "../../engine/access/audit.js";
 import { profileOf } from "../../engine/access/handlers.js";
+import type { Revocations } from "../../engine/access/revocations.js";
+import type { Shares } from "../../engine/access/shares.js";
+import type { Users } from "../../engine/access/users.js";
+import type { Pauses } from "../../engine/queue/pauses.js";
 import { userOf } from "../../platform/principal.js";
-import type { Call, Environment, Services } from "../context.js";
-import { check, readBody, readQuery } from "../requests.js";
+import { noEvent } from "../access/review.js";
+import * as events from "../access/thread-events.js";
+import { paged } from "../paging.js";
+import { check } from "../requests.js";
+import type { Route } from "../route.js";
+import { area } from "../route.js";
 
-/** Who is signed in, shared threads, pauses and the audit log. */
-export function accessRoutes({ shares, pauses, auditLog }: Services): Hono<Environment> {
-  const groupOf = (c: Call): string => check(accessName, c.req.param("group"), "The group's name");
-  const PAUSES = ["/pauses/queue", "/pauses/agents/:agent"];
+const route = area("Access", "Who is signed in, shared threads, pauses, revocations and the audit log.");
+const forOperators = { note: "For operators.", access: ["operator", noEvent] } as const;
 
-  return new Hono<Environment>()
-    .get("/me", (c) => {
-      const user = userOf(c.var.principal);
-      const { identity, groups, roles, source, owner } = user;
-      return c.json({ user: identity, display_name: profileOf(user).display_name, groups, roles, source, owner });
-    })
-    .get("/threads/:thread/shares", async (c) => c.json(await shares.list(c.var.principal, c.req.param("thread"))))
-    .put("/threads/:thread/shares/:group", async (c) => {
-      const { access } = await readBody(c, sharing);
-      await shares.share(c.var.principal, c.req.param("thread"), groupOf(c), access);
-      return c.body(null, 204);
-    })
-    .delete("/threads/:thread/shares/:group", async (c) => {
-      await shares.unshare(c.var.principal, c.req.param("thread"), groupOf(c));
-      return c.body(null, 204);
-    })
-    .get("/pauses", async (c) => c.json(await pauses.list()))
-    .on("PUT", PAUSES, async (c) => {
-      await pauses.pause(c.var.principal, c.req.param("agent"), (await readBody(c, pausing)).reason);
-      return c.json(await pauses.list());
-    })
-    .on("DELETE", PAUSES, async (c) => {
-      await pauses.resume(c.var.principal, c.req.param("agent"));
-      return c.json(await pauses.list());
-    })
-    .get("/audit", async (c) => c.json(await auditLog.read(readQuery(c, auditQuery))));
+export function shareRoutes(shares: Shares): Route[] {
+  const group = (name: string): string => check(wire.accessName, name, "The group's name");
+  return [
+    route("GET /threads/:thread/shares", {
+      name: "listShares",
+      access: ["reader", events.read],
+      answer: wire.Sharing,
+      handle: ({ principal, params }) => shares.list(principal, params.thread),
+    }),
+    route("PUT /threads/:thread/shares/:group", {
+      name: "shareThread",
+      access: ["owner", events.update],
+      body: wire.sharing,
+      answer: null,
+      handle: ({ principal, params, body }) => shares.share(principal, params.thread, group(params.group), body.access),
+    }),
+    route("DELETE /threads/:thread/shares/:group", {
+      name: "unshareThread",
+      access: ["owner", events.update],
+      answer: null,
+      handle: ({ principal, params }) => shares.unshare(principal, params.thread, group(params.group)),
+    }),
+  ];
+}
+
+export function pauseRoutes(pauses: Pauses): Route[] {
+  const answer = z.array(wire.Pause);
+  const pair = (path: string, noun: string): Route[] => [
+    route(`PUT ${path}`, {
+      name: `pause${noun}`,
+      ...forOperators,
+      addsNothing: true,
+      body: wire.pausing,
+      answer,
+      handle: ({ c, principal, body }) =>
+        pauses.pause(principal, c.req.param("agent"), body.reason).then(() => pauses.list()),
+    }),
+    route(`DELETE ${path}`, {
+      name: `resume${noun}`,
+      ...forOperators,
+      answer,
+      handle: ({ c, principal }) => pauses.resume(principal, c.req.param("agent")).then(() => pauses.list()),
+    }),
+  ];
+  return [
+    route("GET /pauses", { name: "listPauses", access: ["user", noEvent], answer, handle: () => pauses.list() }),
+    ...pair("/pauses/queue", "Queue"),
+    ...pair("/pauses/agents/:agent", "Agent"),
+  ];
+}
+
+/** The server's users, what they did, and taking their access away. */
+export function userRoutes(users: Users, revocations: Revocations, auditLog: AuditLog): Route[] {
+  const named = (user: string): string => check(wire.identity, user, "The user's name");
+  return [
+    route("GET /me", {
+      name: "getCurrentUser",
+      access: ["user", noEvent],
+      answer: wire.User,
+      handle({ principal }) {
+        const user = userOf(principal);
+        const { identity, groups, roles, owner } = user;
+        // Only what the server does by itself has the source `server`.
+        const source = user.source as wire.User["source"];
+        return { user: identity, display_name: profileOf(user).display_name, groups, roles, source, owner };
+      },
+    }),
+    route("GET /operations/users", {
+      name: "listUsers",
+      ...forOperators,
+      query: people.listing,
+      answer: z.array(people.UserSummary),
+      handle: ({ c, query }) => paged(c, query, (page) => users.list(page)),
+    }),
+    route("PUT /revocations/:user", {
+      name: "revokeUser",
+      ...forOperators,
+      body: people.revoking,
+      answer: people.Revocation,
+      async handle({ principal, params: { user }, body }) {
+        return { user, ...(await revocations.revoke(principal, named(user), body.reason)) };
+      },
+    }),
+    route("DELETE /revocations/:user", {
+      name: "restoreUser",
+      ...forOperators,
+      answer: people.Restoration,
+      async handle({ principal, params: { user } }) {
+        return { user, ...(await revocations.restore(principal, named(user))) };
+      },
+    }),
+    route("GET /audit", {
+      name: "readAuditLog",
+      ...forOperators,
+      query: wire.auditQuery,
+      answer: z.array(wire.AuditEntry),
+      handle: ({ query }) => auditLog.read(query),
+    }),
+  ];
 }

@@ -1,11 +1,20 @@
-import { Hono } from "hono";
-import { listing } from "../../client/wire/approvals.js";
-import type { Environment, Services } from "../context.js";
-import { readQuery } from "../requests.js";
+import { z } from "zod";
+import type { ApprovalInbox } from "../../agents/coding/approvals/inbox.js";
+import * as wire from "../../client/wire/approvals.js";
+import * as events from "../access/thread-events.js";
+import type { Route } from "../route.js";
+import { area } from "../route.js";
 
-export function approvalRoutes({ approvals }: Services): Hono<Environment> {
-  return new Hono<Environment>().get("/", async (c) => {
-    const { status, ...query } = readQuery(c, listing);
-    return c.json(await approvals[status](c.var.principal, query));
-  });
+const route = area("Approvals", "Tool calls that wait for a person. A run with `command.resume` answers one.");
+
+export function approvalRoutes(approvals: ApprovalInbox): Route[] {
+  return [
+    route("GET /approvals", {
+      name: "listApprovals",
+      access: ["user", events.search],
+      query: wire.listing,
+      answer: z.array(wire.Approval),
+      handle: ({ principal, query: { status, ...query } }) => approvals[status](principal, query),
+    }),
+  ];
 }

@@ -1,91 +1,144 @@
-import { Hono } from "hono";
-import {
-  changes,
-  deleting,
-  drawingOptions,
-  filter,
-  newAssistant,
-  search,
-  subgraphOptions,
-  versionChoice,
-  versionSearch,
-} from "../../client/wire/assistants.js";
-import type { Assistant } from "../../engine/assistants/assistants.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/assistants.js";
+import { Count } from "../../client/wire/fields.js";
+import type { Assistants } from "../../engine/assistants/assistants.js";
 import { outlineOf } from "../../engine/assistants/outline.js";
-import type { Outline } from "../../engine/runs/agent.js";
+import type { Assistant } from "../../engine/assistants/rows.js";
+import type { Agent, Outline } from "../../engine/runs/agent.js";
+import type { Pruning } from "../../engine/threads/pruning.js";
 import { TidemarkError } from "../../platform/errors.js";
-import type { Call, Environment, Services } from "../context.js";
-import { createOnce } from "../idempotency.js";
+import type { Principal } from "../../platform/principal.js";
+import { assistantEvents as events } from "../access/resource-events.js";
 import { paged } from "../paging.js";
-import { readBody, readQuery, select } from "../requests.js";
+import { select } from "../requests.js";
+import type { Route } from "../route.js";
+import { area } from "../route.js";
 
-export function assistantRoutes(services: Services): Hono<Environment> {
-  const { assistants, pruning, agents } = services;
-  const name = (c: Call): string => c.req.param("assistant") ?? "";
+const route = area(
+  "Assistants",
+  "An agent or a graph with settings. An agent's name stands for its default assistant's id.",
+);
 
-  async function outlined(c: Call): Promise<Assistant & { outline: Outline }> {
-    const assistant = await assistants.get(c.var.principal, name(c));
+export function assistantRoutes(assistants: Assistants, agents: ReadonlyMap<string, Agent>, pruning: Pruning): Route[] {
+  async function outlined(principal: Principal, name: string): Promise<Assistant & { outline: Outline }> {
+    const assistant = await assistants.get(principal, name);
     const agent = agents.get(assistant.graph_id);
     if (agent) return { ...assistant, outline: outlineOf(agent) };
     const message = `Assistant ${assistant.assistant_id} runs ${assistant.graph_id}, which this server does not have.`;
     throw new TidemarkError("AssistantNotFound", "not-found", message);
   }
 
-  return new Hono<Environment>()
-    .post("/", async (c) => {
-      const body = await readBody(c, newAssistant);
-      const assistant = await createOnce(c, services, body, {
-        make: (receipt) => assistants.create(c.var.principal, body, receipt),
-        find: (id) => assistants.get(c.var.principal, id),
-      });
-      return c.json(assistant);
-    })
-    .post("/search", async (c) => {
-      const query = await readBody(c, search);
-      const found = await paged(c, query, (query) => assistants.search(c.var.principal, query));
-      return c.json(found.map((assistant) => select(assistant, query.select)));
-    })
-    .post("/count", async (c) => c.json(await assistants.count(c.var.principal, await readBody(c, filter))))
-    .get("/:assistant", async (c) => c.json(await assistants.get(c.var.principal, name(c))))
-    .patch("/:assistant", async (c) =>
-      c.json(await assistants.update(c.var.principal, name(c), await readBody(c, changes))),
-    )
-    .delete("/:assistant", async (c) => {
-      const { principal } = c.var;
-      const { delete_threads } = readQuery(c, deleting);
-      await assistants.delete(principal, name(c), async (assistant_id) => {
-        if (delete_threads) await pruning.deleteMatching(principal, { metadata: { assistant_id } });
-      });
-      return c.body(null, 204);
-    })
-    .post("/:assistant/versions", async (c) => {
-      const query = await readBody(c, versionSearch);
-      return c.json(await paged(c, query, (query) => assistants.versions(c.var.principal, name(c), query)));
-    })
-    .post("/:assistant/latest", async (c) => {
-      const { version } = await readBody(c, versionChoice);
-      return c.json(await assistants.setLatest(c.var.principal, name(c), version));
-    })
-    .get("/:assistant/graph", async (c) => {
-      const query = readQuery(c, drawingOptions);
-      const { outline, config } = await outlined(c);
-      return c.json(await outline.drawing(config, query.xray));
-    })
-    .get("/:assistant/schemas", async (c) => {
-      const { outline, config, graph_id } = await outlined(c);
-      const schemas = await outline.schemas(config);
-      return c.json({
-        graph_id,
-        input_schema: schemas.input,
-        output_schema: schemas.output,
-        state_schema: schemas.state,
-        config_schema: schemas.config,
-        context_schema: schemas.config,
-      });
-    })
-    .get("/:assistant/subgraphs/:namespace?", async (c) => {
-      const { recurse } = readQuery(c, subgraphOptions);
-      const { outline, config } = await outlined(c);
-      return c.json(await outline.subgraphs(config, { namespace: c.req.param("namespace"), recurse }));
+  const subgraphs = (rest: "" | "/:namespace", name: string): Route =>
+    route(`GET /assistants/:assistant/subgraphs${rest}`, {
+      name,
+      access: ["user", events.read],
+      query: wire.subgraphOptions,
+      answer: wire.Subgraphs,
+      async handle({ c, principal, params, query }) {
+        const { outline, config } = await outlined(principal, params.assistant);
+        return outline.subgraphs(config, { ...query, namespace: c.req.param("namespace") });
+      },
     });
+
+  return [
+    route("POST /assistants", {
+      name: "createAssistant",
+      access: ["user", events.create],
+      body: wire.newAssistant,
+      idempotent: true,
+      answer: wire.Assistant,
+      handle: ({ principal, body, once }) =>
+        once({
+          make: (receipt) => assistants.create(principal, body, receipt),
+          find: (id) => assistants.get(principal, id),
+        }),
+    }),
+    route("POST /assistants/search", {
+      name: "searchAssistants",
+      access: ["user", events.search],
+      addsNothing: true,
+      body: wire.search,
+      answer: z.array(wire.SelectedAssistant),
+      async handle({ c, principal, body }) {
+        const found = await paged(c, body, (page) => assistants.search(principal, page));
+        return found.map((assistant) => select(assistant, body.select));
+      },
+    }),
+    route("POST /assistants/count", {
+      name: "countAssistants",
+      access: ["user", events.search],
+      addsNothing: true,
+      body: wire.filter,
+      answer: Count,
+      handle: ({ principal, body }) => assistants.count(principal, body),
+    }),
+    route("GET /assistants/:assistant", {
+      name: "getAssistant",
+      access: ["user", events.read],
+      answer: wire.Assistant,
+      handle: ({ principal, params }) => assistants.get(principal, params.assistant),
+    }),
+    route("PATCH /assistants/:assistant", {
+      name: "updateAssistant",
+      access: ["user", events.update],
+      body: wire.changes,
+      answer: wire.Assistant,
+      handle: ({ principal, params, body }) => assistants.update(principal, params.assistant, body),
+    }),
+    route("DELETE /assistants/:assistant", {
+      name: "deleteAssistant",
+      access: ["user", events.remove],
+      query: wire.deleting,
+      answer: null,
+      handle: ({ principal, params, query }) =>
+        assistants.delete(principal, params.assistant, async (assistant_id) => {
+          if (query.delete_threads) await pruning.deleteMatching(principal, { metadata: { assistant_id } });
+        }),
+    }),
+    route("POST /assistants/:assistant/versions", {
+      name: "listVersions",
+      access: ["user", events.read],
+      addsNothing: true,
+      body: wire.versionSearch,
+      answer: z.array(wire.AssistantVersion),
+      handle: ({ c, principal, params, body }) =>
+        paged(c, body, (page) => assistants.versions(principal, params.assistant, page)),
+    }),
+    route("POST /assistants/:assistant/latest", {
+      name: "setLatestVersion",
+      access: ["user", events.update],
+      body: wire.versionChoice,
+      answer: wire.Assistant,
+      handle: ({ principal, params, body }) => assistants.setLatest(principal, params.assistant, body.version),
+    }),
+    route("GET /assistants/:assistant/graph", {
+      name: "drawGraph",
+      access: ["user", events.read],
+      query: wire.drawingOptions,
+      answer: wire.Drawing,
+      async handle({ principal, params, query }) {
+        const { outline, config } = await outlined(principal, params.assistant);
+        return outline.drawing(config, query.xray);
+      },
+    }),
+    route("GET /assistants/:assistant/schemas", {
+      name: "getSchemas",
+      access: ["user", events.read],
+      answer: wire.Schemas,
+      async handle({ principal, params }) {
+        const { outline, config, graph_id } = await outlined(principal, params.assistant);
+        const schemas = await outline.schemas(config);
+        return {
+          graph_id,
+          input_schema: schemas.input,
+          output_schema: schemas.output,
+          state_schema: schemas.state,
+          config_schema: schemas.config,
+          context_schema: schemas.config,
+        };
+      },
+    }),
+    subgraphs("", "listSubgraphs"),
+    subgraphs("/:namespace", "getSubgraph"),
+  ];
 }

@@ -1,144 +1,238 @@
 import { randomUUID } from "node:crypto";
-import { Hono } from "hono";
-import {
-  newProduct,
-  newRoutine,
-  newTask,
-  paging,
-  productChanges,
-  revision,
-  routineChanges,
-  routineListing,
-  taskChanges,
-  taskListing,
-} from "../../client/wire/company.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/company.js";
+import { Run } from "../../client/wire/runs.js";
+import type { Runs } from "../../engine/runs/runs.js";
+import { only } from "../../platform/db/database.js";
 import { TidemarkError } from "../../platform/errors.js";
-import { type Actor, withReceipt } from "../../workflows/company/actor.js";
+import type { Principal } from "../../platform/principal.js";
+import { withReceipt } from "../../workflows/company/actor.js";
 import type { Company } from "../../workflows/company/company.js";
 import type { Product } from "../../workflows/company/products.js";
 import type { Task } from "../../workflows/company/task-rows.js";
 import { patchOf } from "../../workflows/company/task-work.js";
-import type { Call, Environment, Services } from "../context.js";
-import { createOnce } from "../idempotency.js";
-import { readBody, readQuery } from "../requests.js";
+import type { Access } from "../access/authorise.js";
+import { noEvent } from "../access/review.js";
+import type { Route, Sent } from "../route.js";
+import { area } from "../route.js";
 import { runToWire } from "../wire/run-wire.js";
-import { workspaceRoutes } from "./workspaces.js";
+import type { FileRoutes } from "./workspaces.js";
 
-type ActorOf = (c: Call) => Actor;
+const route = area(
+  "Company",
+  "Products, their tasks and their routines. These answer 404 unless the configuration has `company`.",
+);
 
-function productRoutes({ products, tasks }: Company, actor: ActorOf, services: Services): Hono<Environment> {
-  async function toWire(c: Call, found: Product[]): Promise<object[]> {
+/** Company cannot be on together with `on` handlers. */
+const access: Access = ["user", noEvent];
+
+function productRoutes({ products, tasks, actorFor: actor }: Company): Route[] {
+  async function toWire(principal: Principal, found: Product[]): Promise<Sent<wire.Product>[]> {
     const counts = await tasks.counts(
-      actor(c),
+      actor(principal),
       found.map((product) => product.product_id),
     );
     return found.map((product) => ({ id: product.product_id, ...product, task_counts: counts(product.product_id) }));
   }
-  const answer = async (c: Call, product: Product): Promise<Response> => c.json((await toWire(c, [product]))[0]);
+  const one = async (principal: Principal, product: Product): Promise<Sent<wire.Product>> =>
+    only(await toWire(principal, [product]));
 
-  return new Hono<Environment>()
-    .get("/", async (c) => c.json(await toWire(c, await products.list(actor(c), readQuery(c, paging)))))
-    .post("/", async (c) => {
-      const body = await readBody(c, newProduct);
-      const { id, product_id, ...fields } = body;
-      if (!(id ?? product_id ?? fields.name)) {
-        throw new TidemarkError("InvalidRequest", "invalid", "A product needs an id or a name.");
-      }
-      const productId = id ?? product_id ?? randomUUID();
-      const product = await createOnce(c, services, body, {
-        make: (receipt) => products.create(withReceipt(actor(c), receipt, "product_id"), productId, fields),
-        find: (madeId) => products.get(actor(c), madeId),
-      });
-      return answer(c, product);
-    })
-    .get("/:id", async (c) => answer(c, await products.get(actor(c), c.req.param("id"))))
-    .patch("/:id", async (c) => {
-      const changes = await readBody(c, productChanges, ["executor"]);
-      return answer(c, await products.update(actor(c), c.req.param("id"), changes));
-    })
-    .delete("/:id", (c) => products.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)));
+  return [
+    route("GET /company/products", {
+      name: "listProducts",
+      access,
+      query: wire.paging,
+      answer: z.array(wire.Product),
+      handle: async ({ principal, query }) => toWire(principal, await products.list(actor(principal), query)),
+    }),
+    route("POST /company/products", {
+      name: "createProduct",
+      access,
+      body: wire.newProduct,
+      idempotent: true,
+      answer: wire.Product,
+      async handle({ principal, body: { id, product_id, ...fields }, once }) {
+        if (!(id ?? product_id ?? fields.name)) {
+          throw new TidemarkError("InvalidRequest", "invalid", "A product needs an id or a name.");
+        }
+        const productId = id ?? product_id ?? randomUUID();
+        const product = await once({
+          make: (receipt) => products.create(withReceipt(actor(principal), receipt, "product_id"), productId, fields),
+          find: (madeId) => products.get(actor(principal), madeId),
+        });
+        return one(principal, product);
+      },
+    }),
+    route("GET /company/products/:id", {
+      name: "getProduct",
+      access,
+      answer: wire.Product,
+      handle: async ({ principal, params }) => one(principal, await products.get(actor(principal), params.id)),
+    }),
+    route("PATCH /company/products/:id", {
+      name: "updateProduct",
+      access,
+      body: wire.productChanges,
+      nullable: ["executor"],
+      answer: wire.Product,
+      handle: async ({ principal, params, body }) =>
+        one(principal, await products.update(actor(principal), params.id, body)),
+    }),
+    route("DELETE /company/products/:id", {
+      name: "deleteProduct",
+      access,
+      answer: null,
+      handle: ({ principal, params }) => products.delete(actor(principal), params.id),
+    }),
+  ];
 }
 
-function taskToWire(task: Task): object {
+function taskToWire(task: Task): Sent<wire.Task> {
   return { ...task, patch_url: task.checkpoint_id && `/company/tasks/${task.task_id}/patch` };
 }
 
-function taskRoutes({ tasks, work }: Company, actor: ActorOf, services: Services): Hono<Environment> {
-  const answer = (c: Call, task: Task): Response => c.json(taskToWire(task));
-  return new Hono<Environment>()
-    .get("/", async (c) => {
-      const query = readQuery(c, taskListing);
-      return c.json((await tasks.list(actor(c), query)).map(taskToWire));
-    })
-    .post("/", async (c) => {
-      const body = await readBody(c, newTask);
-      const task = await createOnce(c, services, body, {
-        make: (receipt) => tasks.create(withReceipt(actor(c), receipt, "task_id"), body),
-        find: (taskId) => tasks.get(actor(c), taskId),
-      });
-      return answer(c, task);
-    })
-    .get("/:id", async (c) => answer(c, await tasks.get(actor(c), c.req.param("id"))))
-    .patch("/:id", async (c) => {
-      return answer(c, await tasks.update(actor(c), c.req.param("id"), await readBody(c, taskChanges)));
-    })
-    .delete("/:id", (c) => tasks.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)))
-    .post("/:id/accept", async (c) => answer(c, await work.accept(actor(c), c.req.param("id"))))
-    .post("/:id/revise", async (c) => {
-      const body = await readBody(c, revision);
-      return answer(c, await work.revise(actor(c), c.req.param("id"), body.feedback));
-    })
-    .route(
-      "/:id",
-      workspaceRoutes(services, async (c) => patchOf(await tasks.get(actor(c), c.req.param("id") ?? ""))),
-    );
+function taskRoutes({ tasks, work, actorFor: actor }: Company, filesOf: FileRoutes): Route[] {
+  return [
+    route("GET /company/tasks", {
+      name: "listTasks",
+      access,
+      query: wire.taskListing,
+      answer: z.array(wire.Task),
+      handle: async ({ principal, query }) => (await tasks.list(actor(principal), query)).map(taskToWire),
+    }),
+    route("POST /company/tasks", {
+      name: "createTask",
+      access,
+      body: wire.newTask,
+      idempotent: true,
+      answer: wire.Task,
+      handle: ({ principal, body, once }) =>
+        once({
+          make: (receipt) => tasks.create(withReceipt(actor(principal), receipt, "task_id"), body),
+          find: (taskId) => tasks.get(actor(principal), taskId),
+        }).then(taskToWire),
+    }),
+    route("GET /company/tasks/:id", {
+      name: "getTask",
+      access,
+      answer: wire.Task,
+      handle: ({ principal, params }) => tasks.get(actor(principal), params.id).then(taskToWire),
+    }),
+    route("PATCH /company/tasks/:id", {
+      name: "updateTask",
+      access,
+      body: wire.taskChanges,
+      answer: wire.Task,
+      handle: ({ principal, params, body }) => tasks.update(actor(principal), params.id, body).then(taskToWire),
+    }),
+    route("DELETE /company/tasks/:id", {
+      name: "deleteTask",
+      access,
+      answer: null,
+      handle: ({ principal, params }) => tasks.delete(actor(principal), params.id),
+    }),
+    route("POST /company/tasks/:id/accept", {
+      name: "acceptTask",
+      access,
+      answer: wire.Task,
+      handle: ({ principal, params }) => work.accept(actor(principal), params.id).then(taskToWire),
+    }),
+    route("POST /company/tasks/:id/revise", {
+      name: "reviseTask",
+      access,
+      body: wire.revision,
+      answer: wire.Task,
+      handle: ({ principal, params, body }) => work.revise(actor(principal), params.id, body.feedback).then(taskToWire),
+    }),
+    ...filesOf(route, {
+      base: "/company/tasks/:id",
+      noun: "Task",
+      reading: access,
+      executing: access,
+      locate: (c) => tasks.get(actor(c.var.principal), c.req.param("id") ?? "").then(patchOf),
+    }),
+  ];
 }
 
-function routineRoutes({ routines }: Company, actor: ActorOf, services: Services): Hono<Environment> {
-  return new Hono<Environment>()
-    .get("/", async (c) => {
-      const query = readQuery(c, routineListing);
-      return c.json(await routines.list(actor(c), query));
-    })
-    .post("/", async (c) => {
-      const body = await readBody(c, newRoutine);
-      const routine = await createOnce(c, services, body, {
-        make: (receipt) => routines.create(withReceipt(actor(c), receipt, "routine_id"), body),
-        find: (routineId) => routines.get(actor(c), routineId),
-      });
-      return c.json(routine);
-    })
-    .get("/:id", async (c) => c.json(await routines.get(actor(c), c.req.param("id"))))
-    .patch("/:id", async (c) => {
-      const changes = await readBody(c, routineChanges, ["cron", "timezone"]);
-      return c.json(await routines.update(actor(c), c.req.param("id"), changes));
-    })
-    .delete("/:id", (c) => routines.delete(actor(c), c.req.param("id")).then(() => c.body(null, 204)))
-    .post("/:id/trigger", async (c) => {
-      const run = await createOnce(c, services, null, {
-        make: (receipt) => routines.trigger(withReceipt(actor(c), receipt, "run_id"), c.req.param("id")),
-        find: (runId) => services.runs.find(c.var.principal, runId),
-      });
-      return c.json(runToWire(run, c.var.principal));
-    })
-    .post("/:id/pause", async (c) => c.json(await routines.update(actor(c), c.req.param("id"), { paused: true })))
-    .post("/:id/resume", async (c) => c.json(await routines.update(actor(c), c.req.param("id"), { paused: false })))
-    .get("/:id/runs", async (c) => {
-      const runs = await routines.runs(actor(c), c.req.param("id"), readQuery(c, paging));
-      return c.json(runs.map((run) => runToWire(run, c.var.principal)));
-    });
+function routineRoutes({ routines, actorFor: actor }: Company, runs: Runs): Route[] {
+  return [
+    route("GET /company/routines", {
+      name: "listRoutines",
+      access,
+      query: wire.routineListing,
+      answer: z.array(wire.Routine),
+      handle: ({ principal, query }) => routines.list(actor(principal), query),
+    }),
+    route("POST /company/routines", {
+      name: "createRoutine",
+      access,
+      body: wire.newRoutine,
+      idempotent: true,
+      answer: wire.Routine,
+      handle: ({ principal, body, once }) =>
+        once({
+          make: (receipt) => routines.create(withReceipt(actor(principal), receipt, "routine_id"), body),
+          find: (routineId) => routines.get(actor(principal), routineId),
+        }),
+    }),
+    route("GET /company/routines/:id", {
+      name: "getRoutine",
+      access,
+      answer: wire.Routine,
+      handle: ({ principal, params }) => routines.get(actor(principal), params.id),
+    }),
+    route("PATCH /company/routines/:id", {
+      name: "updateRoutine",
+      access,
+      body: wire.routineChanges,
+      nullable: ["cron", "timezone"],
+      answer: wire.Routine,
+      handle: ({ principal, params, body }) => routines.update(actor(principal), params.id, body),
+    }),
+    route("DELETE /company/routines/:id", {
+      name: "deleteRoutine",
+      access,
+      answer: null,
+      handle: ({ principal, params }) => routines.delete(actor(principal), params.id),
+    }),
+    route("POST /company/routines/:id/trigger", {
+      name: "triggerRoutine",
+      access,
+      idempotent: true,
+      answer: Run,
+      async handle({ principal, params, once }) {
+        const run = await once({
+          make: (receipt) => routines.trigger(withReceipt(actor(principal), receipt, "run_id"), params.id),
+          find: (runId) => runs.find(principal, runId),
+        });
+        return runToWire(run, principal);
+      },
+    }),
+    route("POST /company/routines/:id/pause", {
+      name: "pauseRoutine",
+      access,
+      addsNothing: true,
+      answer: wire.Routine,
+      handle: ({ principal, params }) => routines.update(actor(principal), params.id, { paused: true }),
+    }),
+    route("POST /company/routines/:id/resume", {
+      name: "resumeRoutine",
+      access,
+      answer: wire.Routine,
+      handle: ({ principal, params }) => routines.update(actor(principal), params.id, { paused: false }),
+    }),
+    route("GET /company/routines/:id/runs", {
+      name: "listRoutineRuns",
+      access,
+      query: wire.paging,
+      answer: z.array(Run),
+      handle: async ({ principal, params, query }) =>
+        (await routines.runs(actor(principal), params.id, query)).map((run) => runToWire(run, principal)),
+    }),
+  ];
 }
 
-export function companyRoutes(services: Services): Hono<Environment> {
-  const { company } = services;
-  if (!company) {
-    return new Hono<Environment>().all("/:resource{products|tasks|routines}/*", () => {
-      throw new TidemarkError("CompanyOff", "not-found", 'Company is off. Add "company": {} to the configuration.');
-    });
-  }
-  const actor: ActorOf = (c) => company.actorFor(c.var.principal);
-  return new Hono<Environment>()
-    .route("/products", productRoutes(company, actor, services))
-    .route("/tasks", taskRoutes(company, actor, services))
-    .route("/routines", routineRoutes(company, actor, services));
+/** They are described even while Company is off. `refuseTurnedOff` then answers in their place. */
+export function companyRoutes(company: Company, runs: Runs, filesOf: FileRoutes): Route[] {
+  return [...productRoutes(company), ...taskRoutes(company, filesOf), ...routineRoutes(company, runs)];
 }

@@ -1,84 +1,117 @@
-import { Hono } from "hono";
-import { changes, checkedHere, filter, RUN_OPTIONS, required, search } from "../../client/wire/crons.js";
-import { jsonObject } from "../../client/wire/fields.js";
-import { runOptions } from "../../client/wire/runs.js";
-import type { CronChanges, NewCron } from "../../engine/crons/crons.js";
-import type { ReadPayload } from "../../engine/crons/launcher.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/crons.js";
+import { Count, jsonObject } from "../../client/wire/fields.js";
+import type { CronChanges, Crons, NewCron } from "../../engine/crons/crons.js";
 import type { Cron } from "../../engine/crons/rows.js";
+import type { Webhooks } from "../../engine/webhooks/webhooks.js";
 import type { JsonObject } from "../../platform/json.js";
-import type { Call, Environment, Services } from "../context.js";
-import { createOnce } from "../idempotency.js";
-import { check, readBody, select } from "../requests.js";
-import { toSubmission } from "../wire/run-options.js";
+import type { Audience } from "../access/authorise.js";
+import { createCron, onCron, searchCrons } from "../access/resource-events.js";
+import { check, select } from "../requests.js";
+import type { Route, Sent } from "../route.js";
+import { area } from "../route.js";
 
-const NULLABLE = ["end_time", "timezone", "webhook"];
+const route = area("Crons", "Runs on a schedule, on one thread or each on a new one.");
 
-export const readPayload: ReadPayload = (payload, threadId) =>
-  toSubmission(check(runOptions, payload, "body"), threadId);
+export function cronRoutes(crons: Crons, webhooks: Webhooks): Route[] {
+  /** A run's options are kept as they were given, so the body is checked here, in parts. */
+  async function readChanges(body: JsonObject): Promise<CronChanges> {
+    const { webhook } = check(wire.checkedHere, body, "body");
+    if (webhook) await webhooks.check(webhook);
+    const options = Object.entries(body).filter(([key]) => wire.RUN_OPTIONS.includes(key));
+    const payload = Object.fromEntries(options.map(([key, value]) => [key, value ?? undefined]));
+    return { ...check(wire.changes, body, "body"), payload };
+  }
 
-async function readChanges(body: JsonObject, { webhooks }: Services): Promise<CronChanges> {
-  const { webhook } = check(checkedHere, body, "body");
-  if (webhook) await webhooks.check(webhook);
-  const options = Object.entries(body).filter(([key]) => RUN_OPTIONS.includes(key));
-  const payload = Object.fromEntries(options.map(([key, value]) => [key, value ?? undefined]));
-  return { ...check(changes, body, "body"), payload };
-}
-
-export function cronRoutes(services: Services): Hono<Environment> {
-  const { crons } = services;
-
-  function toWire(stored: Cron): object {
+  function toWire(stored: Cron): Sent<wire.Cron> {
     const { owner, revision: _, saved_by: _user, now: _now, graph_id: _agent, payload, ...cron } = stored;
     const { assistant_id, thread_id, metadata } = cron;
     const { on_run_completed: _asked, ...options } = payload;
     return {
       ...cron,
+      // It is `null` only when the id is that of a routine with no schedule.
+      schedule: cron.schedule as string,
       user_id: owner,
       payload: { ...options, assistant_id, metadata },
       ...(thread_id === null && { on_run_completed: crons.completionOf(stored) }),
     };
   }
 
-  async function create(c: Call, thread_id: string | null): Promise<Response> {
-    const body = await readBody(c, jsonObject);
-    // Whoever names a strategy for a busy thread wants it used, and not the tick skipped.
-    const on_overlap = thread_id && body.multitask_strategy ? "run" : "skip";
-    const wanted: NewCron = {
-      thread_id,
-      timezone: null,
-      end_time: null,
-      enabled: true,
-      metadata: {},
-      payload: {},
-      on_overlap,
-      on_missed: "run_once",
-      ...(await readChanges(body, services)),
-      ...check(required, body, "body"),
-    };
-    const cron = await createOnce(c, services, body, {
-      make: (receipt) => crons.create(c.var.principal, wanted, receipt),
-      find: (cronId) => crons.get(c.var.principal, cronId),
+  const creating = (path: string, name: string, audience: Audience): Route =>
+    route(`POST ${path}`, {
+      name,
+      access: [audience, createCron],
+      body: jsonObject,
+      reads: { body: wire.newCron },
+      idempotent: true,
+      answer: wire.Cron,
+      async handle({ c, principal, body, once }) {
+        const thread_id = c.req.param("thread") ?? null;
+        const wanted: NewCron = {
+          thread_id,
+          timezone: null,
+          end_time: null,
+          enabled: true,
+          metadata: {},
+          payload: {},
+          // Whoever names a strategy for a busy thread wants it used, and not the tick skipped.
+          on_overlap: thread_id && body.multitask_strategy ? "run" : "skip",
+          on_missed: "run_once",
+          ...(await readChanges(body)),
+          ...check(wire.required, body, "body"),
+        };
+        const cron = await once({
+          make: (receipt) => crons.create(principal, wanted, receipt),
+          find: (cronId) => crons.get(principal, cronId),
+        });
+        return toWire(cron);
+      },
     });
-    return c.json(toWire(cron));
-  }
 
-  return new Hono<Environment>()
-    .post("/threads/:thread/runs/crons", (c) => create(c, c.req.param("thread")))
-    .post("/runs/crons", (c) => create(c, null))
-    .post("/runs/crons/search", async (c) => {
-      const query = await readBody(c, search);
-      const found = await crons.search(c.var.principal, { ...query, limit: query.limit + 1 });
-      if (found.length > query.limit) c.header("x-pagination-next", String(query.offset + query.limit));
-      return c.json(found.slice(0, query.limit).map((cron) => select(toWire(cron), query.select)));
-    })
-    .post("/runs/crons/count", async (c) => c.json(await crons.count(c.var.principal, await readBody(c, filter))))
-    .get("/runs/crons/:cron", async (c) => c.json(toWire(await crons.get(c.var.principal, c.req.param("cron")))))
-    .patch("/runs/crons/:cron", async (c) => {
-      const given = await readChanges(await readBody(c, jsonObject, NULLABLE), services);
-      return c.json(toWire(await crons.update(c.var.principal, c.req.param("cron"), given)));
-    })
-    .delete("/runs/crons/:cron", async (c) => {
-      await crons.delete(c.var.principal, c.req.param("cron"));
-      return c.body(null, 204);
-    });
+  return [
+    creating("/threads/:thread/runs/crons", "createThreadCron", "owner"),
+    creating("/runs/crons", "createCron", "user"),
+    route("POST /runs/crons/search", {
+      name: "searchCrons",
+      access: ["user", searchCrons],
+      addsNothing: true,
+      body: wire.search,
+      answer: z.array(wire.SelectedCron),
+      async handle({ c, principal, body }) {
+        const found = await crons.search(principal, { ...body, limit: body.limit + 1 });
+        if (found.length > body.limit) c.header("x-pagination-next", String(body.offset + body.limit));
+        return found.slice(0, body.limit).map((cron) => select(toWire(cron), body.select));
+      },
+    }),
+    route("POST /runs/crons/count", {
+      name: "countCrons",
+      access: ["user", searchCrons],
+      addsNothing: true,
+      body: wire.filter,
+      answer: Count,
+      handle: ({ principal, body }) => crons.count(principal, body),
+    }),
+    route("GET /runs/crons/:cron", {
+      name: "getCron",
+      access: ["user", onCron("read", crons)],
+      answer: wire.Cron,
+      handle: ({ principal, params }) => crons.get(principal, params.cron).then(toWire),
+    }),
+    route("PATCH /runs/crons/:cron", {
+      name: "updateCron",
+      access: ["user", onCron("update", crons)],
+      body: jsonObject,
+      nullable: ["end_time", "timezone", "webhook"],
+      reads: { body: wire.cronChanges },
+      answer: wire.Cron,
+      handle: async ({ principal, params, body }) =>
+        toWire(await crons.update(principal, params.cron, await readChanges(body))),
+    }),
+    route("DELETE /runs/crons/:cron", {
+      name: "deleteCron",
+      access: ["user", onCron("delete", crons)],
+      answer: null,
+      handle: ({ principal, params }) => crons.delete(principal, params.cron),
+    }),
+  ];
 }

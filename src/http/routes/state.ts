@@ -1,77 +1,152 @@
-import { Hono } from "hono";
-import type { z } from "zod";
-import { history, listing, lookUp, metadataChange, showing, stateChange } from "../../client/wire/state.js";
-import { describeCheckpoint, type StatePlace } from "../../engine/threads/state-view.js";
-import type { Thread } from "../../engine/threads/threads.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/state.js";
+import type { StateEdits } from "../../engine/threads/state-edits.js";
+import type { StatePlace, StateView } from "../../engine/threads/state-view.js";
+import { describeCheckpoint } from "../../engine/threads/state-view.js";
+import type { ThreadStates } from "../../engine/threads/states.js";
+import type { Thread, Threads } from "../../engine/threads/threads.js";
 import { sizeOf, skippedIn } from "../../engine/workspaces/workspaces.js";
+import type { Principal } from "../../platform/principal.js";
 import type { Checkpoint } from "../../storage/checkpoints/rows.js";
-import { Screen } from "../access/screen.js";
-import type { Call, Environment, Services } from "../context.js";
-import { readBody, readQuery } from "../requests.js";
+import type { ScreenFor } from "../access/screen.js";
+import * as events from "../access/thread-events.js";
+import type { Route, Sent } from "../route.js";
+import { area } from "../route.js";
 
-function summarise({ head_id }: Thread, checkpoint: Checkpoint): object {
-  const {
-    checkpointId: checkpoint_id,
-    parentId: parent_id,
-    createdAt: created_at,
-    snapshots,
-    addedSize: added_size,
-  } = checkpoint;
-  const size = snapshots && { ...sizeOf(snapshots.workspace), skipped_count: skippedIn(snapshots).skipped_count };
-  const current = checkpoint_id === head_id;
-  return { checkpoint_id, parent_id, created_at, current, ...describeCheckpoint(checkpoint), ...size, added_size };
+const route = area("State", "A thread's values at each checkpoint. A checkpoint's id may be `latest`.");
+
+/** The schema promises a checkpoint, though a graph with no state at the place that was asked for gives `null`. */
+type Placed = StateView & { checkpoint: wire.CheckpointAddress };
+
+function summarise({ head_id }: Thread, checkpoint: Checkpoint): Sent<wire.Checkpoint> {
+  const { checkpointId, snapshots } = checkpoint;
+  return {
+    checkpoint_id: checkpointId,
+    parent_id: checkpoint.parentId,
+    created_at: checkpoint.createdAt,
+    current: checkpointId === head_id,
+    ...(describeCheckpoint(checkpoint) as Pick<
+      wire.Checkpoint,
+      "run_id" | "kind" | "pinned" | "files_removed" | "event_seq"
+    >),
+    ...(snapshots && { ...sizeOf(snapshots.workspace), skipped_count: skippedIn(snapshots).skipped_count }),
+    added_size: checkpoint.addedSize,
+  };
 }
 
-export function stateRoutes(services: Services): Hono<Environment> {
-  const { threads, states, stateEdits } = services;
-  const screen = (c: Call): Screen => new Screen(services, c.var.principal);
-  const threadId = (c: Call): string => c.req.param("thread") ?? "";
-  const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, threadId(c));
+interface Parts {
+  threads: Threads;
+  states: ThreadStates;
+  stateEdits: StateEdits;
+  screenFor: ScreenFor;
+}
 
-  async function stateAt(c: Call, where: StatePlace, { subgraphs }: { subgraphs?: boolean }): Promise<Response> {
-    return c.json(await screen(c).state(await find(c), { ...where, subgraphs }));
+export function stateRoutes({ threads, states, stateEdits, screenFor }: Parts): Route[] {
+  async function stateAt(
+    principal: Principal,
+    threadId: string,
+    where: StatePlace & { subgraphs?: boolean },
+  ): Promise<Placed> {
+    return screenFor(principal).state(await threads.get(principal, threadId), where) as Promise<Placed>;
   }
 
-  async function historyOf(c: Call, { checkpoint, ...query }: z.output<typeof history>): Promise<Response> {
-    const thread = await find(c);
+  async function historyOf(
+    principal: Principal,
+    threadId: string,
+    { checkpoint, ...query }: z.output<typeof wire.history>,
+  ): Promise<Placed[]> {
     // An id narrows a history to that one checkpoint.
-    if (checkpoint?.checkpoint_id) return c.json([await screen(c).state(thread, checkpoint)]);
-    return c.json(await screen(c).history(thread, { ...query, checkpoint_ns: checkpoint?.checkpoint_ns }));
+    if (checkpoint?.checkpoint_id) return [await stateAt(principal, threadId, checkpoint)];
+    const thread = await threads.get(principal, threadId);
+    return screenFor(principal).history(thread, { ...query, checkpoint_ns: checkpoint?.checkpoint_ns }) as Promise<
+      Placed[]
+    >;
   }
 
-  return new Hono<Environment>()
-    .get("/:thread/state", (c) => stateAt(c, {}, readQuery(c, showing)))
-    .get("/:thread/state/:checkpoint", (c) =>
-      stateAt(c, { checkpoint_id: c.req.param("checkpoint") }, readQuery(c, showing)),
-    )
-    .post("/:thread/state/checkpoint", async (c) => {
-      const body = await readBody(c, lookUp);
-      return stateAt(c, body.checkpoint ?? {}, body);
-    })
-    .post("/:thread/state", async (c) => {
-      const { checkpoint, checkpoint_id, ...change } = await readBody(c, stateChange);
-      const where = { ...checkpoint, checkpoint_id: checkpoint?.checkpoint_id ?? checkpoint_id };
-      const made = await stateEdits.update(c.var.principal, threadId(c), {
-        ...where,
-        supersteps: [{ updates: [change] }],
-      });
-      // The SDK's types promise a config, and other servers send a checkpoint.
-      return c.json({ checkpoint: made, configurable: made });
-    })
-    .patch("/:thread/state", async (c) => {
-      await threads.update(c.var.principal, threadId(c), (await readBody(c, metadataChange)).metadata);
-      return c.body(null, 204);
-    })
-    .get("/:thread/history", (c) => historyOf(c, readQuery(c, listing)))
-    .post("/:thread/history", async (c) => historyOf(c, await readBody(c, history)))
-    .get("/:thread/checkpoints", async (c) => {
-      const query = readQuery(c, listing);
-      const thread = await find(c);
-      return c.json((await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint)));
-    })
-    .on(["PUT", "DELETE"], "/:thread/checkpoints/:checkpoint/pin", async (c) => {
-      const { thread, checkpoint } = c.req.param();
-      const changed = await threads.pin(c.var.principal, thread, checkpoint, c.req.method === "PUT");
-      return c.json({ checkpoint_id: changed.checkpointId, pinned: changed.pinned });
+  const pinning = (method: "PUT" | "DELETE", name: string): Route =>
+    route(`${method} /threads/:thread/checkpoints/:checkpoint/pin`, {
+      name,
+      access: ["owner", events.update],
+      answer: wire.Pin,
+      async handle({ principal, params }) {
+        const changed = await threads.pin(principal, params.thread, params.checkpoint, method === "PUT");
+        return { checkpoint_id: changed.checkpointId, pinned: changed.pinned };
+      },
     });
+
+  return [
+    route("GET /threads/:thread/state", {
+      name: "getState",
+      access: ["reader", events.read],
+      query: wire.showing,
+      answer: wire.ThreadState,
+      handle: ({ principal, params, query }) => stateAt(principal, params.thread, query),
+    }),
+    route("GET /threads/:thread/state/:checkpoint", {
+      name: "getStateAtCheckpoint",
+      access: ["reader", events.read],
+      query: wire.showing,
+      answer: wire.ThreadState,
+      handle: ({ principal, params, query }) =>
+        stateAt(principal, params.thread, { ...query, checkpoint_id: params.checkpoint }),
+    }),
+    route("POST /threads/:thread/state/checkpoint", {
+      name: "findState",
+      access: ["reader", events.read],
+      addsNothing: true,
+      body: wire.lookUp,
+      answer: wire.ThreadState,
+      handle: ({ principal, params, body }) =>
+        stateAt(principal, params.thread, { ...body.checkpoint, subgraphs: body.subgraphs }),
+    }),
+    route("POST /threads/:thread/state", {
+      name: "updateState",
+      access: ["writer", events.update],
+      body: wire.stateChange,
+      answer: wire.StateChange,
+      async handle({ principal, params, body: { checkpoint, checkpoint_id, ...change } }) {
+        const where = { ...checkpoint, checkpoint_id: checkpoint?.checkpoint_id ?? checkpoint_id };
+        const made = await stateEdits.update(principal, params.thread, {
+          ...where,
+          supersteps: [{ updates: [change] }],
+        });
+        // The SDK's types promise a config, and other servers send a checkpoint.
+        return { checkpoint: made as wire.CheckpointAddress, configurable: made };
+      },
+    }),
+    route("PATCH /threads/:thread/state", {
+      name: "updateStateMetadata",
+      access: ["owner", events.patch],
+      body: wire.metadataChange,
+      answer: null,
+      handle: ({ principal, params, body }) => threads.update(principal, params.thread, body.metadata),
+    }),
+    route("GET /threads/:thread/history", {
+      name: "getHistory",
+      access: ["reader", events.read],
+      query: wire.listing,
+      answer: z.array(wire.ThreadState),
+      handle: ({ principal, params, query }) => historyOf(principal, params.thread, query),
+    }),
+    route("POST /threads/:thread/history", {
+      name: "searchHistory",
+      access: ["reader", events.read],
+      addsNothing: true,
+      body: wire.history,
+      answer: z.array(wire.ThreadState),
+      handle: ({ principal, params, body }) => historyOf(principal, params.thread, body),
+    }),
+    route("GET /threads/:thread/checkpoints", {
+      name: "listCheckpoints",
+      access: ["reader", events.read],
+      query: wire.listing,
+      answer: z.array(wire.Checkpoint),
+      async handle({ principal, params, query }) {
+        const thread = await threads.get(principal, params.thread);
+        return (await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint));
+      },
+    }),
+    pinning("PUT", "pinCheckpoint"),
+    pinning("DELETE", "unpinCheckpoint"),
+  ];
 }

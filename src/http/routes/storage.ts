@@ -1,14 +1,30 @@
-import { Hono } from "hono";
-import { options } from "../../client/wire/storage.js";
-import type { Environment, Services } from "../context.js";
-import { readBody } from "../requests.js";
-import { slowJson } from "../streams/slow-json.js";
+import * as wire from "../../client/wire/storage.js";
+import type { AuditLog } from "../../engine/access/audit.js";
+import type { Maintenance } from "../../storage/checkpoints/maintenance.js";
+import { noEvent } from "../access/review.js";
+import type { Route } from "../route.js";
+import { serverRoute } from "./server.js";
 
-export function storageRoutes({ maintenance, auditLog, log }: Services): Hono<Environment> {
-  return new Hono<Environment>().post("/:task{gc|verify}", async (c) => {
-    const { dry_run, deep } = await readBody(c, options);
-    const task = c.req.param("task");
-    await auditLog.record(c.var.principal, task === "gc" ? "storage.gc" : "storage.verify", { dry_run, deep });
-    return slowJson(c, log, () => (task === "gc" ? maintenance.collect(dry_run) : maintenance.verify(deep)));
-  });
+export function storageRoutes(maintenance: Maintenance, auditLog: AuditLog): Route[] {
+  const upkeep = { access: ["operator", noEvent], addsNothing: true, body: wire.options, answer: wire.Report } as const;
+  return [
+    serverRoute("POST /storage/gc", {
+      name: "collectGarbage",
+      ...upkeep,
+      reads: { body: wire.options.pick({ dry_run: true }) },
+      async handle({ principal, body }) {
+        await auditLog.record(principal, "storage.gc", body);
+        return () => maintenance.collect(body.dry_run);
+      },
+    }),
+    serverRoute("POST /storage/verify", {
+      name: "verifyStorage",
+      ...upkeep,
+      reads: { body: wire.options.pick({ deep: true }) },
+      async handle({ principal, body }) {
+        await auditLog.record(principal, "storage.verify", body);
+        return () => maintenance.verify(body.deep);
+      },
+    }),
+  ];
 }

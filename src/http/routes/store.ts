@@ -1,46 +1,80 @@
-import { Hono } from "hono";
+import { z } from "zod";
 import { jsonObject } from "../../client/wire/fields.js";
-import { lookUp } from "../../client/wire/store.js";
+import * as wire from "../../client/wire/store.js";
+import type { AuditLog } from "../../engine/access/audit.js";
 import type { Item } from "../../engine/memory/backend.js";
+import * as checked from "../../engine/memory/memory.js";
 import { filtered } from "../access/filtered-memory.js";
-import type { Environment, Services } from "../context.js";
-import { readBody, readQuery } from "../requests.js";
+import { storeEvents as events } from "../access/resource-events.js";
+import type { Route, Sent } from "../route.js";
+import { area } from "../route.js";
 
-function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): object {
+const route = area("Store", "Long-term memory, which an owner's threads share.");
+
+// The routes rename these fields before `Memory` checks them.
+const { prefix: namespace_prefix, refreshTtl: refresh_ttl, ...search } = checked.search.shape;
+const { maxDepth: max_depth, ...namespaces } = checked.namespaces.shape;
+
+function toWire({ namespace, key, value, createdAt, updatedAt, score }: Item): Sent<wire.Item> {
   return { namespace, key, value, created_at: createdAt, updated_at: updatedAt, score };
 }
 
 /** `Memory` checks the bodies, since graphs and agents reach it by other ways. */
-export function storeRoutes(services: Services): Hono<Environment> {
-  const { auditLog } = services;
-  const memory = filtered(services.memory);
-  return new Hono<Environment>()
-    .put("/items", async (c) => {
-      await memory.put(c.var.principal, await readBody(c, jsonObject, ["ttl"]));
-      return c.body(null, 204);
-    })
-    .get("/items", async (c) => {
-      const { namespace, key, refresh_ttl: refreshTtl } = readQuery(c, lookUp);
-      const item = await memory.get(c.var.principal, {
-        namespace: namespace ? namespace.split(".") : [],
-        key,
-        refreshTtl,
-      });
-      return c.json(item && toWire(item));
-    })
-    .delete("/items", async (c) => {
-      const { namespace, key } = await readBody(c, jsonObject);
-      await memory.delete(c.var.principal, { namespace, key });
-      await auditLog.record(c.var.principal, "memory.delete", { namespace, key });
-      return c.body(null, 204);
-    })
-    .post("/items/search", async (c) => {
-      const { namespace_prefix: prefix, refresh_ttl: refreshTtl, ...rest } = await readBody(c, jsonObject);
-      const items = await memory.search(c.var.principal, { ...rest, prefix, refreshTtl });
-      return c.json({ items: items.map(toWire) });
-    })
-    .post("/namespaces", async (c) => {
-      const { max_depth: maxDepth, ...rest } = await readBody(c, jsonObject);
-      return c.json({ namespaces: await memory.namespaces(c.var.principal, { ...rest, maxDepth }) });
-    });
+export function storeRoutes(unfiltered: checked.Memory, auditLog: AuditLog): Route[] {
+  const memory = filtered(unfiltered);
+  return [
+    route("PUT /store/items", {
+      name: "putItem",
+      access: ["user", events.put],
+      body: jsonObject,
+      nullable: ["ttl"],
+      reads: { body: checked.write },
+      answer: null,
+      handle: ({ principal, body }) => memory.put(principal, body),
+    }),
+    route("GET /store/items", {
+      name: "getItem",
+      note: "Dots join the namespace's labels.",
+      access: ["user", events.get],
+      query: wire.lookUp,
+      answer: wire.ItemOrNull,
+      async handle({ principal, query: { namespace, key, refresh_ttl: refreshTtl } }) {
+        const item = await memory.get(principal, { namespace: namespace ? namespace.split(".") : [], key, refreshTtl });
+        return item && toWire(item);
+      },
+    }),
+    route("DELETE /store/items", {
+      name: "deleteItem",
+      access: ["user", events.remove],
+      body: jsonObject,
+      reads: { body: checked.address },
+      answer: null,
+      async handle({ principal, body: { namespace, key } }) {
+        await memory.delete(principal, { namespace, key });
+        await auditLog.record(principal, "memory.delete", { namespace, key });
+      },
+    }),
+    route("POST /store/items/search", {
+      name: "searchItems",
+      access: ["user", events.search],
+      addsNothing: true,
+      body: jsonObject,
+      reads: { body: z.object({ namespace_prefix, refresh_ttl, ...search }) },
+      answer: wire.Items,
+      async handle({ principal, body: { namespace_prefix: prefix, refresh_ttl: refreshTtl, ...rest } }) {
+        return { items: (await memory.search(principal, { ...rest, prefix, refreshTtl })).map(toWire) };
+      },
+    }),
+    route("POST /store/namespaces", {
+      name: "listNamespaces",
+      access: ["user", events.namespaces],
+      addsNothing: true,
+      body: jsonObject,
+      reads: { body: z.object({ ...namespaces, max_depth }) },
+      answer: wire.Namespaces,
+      async handle({ principal, body: { max_depth: maxDepth, ...rest } }) {
+        return { namespaces: await memory.namespaces(principal, { ...rest, maxDepth }) };
+      },
+    }),
+  ];
 }

@@ -1,78 +1,117 @@
-import { Hono } from "hono";
+import { z } from "zod";
 import { id } from "../../client/wire/fields.js";
-import { THREAD_MODES } from "../../client/wire/streams.js";
+import * as wire from "../../client/wire/streams.js";
+import type { Runs } from "../../engine/runs/runs.js";
+import type { Threads } from "../../engine/threads/threads.js";
 import { choice } from "../../platform/config/suggestions.js";
-import type { Call, Environment, Services } from "../context.js";
-import type { Caller } from "../protocol/caller.js";
-import { command, execute } from "../protocol/commands.js";
+import type { ScreenFor } from "../access/screen.js";
+import * as events from "../access/thread-events.js";
+import type { Call } from "../context.js";
+import { Caller } from "../protocol/caller.js";
+import { command } from "../protocol/commands.js";
 import { filter } from "../protocol/filter.js";
 import { failure, success } from "../protocol/replies.js";
+import type { Protocol } from "../protocol/socket.js";
 import { ProtocolSocket } from "../protocol/socket.js";
-import { subscribe, subscribedEvents } from "../protocol/subscriptions.js";
-import { check, readBody, readList } from "../requests.js";
+import { readList } from "../requests.js";
+import type { Route } from "../route.js";
+import { area, EVENTS } from "../route.js";
 import { acceptWebSocket } from "../server/upgrades.js";
-import { formatCursor, readCursor } from "../streams/run-stream.js";
+import { eventId, formatCursor, readCursor, resuming } from "../streams/run-stream.js";
 import { eventStream } from "../streams/streaming.js";
 import { threadStream } from "../streams/thread-stream.js";
 
-/** The streams of a whole thread, and the thread protocol's commands. */
-export function streamRoutes(services: Services): Hono<Environment> {
-  const { threads, threadLog, log } = services;
+const route = area("Thread streams", "Events across a thread's runs, and the commands of the thread protocol.");
 
-  /** The thread need not exist yet. */
-  function callerOf(call: Call): Caller {
-    const threadId = check(id, call.req.param("thread"), "The thread's id").toLowerCase();
-    const { owner, filter } = call.var.principal;
-    return { call, services, thread: { owner, threadId, filter } };
-  }
+interface Parts extends Protocol {
+  threads: Threads;
+  runs: Runs;
+  screenFor: ScreenFor;
+}
 
-  async function follow(c: Call): Promise<Response> {
-    const { principal } = c.var;
-    const mode = choice(THREAD_MODES);
-    const modes = readList(c, "stream_mode", mode) ?? readList(c, "stream_modes", mode) ?? ["run_modes" as const];
-    const thread = await threads.get(principal, c.req.param("thread") ?? "");
-    const ref = { owner: principal.owner, threadId: thread.thread_id };
-    const now = await threadLog.bounds(ref);
-    const lastEventId = c.req.header("last-event-id") || c.req.query("last_event_id");
-    const cursor = lastEventId ? readCursor(lastEventId, now.last, "thread") : { seq: now.last, frames: 0 };
-    const { runStart } = lastEventId ? await threadLog.bounds(ref, cursor.seq) : now;
-    const query = new URLSearchParams({ last_event_id: formatCursor(cursor) });
-    for (const name of modes) query.append("stream_mode", name);
-    return eventStream(c, log, {
-      headers: { location: `/threads/${thread.thread_id}/stream?${query}` },
-      chunks: (signal) => threadStream(services, { principal, thread, modes, cursor, runStart }, signal),
-    });
-  }
+export function streamRoutes({ threads, runs, screenFor, ...protocol }: Parts): Route[] {
+  const { execute, subscriber, threadLog, log } = protocol;
+  const callerOf = (c: Call, threadId: string): Caller => new Caller(c, threadId, threads, runs);
+  // The thread need not exist yet. A reader's commands that would change it are refused when they lock it.
+  const ofProtocol = {
+    access: ["reader", events.follow],
+    params: { thread: [id, "The thread's id"] },
+    addsNothing: true,
+  } as const;
 
-  return new Hono<Environment>()
-    .get("/:thread/stream", follow)
-    .post("/:thread/commands", async (c) => {
-      const caller = callerOf(c);
-      const asked = await readBody(c, command);
-      return execute(caller, asked).then(
-        (outcome) => c.json(success(asked.id, caller.thread.threadId, outcome)),
-        (error) => c.json(failure(asked.id, error, log)),
-      );
-    })
-    .post("/:thread/stream/events", async (c) => {
-      const caller = callerOf(c);
-      // The start is chosen before the headers are sent, since a client may start a run as soon as it has them.
-      const subscription = await subscribe(services, caller.thread, await readBody(c, filter), "sse");
-      return eventStream(c, log, {
-        async *chunks(signal) {
-          for await (const events of subscribedEvents(caller, [subscription], signal)) {
-            yield events
-              .map((event) => `event: ${event.method}\ndata: ${JSON.stringify(event)}\nid: ${event.event_id}\n\n`)
-              .join("");
-          }
-        },
-        describe: ({ message }) => {
-          return `event: error\ndata: ${JSON.stringify({ type: "error", id: null, error: "unknown_error", message })}\n\n`;
-        },
-      });
-    })
-    .get("/:thread/stream/events", (c) => {
-      const caller = callerOf(c);
-      return acceptWebSocket(c, (socket) => new ProtocolSocket(socket, caller).start());
-    });
+  return [
+    route("GET /threads/:thread/stream", {
+      name: "streamThread",
+      access: ["reader", events.follow],
+      staysOpen: true,
+      reads: {
+        query: z.object({ stream_mode: z.array(z.enum(wire.THREAD_MODES)).optional(), last_event_id: eventId }),
+        headers: resuming,
+      },
+      answer: EVENTS,
+      async handle({ c, principal, params }) {
+        const mode = choice(wire.THREAD_MODES);
+        const modes = readList(c, "stream_mode", mode) ?? readList(c, "stream_modes", mode) ?? ["run_modes" as const];
+        const thread = await threads.get(principal, params.thread);
+        const ref = { owner: principal.owner, threadId: thread.thread_id };
+        const now = await threadLog.bounds(ref);
+        const lastEventId = c.req.header("last-event-id") || c.req.query("last_event_id");
+        const cursor = lastEventId ? readCursor(lastEventId, now.last, "thread") : { seq: now.last, frames: 0 };
+        const { runStart } = lastEventId ? await threadLog.bounds(ref, cursor.seq) : now;
+        const query = new URLSearchParams({ last_event_id: formatCursor(cursor) });
+        for (const name of modes) query.append("stream_mode", name);
+        const following = { principal, thread, modes, cursor, runStart };
+        return eventStream(c, log, {
+          headers: { location: `/threads/${thread.thread_id}/stream?${query}` },
+          chunks: (signal) => threadStream(threadLog, runs, screenFor(principal), following, signal),
+        });
+      },
+    }),
+    route("POST /threads/:thread/commands", {
+      name: "sendCommand",
+      ...ofProtocol,
+      body: command,
+      answer: wire.Reply,
+      handle({ c, params, body }) {
+        const caller = callerOf(c, params.thread);
+        return execute(caller, body).then(
+          (outcome) => success(body.id, caller.thread.threadId, outcome),
+          (error) => failure(body.id, error, log),
+        );
+      },
+    }),
+    route("POST /threads/:thread/stream/events", {
+      name: "subscribeToEvents",
+      ...ofProtocol,
+      staysOpen: true,
+      body: filter,
+      answer: EVENTS,
+      async handle({ c, params, body }) {
+        const caller = callerOf(c, params.thread);
+        // The start is chosen before the headers are sent, since a client may start a run as soon as it has them.
+        const subscription = await subscriber.subscribe(caller.thread, body, "sse");
+        return eventStream(c, log, {
+          async *chunks(signal) {
+            for await (const due of subscriber.events(caller, [subscription], signal)) {
+              yield due
+                .map((event) => `event: ${event.method}\ndata: ${JSON.stringify(event)}\nid: ${event.event_id}\n\n`)
+                .join("");
+            }
+          },
+          describe: ({ message }) => {
+            return `event: error\ndata: ${JSON.stringify({ type: "error", id: null, error: "unknown_error", message })}\n\n`;
+          },
+        });
+      },
+    }),
+    route("GET /threads/:thread/stream/events", {
+      name: "openSocket",
+      ...ofProtocol,
+      staysOpen: true,
+      answer: null,
+      also: { 101: "The connection is now a WebSocket, which carries commands, replies and events." },
+      handle: ({ c, params }) =>
+        acceptWebSocket(c, (socket) => new ProtocolSocket(socket, callerOf(c, params.thread), protocol).start()),
+    }),
+  ];
 }

@@ -1,63 +1,119 @@
-import { Hono } from "hono";
+import { z } from "zod";
+import { Count } from "../../client/wire/fields.js";
 import { reference } from "../../client/wire/state.js";
-import { changes, copying, filter, newThread, pruned, search } from "../../client/wire/threads.js";
-import type { Thread } from "../../engine/threads/threads.js";
-import type { Call, Environment, Services } from "../context.js";
-import { createOnce } from "../idempotency.js";
+import * as wire from "../../client/wire/threads.js";
+import type { Branching } from "../../engine/threads/branching.js";
+import type { Pruning } from "../../engine/threads/pruning.js";
+import type { StateEdits } from "../../engine/threads/state-edits.js";
+import type { Thread, Threads } from "../../engine/threads/threads.js";
+import * as events from "../access/thread-events.js";
 import { paged } from "../paging.js";
-import { readBody } from "../requests.js";
-import { threadsToWire, threadToWire } from "../wire/thread-wire.js";
+import type { Route } from "../route.js";
+import { area } from "../route.js";
+import type { ThreadViews } from "../wire/thread-wire.js";
 
-export function threadRoutes(services: Services): Hono<Environment> {
-  const { threads, branching, pruning, stateEdits } = services;
-  const find = (c: Call): Promise<Thread> => threads.get(c.var.principal, c.req.param("thread") ?? "");
-  const answer = async (c: Call, thread: Thread): Promise<Response> =>
-    c.json(await threadToWire(services, c.var.principal, thread));
+const route = area("Threads", "A conversation, with its state and its files. Its runs take turns.");
 
-  return new Hono<Environment>()
-    .post("/", async (c) => {
-      const { principal } = c.var;
-      const body = await readBody(c, newThread);
-      const { supersteps = [], ...wanted } = body;
-      const fill = (threadId: string): Promise<unknown> => stateEdits.update(principal, threadId, { supersteps });
-      const thread = await createOnce(c, services, body, {
-        make: (receipt) => threads.create(principal, wanted, supersteps.length > 0 ? fill : undefined, receipt),
-        find: (threadId) => threads.get(principal, threadId),
-      });
-      return answer(c, thread);
-    })
-    .post("/search", async (c) => {
-      const query = await readBody(c, search);
-      const found = await paged(c, query, (query) => threads.search(c.var.principal, query));
-      return c.json(await threadsToWire(services, c.var.principal, found, query));
-    })
-    .post("/count", async (c) => c.json(await threads.count(c.var.principal, await readBody(c, filter))))
-    .post("/prune", async (c) => {
-      const { thread_ids, strategy } = await readBody(c, pruned);
-      return c.json(await pruning.prune(c.var.principal, thread_ids, strategy));
-    })
-    .get("/:thread", async (c) => answer(c, await find(c)))
-    .patch("/:thread", async (c) => {
-      const body = await readBody(c, changes, ["ttl"]);
-      const thread = await threads.update(c.var.principal, c.req.param("thread"), body.metadata, body.ttl);
-      return /\breturn=minimal\b/.test(c.req.header("prefer") ?? "") ? c.body(null, 204) : answer(c, thread);
-    })
-    .delete("/:thread", async (c) => {
-      await threads.delete(c.var.principal, c.req.param("thread"));
-      return c.body(null, 204);
-    })
-    .post("/:thread/copy", async (c) => {
-      const at = await readBody(c, copying);
-      const { principal } = c.var;
-      const find = (forkId: string): Promise<Thread> => threads.get(principal, forkId);
-      const fork = await createOnce(c, services, at, {
-        make: (receipt) => branching.fork(principal, c.req.param("thread"), at, receipt).then(find),
-        find,
-      });
-      return answer(c, fork);
-    })
-    .post("/:thread/rewind", async (c) => {
-      await branching.rewind(c.var.principal, c.req.param("thread"), (await readBody(c, reference)).checkpoint_id);
-      return answer(c, await find(c));
-    });
+interface Parts {
+  threads: Threads;
+  branching: Branching;
+  pruning: Pruning;
+  stateEdits: StateEdits;
+  views: ThreadViews;
+}
+
+export function threadRoutes({ threads, branching, pruning, stateEdits, views }: Parts): Route[] {
+  return [
+    route("POST /threads", {
+      name: "createThread",
+      access: ["user", events.create],
+      body: wire.newThread,
+      idempotent: true,
+      answer: wire.Thread,
+      async handle({ principal, body: { supersteps = [], ...wanted }, once }) {
+        const fill = (threadId: string): Promise<unknown> => stateEdits.update(principal, threadId, { supersteps });
+        const thread = await once({
+          make: (receipt) => threads.create(principal, wanted, supersteps.length > 0 ? fill : undefined, receipt),
+          find: (threadId) => threads.get(principal, threadId),
+        });
+        return views.one(principal, thread);
+      },
+    }),
+    route("POST /threads/search", {
+      name: "searchThreads",
+      access: ["user", events.search],
+      addsNothing: true,
+      body: wire.search,
+      answer: z.array(wire.SelectedThread),
+      handle: async ({ c, principal, body }) =>
+        views.many(principal, await paged(c, body, (page) => threads.search(principal, page)), body),
+    }),
+    route("POST /threads/count", {
+      name: "countThreads",
+      access: ["user", events.search],
+      addsNothing: true,
+      body: wire.filter,
+      answer: Count,
+      handle: ({ principal, body }) => threads.count(principal, body),
+    }),
+    route("POST /threads/prune", {
+      name: "pruneThreads",
+      access: ["user", events.prune],
+      addsNothing: true,
+      body: wire.pruned,
+      answer: wire.PruneReport,
+      handle: ({ principal, body }) => pruning.prune(principal, body.thread_ids, body.strategy),
+    }),
+    route("GET /threads/:thread", {
+      name: "getThread",
+      access: ["reader", events.read],
+      answer: wire.Thread,
+      handle: async ({ principal, params }) => views.one(principal, await threads.get(principal, params.thread)),
+    }),
+    route("PATCH /threads/:thread", {
+      name: "updateThread",
+      access: ["owner", events.patch],
+      body: wire.changes,
+      nullable: ["ttl"],
+      reads: { headers: z.object({ Prefer: z.literal("return=minimal").optional() }) },
+      answer: wire.Thread,
+      also: { 204: "With `Prefer: return=minimal`." },
+      async handle({ c, principal, params, body }) {
+        const thread = await threads.update(principal, params.thread, body.metadata, body.ttl);
+        const minimal = /\breturn=minimal\b/.test(c.req.header("prefer") ?? "");
+        return minimal ? c.body(null, 204) : views.one(principal, thread);
+      },
+    }),
+    route("DELETE /threads/:thread", {
+      name: "deleteThread",
+      access: ["owner", events.remove],
+      answer: null,
+      handle: ({ principal, params }) => threads.delete(principal, params.thread),
+    }),
+    route("POST /threads/:thread/copy", {
+      name: "forkThread",
+      access: ["owner", events.copy],
+      body: wire.copying,
+      idempotent: true,
+      answer: wire.Thread,
+      async handle({ principal, params, body, once }) {
+        const find = (forkId: string): Promise<Thread> => threads.get(principal, forkId);
+        const fork = await once({
+          make: (receipt) => branching.fork(principal, params.thread, body, receipt).then(find),
+          find,
+        });
+        return views.one(principal, fork);
+      },
+    }),
+    route("POST /threads/:thread/rewind", {
+      name: "rewindThread",
+      access: ["writer", events.update],
+      body: reference,
+      answer: wire.Thread,
+      async handle({ principal, params, body }) {
+        await branching.rewind(principal, params.thread, body.checkpoint_id);
+        return views.one(principal, await threads.get(principal, params.thread));
+      },
+    }),
+  ];
 }

@@ -1,22 +1,55 @@
-import { Hono } from "hono";
-import { listing, rotation } from "../../client/wire/webhooks.js";
-import type { Environment, Services } from "../context.js";
-import { readBody, readQuery } from "../requests.js";
+import { z } from "zod";
+import * as wire from "../../client/wire/webhooks.js";
+import type { Webhooks } from "../../engine/webhooks/webhooks.js";
+import { noEvent } from "../access/review.js";
+import * as events from "../access/thread-events.js";
+import type { Route } from "../route.js";
+import { area } from "../route.js";
 
-/** The caller's signing secret, and the calls that were given up. Their `:call` is the run's id. */
-export function webhookRoutes({ webhooks }: Services): Hono<Environment> {
-  return new Hono<Environment>()
-    .get("/", async (c) => c.json(await webhooks.givenUp.list(c.var.principal, readQuery(c, listing))))
-    .get("/secret", async (c) =>
-      c.json(await webhooks.signing.secret(c.var.principal), 200, { "cache-control": "no-store" }),
-    )
-    .post("/secret/rotate", async (c) => {
-      const { overlap_seconds } = await readBody(c, rotation);
-      return c.json(await webhooks.signing.rotate(c.var.principal, overlap_seconds));
-    })
-    .post("/:call/resend", async (c) => c.json(await webhooks.resend(c.var.principal, c.req.param("call"))))
-    .delete("/:call", async (c) => {
-      await webhooks.givenUp.delete(c.var.principal, c.req.param("call"));
-      return c.body(null, 204);
-    });
+const route = area(
+  "Webhooks",
+  "The secret that signs them, and the calls that were given up. Each is kept for `webhooks.keepDays`, or until it is delivered.",
+);
+
+/** A `:call` is its run's id. */
+export function webhookRoutes(webhooks: Webhooks): Route[] {
+  return [
+    route("GET /runs/webhooks", {
+      name: "listWebhooks",
+      access: ["user", events.listWebhooks],
+      query: wire.listing,
+      answer: z.array(wire.Webhook),
+      handle: ({ principal, query }) => webhooks.givenUp.list(principal, query),
+    }),
+    route("POST /runs/webhooks/:call/resend", {
+      name: "resendWebhook",
+      note: "It answers at once. The call then gets all of its tries again.",
+      access: ["user", events.onWebhook("update", webhooks)],
+      answer: wire.Webhook,
+      handle: ({ principal, params }) => webhooks.resend(principal, params.call),
+    }),
+    route("DELETE /runs/webhooks/:call", {
+      name: "deleteWebhook",
+      access: ["user", events.onWebhook("delete", webhooks)],
+      answer: null,
+      handle: ({ principal, params }) => webhooks.givenUp.delete(principal, params.call),
+    }),
+    route("GET /runs/webhooks/secret", {
+      name: "getWebhookSecret",
+      access: ["user", noEvent],
+      answer: wire.WebhookSecret,
+      async handle({ c, principal }) {
+        const secret = await webhooks.signing.secret(principal);
+        c.header("cache-control", "no-store");
+        return secret;
+      },
+    }),
+    route("POST /runs/webhooks/secret/rotate", {
+      name: "rotateWebhookSecret",
+      access: ["user", noEvent],
+      body: wire.rotation,
+      answer: wire.WebhookSecret,
+      handle: ({ principal, body }) => webhooks.signing.rotate(principal, body.overlap_seconds),
+    }),
+  ];
 }

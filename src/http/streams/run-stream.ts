@@ -2,13 +2,15 @@ import { z } from "zod";
 import { id } from "../../client/wire/fields.js";
 import type { Frame } from "../../client/wire/streams.js";
 import { STREAM_MODES } from "../../client/wire/streams.js";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { ROLLED_BACK } from "../../engine/runs/cancelled.js";
 import { isFinished, type Run } from "../../engine/runs/rows.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import { choice } from "../../platform/config/suggestions.js";
 import { TidemarkError } from "../../platform/errors.js";
-import { Screen } from "../access/screen.js";
-import type { Call, Services } from "../context.js";
+import type { Log } from "../../platform/lifecycle/log.js";
+import type { Screen, ScreenFor } from "../access/screen.js";
+import type { Call } from "../context.js";
 import { check, readList, readQuery } from "../requests.js";
 import { endFrame, StreamModes } from "./stream-modes.js";
 import { eventStream } from "./streaming.js";
@@ -93,36 +95,50 @@ export interface RunStreamOptions {
   joining: boolean;
   cancelOnDisconnect: boolean;
   onDisconnect(): void;
-  /** The run's address, if that is not beneath its thread's. */
-  path?: string;
+  /** The run's address. */
+  path: string;
 }
 
+export const eventId = z.string().optional().describe("The stream resumes after this event. `-1` gives all of them.");
+export const resuming = z.object({ "Last-Event-ID": eventId });
 export const place = z.object({ last_event_id: z.string().optional(), checkpoint_id: id.optional() });
 export const namespaceList = z.array(z.string().max(2048)).max(100);
 
-async function joinAt(c: Call, { threadLog }: Services, run: Run): Promise<Cursor> {
+async function joinAt(c: Call, threadLog: ThreadLog, run: Run): Promise<Cursor> {
   const query = readQuery(c, place);
   const lastEventId = c.req.header("last-event-id") || query.last_event_id;
   if (!query.checkpoint_id || (lastEventId && lastEventId !== "-1")) return parseCursor(lastEventId, run);
   return { seq: (await threadLog.checkpointSeq(run, query.checkpoint_id)) ?? 0, frames: 0 };
 }
 
+export interface RunSources {
+  runs: Runs;
+  threadLog: ThreadLog;
+  screenFor: ScreenFor;
+  log: Log;
+}
+
 /** Answers a request with a run's stream. */
-export async function streamRun(c: Call, services: Services, run: Run, options: RunStreamOptions): Promise<Response> {
-  const { joining, onDisconnect, path = `/threads/${run.thread_id}/runs/${run.run_id}` } = options;
+export async function streamRun(
+  c: Call,
+  { runs, threadLog, screenFor, log }: RunSources,
+  run: Run,
+  options: RunStreamOptions,
+): Promise<Response> {
+  const { joining, onDisconnect, path } = options;
   const asked = joining ? readList(c, "stream_mode", choice(STREAM_MODES)) : undefined;
   const names = [...new Set(asked ?? run.request.stream_mode)];
   const namespaces = check(namespaceList, c.req.queries("namespace") ?? [], "namespace");
-  const cursor = joining ? await joinAt(c, services, run) : START;
+  const cursor = joining ? await joinAt(c, threadLog, run) : START;
   // A client that reconnects before its first event has no id to send, so its place is in the address.
   const query = new URLSearchParams({ last_event_id: formatCursor(cursor) });
   for (const name of names) query.append("stream_mode", name);
   for (const namespace of namespaces) query.append("namespace", namespace);
   if (options.cancelOnDisconnect) query.set("cancel_on_disconnect", "1");
   const modes = new StreamModes(names, run.request.stream_subgraphs, namespaces);
-  return eventStream(c, services.log, {
+  return eventStream(c, log, {
     headers: { "content-location": path, location: `${path}/stream?${query}` },
-    chunks: (signal) => runStream(services.runs, new Screen(services, c.var.principal), run, modes, cursor, signal),
+    chunks: (signal) => runStream(runs, screenFor(c.var.principal), run, modes, cursor, signal),
     onDisconnect,
   });
 }

@@ -3,12 +3,13 @@
 import type { Frame, ThreadMode } from "../../client/wire/streams.js";
 import { STREAM_MODES } from "../../client/wire/streams.js";
 import { isRunLifecycle, type LoggedEvent } from "../../engine/events/event.js";
+import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Run } from "../../engine/runs/rows.js";
+import type { Runs } from "../../engine/runs/runs.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
-import { Screen } from "../access/screen.js";
-import type { Services } from "../context.js";
+import type { Screen } from "../access/screen.js";
 import { type Cursor, format, formatFrames, formatGap } from "./run-stream.js";
 import { StreamModes } from "./stream-modes.js";
 
@@ -37,11 +38,12 @@ class Follower {
   readonly #screen: Screen;
 
   constructor(
-    private readonly services: Services,
+    private readonly runs: Runs,
+    screen: Screen,
     private readonly following: Following,
   ) {
     this.#headId = following.thread.head_id;
-    this.#screen = new Screen(services, following.principal);
+    this.#screen = screen;
   }
 
   async frames(event: LoggedEvent): Promise<Frame[]> {
@@ -88,7 +90,7 @@ class Follower {
 
   #run(runId: string): Promise<Run | undefined> {
     const { principal, thread } = this.following;
-    return this.services.runs.get(principal, thread.thread_id, runId).catch(unlessGone);
+    return this.runs.get(principal, thread.thread_id, runId).catch(unlessGone);
   }
 
   #has(mode: ThreadMode): boolean {
@@ -98,17 +100,19 @@ class Follower {
 
 /** A thread's server-sent events after the cursor, until it is deleted. */
 export async function* threadStream(
-  services: Services,
+  threadLog: ThreadLog,
+  runs: Runs,
+  screen: Screen,
   following: Following,
   signal: AbortSignal,
 ): AsyncGenerator<string> {
   const { principal, thread, modes, cursor, runStart } = following;
-  const follower = new Follower(services, following);
+  const follower = new Follower(runs, screen, following);
   const everything = modes.includes("run_modes");
   const channels = ["input.answered", ...(everything ? new StreamModes(STREAM_MODES, true).channels : [])];
   const ref = { owner: principal.owner, threadId: thread.thread_id, filter: principal.filter };
   const after = everything ? runStart : cursor.seq;
-  for await (const entry of services.threadLog.follow(ref, { after, channels, signal })) {
+  for await (const entry of threadLog.follow(ref, { after, channels, signal })) {
     if (entry.type === "deleted") return;
     let text = "";
     if (entry.type === "event") text = formatFrames(await follower.frames(entry.event), entry.event.seq, cursor);

@@ -1,9 +1,11 @@
+import type * as wire from "../../client/wire/runs.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Principal } from "../../platform/principal.js";
+import type { Sent } from "../route.js";
 
 /** A run as the API shows it to one caller. */
-export function runToWire(run: Run, viewer: Principal): object {
+export function runToWire(run: Run, viewer: Principal): Sent<wire.Run> {
   const { run_id, thread_id, assistant_id, status, metadata, multitask_strategy, attempt, checkpoint_id, report } = run;
   const { created_at, updated_at, started_at, ended_at, cancel_reason } = run;
   const { user, ...request } = requestFor(viewer, run);
@@ -17,7 +19,7 @@ export function runToWire(run: Run, viewer: Principal): object {
     attempt,
     cancel_reason,
     started_by: user?.identity,
-    kwargs: { ...request, subgraphs: request.stream_subgraphs },
+    kwargs: { ...request, subgraphs: request.stream_subgraphs } as wire.Run["kwargs"],
     created_at,
     updated_at,
     started_at,

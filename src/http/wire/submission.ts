@@ -1,11 +1,15 @@
 import type { RunOptions } from "../../client/wire/runs.js";
+import { runOptions } from "../../client/wire/runs.js";
 import { SECRET_NAME } from "../../engine/access/secrets.js";
+import type { ReadPayload } from "../../engine/crons/launcher.js";
 import type { Submission } from "../../engine/runs/admission.js";
+import type { Webhooks } from "../../engine/webhooks/webhooks.js";
 import type { JsonObject } from "../../platform/json.js";
+import type { Lookups } from "../access/review.js";
 import { reviewRun } from "../access/thread-events.js";
-import type { Call, Services } from "../context.js";
+import type { Call } from "../context.js";
+import { check } from "../requests.js";
 import type { HttpSettings } from "../settings.js";
-import { toSubmission } from "./run-options.js";
 
 const SECRET_VALUE = /^(bearer|basic) /i;
 
@@ -24,19 +28,53 @@ function configurableHeaders(c: Call, { includes, excludes }: HttpSettings["conf
   return Object.fromEntries(wanted.filter(([name, value]) => !isSecret(name, value)));
 }
 
+/** For a run from anywhere: a route, a protocol command or a cron. */
+function toSubmission(options: RunOptions, threadId: string): Submission {
+  const { input, command, config, context, checkpoint, interrupt_before, interrupt_after, stream_subgraphs } = options;
+  return {
+    threadId,
+    assistant: options.assistant_id,
+    request: {
+      input,
+      command,
+      config,
+      context,
+      interrupt_before,
+      interrupt_after,
+      stream_subgraphs,
+      stream_mode: options.stream_mode.length > 0 ? [...new Set(options.stream_mode)] : ["values"],
+      checkpoint_id:
+        options.checkpoint_id ?? checkpoint?.checkpoint_id ?? config.configurable?.checkpoint_id ?? undefined,
+      checkpoint_map: checkpoint?.checkpoint_map ?? config.configurable?.checkpoint_map ?? undefined,
+      durability: options.durability ?? (options.checkpoint_during === false ? "exit" : undefined),
+      strict_resume: options.strict_resume,
+      webhook: options.webhook || undefined,
+    },
+    metadata: options.metadata,
+    strategy: options.multitask_strategy,
+    afterSeconds: options.after_seconds,
+    createThread: options.if_not_exists === "create",
+  };
+}
+
+export const readPayload: ReadPayload = (payload, threadId) =>
+  toSubmission(check(runOptions, payload, "body"), threadId);
+
 /** The submission for a run that this request asks for, with what its headers add. It refuses a bad webhook. */
-export async function submissionOf(
-  c: Call,
-  services: Services,
-  asked: RunOptions,
-  threadId: string,
-): Promise<Submission> {
-  const { http, webhooks } = services;
-  const { ask, principal } = c.var;
-  const options = ask ? ((await reviewRun({ ask, services, principal }, asked, threadId)) as RunOptions) : asked;
-  if (options.webhook) await webhooks.check(options.webhook);
-  const configurable = { ...options.config.configurable, ...configurableHeaders(c, http.configurable_headers) };
-  const submission = toSubmission({ ...options, config: { ...options.config, configurable } }, threadId);
-  // A thread that is made for the run needs what the handlers' filters will look for.
-  return { ...submission, threadMetadata: ask && options.metadata };
+export type SubmissionOf = (c: Call, asked: RunOptions, threadId: string) => Promise<Submission>;
+
+export function submissions(
+  lookups: Lookups,
+  webhooks: Webhooks,
+  headers: HttpSettings["configurable_headers"],
+): SubmissionOf {
+  return async (c, asked, threadId) => {
+    const { ask, principal } = c.var;
+    const options = ask ? ((await reviewRun({ ...lookups, ask, principal }, asked, threadId)) as RunOptions) : asked;
+    if (options.webhook) await webhooks.check(options.webhook);
+    const configurable = { ...options.config.configurable, ...configurableHeaders(c, headers) };
+    const submission = toSubmission({ ...options, config: { ...options.config, configurable } }, threadId);
+    // A thread that is made for the run needs what the handlers' filters will look for.
+    return { ...submission, threadMetadata: ask && options.metadata };
+  };
 }

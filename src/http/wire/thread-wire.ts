@@ -1,17 +1,24 @@
 // A thread as the API shows it. Only what is selected is read.
 
 import pLimit from "p-limit";
+import type * as wire from "../../client/wire/threads.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Run } from "../../engine/runs/rows.js";
+import type { Runs } from "../../engine/runs/runs.js";
 import { threadNotFound } from "../../engine/threads/lock.js";
+import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
-import type { Services } from "../context.js";
 import { select } from "../requests.js";
+import type { Sent } from "../route.js";
 
 const STATES_AT_ONCE = 4;
+
+type Shown = Sent<wire.Thread>;
+type OfRun = "config" | "context" | "error";
+type OfState = "values" | "interrupts";
 
 export interface Projection {
   /** Fields, and `values.<key>` for single values. The default is all. */
@@ -39,56 +46,65 @@ function project(thread: JsonObject, { select: fields, extract: paths }: Project
   };
 }
 
-function ownFields({ head_id: _, ttl, ...thread }: Thread): JsonObject {
+function ownFields({ head_id: _, ttl, ...thread }: Thread): Omit<Shown, OfRun | OfState> {
   if (!ttl) return thread;
   const expires_at = new Date(thread.updated_at.getTime() + ttl.minutes * 60_000);
   return { ...thread, ttl: { strategy: ttl.strategy, ttl_minutes: ttl.minutes, expires_at } };
 }
 
-function runFields({ status }: Thread, run: Run | undefined, viewer: Principal): JsonObject {
+function runFields({ status }: Thread, run: Run | undefined, viewer: Principal): Pick<Shown, OfRun> {
   const error = status === "error" ? run?.error : undefined;
   const request = run && requestFor(viewer, run);
   return { config: request?.config ?? {}, context: request?.context, error };
 }
 
-/** Leaves out those that are deleted while they are read. */
-export async function threadsToWire(
-  { states, runs }: Services,
-  viewer: Principal,
-  threads: Thread[],
-  projection: Projection = {},
-): Promise<object[]> {
-  const roots = projection.select?.concat(Object.values(projection.extract ?? {})).map((path) => path.split(/[.[]/)[0]);
-  const wants = (...fields: string[]): boolean => !roots || fields.some((field) => roots.includes(field));
-  // A thread's first run names its assistant in the metadata.
-  const used = threads.filter((thread) => thread.metadata.assistant_id !== undefined);
-  const latest = await runs.latest(wants("config", "context", "error") ? used : []);
+export class ThreadViews {
+  constructor(
+    private readonly states: ThreadStates,
+    private readonly runs: Runs,
+  ) {}
 
-  async function stateFields(thread: Thread): Promise<JsonObject> {
-    const { values, tasks } = await states.head(thread);
-    const waiting = tasks.filter((task) => task.interrupts.length > 0);
-    return { values, interrupts: Object.fromEntries(waiting.map((task) => [task.id, task.interrupts])) };
-  }
+  /** Leaves out those that are deleted while they are read. */
+  async many(viewer: Principal, threads: Thread[], projection: Projection = {}): Promise<Partial<Shown>[]> {
+    const { states, runs } = this;
+    const roots = projection.select
+      ?.concat(Object.values(projection.extract ?? {}))
+      .map((path) => path.split(/[.[]/)[0]);
+    const wants = (...fields: string[]): boolean => !roots || fields.some((field) => roots.includes(field));
+    // A thread's first run names its assistant in the metadata.
+    const used = threads.filter((thread) => thread.metadata.assistant_id !== undefined);
+    const latest = await runs.latest(wants("config", "context", "error") ? used : []);
 
-  async function toWire(thread: Thread): Promise<object> {
-    const state = wants("values", "interrupts") ? await stateFields(thread) : {};
-    return project(
-      { ...ownFields(thread), ...runFields(thread, latest.get(thread.thread_id), viewer), ...state },
-      projection,
+    async function stateFields(thread: Thread): Promise<Pick<Shown, OfState>> {
+      const { values, tasks } = await states.head(thread);
+      const waiting = tasks.filter((task) => task.interrupts.length > 0);
+      return {
+        values: values as Shown["values"],
+        interrupts: Object.fromEntries(waiting.map((task) => [task.id, task.interrupts])),
+      };
+    }
+
+    async function toWire(thread: Thread): Promise<object> {
+      const state = wants("values", "interrupts") ? await stateFields(thread) : {};
+      return project(
+        { ...ownFields(thread), ...runFields(thread, latest.get(thread.thread_id), viewer), ...state },
+        projection,
+      );
+    }
+
+    const limit = pLimit(STATES_AT_ONCE);
+    const wired = threads.map((thread) =>
+      limit(toWire, thread).catch((error) => {
+        if (!(error instanceof TidemarkError && error.name === "ThreadNotFound")) throw error;
+      }),
     );
+    return (await Promise.all(wired)).filter((thread) => thread !== undefined);
   }
 
-  const limit = pLimit(STATES_AT_ONCE);
-  const wired = threads.map((thread) =>
-    limit(toWire, thread).catch((error) => {
-      if (!(error instanceof TidemarkError && error.name === "ThreadNotFound")) throw error;
-    }),
-  );
-  return (await Promise.all(wired)).filter((thread) => thread !== undefined);
-}
-
-export async function threadToWire(services: Services, viewer: Principal, thread: Thread): Promise<object> {
-  const [wired] = await threadsToWire(services, viewer, [thread]);
-  if (!wired) throw threadNotFound(thread.thread_id);
-  return wired;
+  async one(viewer: Principal, thread: Thread): Promise<Shown> {
+    const [wired] = await this.many(viewer, [thread]);
+    if (!wired) throw threadNotFound(thread.thread_id);
+    // With no projection, it has every field.
+    return wired as Shown;
+  }
 }

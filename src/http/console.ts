@@ -1,13 +1,13 @@
-// The web console's files. They hold no data, so they need no key.
+// The web console's files. They hold no data, so they need no key, and they are no part of the API.
 import { readdir, readFile } from "node:fs/promises";
 import { extname } from "node:path";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { Hono, type Next } from "hono";
-import { TidemarkError } from "../../platform/errors.js";
-import type { Call, Environment, Services } from "../context.js";
+import { TidemarkError } from "../platform/errors.js";
+import type { Call, Environment } from "./context.js";
 
-const FOLDER = new URL("../../console/", import.meta.url);
+const FOLDER = new URL("../console/", import.meta.url);
 const PAGE = "index.html";
 const TYPES: Record<string, string> = {
   ".html": "text/html",
@@ -55,11 +55,11 @@ function send(c: Call, name: string, { plain, gzipped }: BuiltFile): Response {
   });
 }
 
-/** It has no routes when it is turned off, or when the user's own app answers at `/`. */
-export function consoleRoutes({ app, http }: Services, enabled: boolean): Hono<Environment> {
+/** It has no routes when the user's own app answers at `/`. */
+export function consoleFiles(mountPrefix: string, app: Hono | undefined): Hono<Environment> {
   const routes = new Hono<Environment>();
   const taken = app?.routes.some(({ method, path }) => path === "/" && (method === "GET" || method === "ALL"));
-  if (!enabled || taken) return routes;
+  if (taken) return routes;
   let build: ReturnType<typeof readBuild> | undefined;
 
   async function serve(c: Call, name: string, otherwise: Next): Promise<Response | undefined> {
@@ -69,7 +69,7 @@ export function consoleRoutes({ app, http }: Services, enabled: boolean): Hono<E
   }
 
   // The page's addresses are relative, so its own must end in a slash.
-  if (http.mount_prefix) routes.get(http.mount_prefix, (c) => c.redirect(`./${c.req.path.split("/").at(-1)}/`));
+  if (mountPrefix) routes.get(mountPrefix, (c) => c.redirect(`./${c.req.path.split("/").at(-1)}/`));
   return routes
     .get("/", (c) =>
       serve(c, PAGE, () => {
