@@ -52,6 +52,7 @@ export const sharing = section({ access: choice(SHARE_LEVELS).default("read") })
 export const pausing = section({ reason: z.string().max(1000).optional() });
 
 export const auditQuery = z.object({
+  /** An `entry_id`. */
   after: page.offset,
   since: z
     .union([z.iso.datetime({ offset: true }), z.iso.date()], {
@@ -62,6 +63,7 @@ export const auditQuery = z.object({
   user: accessName.optional(),
   limit: page.limit.unwrap().default(100),
 });
+export type AuditQuery = z.output<typeof auditQuery>;
 
 export const User = z.object({
   user: text,

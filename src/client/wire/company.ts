@@ -78,10 +78,13 @@ export const Task = z.object({
   status: z.enum(TASK_STATUSES),
   /** The manager's run that proposed it. */
   proposed_by: typed<{ manager: string; thread_id: string; run_id: string }>(jsonObject).nullable(),
+  /** Its coding thread, and the latest run there. */
   thread_id: id.nullable(),
   run_id: id.nullable(),
+  /** The pinned checkpoint that holds its patch. */
   checkpoint_id: id.nullable(),
   patch_url: text.nullable(),
+  /** Why its latest run gave no patch. */
   error: Failure.nullable(),
   ...times,
 });

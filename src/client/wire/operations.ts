@@ -23,6 +23,7 @@ export const period = z.object({
   owner: oneOwner,
 });
 
+/** The size of the files, as if each checkpoint were a whole copy, and of the objects that hold them. */
 const sizes = { logical_bytes: count, stored_bytes: count };
 const usage = typed<RunUsage>(z.record(text, z.number()));
 
@@ -41,33 +42,45 @@ export const Operations = z.object({
   hours: count,
   queue: z.object({
     running: count,
+    /** Runs that are due, and wait for a worker or for their thread. */
     waiting: count,
+    /** Runs whose `after_seconds` has yet to pass. */
     delayed: count,
+    /** Unfinished runs that have lost an attempt. */
     retrying: count,
+    /** Threads that wait for a person's answer. */
     interrupted_threads: count,
     oldest_waiting_seconds: count.nullable(),
+    /** The replicas that are working on a run. An idle one is not known to the database. */
     replicas: z.array(z.object({ replica_id: text, running: count })),
     crons: z.object({ enabled: count, paused: count, refused: count, overdue: count }),
   }),
   runs: z.record(text, count).describe("The runs that ended within `hours`, by status."),
   failed_runs: z.array(FailedRun),
   storage: z.object({
+    /** The checkpoints that still have their files. */
     checkpoints: count,
     ...sizes,
+    /** The part of that which no checkpoint uses. */
     unused_bytes: count,
     database_bytes: count,
+    /** How much of what is kept now existed at the end of each of the last 30 days, in UTC. */
     history: z.array(z.object({ date: text.meta({ format: "date" }), ...sizes })),
     hold: z
       .object({ reason: z.enum(["shared", "moved"]), since: time, message: text })
       .nullable()
       .describe("Set while nothing is deleted, because a copy of the database may need the store's objects."),
     verification: z.object({
+      /** The most that it reads, on all replicas together. 0 when it is off. */
       bytes_per_second: count,
       interval_seconds: z.number(),
+      /** The size of the objects in use that it has read within the interval, and of those that it has yet to. */
       verified_bytes: count,
       pending_bytes: count,
+      /** The objects in use that are known to be damaged or missing, and the threads that have a checkpoint with one. */
       damaged_objects: count,
       damaged_threads: count,
+      /** Since the database was made: what it has read, and how often damage was undone from a cache or a working copy. */
       read_bytes: count,
       repairs: count,
     }),
@@ -83,6 +96,7 @@ export const Replica = z.object({
   version: text,
   concurrency: count,
   running: count,
+  /** False once it has missed three heartbeats. */
   alive: z.boolean(),
   started_at: time,
   seen_at: time,

@@ -35,6 +35,7 @@ export const usageQuery = z
     user: z.string().min(1).max(1000).optional().describe("Only what this user has spent."),
   })
   .refine(({ since, until }) => !(since && until) || since < until, { path: ["until"], error: "must be after since." });
+export type UsageQuery = z.output<typeof usageQuery>;
 
 export const Cost = z.object({ cost_usd: z.number().nullable().describe("`null` when a price is unknown.") });
 export type Cost = z.infer<typeof Cost>;

@@ -1,29 +1,12 @@
-import type { AuditAction } from "../../client/wire/access.js";
+import type * as wire from "../../client/wire/access.js";
+import type { AuditAction, AuditQuery } from "../../client/wire/access.js";
+import type { WithDates } from "../../client/wire/fields.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { fromSearchable, toSearchable } from "../../platform/db/lossless.js";
 import type { JsonObject } from "../../platform/json.js";
 import { type Principal, userOf } from "../../platform/principal.js";
 
-export interface AuditEntry {
-  entry_id: number;
-  at: Date;
-  /** `null` for the server itself. */
-  user: string | null;
-  key: string | null;
-  /** Whose resource it was. */
-  owner: string;
-  action: AuditAction;
-  details: JsonObject;
-}
-
-export interface AuditQuery {
-  /** An `entry_id`. */
-  after: number;
-  since?: string;
-  action?: AuditAction;
-  user?: string;
-  limit: number;
-}
+export type AuditEntry = WithDates<wire.AuditEntry>;
 
 /** Call it in the transaction that does the deed. `details` name things, and never hold their contents. */
 export async function audit(

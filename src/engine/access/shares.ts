@@ -1,3 +1,4 @@
+import type { Sharing } from "../../client/wire/access.js";
 import { type Database, only, prepared, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -6,11 +7,6 @@ import { getThread, lockOwnThread } from "../threads/threads.js";
 import { audit } from "./audit.js";
 
 const MAX_GROUPS = 100;
-
-export interface Sharing {
-  owner: string;
-  shares: { group: string; access: ShareLevel }[];
-}
 
 const IS_COWRITTEN = prepared("SELECT FROM tidemark.cowritten_threads WHERE thread_id = $1");
 

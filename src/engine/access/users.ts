@@ -1,19 +1,11 @@
+import type { WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/users.js";
 import type { Page, Queryable } from "../../platform/db/database.js";
 import { unescapeText } from "../../platform/db/lossless.js";
 import { userOfKey } from "./keys.js";
 import type { AuthSettings } from "./settings.js";
 
-export interface UserSummary {
-  user: string;
-  /** The names of their API keys. */
-  keys: string[];
-  threads: number;
-  /** Those that are not paused, routines included. */
-  crons: number;
-  revoked_at: Date | null;
-  revoked_by: string | null;
-  reason: string | null;
-}
+export type UserSummary = WithDates<wire.UserSummary>;
 
 const LIST = `
   WITH names AS (

@@ -1,3 +1,5 @@
+import type * as wire from "../../client/wire/access.js";
+import type { WithDates } from "../../client/wire/fields.js";
 import { type Database, prepared, type Queryable } from "../../platform/db/database.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -21,13 +23,7 @@ export async function heldUntil(tx: Queryable, agent: string): Promise<Date | un
   return (await tx.query<{ until: Date }>(HOLD, [agent]))[0]?.until;
 }
 
-export interface Pause {
-  /** `null` for the whole queue. */
-  agent: string | null;
-  paused_by: string;
-  paused_at: Date;
-  reason: string | null;
-}
+export type Pause = WithDates<wire.Pause>;
 
 /** A pause keeps runs from starting, on every replica. They are still accepted, and those in progress go on. */
 export class Pauses {

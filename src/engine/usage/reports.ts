@@ -1,19 +1,11 @@
 import type { z } from "zod";
-import type { judgeRequest, Totals, Usage } from "../../client/wire/usage.js";
+import type { judgeRequest, Totals, Usage, UsageQuery } from "../../client/wire/usage.js";
 import type { Grouping } from "../../client/wire/usage-terms.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isOperator, type Principal, userOf } from "../../platform/principal.js";
 import { payerOf, type UsageLedger } from "./ledger.js";
 import { BILLED, TOTALS } from "./totals.js";
-
-export interface UsageQuery {
-  group_by: Grouping;
-  since?: Date | undefined;
-  /** The first moment that is left out. */
-  until?: Date | undefined;
-  user?: string | undefined;
-}
 
 const MAX_GROUPS = 10_000;
 

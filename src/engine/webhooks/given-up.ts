@@ -1,5 +1,7 @@
 // The webhook calls that were given up. Each is kept for a time, so that whoever started its run can have it sent again.
 
+import type { WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/webhooks.js";
 import type { GIVEN_UP_STATUSES } from "../../client/wire/webhooks.js";
 import type { Database, Page } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
@@ -12,22 +14,9 @@ import { WEBHOOK } from "./calls.js";
 
 type Status = (typeof GIVEN_UP_STATUSES)[number];
 
-interface Summary {
-  webhook: string;
-  assistant_id: string;
-  run_status: string;
-  tries: number;
-  /** Why the last try failed. */
-  reason: string;
-}
+type Summary = Pick<GivenUpCall, "webhook" | "assistant_id" | "run_status" | "tries" | "reason">;
 
-export interface GivenUpCall extends Summary {
-  run_id: string;
-  thread_id: string;
-  status: Status;
-  given_up_at: Date;
-  expires_at: Date;
-}
+export type GivenUpCall = WithDates<wire.Webhook>;
 
 export interface GivenUpQuery extends Page {
   status?: Status;

@@ -1,5 +1,8 @@
 // Signs webhooks as https://www.standardwebhooks.com specifies.
+
 import { createHmac, randomBytes } from "node:crypto";
+import type { WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/webhooks.js";
 import { type Database, only, type Queryable } from "../../platform/db/database.js";
 import { ConfigurationError, TidemarkError } from "../../platform/errors.js";
 import { type Principal, userOf } from "../../platform/principal.js";
@@ -9,11 +12,7 @@ const PREFIX = "whsec_";
 /** The base64 of 24 to 64 bytes. */
 const SECRET = /^whsec_[A-Za-z\d+/]{32,86}={0,2}$/;
 
-export interface SigningSecret {
-  secret: string;
-  /** Until when calls are also signed with the secret before it. */
-  previous_expires_at: Date | null;
-}
+export type SigningSecret = WithDates<wire.WebhookSecret>;
 
 interface Row extends SigningSecret {
   previous: string | null;

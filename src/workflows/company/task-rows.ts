@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
+import type * as wire from "../../client/wire/company.js";
 import type { TaskStatus } from "../../client/wire/company.js";
-import type { RunError } from "../../client/wire/fields.js";
+import type { RunError, WithDates } from "../../client/wire/fields.js";
 import { type LockedThread, lockThread } from "../../engine/threads/lock.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
@@ -9,24 +10,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import { sha256 } from "../../platform/sha256.js";
 import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
 
-export interface Task {
-  task_id: string;
-  product_id: string;
-  title: string;
-  description: string;
-  status: TaskStatus;
-  /** The manager's run that proposed it. */
-  proposed_by: { manager: string; thread_id: string; run_id: string } | null;
-  /** Its coding thread, and the latest run there. */
-  thread_id: string | null;
-  run_id: string | null;
-  /** The pinned checkpoint that holds its patch. */
-  checkpoint_id: string | null;
-  /** Why its latest run gave no patch. */
-  error: RunError | null;
-  created_at: Date;
-  updated_at: Date;
-}
+export type Task = WithDates<Omit<wire.Task, "patch_url">>;
 
 export type NewTask = Pick<Task, "product_id" | "title" | "description" | "status" | "proposed_by">;
 

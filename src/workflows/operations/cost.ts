@@ -1,14 +1,12 @@
-import type { RunUsage, Totals } from "../../client/wire/usage.js";
+import type * as wire from "../../client/wire/operations.js";
+import type { Totals } from "../../client/wire/usage.js";
 import { BILLED, TOTALS, toUsage } from "../../engine/usage/totals.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { unescapeText } from "../../platform/db/lossless.js";
 import type { Window } from "./run-outcomes.js";
 import { IN_SCOPE } from "./scope.js";
 
-export interface Cost {
-  usage: RunUsage;
-  by_agent: { agent: string; model: string | null; usage: RunUsage }[];
-}
+export type Cost = wire.Operations["cost"];
 
 /** What the requests made within the window used. An owner's share is that of the runs that they started. */
 export async function costOf(db: Queryable, { owner, hours, productId = null }: Window): Promise<Cost> {

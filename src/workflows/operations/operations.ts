@@ -1,19 +1,12 @@
+import type * as wire from "../../client/wire/operations.js";
 import type { Queryable } from "../../platform/db/database.js";
 import type { Principal } from "../../platform/principal.js";
-import { type Cost, costOf } from "./cost.js";
-import { type QueueHealth, queueHealth } from "./queue-health.js";
+import { costOf } from "./cost.js";
+import { queueHealth } from "./queue-health.js";
 import { countOutcomes, type FailedRun, failedRuns, type Window } from "./run-outcomes.js";
-import { type StorageUse, storageUse } from "./storage-use.js";
+import { storageUse } from "./storage-use.js";
 
-export interface OperationsReport {
-  hours: number;
-  queue: QueueHealth;
-  /** The runs that ended within `hours`, by status. */
-  runs: Record<string, number>;
-  failed_runs: FailedRun[];
-  storage: StorageUse;
-  cost: Cost;
-}
+export type OperationsReport = Omit<wire.Operations, "failed_runs"> & { failed_runs: FailedRun[] };
 
 /** An error's message may quote the conversation or the files, which an operator has no right to. */
 function shownTo({ owner, filter }: Principal, run: FailedRun): FailedRun {

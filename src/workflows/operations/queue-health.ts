@@ -1,22 +1,9 @@
+import type * as wire from "../../client/wire/operations.js";
 import { BEHIND_QUESTION, UNFINISHED } from "../../engine/runs/rows.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 
-export interface QueueHealth {
-  running: number;
-  /** Runs that are due, and wait for a worker or for their thread. */
-  waiting: number;
-  /** Runs whose `after_seconds` has yet to pass. */
-  delayed: number;
-  /** Unfinished runs that have lost an attempt. */
-  retrying: number;
-  oldest_waiting_seconds: number | null;
-  /** Threads that wait for a person's answer. */
-  interrupted_threads: number;
-  /** The replicas that are working on a run. An idle one is not known to the database. */
-  replicas: { replica_id: string; running: number }[];
-  crons: { enabled: number; paused: number; refused: number; overdue: number };
-}
+export type QueueHealth = wire.Operations["queue"];
 
 export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHealth> {
   const waiting = `status = 'pending' AND not_before <= now() AND NOT ${BEHIND_QUESTION}`;

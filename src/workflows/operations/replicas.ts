@@ -1,4 +1,6 @@
 import { hostname } from "node:os";
+import type { WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/operations.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { VERSION } from "../../platform/version.js";
 
@@ -11,18 +13,7 @@ export interface ReplicaFacts {
   concurrency: number;
 }
 
-export interface Replica {
-  replica_id: string;
-  host: string;
-  role: string;
-  version: string;
-  concurrency: number;
-  running: number;
-  /** False once it has missed three heartbeats. */
-  alive: boolean;
-  started_at: Date;
-  seen_at: Date;
-}
+export type Replica = WithDates<wire.Replica>;
 
 /** The servers that share the database. One that died without leaving stays listed for an hour. */
 export class Replicas {

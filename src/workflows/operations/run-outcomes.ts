@@ -1,4 +1,5 @@
-import type { RunError } from "../../client/wire/fields.js";
+import type { RunError, WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/operations.js";
 import { PRODUCT_OF_RUN } from "../../engine/crons/unattended.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
@@ -13,15 +14,7 @@ export interface Window {
   productId?: string | null;
 }
 
-export interface FailedRun extends RunError {
-  owner: string;
-  thread_id: string;
-  run_id: string;
-  agent: string;
-  product_id: string | null;
-  status: "error" | "timeout";
-  ended_at: Date;
-}
+export type FailedRun = WithDates<wire.FailedRun>;
 
 /** The index of ended runs starts with their owner. Stepping through its owners spares a scan of every run. */
 const OWNERS = `CASE WHEN $1::text IS NOT NULL THEN ARRAY[$1] ELSE ARRAY(

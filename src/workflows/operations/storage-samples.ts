@@ -1,13 +1,11 @@
+import type { WithDates } from "../../client/wire/fields.js";
+import type * as wire from "../../client/wire/operations.js";
 import { SAMPLE_DAYS } from "../../client/wire/operations.js";
 import type { Queryable } from "../../platform/db/database.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 import { LOGICAL_BYTES } from "./storage-use.js";
 
-export interface StorageSample {
-  taken_at: Date;
-  logical_bytes: number;
-  stored_bytes: number;
-}
+export type StorageSample = WithDates<wire.StorageSample>;
 
 /** Each owner's figures, if `condition` holds. */
 function measured(condition: string): string {

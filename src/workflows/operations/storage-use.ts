@@ -1,26 +1,12 @@
-import type { Hold } from "../../client/wire/storage.js";
+import type * as wire from "../../client/wire/operations.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { recordedHold } from "../../storage/checkpoints/hold.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
-import { type Verification, verification } from "./verification.js";
+import { verification } from "./verification.js";
 
 const HISTORY_DAYS = 30;
 
-export interface StorageUse {
-  /** The checkpoints that still have their files. */
-  checkpoints: number;
-  /** The size of their files, as if each were a whole copy. */
-  logical_bytes: number;
-  /** The size of the objects that hold them. */
-  stored_bytes: number;
-  /** The part of that which no checkpoint uses. */
-  unused_bytes: number;
-  database_bytes: number;
-  /** How much of what is kept now existed at the end of each of the last 30 days, in UTC. */
-  history: { date: string; logical_bytes: number; stored_bytes: number }[];
-  hold: Hold | null;
-  verification: Verification;
-}
+export type StorageUse = wire.Operations["storage"];
 
 interface Day {
   date: string;

@@ -1,22 +1,10 @@
+import type * as wire from "../../client/wire/operations.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { DAMAGED, IN_USE } from "../../storage/checkpoints/packs.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 
 /** How the background verification of stored objects is doing. */
-export interface Verification {
-  /** The most that it reads, on all replicas together. 0 when it is off. */
-  bytes_per_second: number;
-  interval_seconds: number;
-  /** The size of the objects in use that it has read within the interval, and of those that it has yet to. */
-  verified_bytes: number;
-  pending_bytes: number;
-  /** The objects in use that are known to be damaged or missing, and the threads that have a checkpoint with one. */
-  damaged_objects: number;
-  damaged_threads: number;
-  /** Since the database was made: what it has read, and how often damage was undone from a cache or a working copy. */
-  read_bytes: number;
-  repairs: number;
-}
+export type Verification = wire.Operations["storage"]["verification"];
 
 export async function verification(db: Queryable, owner: Scope): Promise<Verification> {
   const rows = await db.query<Verification>(
