@@ -43,13 +43,13 @@ export class ClaudeApprovals {
     this.#due.push(...held);
   }
 
-  get pausing(): boolean {
+  get asking(): boolean {
     return this.#stopped.length > 0;
   }
 
   /** The next call to make in the model's place. */
   takeDue(): Call | undefined {
-    return this.pausing ? undefined : this.#due.shift();
+    return this.asking ? undefined : this.#due.shift();
   }
 
   /** What the next checkpoint must remember. */
@@ -73,12 +73,12 @@ export class ClaudeApprovals {
       return { permissionDecision: "deny", permissionDecisionReason: reason };
     }
     // The rest of a reply keeps its order, and so waits too.
-    const waits = this.pausing && !subagent;
+    const waits = this.asking && !subagent;
     if (waits && (inert || !(await approvals.isGated(call)))) return this.#stop(call);
     // A predicate that has asked for approval gets no second say.
     const gated = waits || undefined;
     const verdict = inert ? ({ type: "run", args, approved: false } as const) : await approvals.check(call, gated);
-    if (verdict.type === "pause") return this.#stop(call);
+    if (verdict.type === "ask") return this.#stop(call);
     if (verdict.type === "skip") {
       if (!verdict.failed) return this.#allow(id, withAnswer(args, verdict.message));
       return { permissionDecision: "deny", permissionDecisionReason: verdict.message };

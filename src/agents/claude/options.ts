@@ -41,7 +41,7 @@ const GUARDED: Options = {
   settings: {
     disableSkillShellExecution: true,
     env: {
-      // The shell's folder does not survive a pause, so a command approved after a `cd` would run somewhere else.
+      // The shell's folder does not survive a question, so a command approved after a `cd` would run somewhere else.
       CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR: "1",
       CLAUDE_CODE_SHELL_PREFIX: "",
       BASH_ENV: "",

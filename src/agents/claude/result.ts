@@ -12,7 +12,7 @@ export function harnessFailed(message: string): TidemarkError {
 }
 
 /** Why the turn failed, if it did. */
-export function failureOf(result: SDKResultMessage, options: Options, pausing: boolean): TidemarkError | undefined {
+export function failureOf(result: SDKResultMessage, options: Options, asking: boolean): TidemarkError | undefined {
   if (result.subtype === "error_max_structured_output_retries") {
     return failed(
       "InvalidStructuredResponse",
@@ -32,7 +32,7 @@ export function failureOf(result: SDKResultMessage, options: Options, pausing: b
     const status = result.api_error_status ? ` with HTTP ${result.api_error_status}` : "";
     return modelError(`The model request failed${status}: ${result.result}`, result.api_error_status ?? ownRefusal);
   }
-  if (options.outputFormat && !pausing && result.structured_output === undefined) {
+  if (options.outputFormat && !asking && result.structured_output === undefined) {
     return failed(
       "InvalidStructuredResponse",
       "The model ended its turn without the result that outputSchema asks for.",

@@ -80,7 +80,7 @@ export class ClaudeTurn {
     this.#translator = new ClaudeMessages(turn.conversation);
   }
 
-  /** Answers in the model's place for as long as calls from before a pause are still to be made. */
+  /** Answers in the model's place for as long as calls from before a question are still to be made. */
   readonly intercept: Intercept = async (request, forward) => {
     const call = wantsReply(request) && !this.#busy ? this.#approvals.takeDue() : undefined;
     if (call) return replyWithCall(this.options.model, call);
@@ -103,7 +103,7 @@ export class ClaudeTurn {
         Promise.race([this.#result.promise, reading, this.#broken.promise]),
         attempt.signal,
       );
-      const error = failureOf(result, this.options, this.#approvals.pausing);
+      const error = failureOf(result, this.options, this.#approvals.asking);
       if (error || result.subtype !== "success") throw error;
       if (result.structured_output !== undefined) {
         conversation.values.structured_response = result.structured_output;
@@ -232,7 +232,7 @@ export class ClaudeTurn {
   }
 
   async #answer(input: HookInput): Promise<HookJSONOutput> {
-    const { parked, pausing } = this.#approvals;
+    const { parked, asking } = this.#approvals;
     if (input.hook_event_name === "PreToolUse") {
       this.#busy = true;
       await this.#toolsChecked;
@@ -244,10 +244,10 @@ export class ClaudeTurn {
     // A parked call is in no batch. This hook comes between its result and the next model request.
     if (input.hook_event_name === "UserPromptSubmit" && parked) {
       await this.#step(input.transcript_path, [parked]);
-      return pausing ? SUBAGENT_WAITS : {};
+      return asking ? SUBAGENT_WAITS : {};
     }
     if (input.hook_event_name !== "PostToolBatch") return {};
-    if (pausing) return SUBAGENT_WAITS;
+    if (asking) return SUBAGENT_WAITS;
     // The structured result ends the turn, and no step holds it.
     if (input.tool_calls.some((call) => call.tool_name === STRUCTURED_OUTPUT_TOOL)) return {};
     const ids = input.tool_calls.map((call) => call.tool_use_id);

@@ -9,7 +9,7 @@ import type { Reply } from "./reply.js";
 import { callsInScript, type ScriptCall } from "./script.js";
 import { CODEX_CALLS, type CodexSettings } from "./settings.js";
 
-/** These only wait or look up a tool. A pause would end what they wait for, and commands take no input. */
+/** These only wait or look up a tool. A question would end what they wait for, and commands take no input. */
 const NEVER_ASKED = ["wait", "write_stdin", "clock__sleep", "tool_search"];
 const NOT_RUN = "This call was not run. Make it again if it is still needed.";
 
@@ -32,14 +32,14 @@ export class CodexApprovals {
   ) {}
 
   /** Whether the reply must wait. If so, none of its calls runs until a person has answered. */
-  async pauses({ items }: Reply): Promise<boolean> {
-    let pauses = false;
+  async asks({ items }: Reply): Promise<boolean> {
+    let asks = false;
     for (const call of items.filter(isCall).map(toCall)) {
       if (!(await this.#isGated(call))) continue;
       await this.approvals.check(call, true);
-      pauses = true;
+      asks = true;
     }
-    return pauses;
+    return asks;
   }
 
   /** Commits that the allowed calls have started, so Codex must be ready to run them. */

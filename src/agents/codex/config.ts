@@ -87,8 +87,8 @@ function mcpServers(settings: CodexSettings, { hostTools, env }: Turn): JsonObje
 
 function configuration(settings: CodexSettings, turn: Turn): JsonObject {
   const has = (tool: CodexTool): boolean => settings.tools.includes(tool) && !settings.disallowedTools.includes(tool);
-  // A pause ends every process, and a subagent or a command that waits for input would not survive it.
-  const mayPause = turn.approvals.required;
+  // A question ends every process, and a subagent or a command that waits for input would not survive it.
+  const mayAsk = turn.approvals.required;
   const trust = { trust_level: settings.trustRepository ? "trusted" : "untrusted" };
   return {
     model_provider: "tidemark",
@@ -117,14 +117,14 @@ function configuration(settings: CodexSettings, turn: Turn): JsonObject {
     ...Object.fromEntries(UNAVAILABLE_FEATURES.map((name) => [`features.${name}`, false])),
     "features.omit_skill_descriptions": false,
     // A hook or a start-up file is a command that nobody approved, and it could rewrite a call that somebody did.
-    "features.hooks": settings.trustRepository && !mayPause,
-    "shell_environment_policy.set.BASH_ENV": mayPause ? "" : undefined,
+    "features.hooks": settings.trustRepository && !mayAsk,
+    "shell_environment_policy.set.BASH_ENV": mayAsk ? "" : undefined,
     "features.shell_tool": has("exec_command"),
-    "features.unified_exec_tty": !mayPause,
+    "features.unified_exec_tty": !mayAsk,
     "features.view_image": has("view_image"),
     "tools.update_plan.enabled": has("update_plan"),
-    "agents.enabled": has("spawn_agent") && !mayPause,
-    web_search: settings.gateway.allowFetch && !mayPause ? "live" : "disabled",
+    "agents.enabled": has("spawn_agent") && !mayAsk,
+    web_search: settings.gateway.allowFetch && !mayAsk ? "live" : "disabled",
   };
 }
 

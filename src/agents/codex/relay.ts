@@ -4,8 +4,8 @@ import { deferred } from "../../platform/lifecycle/latch.js";
 import type { Forward } from "../../sandbox/models/gateway.js";
 import { GatewayRefusal } from "../../sandbox/models/gateway-checks.js";
 import type { ModelRequest } from "../../sandbox/models/upstream.js";
-import type { Message } from "../coding/conversation.js";
 import type { Turn } from "../coding/harness.js";
+import type { Message } from "../coding/values.js";
 import { type CodexApprovals, toHeld } from "./approvals.js";
 import { complaintIn, inviteRetry } from "./errors.js";
 import { type Item, isCall, isResult, itemsIn, parseObject, readResult, textOf, toCall } from "./items.js";
@@ -167,7 +167,7 @@ export class CodexRelay {
     if (new Set(ids).size < ids.length) {
       throw new TidemarkError("ModelError", "failed", "The model gave two tool calls the same id, so neither was run.");
     }
-    if (await this.approvals.pauses(reply)) {
+    if (await this.approvals.asks(reply)) {
       await this.#awaitTranscript(thread, input);
       this.stopped.resolve(toHeld(reply));
       return new Promise(() => {});

@@ -34,7 +34,7 @@ const UNWANTED = [
   "item/fileChange/outputDelta",
   "turn/diff/updated",
 ];
-const AFTER_PAUSE = "This turn was paused for the user's approval. Commands that were running then have ended.";
+const AFTER_QUESTION = "This turn was paused for the user's approval. Commands that were running then have ended.";
 
 const greeting = z.object({ userAgent: z.string() });
 const opened = z.object({ thread: z.object({ id: z.string().max(100), path: z.string().max(4096) }) });
@@ -53,7 +53,7 @@ function asUnreadable(error: unknown): never {
   throw refused ? new ConversationRefused(error.name, error.message, true) : error;
 }
 
-/** One run of `codex app-server`: from the prompt, the last step or a decision, to the result or a pause. */
+/** One run of `codex app-server`: from the prompt, the last step or a decision, to the result or a question. */
 export class CodexTurn {
   readonly intercept: Intercept = (request, forward) => this.#relay.intercept(request, forward);
   readonly turnRuns: string[];
@@ -176,7 +176,7 @@ export class CodexTurn {
     const { turn } = this;
     if (turn.attempt.run.continuing) return [textInput(continuingNote(turn))];
     if (turn.attempt.run.request.command)
-      return [...turn.notices, AFTER_PAUSE, ...decisionNotes].map(reminder).map(textInput);
+      return [...turn.notices, AFTER_QUESTION, ...decisionNotes].map(reminder).map(textInput);
     const images = turn.attachments.flatMap(({ imageType, path }) => (imageType ? { type: "localImage", path } : []));
     return [...openingNotes(turn).map(textInput), ...images, textInput(promptText(turn))];
   }

@@ -14,7 +14,7 @@ const BUNDLE = `cd "$1" && count=$(git rev-list --count HEAD --branches "^$2") |
   test "$count" != 0 || exit ${NO_COMMITS}
   exec git bundle create --quiet - HEAD --branches "^$2"`;
 
-/** Packs an agent's commits. That takes git on a `.git` that the agent wrote, so it happens in a throwaway sandbox. */
+/** Bundles an agent's commits. That takes git on a `.git` that the agent wrote, so it happens in a throwaway sandbox. */
 export class Bundles {
   constructor(
     private readonly db: Queryable,
@@ -22,18 +22,18 @@ export class Bundles {
     private readonly agents: Record<string, AgentSettings>,
   ) {}
 
-  async *create(workspace: OpenWorkspace, pin: PinnedCommit, stop: AbortSignal): AsyncGenerator<Uint8Array> {
+  async *create(workspace: OpenWorkspace, pinned: PinnedCommit, stop: AbortSignal): AsyncGenerator<Uint8Array> {
     const signal = AbortSignal.any([stop, AbortSignal.timeout(TIMEOUT_MS)]);
     const { sandbox, close } = await this.throwaways.open(await this.#agentOf(workspace), workspace, { signal });
     try {
-      const { stdio, exit } = startScript(sandbox, BUNDLE, [CHECKOUT_PATH, pin.commit]);
+      const { stdio, exit } = startScript(sandbox, BUNDLE, [CHECKOUT_PATH, pinned.commit]);
       yield* stdio.iterator({ destroyOnReturn: false });
       const { code, stderr } = await exit;
       if (code === NO_COMMITS) {
         throw new TidemarkError(
           "NoCommits",
           "conflict",
-          `The agent has made no commit since ${pin.commit}. The patch has its changes.`,
+          `The agent has made no commit since ${pinned.commit}. The patch has its changes.`,
         );
       }
       if (code !== 0)

@@ -1,47 +1,11 @@
 import { randomUUID } from "node:crypto";
-import type { PinnedCommit, UnfinishedTurn } from "../../client/wire/values.js";
 import type { RunEvent } from "../../engine/events/event.js";
 import { noticeEvent } from "../../engine/events/event.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Excerpt } from "./excerpt.js";
 import { OutputLimit } from "./output-limit.js";
-import { type SubagentCall, withCall, withResult } from "./subagent-calls.js";
-
-export interface ToolCall {
-  type: "tool_call";
-  id: string;
-  name: string;
-  args: unknown;
-}
-
-interface AiMessage {
-  type: "ai";
-  id: string;
-  content: string;
-  tool_calls: ToolCall[];
-  additional_kwargs?: { reasoning_content: string };
-}
-
-/** Messages in the flat form that LangGraph's clients read. */
-export type Message =
-  | { type: "human"; id: string; content: unknown }
-  | AiMessage
-  | { type: "tool"; id: string; tool_call_id: string; name: string; content: string; status: "success" | "error" };
-
-export interface CodingValues {
-  messages: Message[];
-  repository?: PinnedCommit;
-  session_state?: JsonObject;
-  /** What the latest turn ended with, for an agent that has an `outputSchema`. */
-  structured_response?: unknown;
-  subagent_calls?: SubagentCall[];
-  /** The turns that failed, timed out or were stopped, oldest first. */
-  unfinished_turns?: UnfinishedTurn[];
-  /** What the latest turn had to leave out. */
-  notices?: string[];
-}
-
-export type Block = { type: "text"; text: string } | { type: "reasoning"; reasoning: string } | ToolCall;
+import { withCall, withResult } from "./subagent-calls.js";
+import type { AiMessage, Block, CodingValues, Message, ToolCall } from "./values.js";
 
 interface Reply {
   message: AiMessage;

@@ -7,7 +7,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { parseAnswer } from "./approvals/answer.js";
 import { type Attachment, type AttachmentLimits, addAttachment } from "./attachments.js";
-import type { Message } from "./conversation.js";
+import type { Message } from "./values.js";
 
 const MAX_SESSION_STATE_BYTES = 64 * 1024;
 const MESSAGE_IDS = "9d1c64be-2a47-4d0b-8f35-70c1e5b6a9d2";

@@ -1,7 +1,7 @@
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject } from "../../platform/json.js";
-import type { Block } from "./conversation.js";
 import { Excerpt } from "./excerpt.js";
+import type { Block } from "./values.js";
 
 /** Once the limit is reached, each later text still keeps this much, so that the turn can be followed to its answer. */
 const LEAST_BYTES = 2048;

@@ -21,6 +21,7 @@ export const CHECKOUT_PATH = `${PATHS.workspace}/${REPOSITORY_FOLDER}`;
 
 /** What a thread remembers of its first checkout. */
 export interface Origin {
+  /** Checkpoints store it under this name. */
   pin: PinnedCommit;
   chosenByRun: boolean;
   submodules: string[];

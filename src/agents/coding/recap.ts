@@ -2,8 +2,8 @@
 
 import type { UnfinishedTurn } from "../../client/wire/values.js";
 import { isJsonObject } from "../../platform/json.js";
-import type { Message } from "./conversation.js";
 import { describeEnding } from "./unfinished-turns.js";
+import type { Message } from "./values.js";
 
 const MAX_OUTPUT_CHARACTERS = 4000;
 const WITHHELD = "[Left out, because the model's provider refused a request that held it.]";

@@ -1,19 +1,10 @@
 // A subagent's calls are kept beside the thread's messages, where no client takes them for the agent's own.
-import type { ToolCall } from "./conversation.js";
+
 import type { OutputLimit } from "./output-limit.js";
+import type { SubagentCall, ToolCall } from "./values.js";
 
 /** For one call's arguments, and again for its result. Every `values` event repeats them. */
 const MAX_TEXT_BYTES = 32 * 1024;
-
-export interface SubagentCall {
-  /** The id of the call that started the subagent. */
-  parent_id: string;
-  id: string;
-  name: string;
-  args: unknown;
-  /** Absent until the call has ended. */
-  result?: { content: string; status: "success" | "error" };
-}
 
 // Each of these returns a new list, because a step that is still being stored holds the old one.
 

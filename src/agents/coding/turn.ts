@@ -8,7 +8,7 @@ import type { ApprovalGate } from "./approvals/gate.js";
 import type { Approval } from "./approvals/request.js";
 import { attachmentPath, writeAttachment } from "./attachments.js";
 import { type Briefing, briefings, failedBefore } from "./briefings.js";
-import { type CodingValues, Conversation } from "./conversation.js";
+import { Conversation } from "./conversation.js";
 import type { PreparedHarness, Turn } from "./harness.js";
 import { type CodingInput, inputOf, mergeSessionState } from "./input.js";
 import { briefOnInstructions, type ToldInstructions } from "./instructions.js";
@@ -17,6 +17,7 @@ import { OutputLimit } from "./output-limit.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 import { type RunSettings, stepLimitReached } from "./run-settings.js";
 import { TurnFiles } from "./turn-files.js";
+import type { CodingValues } from "./values.js";
 
 interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools"> {
   maxOutputBytes: number;
@@ -32,7 +33,7 @@ interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTool
 export type TurnEnd = Omit<Outcome, "when"> & { state: NewState };
 
 /** These must not be seen before the question is committed. */
-function pauseEvents(interrupt: Approval): RunEvent[] {
+function questionEvents(interrupt: Approval): RunEvent[] {
   const node = "__interrupt__";
   return [
     { channel: "updates", node, data: { node, values: [interrupt] } },
@@ -116,7 +117,7 @@ export class CodingTurn {
     const mayWork =
       !attempt.run.request.command || approvals.answers.some(({ decision }) => decision.type !== "reject");
     try {
-      if (!approvals.pausing) this.#marked = this.#nativeWith(await this.#converse());
+      if (!approvals.asking) this.#marked = this.#nativeWith(await this.#converse());
     } catch (error) {
       const cause = attempt.signal.aborted ? error : (await this.parts.sandbox.limitsReached()).explain(error);
       if (!attempt.keeps(cause) || !(mayWork || this.#stepped)) throw cause;
@@ -126,7 +127,7 @@ export class CodingTurn {
     if (!last.state.files) return last;
     const interrupt = approvals.interrupt();
     if (interrupt) last.state.tasks = [{ id: attempt.run.runId, name: "tools", interrupts: [interrupt] }];
-    return { ...last, alongside: approvals.takeOutcomes(true), events: interrupt ? pauseEvents(interrupt) : [] };
+    return { ...last, alongside: approvals.takeOutcomes(true), events: interrupt ? questionEvents(interrupt) : [] };
   }
 
   /** Starts the harness, and starts it again with less history for as long as that is what it fails over. */

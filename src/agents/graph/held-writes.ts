@@ -1,5 +1,5 @@
 // LangGraph takes "continue from this checkpoint" to mean "go past whatever it stopped for", and gives an answer to
-// whichever interrupt is stored as pending. So a pause must not be stored before the run's outcome is: an attempt that
+// whichever interrupt is stored as pending. So a question must not be stored before the run's outcome is: an attempt that
 // followed a crash in between would run straight through it.
 import {
   type ChannelVersions,
@@ -18,7 +18,7 @@ export interface Held {
   namespace: string;
   store(): Promise<void>;
   /** It records an interrupt, or an answer that no task has finished with yet. */
-  pause?: boolean;
+  asking?: boolean;
   checkpointId?: string;
   writes?: CheckpointPendingWrite[];
   /** It stores a checkpoint, which follows this. */
@@ -31,7 +31,7 @@ export interface Lineage {
   newVersions: ChannelVersions;
 }
 
-export function pausesOrAnswers(writes: PendingWrite[], taskId: string): boolean {
+export function asksOrAnswers(writes: PendingWrite[], taskId: string): boolean {
   const channels = writes.map(([channel]) => channel);
   if (channels.includes(INTERRUPT)) return true;
   return channels.includes(RESUME) && (taskId === NO_TASK || channels.every((name) => name === RESUME));
@@ -81,7 +81,7 @@ export class HeldWrites {
   /** A new checkpoint shows that its graph's step is over, and that the graphs around it did not stop before theirs. */
   passedBy(namespace: string): Promise<void> {
     return this.release(
-      (held) => isWithin(held.namespace, namespace) || (!held.pause && isWithin(namespace, held.namespace)),
+      (held) => isWithin(held.namespace, namespace) || (!held.asking && isWithin(namespace, held.namespace)),
     );
   }
 
@@ -102,7 +102,7 @@ export class HeldWrites {
 
   /** Forgets the answers that no task has finished with. */
   dropAnswers(): void {
-    this.#held = this.#held.filter((held) => !held.pause || held.writes?.some(([, channel]) => channel === INTERRUPT));
+    this.#held = this.#held.filter((held) => !held.asking || held.writes?.some(([, channel]) => channel === INTERRUPT));
   }
 
   /** Whether a task has stopped at an interrupt during this run. */

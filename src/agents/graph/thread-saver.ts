@@ -22,10 +22,10 @@ import { Bookmarker, belongsTo, bookmarksOf, namespaceOf } from "./bookmarks.js"
 import { CheckpointInterpreter } from "./checkpoint-interpreter.js";
 import { CopyNames } from "./copies.js";
 import {
+  asksOrAnswers,
   type Held,
   HeldWrites,
   type Lineage,
-  pausesOrAnswers,
   withoutBareAnswer,
   withoutFailedAnswer,
 } from "./held-writes.js";
@@ -92,7 +92,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
     super(options.backend.serde);
     this.#backend = options.backend;
     this.#bookmarker = new Bookmarker(options.start ? bookmarksOf(options.start) : []);
-    this.#interpreter = new CheckpointInterpreter(options.graph, () => this.#caughtUp((held) => !held.pause));
+    this.#interpreter = new CheckpointInterpreter(options.graph, () => this.#caughtUp((held) => !held.asking));
   }
 
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
@@ -167,7 +167,7 @@ export class ThreadSaver extends BaseCheckpointSaver {
 
   /** Commits what was held back, apart from questions and answers, when there will be no outcome. */
   release(): Promise<void> {
-    return this.#held.release((held) => !held.pause);
+    return this.#held.release((held) => !held.asking);
   }
 
   #whileOpen<T>(call: () => Promise<T>): Promise<T> {
@@ -227,10 +227,10 @@ export class ThreadSaver extends BaseCheckpointSaver {
       this.#bookmarker.wrote(namespace, checkpointId, pending);
       return this.#backend.putWrites(this.#at(namespace, checkpointId), storable, taskId, taskPath);
     };
-    const pause = pacing !== undefined && pausesOrAnswers(writes, taskId);
-    if (pause || pacing?.atExit) return this.#held.add({ namespace, store, pause, checkpointId, writes: pending });
+    const asking = pacing !== undefined && asksOrAnswers(writes, taskId);
+    if (asking || pacing?.atExit) return this.#held.add({ namespace, store, asking, checkpointId, writes: pending });
     await Promise.all([
-      this.#held.release((held) => !held.pause && held.namespace === namespace),
+      this.#held.release((held) => !held.asking && held.namespace === namespace),
       this.#held.run(store),
     ]);
   }

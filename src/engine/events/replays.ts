@@ -26,12 +26,12 @@ export interface Start {
 
 export interface Replay extends Start {
   /** Set when the run is over and nobody is waiting for it: where to start instead if another one follows at once. */
-  unlessFollowed?: Start & { paused: boolean };
+  unlessFollowed?: Start & { hasQuestion: boolean };
 }
 
 interface Candidate {
   thread_seq: number;
-  paused: boolean;
+  hasQuestion: boolean;
   position: number;
   first_seq: number | null;
   /** The thread's state is no longer the one that the run left. */
@@ -48,7 +48,7 @@ interface Candidate {
  * were cancelled before they started.
  */
 const CANDIDATES = `
-  SELECT threads.last_seq AS thread_seq, threads.status = 'interrupted' AS paused, recent.*
+  SELECT threads.last_seq AS thread_seq, threads.status = 'interrupted' AS hasQuestion, recent.*
   FROM tidemark.threads, LATERAL (
     SELECT position, first_seq, checkpoint_id <> threads.head_id AS superseded,
       attempt > 0 AND ended_at IS NULL AS running, commanded IS TRUE AS commanded,
@@ -92,7 +92,7 @@ export class Replays {
     const start = { after: run.first_seq === null ? run.thread_seq : run.first_seq - 1, fromRun: run.position };
     if (run.owed) return start;
     const fromRun = Math.max(...candidates.map(({ position }) => position)) + 1;
-    const unlessFollowed = { after: run.thread_seq, fromRun, paused: run.paused };
+    const unlessFollowed = { after: run.thread_seq, fromRun, hasQuestion: run.hasQuestion };
     return { ...start, unlessFollowed, settledThrough: run.superseded ? run.thread_seq : undefined };
   }
 

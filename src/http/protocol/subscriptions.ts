@@ -27,7 +27,7 @@ export class Subscriber {
   async subscribe(thread: ThreadRef, filter: Filter, transport: "sse" | "websocket"): Promise<Subscription> {
     if (filter.since !== undefined) return { filter, place: { after: filter.since, fromRun: 0 } };
     const place = await this.replays.plan(thread);
-    const atOnce = place.unlessFollowed?.paused && (transport === "websocket" || watchesOnly(filter));
+    const atOnce = place.unlessFollowed?.hasQuestion && (transport === "websocket" || watchesOnly(filter));
     return { filter, place: atOnce ? { ...place, unlessFollowed: undefined } : place };
   }
 

@@ -13,9 +13,9 @@ function notPending(why: string): TidemarkError {
   return new TidemarkError("ApprovalNotPending", "conflict", `${why} The answer was not taken.`);
 }
 
-/** Whether the turn had paused before, so that an answer which names nothing may be a repeat of the one to that pause. */
+/** Whether the turn had asked before, so that an answer which names nothing may be a repeat of the one to that question. */
 async function followsAnswer(tx: Transaction, { threadId, parentId, runId }: Checkpoint): Promise<boolean> {
-  // Pruning deletes the earlier pause, and a fork has none of its source's answers.
+  // Pruning deletes the earlier question, and a fork has none of its source's answers.
   const rows = await tx.query(
     `WITH RECURSIVE earlier AS (
        SELECT parent_id, kind FROM tidemark.checkpoints WHERE thread_id = $1 AND checkpoint_id = $2

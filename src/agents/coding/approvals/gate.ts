@@ -18,13 +18,13 @@ export type Verdict =
   /** Do not run it, and give the model `message` as its result. */
   | { type: "skip"; message: string; failed: boolean }
   /** Do not run it, and end the turn. The thread then waits for a person. */
-  | { type: "pause" };
+  | { type: "ask" };
 
 /** Stands between a harness and its tools. */
 export interface Approvals {
   /** Whether the operator wants any call approved. */
   readonly required: boolean;
-  /** The calls that the thread paused at, and whose decisions `check` has not handed out yet. */
+  /** The calls that the thread was interrupted at, and whose decisions `check` has not handed out yet. */
   readonly answers: { call: Call; decision: Decision }[];
   /** Call it once the harness has its tools. Returns a notice for each name in the policy that matches none. */
   learnTools(list: ToolList): string[];
@@ -59,7 +59,7 @@ function toVerdict({ action, decision }: DecidedCall, inDoubt: boolean): Verdict
 /** The approvals of one attempt. */
 export class ApprovalGate implements Approvals {
   readonly required: boolean;
-  readonly #asking: Action[] = [];
+  readonly #asked: Action[] = [];
   /** Stored with the next checkpoint. */
   readonly #outcomes = new Map<DecidedCall, Outcome>();
   /** The policy as it applies to `#tools`. While they are unknown, that errs towards asking. */
@@ -103,8 +103,8 @@ export class ApprovalGate implements Approvals {
   }
 
   /** Whether the turn must end at an interrupt. If so from the start, the harness is not to be started. */
-  get pausing(): boolean {
-    return this.#asking.length > 0;
+  get asking(): boolean {
+    return this.#asked.length > 0;
   }
 
   learnTools(list: ToolList): string[] {
@@ -121,19 +121,19 @@ export class ApprovalGate implements Approvals {
     const decided = matching.find(({ action }) => action.toolCallId === call.id) ?? matching[0];
     if (decided) return this.#handOut(decided);
     if (!(gated ?? (await this.isGated(call)))) return { type: "run", args: call.args, approved: false };
-    if (this.#asking.length >= MAX_CALLS) {
+    if (this.#asked.length >= MAX_CALLS) {
       return { type: "skip", message: `Not run: ${MAX_CALLS} other calls wait for approval already.`, failed: true };
     }
     const { id: toolCallId, name, args, subagent, question } = call;
-    if (!this.#asking.some((action) => action.toolCallId === toolCallId)) {
+    if (!this.#asked.some((action) => action.toolCallId === toolCallId)) {
       this.#ask({ name, args, toolCallId, subagent, question });
     }
-    return { type: "pause" };
+    return { type: "ask" };
   }
 
   /** The interrupt that the turn ends at, if any. */
   interrupt(): Approval | undefined {
-    return this.pausing ? { id: randomUUID(), value: toRequest(this.#asking) } : undefined;
+    return this.asking ? { id: randomUUID(), value: toRequest(this.#asked) } : undefined;
   }
 
   /** What must commit with the next checkpoint. Only the `last` of a turn tells a person of an unknown outcome. */
@@ -196,6 +196,6 @@ export class ApprovalGate implements Approvals {
 
   #ask(action: Action, doubts = this.#doubtsAbout(action)): void {
     for (const doubt of doubts) this.#outcomes.set(doubt, "unknown");
-    this.#asking.push(doubts.length > 0 ? { ...action, outcomeUnknown: true } : action);
+    this.#asked.push(doubts.length > 0 ? { ...action, outcomeUnknown: true } : action);
   }
 }

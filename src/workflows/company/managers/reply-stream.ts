@@ -1,5 +1,6 @@
 import type { Anthropic } from "@anthropic-ai/sdk";
-import type { Block, Conversation } from "../../../agents/coding/conversation.js";
+import type { Conversation } from "../../../agents/coding/conversation.js";
+import type { Block } from "../../../agents/coding/values.js";
 
 function toBlock(block: Anthropic.ContentBlock, content: string): Block | undefined {
   if (block.type === "text") return { type: "text", text: content };
