@@ -1,6 +1,6 @@
 import type { Hono } from "hono";
-import { Bundles } from "../agents/coding/bundles.js";
-import { CheckCommands } from "../agents/coding/check-commands.js";
+import { Bundles } from "../agents/coding/workspace/bundles.js";
+import { CheckCommands } from "../agents/coding/workspace/check-commands.js";
 import { AgentRules } from "../engine/access/agent-rules.js";
 import { AuditLog } from "../engine/access/audit.js";
 import { actAs } from "../engine/access/own-calls.js";

@@ -1,6 +1,6 @@
 import { CodingAgent } from "../agents/coding/agent.js";
-import { idleRepairs } from "../agents/coding/idle-repairs.js";
-import type { RecaptureParts } from "../agents/coding/recapture.js";
+import { idleRepairs } from "../agents/coding/repair/idle-repairs.js";
+import type { RecaptureParts } from "../agents/coding/repair/recapture.js";
 import type { Agent } from "../engine/runs/agent.js";
 import type { WorkingCopies } from "../sandbox/working-copies.js";
 import type { Storage } from "../storage/checkpoints/packs.js";

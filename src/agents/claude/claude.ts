@@ -9,7 +9,7 @@ import { claudeUpstream } from "../../sandbox/models/claude-upstream.js";
 import { ModelGateway } from "../../sandbox/models/gateway.js";
 import { PORTS } from "../../sandbox/ports.js";
 import type { Harness, Turn } from "../coding/harness.js";
-import { leaveOutgrownHistory } from "../coding/outgrown-history.js";
+import { leaveOutgrownHistory } from "../coding/prompt/outgrown-history.js";
 import { allowingOwnModel } from "../coding/run-settings.js";
 import { CLAUDE_FOLDER, claudeInstructions, claudeOptions, skillMounts } from "./options.js";
 import type { ClaudeSettings } from "./settings.js";

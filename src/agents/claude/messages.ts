@@ -6,8 +6,8 @@ import type {
   SDKTaskStartedMessage,
   SDKUserMessage,
 } from "@anthropic-ai/claude-agent-sdk";
-import type { Conversation } from "../coding/conversation.js";
-import type { Block } from "../coding/values.js";
+import type { Conversation } from "../coding/conversation/conversation.js";
+import type { Block } from "../coding/conversation/values.js";
 import { isSaved } from "./saved-outputs.js";
 
 function toBlock(block: SDKAssistantMessage["message"]["content"][number]): Block | undefined {

@@ -4,8 +4,8 @@ import type { McpServerConfig, Options } from "@anthropic-ai/claude-agent-sdk";
 import { PATHS } from "../../sandbox/guest/protocol.js";
 import type { Mount } from "../../sandbox/provider.js";
 import type { Turn } from "../coding/harness.js";
-import { joinInstructions } from "../coding/instructions.js";
-import { CHECKOUT_PATH } from "../coding/pinned-repository.js";
+import { joinInstructions } from "../coding/prompt/instructions.js";
+import { CHECKOUT_PATH } from "../coding/workspace/pinned-repository.js";
 import type { ClaudeSettings } from "./settings.js";
 import { UNAVAILABLE_TOOLS } from "./settings.js";
 

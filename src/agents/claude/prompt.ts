@@ -1,7 +1,7 @@
 import type { HookCallback, Options, SDKUserMessage } from "@anthropic-ai/claude-agent-sdk";
 import type { Turn } from "../coding/harness.js";
-import { changeNotice } from "../coding/instructions.js";
-import { openingNotes, promptText, reminder } from "../coding/prompt-notes.js";
+import { changeNotice } from "../coding/prompt/instructions.js";
+import { openingNotes, promptText, reminder } from "../coding/prompt/notes.js";
 
 type Block = Exclude<SDKUserMessage["message"]["content"], string>[number];
 

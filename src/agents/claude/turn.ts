@@ -17,7 +17,7 @@ import { abortable, deferred, Latch } from "../../platform/lifecycle/latch.js";
 import { LimitReached } from "../../sandbox/models/budgets.js";
 import type { Intercept } from "../../sandbox/models/gateway.js";
 import type { Turn } from "../coding/harness.js";
-import { continuingNote } from "../coding/prompt-notes.js";
+import { continuingNote } from "../coding/prompt/notes.js";
 import { runsOfTurn, type TurnRuns } from "../coding/turn-runs.js";
 import { ClaudeApprovals, STRUCTURED_OUTPUT_TOOL, type StoppedCalls } from "./approvals.js";
 import { ClaudeMessages } from "./messages.js";

@@ -8,7 +8,7 @@ import { DEFAULT_OPENAI_MODEL, openAIEndpoint } from "../../sandbox/models/opena
 import { openAIUpstream } from "../../sandbox/models/openai-upstream.js";
 import { PORTS } from "../../sandbox/ports.js";
 import type { Harness, Turn } from "../coding/harness.js";
-import { leaveOutgrownHistory } from "../coding/outgrown-history.js";
+import { leaveOutgrownHistory } from "../coding/prompt/outgrown-history.js";
 import { allowingOwnModel } from "../coding/run-settings.js";
 import { CODEX_FOLDER, SKILLS_FOLDER } from "./config.js";
 import { compileOutputSchema, type OutputReader } from "./output.js";

@@ -2,7 +2,7 @@
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { GatewayRefusal } from "../../sandbox/models/gateway-checks.js";
 import type { ModelRequest } from "../../sandbox/models/upstream.js";
-import { reminder } from "../coding/prompt-notes.js";
+import { reminder } from "../coding/prompt/notes.js";
 import { complaintIn } from "./errors.js";
 import { itemsIn, parseObject } from "./items.js";
 import { toResponse } from "./reply.js";

@@ -2,8 +2,8 @@
 import { createParser } from "eventsource-parser";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import type { Conversation } from "../coding/conversation.js";
-import type { Block } from "../coding/values.js";
+import type { Conversation } from "../coding/conversation/conversation.js";
+import type { Block } from "../coding/conversation/values.js";
 import { type Item, isCall, nameOf, parseObject, textArgument, textOf, toCall, toCodexJson } from "./items.js";
 
 const MAX_REPLY_BYTES = 64 * 1024 ** 2;

@@ -2,7 +2,7 @@ import type { Call } from "../../client/wire/approvals.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Intercept } from "../../sandbox/models/gateway.js";
 import type { ModelRequest } from "../../sandbox/models/upstream.js";
-import type { Conversation } from "../coding/conversation.js";
+import type { Conversation } from "../coding/conversation/conversation.js";
 import { isCall, isResult, itemsIn, readResult, toCall } from "./items.js";
 import { isComplete, readReply, toResponse } from "./reply.js";
 

@@ -7,7 +7,7 @@ import { VERSION } from "../../platform/version.js";
 import type { Intercept } from "../../sandbox/models/gateway.js";
 import { ConversationRefused, modelError } from "../../sandbox/models/refusals.js";
 import type { Turn } from "../coding/harness.js";
-import { continuingNote, openingNotes, promptText, reminder } from "../coding/prompt-notes.js";
+import { continuingNote, openingNotes, promptText, reminder } from "../coding/prompt/notes.js";
 import { runsOfTurn, type TurnRuns } from "../coding/turn-runs.js";
 import { CodexApprovals } from "./approvals.js";
 import { codexCommand, SKILLS_FOLDER, threadConfiguration } from "./config.js";

@@ -31,14 +31,11 @@ import type { AgentSettings } from "../settings.js";
 import { admitTurn } from "./approvals/admit.js";
 import { ApprovalGate } from "./approvals/gate.js";
 import { policyOf } from "./approvals/policy.js";
-import type { AttachmentLimits } from "./attachments.js";
-import { capturedFolders } from "./captured-folders.js";
-import { checkOutPinnedCommit, hadFiles, reuseCheckout } from "./first-checkout.js";
 import type { Harness } from "./harness.js";
-import { parseInput } from "./input.js";
-import { Mender } from "./mender.js";
 import { codingState, recordUnfinished } from "./native.js";
-import type { RepositoryParts } from "./pinned-repository.js";
+import type { AttachmentLimits } from "./prompt/attachments.js";
+import { parseInput } from "./prompt/input.js";
+import { Mender } from "./repair/mender.js";
 import {
   type GivenSettings,
   parseRunSettings,
@@ -49,7 +46,10 @@ import {
 import { SandboxGuard, whileDiskIsFull } from "./sandbox-guard.js";
 import { SandboxLife } from "./sandbox-life.js";
 import { CodingTurn } from "./turn.js";
-import { setUpWorkspace } from "./workspace-setup.js";
+import { capturedFolders } from "./workspace/captured-folders.js";
+import { checkOutPinnedCommit, hadFiles, reuseCheckout } from "./workspace/first-checkout.js";
+import type { RepositoryParts } from "./workspace/pinned-repository.js";
+import { setUpWorkspace } from "./workspace/setup.js";
 
 const PROGRESS_MS = 500;
 

@@ -3,9 +3,9 @@ import type { JsonObject } from "../../platform/json.js";
 import type { Mount } from "../../sandbox/provider.js";
 import type { Sandbox } from "../../sandbox/sandbox.js";
 import type { Approvals } from "./approvals/gate.js";
-import type { Attachment } from "./attachments.js";
-import type { Conversation } from "./conversation.js";
-import type { Instructions } from "./instructions.js";
+import type { Conversation } from "./conversation/conversation.js";
+import type { Attachment } from "./prompt/attachments.js";
+import type { Instructions } from "./prompt/instructions.js";
 import type { Offer } from "./run-settings.js";
 
 /** One attempt at a turn, in a sandbox whose files have been restored. */

@@ -2,13 +2,13 @@
 
 import type { UnfinishedRun } from "../../engine/runs/agent.js";
 import type { Checkpoint, CheckpointState } from "../../storage/checkpoints/rows.js";
-import { type Attachment, attachmentPath } from "./attachments.js";
-import { inputOf, mergeSessionState } from "./input.js";
-import type { ToldInstructions } from "./instructions.js";
-import type { Origin } from "./pinned-repository.js";
+import { withUnfinishedTurn } from "./conversation/unfinished-turns.js";
+import type { CodingValues } from "./conversation/values.js";
+import { type Attachment, attachmentPath } from "./prompt/attachments.js";
+import { inputOf, mergeSessionState } from "./prompt/input.js";
+import type { ToldInstructions } from "./prompt/instructions.js";
 import type { RunSettings } from "./run-settings.js";
-import { withUnfinishedTurn } from "./unfinished-turns.js";
-import type { CodingValues } from "./values.js";
+import type { Origin } from "./workspace/pinned-repository.js";
 
 /** Where the harness's transcript ends in the thread. The next turn recounts the rest. */
 export interface Untold {

@@ -6,18 +6,18 @@ import { ConversationRefused } from "../../sandbox/models/refusals.js";
 import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
 import type { ApprovalGate } from "./approvals/gate.js";
 import type { Approval } from "./approvals/request.js";
-import { attachmentPath, writeAttachment } from "./attachments.js";
-import { type Briefing, briefings, failedBefore } from "./briefings.js";
-import { Conversation } from "./conversation.js";
+import { Conversation } from "./conversation/conversation.js";
+import { OutputLimit } from "./conversation/output-limit.js";
+import type { CodingValues } from "./conversation/values.js";
 import type { PreparedHarness, Turn } from "./harness.js";
-import { type CodingInput, inputOf, mergeSessionState } from "./input.js";
-import { briefOnInstructions, type ToldInstructions } from "./instructions.js";
 import { type CodingNative, type CodingState, codingState, untoldIn, unwrittenWith } from "./native.js";
-import { OutputLimit } from "./output-limit.js";
-import { CHECKOUT_PATH } from "./pinned-repository.js";
+import { attachmentPath, writeAttachment } from "./prompt/attachments.js";
+import { type Briefing, briefings, failedBefore } from "./prompt/briefings.js";
+import { type CodingInput, inputOf, mergeSessionState } from "./prompt/input.js";
+import { briefOnInstructions, type ToldInstructions } from "./prompt/instructions.js";
 import { type RunSettings, stepLimitReached } from "./run-settings.js";
-import { TurnFiles } from "./turn-files.js";
-import type { CodingValues } from "./values.js";
+import { CHECKOUT_PATH } from "./workspace/pinned-repository.js";
+import { TurnFiles } from "./workspace/turn-files.js";
 
 interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools"> {
   maxOutputBytes: number;

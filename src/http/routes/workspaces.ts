@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Bundles } from "../../agents/coding/bundles.js";
-import type { CheckCommands } from "../../agents/coding/check-commands.js";
+import type { Bundles } from "../../agents/coding/workspace/bundles.js";
+import type { CheckCommands } from "../../agents/coding/workspace/check-commands.js";
 import { Report } from "../../client/wire/storage.js";
 import * as wire from "../../client/wire/workspaces.js";
 import type { CommandPermit } from "../../engine/workspaces/command-permits.js";

@@ -1,4 +1,4 @@
-import { parseInput } from "../../../agents/coding/input.js";
+import { parseInput } from "../../../agents/coding/prompt/input.js";
 import { type GivenSettings, parseRunSettings, stepLimit } from "../../../agents/coding/run-settings.js";
 import type { Durability } from "../../../client/wire/runs.js";
 import { findUnattended } from "../../../engine/crons/unattended.js";

@@ -1,6 +1,6 @@
 import type { Anthropic } from "@anthropic-ai/sdk";
-import type { Conversation } from "../../../agents/coding/conversation.js";
-import type { Block } from "../../../agents/coding/values.js";
+import type { Conversation } from "../../../agents/coding/conversation/conversation.js";
+import type { Block } from "../../../agents/coding/conversation/values.js";
 
 function toBlock(block: Anthropic.ContentBlock, content: string): Block | undefined {
   if (block.type === "text") return { type: "text", text: content };

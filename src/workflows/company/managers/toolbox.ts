@@ -1,4 +1,4 @@
-import type { ToolCall } from "../../../agents/coding/values.js";
+import type { ToolCall } from "../../../agents/coding/conversation/values.js";
 import type { Unattended } from "../../../engine/crons/unattended.js";
 import type { Attempt } from "../../../engine/runs/agent.js";
 import type { Write } from "../../../engine/runs/change.js";

@@ -1,7 +1,7 @@
 import type { Anthropic } from "@anthropic-ai/sdk";
-import { reminder } from "../../../agents/coding/prompt-notes.js";
-import { describeEnding, suspectMessages } from "../../../agents/coding/unfinished-turns.js";
-import type { CodingValues, Message } from "../../../agents/coding/values.js";
+import { describeEnding, suspectMessages } from "../../../agents/coding/conversation/unfinished-turns.js";
+import type { CodingValues, Message } from "../../../agents/coding/conversation/values.js";
+import { reminder } from "../../../agents/coding/prompt/notes.js";
 
 /** The model is shown as many whole earlier turns as fit in this. The thread keeps them all. */
 const MAX_HISTORY_CHARACTERS = 150_000;

@@ -1,8 +1,8 @@
 import type { Anthropic } from "@anthropic-ai/sdk";
-import { Conversation } from "../../../agents/coding/conversation.js";
-import { inputOf } from "../../../agents/coding/input.js";
-import { withUnfinishedTurn } from "../../../agents/coding/unfinished-turns.js";
-import type { CodingValues, Message } from "../../../agents/coding/values.js";
+import { Conversation } from "../../../agents/coding/conversation/conversation.js";
+import { withUnfinishedTurn } from "../../../agents/coding/conversation/unfinished-turns.js";
+import type { CodingValues, Message } from "../../../agents/coding/conversation/values.js";
+import { inputOf } from "../../../agents/coding/prompt/input.js";
 import type { Attempt, UnfinishedRun } from "../../../engine/runs/agent.js";
 import type { Completed, NewState } from "../../../engine/runs/change.js";
 import { TidemarkError } from "../../../platform/errors.js";

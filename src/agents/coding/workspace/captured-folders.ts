@@ -1,8 +1,8 @@
-import type { FolderSettings, PerFolder } from "../../sandbox/guest/protocol.js";
-import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
-import { DEFAULT_LIMITS, type SnapshotLimits } from "../../storage/snapshots/types.js";
-import type { AgentSettings } from "../settings.js";
-import type { Harness } from "./harness.js";
+import type { FolderSettings, PerFolder } from "../../../sandbox/guest/protocol.js";
+import { REPOSITORY_FOLDER } from "../../../sandbox/repository/pinned-commit.js";
+import { DEFAULT_LIMITS, type SnapshotLimits } from "../../../storage/snapshots/types.js";
+import type { AgentSettings } from "../../settings.js";
+import type { Harness } from "../harness.js";
 
 /** Where the harnesses keep a login, should an agent point one at its workspace. No `exclude` can bring them back. */
 const CREDENTIAL_FILES = ["**/.claude/.credentials.json", "**/.codex/auth.json"];

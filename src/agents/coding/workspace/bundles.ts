@@ -1,11 +1,11 @@
-import type { PinnedCommit } from "../../client/wire/values.js";
-import { findRun } from "../../engine/runs/rows.js";
-import type { OpenWorkspace } from "../../engine/workspaces/workspaces.js";
-import type { Queryable } from "../../platform/db/database.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { startScript } from "../../sandbox/scripts.js";
-import type { Throwaways } from "../../sandbox/throwaways.js";
-import type { AgentSettings } from "../settings.js";
+import type { PinnedCommit } from "../../../client/wire/values.js";
+import { findRun } from "../../../engine/runs/rows.js";
+import type { OpenWorkspace } from "../../../engine/workspaces/workspaces.js";
+import type { Queryable } from "../../../platform/db/database.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { startScript } from "../../../sandbox/scripts.js";
+import type { Throwaways } from "../../../sandbox/throwaways.js";
+import type { AgentSettings } from "../../settings.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 
 const TIMEOUT_MS = 10 * 60_000;

@@ -1,6 +1,6 @@
 // What a coding thread's values hold, as clients read them.
-import type { PinnedCommit, UnfinishedTurn } from "../../client/wire/values.js";
-import type { JsonObject } from "../../platform/json.js";
+import type { PinnedCommit, UnfinishedTurn } from "../../../client/wire/values.js";
+import type { JsonObject } from "../../../platform/json.js";
 
 export interface ToolCall {
   type: "tool_call";

@@ -1,10 +1,10 @@
-import type { CommandResult } from "../../client/wire/workspaces.js";
-import { findRun } from "../../engine/runs/rows.js";
-import type { OpenWorkspace } from "../../engine/workspaces/workspaces.js";
-import type { Queryable } from "../../platform/db/database.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { PATHS } from "../../sandbox/guest/protocol.js";
-import type { Throwaways } from "../../sandbox/throwaways.js";
+import type { CommandResult } from "../../../client/wire/workspaces.js";
+import { findRun } from "../../../engine/runs/rows.js";
+import type { OpenWorkspace } from "../../../engine/workspaces/workspaces.js";
+import type { Queryable } from "../../../platform/db/database.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { PATHS } from "../../../sandbox/guest/protocol.js";
+import type { Throwaways } from "../../../sandbox/throwaways.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 
 const TIMEOUT_MINUTES = 60;

@@ -1,14 +1,14 @@
 // Gives a thread the checkout that all its turns build on.
 
-import { noticeEvent } from "../../engine/events/event.js";
-import type { Attempt } from "../../engine/runs/agent.js";
-import type { NewState } from "../../engine/runs/change.js";
-import type { Queryable } from "../../platform/db/database.js";
-import { checkPinnedCommit, parseOverride } from "../../sandbox/repository/pinned-commit.js";
-import type { RepositorySettings } from "../../sandbox/repository/settings.js";
-import { filesOf } from "../../storage/checkpoints/files.js";
-import { type Checkpoint, type CheckpointState, findOrigin } from "../../storage/checkpoints/rows.js";
-import { codingState } from "./native.js";
+import { noticeEvent } from "../../../engine/events/event.js";
+import type { Attempt } from "../../../engine/runs/agent.js";
+import type { NewState } from "../../../engine/runs/change.js";
+import type { Queryable } from "../../../platform/db/database.js";
+import { checkPinnedCommit, parseOverride } from "../../../sandbox/repository/pinned-commit.js";
+import type { RepositorySettings } from "../../../sandbox/repository/settings.js";
+import { filesOf } from "../../../storage/checkpoints/files.js";
+import { type Checkpoint, type CheckpointState, findOrigin } from "../../../storage/checkpoints/rows.js";
+import { codingState } from "../native.js";
 import { captureOrigin, type Origin, type RepositoryParts } from "./pinned-repository.js";
 
 /** False for one that has only the messages of turns that ended before the thread had any files. */

@@ -1,4 +1,4 @@
-import { encodeWtf8, Wtf8Decoder } from "./wtf8.js";
+import { encodeWtf8, Wtf8Decoder } from "../wtf8.js";
 
 /** The share of the limit that is kept for the end, where a program says how it went. */
 const END_SHARE = 1 / 4;

@@ -1,5 +1,5 @@
-import { TidemarkError } from "../../platform/errors.js";
-import { isJsonObject } from "../../platform/json.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { isJsonObject } from "../../../platform/json.js";
 import { Excerpt } from "./excerpt.js";
 import type { Block } from "./values.js";
 

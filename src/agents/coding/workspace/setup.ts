@@ -1,17 +1,17 @@
 // What the operator's commands do to a workspace before the agent gets it.
 
-import { ownEvent } from "../../engine/events/event.js";
-import type { Attempt } from "../../engine/runs/agent.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { PATHS } from "../../sandbox/guest/protocol.js";
-import { type Preparation, prepare } from "../../sandbox/preparation.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import type { SandboxSettings } from "../../sandbox/settings.js";
-import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
-import { codingState, needsSetup } from "./native.js";
+import { ownEvent } from "../../../engine/events/event.js";
+import type { Attempt } from "../../../engine/runs/agent.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { PATHS } from "../../../sandbox/guest/protocol.js";
+import { type Preparation, prepare } from "../../../sandbox/preparation.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import type { SandboxSettings } from "../../../sandbox/settings.js";
+import type { AttemptPacks } from "../../../storage/checkpoints/attempt-packs.js";
+import { codingState, needsSetup } from "../native.js";
+import { mendWorkspace } from "./mending.js";
 import { CHECKOUT_PATH, checkoutProblem } from "./pinned-repository.js";
 import { TurnFiles } from "./turn-files.js";
-import { mendWorkspace } from "./workspace-mending.js";
 
 interface Workplace {
   attempt: Attempt;

@@ -1,9 +1,9 @@
 // Tells a model, in text, a part of the thread that its own history lacks.
 
-import type { UnfinishedTurn } from "../../client/wire/values.js";
-import { isJsonObject } from "../../platform/json.js";
-import { describeEnding } from "./unfinished-turns.js";
-import type { Message } from "./values.js";
+import type { UnfinishedTurn } from "../../../client/wire/values.js";
+import { isJsonObject } from "../../../platform/json.js";
+import { describeEnding } from "../conversation/unfinished-turns.js";
+import type { Message } from "../conversation/values.js";
 
 const MAX_OUTPUT_CHARACTERS = 4000;
 const WITHHELD = "[Left out, because the model's provider refused a request that held it.]";

@@ -1,21 +1,21 @@
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { PinnedCommit } from "../../client/wire/values.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../../sandbox/guest/protocol.js";
-import { Checkout } from "../../sandbox/repository/checkout.js";
-import { gitignore } from "../../sandbox/repository/ignore-rules.js";
-import type { Mirrors, Revision } from "../../sandbox/repository/mirrors.js";
-import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
-import type { RepositorySettings } from "../../sandbox/repository/settings.js";
-import { credentials } from "../../sandbox/repository/tokens.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import { tryScript } from "../../sandbox/scripts.js";
-import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
-import type { StoredFiles } from "../../storage/checkpoints/rows.js";
-import { SnapshotFolder } from "../../storage/snapshots/folder.js";
-import { hidesTracked, isOverLimit } from "../../storage/snapshots/left-out.js";
-import type { SkippedEntry, Snapshot } from "../../storage/snapshots/types.js";
+import type { PinnedCommit } from "../../../client/wire/values.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { type FolderName, type FolderSettings, PATHS, type PerFolder } from "../../../sandbox/guest/protocol.js";
+import { Checkout } from "../../../sandbox/repository/checkout.js";
+import { gitignore } from "../../../sandbox/repository/ignore-rules.js";
+import type { Mirrors, Revision } from "../../../sandbox/repository/mirrors.js";
+import { REPOSITORY_FOLDER } from "../../../sandbox/repository/pinned-commit.js";
+import type { RepositorySettings } from "../../../sandbox/repository/settings.js";
+import { credentials } from "../../../sandbox/repository/tokens.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import { tryScript } from "../../../sandbox/scripts.js";
+import type { AttemptPacks } from "../../../storage/checkpoints/attempt-packs.js";
+import type { StoredFiles } from "../../../storage/checkpoints/rows.js";
+import { SnapshotFolder } from "../../../storage/snapshots/folder.js";
+import { hidesTracked, isOverLimit } from "../../../storage/snapshots/left-out.js";
+import type { SkippedEntry, Snapshot } from "../../../storage/snapshots/types.js";
 
 export const CHECKOUT_PATH = `${PATHS.workspace}/${REPOSITORY_FOLDER}`;
 

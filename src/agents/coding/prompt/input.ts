@@ -1,13 +1,13 @@
 import { v5 as uuidV5 } from "uuid";
 import { z } from "zod";
-import { CEILINGS } from "../../engine/limits/settings.js";
-import type { RunRequest } from "../../engine/runs/agent.js";
-import { describeIssues, section } from "../../platform/config/suggestions.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import { parseAnswer } from "./approvals/answer.js";
+import { CEILINGS } from "../../../engine/limits/settings.js";
+import type { RunRequest } from "../../../engine/runs/agent.js";
+import { describeIssues, section } from "../../../platform/config/suggestions.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { isJsonObject, type JsonObject } from "../../../platform/json.js";
+import { parseAnswer } from "../approvals/answer.js";
+import type { Message } from "../conversation/values.js";
 import { type Attachment, type AttachmentLimits, addAttachment } from "./attachments.js";
-import type { Message } from "./values.js";
 
 const MAX_SESSION_STATE_BYTES = 64 * 1024;
 const MESSAGE_IDS = "9d1c64be-2a47-4d0b-8f35-70c1e5b6a9d2";

@@ -1,12 +1,12 @@
 // Images and files in a message, in the shapes that LangChain, Anthropic's and OpenAI's clients give them.
 
-import type { LimitSettings } from "../../engine/limits/settings.js";
-import { TidemarkError } from "../../platform/errors.js";
-import { formatBytes } from "../../platform/format-bytes.js";
-import { isJsonObject, type JsonObject } from "../../platform/json.js";
-import { PATHS } from "../../sandbox/guest/protocol.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import { tryScript } from "../../sandbox/scripts.js";
+import type { LimitSettings } from "../../../engine/limits/settings.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { formatBytes } from "../../../platform/format-bytes.js";
+import { isJsonObject, type JsonObject } from "../../../platform/json.js";
+import { PATHS } from "../../../sandbox/guest/protocol.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import { tryScript } from "../../../sandbox/scripts.js";
 
 /** The Messages API takes 5 MiB of base64. */
 const MAX_MODEL_IMAGE_BYTES = 3.75 * 1024 * 1024;

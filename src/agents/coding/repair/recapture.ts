@@ -1,27 +1,33 @@
 // A pack cannot be made again from the files in it. So a damaged folder is captured afresh, and its checkpoint rewritten.
 
 import { randomUUID } from "node:crypto";
-import type { Attempt } from "../../engine/runs/agent.js";
-import { CheckpointDamaged } from "../../platform/errors.js";
-import { Teardown } from "../../platform/lifecycle/teardown.js";
-import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
+import type { Attempt } from "../../../engine/runs/agent.js";
+import { CheckpointDamaged } from "../../../platform/errors.js";
+import { Teardown } from "../../../platform/lifecycle/teardown.js";
+import type { AgentSandboxes } from "../../../sandbox/agent-sandboxes.js";
 import {
   FOLDERS,
   type FolderName,
   type FolderSettings,
   type PerFolder,
   perFolder,
-} from "../../sandbox/guest/protocol.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import type { WorkingCopies } from "../../sandbox/working-copies.js";
-import { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
-import { type CheckpointFiles, filesOf } from "../../storage/checkpoints/files.js";
-import { byDigest, type Pack, type Storage, type Waiter, whileStoreIsDown } from "../../storage/checkpoints/packs.js";
-import { releaseLeases } from "../../storage/checkpoints/retention.js";
-import { rewriteCheckpoint } from "../../storage/checkpoints/rewrite.js";
-import { findCheckpoint, type Snapshots } from "../../storage/checkpoints/rows.js";
-import { findFaults } from "../../storage/checkpoints/verify.js";
-import { EMPTY_SNAPSHOT, type Snapshot } from "../../storage/snapshots/types.js";
+} from "../../../sandbox/guest/protocol.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import type { WorkingCopies } from "../../../sandbox/working-copies.js";
+import { AttemptPacks } from "../../../storage/checkpoints/attempt-packs.js";
+import { type CheckpointFiles, filesOf } from "../../../storage/checkpoints/files.js";
+import {
+  byDigest,
+  type Pack,
+  type Storage,
+  type Waiter,
+  whileStoreIsDown,
+} from "../../../storage/checkpoints/packs.js";
+import { releaseLeases } from "../../../storage/checkpoints/retention.js";
+import { rewriteCheckpoint } from "../../../storage/checkpoints/rewrite.js";
+import { findCheckpoint, type Snapshots } from "../../../storage/checkpoints/rows.js";
+import { findFaults } from "../../../storage/checkpoints/verify.js";
+import { EMPTY_SNAPSHOT, type Snapshot } from "../../../storage/snapshots/types.js";
 
 export interface RecaptureParts {
   storage: Storage;

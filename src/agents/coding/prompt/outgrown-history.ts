@@ -1,8 +1,8 @@
 // A harness's transcript only grows, by twice the size of each PDF that is read, and has to fit in every checkpoint.
-import { PATHS } from "../../sandbox/guest/protocol.js";
-import { ConversationRefused } from "../../sandbox/models/refusals.js";
-import { tryScript } from "../../sandbox/scripts.js";
-import type { Turn } from "./harness.js";
+import { PATHS } from "../../../sandbox/guest/protocol.js";
+import { ConversationRefused } from "../../../sandbox/models/refusals.js";
+import { tryScript } from "../../../sandbox/scripts.js";
+import type { Turn } from "../harness.js";
 
 /** Half of what a checkpoint holds of the harness's state, which leaves the other half for one more turn. */
 const MAX_HISTORY_BYTES = 512 * 1024 ** 2;

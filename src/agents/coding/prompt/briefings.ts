@@ -1,9 +1,9 @@
 // What a harness is started with. If its conversation is refused, it is started again with less of it.
 
-import type { Untold } from "./native.js";
+import { failedAtModel, suspectMessages } from "../conversation/unfinished-turns.js";
+import type { CodingValues, Message } from "../conversation/values.js";
+import type { Untold } from "../native.js";
 import { recap } from "./recap.js";
-import { failedAtModel, suspectMessages } from "./unfinished-turns.js";
-import type { CodingValues, Message } from "./values.js";
 
 export interface Briefing {
   /** Whether the harness begins a new conversation, and not the thread's own. */

@@ -1,10 +1,10 @@
 // Whatever a turn left, the next one gets a workspace that it can work in.
 
-import { FOLDERS } from "../../sandbox/guest/protocol.js";
-import { REPOSITORY_FOLDER } from "../../sandbox/repository/pinned-commit.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import type { Snapshots } from "../../storage/checkpoints/rows.js";
-import { OVER_LIMIT } from "../../storage/snapshots/left-out.js";
+import { FOLDERS } from "../../../sandbox/guest/protocol.js";
+import { REPOSITORY_FOLDER } from "../../../sandbox/repository/pinned-commit.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import type { Snapshots } from "../../../storage/checkpoints/rows.js";
+import { OVER_LIMIT } from "../../../storage/snapshots/left-out.js";
 import { absentNotice, checkedOutNotice, putBackNotice } from "./file-notices.js";
 import { checkoutProblem, historyProblem, mayLackGitFiles, type Origin } from "./pinned-repository.js";
 

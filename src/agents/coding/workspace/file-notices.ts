@@ -1,10 +1,10 @@
 // What the user and the model are told about files that a checkpoint lacks.
-import { formatBytes } from "../../platform/format-bytes.js";
-import { type FolderName, PATHS, type PutBack } from "../../sandbox/guest/protocol.js";
-import { MAX_FILE_BYTES } from "../../storage/snapshots/capture/chunker.js";
-import { isOverLimit, type LeftOut, MAX_NAMED, type Omission } from "../../storage/snapshots/left-out.js";
-import { formatCount } from "../../storage/snapshots/limits.js";
-import type { Snapshot, SnapshotLimits } from "../../storage/snapshots/types.js";
+import { formatBytes } from "../../../platform/format-bytes.js";
+import { type FolderName, PATHS, type PutBack } from "../../../sandbox/guest/protocol.js";
+import { MAX_FILE_BYTES } from "../../../storage/snapshots/capture/chunker.js";
+import { isOverLimit, type LeftOut, MAX_NAMED, type Omission } from "../../../storage/snapshots/left-out.js";
+import { formatCount } from "../../../storage/snapshots/limits.js";
+import type { Snapshot, SnapshotLimits } from "../../../storage/snapshots/types.js";
 import { CHECKOUT_PATH } from "./pinned-repository.js";
 
 const MAX_SHOWN_CHARACTERS = 200;

@@ -1,6 +1,6 @@
 // How a conversation shows the turns that did not succeed.
-import type { UnfinishedTurn } from "../../client/wire/values.js";
-import type { UnfinishedRun } from "../../engine/runs/agent.js";
+import type { UnfinishedTurn } from "../../../client/wire/values.js";
+import type { UnfinishedRun } from "../../../engine/runs/agent.js";
 import type { CodingValues, Message } from "./values.js";
 
 /** `sent` is the run's own messages, which are added unless the values have them. */

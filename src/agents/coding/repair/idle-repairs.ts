@@ -1,10 +1,10 @@
 import { LRUCache } from "lru-cache";
-import type { Queryable } from "../../platform/db/database.js";
-import { CheckpointDamaged, messageOf } from "../../platform/errors.js";
-import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
-import type { WorkingCopies } from "../../sandbox/working-copies.js";
-import { DAMAGED } from "../../storage/checkpoints/packs.js";
+import type { Queryable } from "../../../platform/db/database.js";
+import { CheckpointDamaged, messageOf } from "../../../platform/errors.js";
+import type { Log } from "../../../platform/lifecycle/log.js";
+import { Loop } from "../../../platform/lifecycle/loop.js";
+import type { WorkingCopies } from "../../../sandbox/working-copies.js";
+import { DAMAGED } from "../../../storage/checkpoints/packs.js";
 import { type RecaptureParts, repairFromCheckpoint, repairFromCopy } from "./recapture.js";
 
 const LOOK_MS = 2000;

@@ -1,9 +1,9 @@
-import { TidemarkError } from "../../platform/errors.js";
-import { FOLDERS, type FolderName, perFolder } from "../../sandbox/guest/protocol.js";
-import type { Sandbox } from "../../sandbox/sandbox.js";
-import type { AttemptPacks } from "../../storage/checkpoints/attempt-packs.js";
-import type { Snapshots, StoredFiles } from "../../storage/checkpoints/rows.js";
-import { tooLarge } from "../../storage/snapshots/limits.js";
+import { TidemarkError } from "../../../platform/errors.js";
+import { FOLDERS, type FolderName, perFolder } from "../../../sandbox/guest/protocol.js";
+import type { Sandbox } from "../../../sandbox/sandbox.js";
+import type { AttemptPacks } from "../../../storage/checkpoints/attempt-packs.js";
+import type { Snapshots, StoredFiles } from "../../../storage/checkpoints/rows.js";
+import { tooLarge } from "../../../storage/snapshots/limits.js";
 import { leftOutNotice, tooLargeMessage, unstorableNotice } from "./file-notices.js";
 import { checkoutProblem, mayLackGitFiles, type Origin, removeGitLocks } from "./pinned-repository.js";
 

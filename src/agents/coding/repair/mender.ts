@@ -1,13 +1,13 @@
-import type { Attempt } from "../../engine/runs/agent.js";
-import { CheckpointDamaged } from "../../platform/errors.js";
-import type { AgentSandboxes } from "../../sandbox/agent-sandboxes.js";
-import { FOLDERS, type FolderSettings, type PerFolder } from "../../sandbox/guest/protocol.js";
-import { byDigest, type Pack, packSource, packsOf, whileStoreIsDown } from "../../storage/checkpoints/packs.js";
-import { type Checkpoint, findCheckpoint, removedError, type Snapshots } from "../../storage/checkpoints/rows.js";
-import { damageError, firstFault } from "../../storage/checkpoints/verify.js";
-import { checkSnapshot } from "../../storage/snapshots/check.js";
-import type { Snapshot } from "../../storage/snapshots/types.js";
-import { hadFiles } from "./first-checkout.js";
+import type { Attempt } from "../../../engine/runs/agent.js";
+import { CheckpointDamaged } from "../../../platform/errors.js";
+import type { AgentSandboxes } from "../../../sandbox/agent-sandboxes.js";
+import { FOLDERS, type FolderSettings, type PerFolder } from "../../../sandbox/guest/protocol.js";
+import { byDigest, type Pack, packSource, packsOf, whileStoreIsDown } from "../../../storage/checkpoints/packs.js";
+import { type Checkpoint, findCheckpoint, removedError, type Snapshots } from "../../../storage/checkpoints/rows.js";
+import { damageError, firstFault } from "../../../storage/checkpoints/verify.js";
+import { checkSnapshot } from "../../../storage/snapshots/check.js";
+import type { Snapshot } from "../../../storage/snapshots/types.js";
+import { hadFiles } from "../workspace/first-checkout.js";
 import { type RecaptureParts, repairFromCopy } from "./recapture.js";
 
 interface Inspection {

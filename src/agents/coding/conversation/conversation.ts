@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import type { RunEvent } from "../../engine/events/event.js";
-import { noticeEvent } from "../../engine/events/event.js";
-import type { JsonObject } from "../../platform/json.js";
+import type { RunEvent } from "../../../engine/events/event.js";
+import { noticeEvent } from "../../../engine/events/event.js";
+import type { JsonObject } from "../../../platform/json.js";
 import type { Excerpt } from "./excerpt.js";
 import { OutputLimit } from "./output-limit.js";
 import { withCall, withResult } from "./subagent-calls.js";

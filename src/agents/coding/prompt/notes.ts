@@ -1,5 +1,5 @@
 // What the model is told beside the user's message, whichever harness it works in.
-import type { Turn } from "./harness.js";
+import type { Turn } from "../harness.js";
 
 export function reminder(text: string): string {
   return `<system-reminder>${text}</system-reminder>`;
