@@ -9,13 +9,11 @@ import type { Log } from "../platform/lifecycle/log.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { Mirrors } from "../sandbox/repository/mirrors.js";
 import { createAgents } from "./agents.js";
-import type { Backend } from "./backend.js";
-import { type DataOptions, lockDataFolder, openBackend } from "./backend.js";
+import { type Backend, type DataOptions, lockDataFolder, openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
 import { openExternalCheckpointer } from "./graphs.js";
 import { openMemory } from "./memory.js";
-import type { Sandboxes } from "./sandboxes.js";
-import { createSandboxes, type SandboxServerOptions } from "./sandboxes.js";
+import { createSandboxes, type Sandboxes, type SandboxServerOptions } from "./sandboxes.js";
 
 /** The process that a server runs in. */
 export interface Host {

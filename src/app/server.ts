@@ -17,8 +17,7 @@ import { type DataOptions, refuseLocalStore } from "./backend.js";
 import { parseConfig, type Settings } from "./config/schema.js";
 import { checkSecretsStayOut } from "./config/server-secrets.js";
 import type { TidemarkConfig } from "./config/types.js";
-import type { Host } from "./runtime.js";
-import { openRuntime } from "./runtime.js";
+import { type Host, openRuntime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
 

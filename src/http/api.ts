@@ -11,8 +11,7 @@ import { crossOrigin, customRoutes, refuseTurnedOff, routePath } from "./mountin
 import { describeRequest, observeRequests } from "./observe.js";
 import type { Route } from "./route.js";
 import { withReference } from "./routes/reference.js";
-import type { Steps } from "./serve.js";
-import { declaredOnly, handlerOf } from "./serve.js";
+import { declaredOnly, handlerOf, type Steps } from "./serve.js";
 import type { HttpSettings } from "./settings.js";
 
 export interface ApiOptions extends Steps {

@@ -18,7 +18,7 @@ type NamesIn<Path> = Path extends `${string}:${infer Name}/${infer Rest}`
     ? Name
     : never;
 
-export interface Input<Path = string, Query = undefined, Body = undefined> {
+interface Input<Path, Query, Body> {
   c: Call;
   /** A collaborator's is the thread's owner. */
   principal: Principal;

@@ -28,6 +28,11 @@ export function declarationOf({ handler }: RouterRoute): Route | undefined {
   return declarations.get(handler);
 }
 
+/** Not by `instanceof`, since an application that mounts the server may have replaced the global class. */
+function isResponse(result: unknown): result is Response {
+  return Object.prototype.toString.call(result) === "[object Response]";
+}
+
 /** The steps are in the order in which a caller hears of what is wrong. */
 export function handlerOf(route: Route, { authorise, requireRoom, receipts, log }: Steps): Handler<Environment> {
   const needsRoom = route.method !== "GET" && route.method !== "DELETE" && !route.addsNothing;
@@ -42,7 +47,7 @@ export function handlerOf(route: Route, { authorise, requireRoom, receipts, log 
     const once: Idempotent["once"] = (creation) => createOnce(c, receipts, body ?? null, creation);
     const input = { c, principal: c.var.principal, params, query, body, once };
     const result = await route.handle(input);
-    if (result instanceof Response) return result;
+    if (isResponse(result)) return result;
     if (typeof result === "function") return slowJson(c, log, result as Slow<unknown>);
     return route.answer === null ? c.body(null, 204) : c.json(result);
   };

@@ -1,5 +1,6 @@
 // A thread's state as the API shows it, and how a caller says which state it means.
 
+import type { Checkpoint as ListedCheckpoint } from "../../client/wire/state.js";
 import type { JsonObject } from "../../platform/json.js";
 import { type Checkpoint, NO_RUN } from "../../storage/checkpoints/rows.js";
 import type { StoredState } from "./stored-state.js";
@@ -51,7 +52,13 @@ export interface Superstep {
   updates: { values?: unknown; command?: JsonObject; as_node?: string }[];
 }
 
-export function describeCheckpoint({ runId, kind, pinned, removedAt, eventSeq }: Checkpoint): JsonObject {
+export function describeCheckpoint({
+  runId,
+  kind,
+  pinned,
+  removedAt,
+  eventSeq,
+}: Checkpoint): Pick<ListedCheckpoint, "run_id" | "kind" | "pinned" | "files_removed" | "event_seq"> {
   const run_id = runId === NO_RUN ? null : runId;
   return { run_id, kind, pinned, files_removed: removedAt !== null, event_seq: eventSeq };
 }

@@ -2,8 +2,7 @@ import { forbidden, requireOperator } from "../../engine/access/refusals.js";
 import type { Shares } from "../../engine/access/shares.js";
 import type { Call } from "../context.js";
 import { keepWhile } from "./keep-while.js";
-import type { Lookups, Params, Review } from "./review.js";
-import { runReview } from "./review.js";
+import { type Lookups, type Params, type Review, runReview } from "./review.js";
 
 /**
  * - `anyone`: no credentials are needed.

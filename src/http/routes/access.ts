@@ -12,8 +12,7 @@ import { noEvent } from "../access/review.js";
 import * as events from "../access/thread-events.js";
 import { paged } from "../paging.js";
 import { check } from "../requests.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 
 const route = area("Access", "Who is signed in, shared threads, pauses, revocations and the audit log.");
 const forOperators = { note: "For operators.", access: ["operator", noEvent] } as const;

@@ -2,8 +2,7 @@ import { z } from "zod";
 import type { ApprovalInbox } from "../../agents/coding/approvals/inbox.js";
 import * as wire from "../../client/wire/approvals.js";
 import * as events from "../access/thread-events.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 
 const route = area("Approvals", "Tool calls that wait for a person. A run with `command.resume` answers one.");
 

@@ -11,8 +11,7 @@ import type { Principal } from "../../platform/principal.js";
 import { assistantEvents as events } from "../access/resource-events.js";
 import { paged } from "../paging.js";
 import { select } from "../requests.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 
 const route = area(
   "Assistants",

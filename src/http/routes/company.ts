@@ -13,8 +13,7 @@ import type { Task } from "../../workflows/company/task-rows.js";
 import { patchOf } from "../../workflows/company/task-work.js";
 import type { Access } from "../access/authorise.js";
 import { noEvent } from "../access/review.js";
-import type { Route, Sent } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route, type Sent } from "../route.js";
 import { runToWire } from "../wire/run-wire.js";
 import type { FileRoutes } from "./workspaces.js";
 

@@ -8,8 +8,7 @@ import type { JsonObject } from "../../platform/json.js";
 import type { Audience } from "../access/authorise.js";
 import { createCron, onCron, searchCrons } from "../access/resource-events.js";
 import { check, select } from "../requests.js";
-import type { Route, Sent } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route, type Sent } from "../route.js";
 
 const route = area("Crons", "Runs on a schedule, on one thread or each on a new one.");
 

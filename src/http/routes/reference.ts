@@ -1,7 +1,6 @@
 import type { LimitSettings } from "../../engine/limits/settings.js";
 import { noEvent } from "../access/review.js";
-import type { ApiDocument } from "../openapi/document.js";
-import { buildDocument } from "../openapi/document.js";
+import { type ApiDocument, buildDocument } from "../openapi/document.js";
 import { CONTENT_SECURITY_POLICY, renderPage } from "../openapi/page.js";
 import type { Route } from "../route.js";
 import { serverRoute } from "./server.js";

@@ -16,11 +16,9 @@ import { idempotencyKeyOf } from "../idempotency.js";
 import { referTo } from "../openapi/json-schema.js";
 import { paged } from "../paging.js";
 import { readList, readQuery, select } from "../requests.js";
-import type { Route } from "../route.js";
-import { area, EVENTS } from "../route.js";
+import { area, EVENTS, type Route } from "../route.js";
 import { namespaceList, place, resuming } from "../streams/run-stream.js";
-import type { Addressed, RunAnswers } from "../wire/run-answers.js";
-import { following } from "../wire/run-answers.js";
+import { type Addressed, following, type RunAnswers } from "../wire/run-answers.js";
 import { runToWire } from "../wire/run-wire.js";
 import type { SubmissionOf } from "../wire/submission.js";
 

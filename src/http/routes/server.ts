@@ -5,8 +5,7 @@ import { abortable } from "../../platform/lifecycle/latch.js";
 import { VERSION } from "../../platform/version.js";
 import type { Metrics } from "../../workflows/operations/metrics.js";
 import { noEvent } from "../access/review.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 
 const DATABASE_PATIENCE_MS = 3000;
 /** Clients switch features on by these. */

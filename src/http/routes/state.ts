@@ -1,8 +1,7 @@
 import { z } from "zod";
 import * as wire from "../../client/wire/state.js";
 import type { StateEdits } from "../../engine/threads/state-edits.js";
-import type { StatePlace, StateView } from "../../engine/threads/state-view.js";
-import { describeCheckpoint } from "../../engine/threads/state-view.js";
+import { describeCheckpoint, type StatePlace, type StateView } from "../../engine/threads/state-view.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread, Threads } from "../../engine/threads/threads.js";
 import { sizeOf, skippedIn } from "../../engine/workspaces/workspaces.js";
@@ -10,8 +9,7 @@ import type { Principal } from "../../platform/principal.js";
 import type { Checkpoint } from "../../storage/checkpoints/rows.js";
 import type { ScreenFor } from "../access/screen.js";
 import * as events from "../access/thread-events.js";
-import type { Route, Sent } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route, type Sent } from "../route.js";
 
 const route = area("State", "A thread's values at each checkpoint. A checkpoint's id may be `latest`.");
 
@@ -25,10 +23,7 @@ function summarise({ head_id }: Thread, checkpoint: Checkpoint): Sent<wire.Check
     parent_id: checkpoint.parentId,
     created_at: checkpoint.createdAt,
     current: checkpointId === head_id,
-    ...(describeCheckpoint(checkpoint) as Pick<
-      wire.Checkpoint,
-      "run_id" | "kind" | "pinned" | "files_removed" | "event_seq"
-    >),
+    ...describeCheckpoint(checkpoint),
     ...(snapshots && { ...sizeOf(snapshots.workspace), skipped_count: skippedIn(snapshots).skipped_count }),
     added_size: checkpoint.addedSize,
   };

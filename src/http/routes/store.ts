@@ -6,8 +6,7 @@ import type { Item } from "../../engine/memory/backend.js";
 import * as checked from "../../engine/memory/memory.js";
 import { filtered } from "../access/filtered-memory.js";
 import { storeEvents as events } from "../access/resource-events.js";
-import type { Route, Sent } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route, type Sent } from "../route.js";
 
 const route = area("Store", "Long-term memory, which an owner's threads share.");
 

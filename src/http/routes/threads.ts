@@ -8,8 +8,7 @@ import type { StateEdits } from "../../engine/threads/state-edits.js";
 import type { Thread, Threads } from "../../engine/threads/threads.js";
 import * as events from "../access/thread-events.js";
 import { paged } from "../paging.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 import type { ThreadViews } from "../wire/thread-wire.js";
 
 const route = area("Threads", "A conversation, with its state and its files. Its runs take turns.");

@@ -3,8 +3,7 @@ import * as wire from "../../client/wire/webhooks.js";
 import type { Webhooks } from "../../engine/webhooks/webhooks.js";
 import { noEvent } from "../access/review.js";
 import * as events from "../access/thread-events.js";
-import type { Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Route } from "../route.js";
 
 const route = area(
   "Webhooks",

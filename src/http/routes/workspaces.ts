@@ -12,8 +12,7 @@ import type { Access } from "../access/authorise.js";
 import * as events from "../access/thread-events.js";
 import type { Call } from "../context.js";
 import { check, readQuery } from "../requests.js";
-import type { Declare, Route } from "../route.js";
-import { area } from "../route.js";
+import { area, type Declare, type Route } from "../route.js";
 import { afterwards, download, whenOver } from "../streams/download.js";
 
 const BYTES = "application/octet-stream";

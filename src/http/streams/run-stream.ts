@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { id } from "../../client/wire/fields.js";
-import type { Frame } from "../../client/wire/streams.js";
-import { STREAM_MODES } from "../../client/wire/streams.js";
+import { type Frame, STREAM_MODES } from "../../client/wire/streams.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { ROLLED_BACK } from "../../engine/runs/cancelled.js";
 import { isFinished, type Run } from "../../engine/runs/rows.js";

@@ -1,7 +1,6 @@
 // Following a thread: the per-run streams of all its runs, one after another.
 
-import type { Frame, ThreadMode } from "../../client/wire/streams.js";
-import { STREAM_MODES } from "../../client/wire/streams.js";
+import { type Frame, STREAM_MODES, type ThreadMode } from "../../client/wire/streams.js";
 import { isRunLifecycle, type LoggedEvent } from "../../engine/events/event.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Run } from "../../engine/runs/rows.js";

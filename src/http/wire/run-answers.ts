@@ -9,8 +9,7 @@ import { outcomeCheckpoint } from "../../engine/runs/runs.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Call } from "../context.js";
 import { toFailure } from "../errors.js";
-import type { RunSources } from "../streams/run-stream.js";
-import { streamRun } from "../streams/run-stream.js";
+import { type RunSources, streamRun } from "../streams/run-stream.js";
 import { liveResponse } from "../streams/streaming.js";
 
 export const following = z.object({ cancel_on_disconnect: flag });

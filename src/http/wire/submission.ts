@@ -1,5 +1,4 @@
-import type { RunOptions } from "../../client/wire/runs.js";
-import { runOptions } from "../../client/wire/runs.js";
+import { type RunOptions, runOptions } from "../../client/wire/runs.js";
 import { SECRET_NAME } from "../../engine/access/secrets.js";
 import type { ReadPayload } from "../../engine/crons/launcher.js";
 import type { Submission } from "../../engine/runs/admission.js";
