@@ -23,7 +23,7 @@ export interface ProposedCall {
 
 export interface Call extends ProposedCall {
   id: string;
-  /** The agent wants an answer, and nothing is run. It always pauses. */
+  /** The agent wants an answer, and nothing is run. It always interrupts the turn. */
   question?: boolean;
 }
 
