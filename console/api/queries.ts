@@ -97,9 +97,7 @@ export function useAction<Input = void, Output = unknown>(
 }
 
 export function useAssistants(): UseQueryResult<Assistant[]> {
-  return useApi(["assistants"], (api) =>
-    api.assistants.search({ limit: 1000, sort_by: "created_at", sort_order: "asc" }),
-  );
+  return useApi(["assistants"], (api) => api.assistants.search({ sort_by: "created_at", sort_order: "asc" }));
 }
 
 export function useMe(): User | undefined {

@@ -91,7 +91,7 @@ function Board({ product }: { product: Product }): ReactNode {
 export function ProductPage({ productId, tab }: { productId: string; tab: string | undefined }): ReactNode {
   const id = encodeURIComponent(productId);
   const product = useApi(["product", productId], (api) => api.products.get(productId), { everyMs: POLL_MS });
-  const routines = useApi(["routines", productId], (api) => api.routines.list({ product_id: productId, limit: 1000 }), {
+  const routines = useApi(["routines", productId], (api) => api.routines.list({ product_id: productId }), {
     everyMs: tab ? POLL_MS : undefined,
   });
   usePageTitle(product.data?.name ?? "Product");

@@ -41,7 +41,7 @@ function Tile({ product }: { product: Product }): ReactNode {
 }
 
 export function Products(): ReactNode {
-  const products = useApi(["products"], (api) => api.products.list({ limit: 1000 }), { everyMs: POLL_MS });
+  const products = useApi(["products"], (api) => api.products.list(), { everyMs: POLL_MS });
   const [adding, setAdding] = useState(false);
   const off = statusOf(products.error) === 404;
   usePageTitle("Products");
