@@ -98,9 +98,11 @@ interface Props {
   runs: Run[];
   /** The current checkpoint. */
   head: Checkpoint | undefined;
+  /** Whether messages are the input and output of a command, and not Markdown. */
+  plain: boolean;
 }
 
-export function Conversation({ thread, state, settled, runs, head }: Props): ReactNode {
+export function Conversation({ thread, state, settled, runs, head, plain }: Props): ReactNode {
   const {
     thread_id,
     metadata: { assistant_id, graph_id },
@@ -120,7 +122,6 @@ export function Conversation({ thread, state, settled, runs, head }: Props): Rea
   const messages = messagesOf(values);
   const element = useFollowing(Boolean(active));
   const agent = agentName(graph_id);
-  const plain = runs.some((run) => run.harness?.name === "command");
   const sent = messagesOf(active?.kwargs.input)[0];
   const unseen = sent && (sent.id ? !messages.some(({ id }) => id === sent.id) : active?.status === "pending");
   const waits = !active && settled && asks;

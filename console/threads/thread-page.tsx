@@ -60,6 +60,10 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
     { smooth: true },
   );
   const listed = checkpoints.data ?? [];
+  // A fork has its source's checkpoint and none of its runs, and a first run has no checkpoint yet.
+  const plain =
+    listed.some(({ format }) => format === "command") ||
+    (runs.data ?? []).some(({ harness }) => harness?.name === "command");
   const title = useTitle(thread);
   usePageTitle(title);
 
@@ -122,6 +126,7 @@ function Page({ thread, tab, checkpointId }: Omit<Props, "threadId"> & { thread:
                     state={current}
                     settled={!state.isPlaceholderData && !runs.isPlaceholderData}
                     runs={all}
+                    plain={plain}
                     head={checkpoints.isPlaceholderData ? undefined : listed.find(({ current }) => current)}
                   />
                   <Sidebar thread={thread} state={current} runs={all} partial={all.length === MAX_RUNS} />

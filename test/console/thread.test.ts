@@ -231,6 +231,19 @@ test("failed turns stay in their places, in a fork and a graph's thread too, and
   await user.until(flow, ["one", "one", "throw", "failed", "two", "two"]);
 });
 
+test("a command's output is not read as Markdown in a fork, which has no runs to tell its agent by", async () => {
+  const thread = await server.thread();
+  await server.turn(thread, "shell", "echo '# one'");
+  const fork = await server.client.threads.copy(thread);
+  await server.client.threads.delete(thread);
+  await user.open(`/threads/${fork.thread_id}`);
+  await user.sees("Stored as checkpoint");
+  expect(await page.locator(".flow .code").allTextContents()).toEqual([
+    "echo '# one'",
+    expect.stringContaining("# one"),
+  ]);
+});
+
 test("a message behind an approval is shown to wait for the answer, and then runs", async () => {
   const thread = await server.thread();
   await server.submit(thread, "codex", "script", { afterSeconds: 1 });

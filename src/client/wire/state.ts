@@ -76,8 +76,13 @@ export const Checkpoint = z.object({
   added_size: count.nullable(),
   skipped_count: count.optional().describe("How many paths it left out. Only while it has files."),
 });
-/** It has a `size` and `entries` only while it has files. */
-export type Checkpoint = z.infer<typeof Checkpoint> & { size?: number; entries?: number };
+export type Checkpoint = z.infer<typeof Checkpoint> & {
+  /** The kind of agent that stored it, such as `command`. */
+  format: string;
+  /** Both only while it has files. */
+  size?: number;
+  entries?: number;
+};
 
 export const StateChange = z.object({ checkpoint: CheckpointAddress });
 export type StateChange = z.infer<typeof StateChange>;

@@ -26,6 +26,7 @@ function summarise({ head_id }: Thread, checkpoint: Checkpoint): Sent<wire.Check
     ...describeCheckpoint(checkpoint),
     ...(snapshots && { ...sizeOf(snapshots.workspace), skipped_count: skippedIn(snapshots).skipped_count }),
     added_size: checkpoint.addedSize,
+    format: checkpoint.format,
   };
 }
 
