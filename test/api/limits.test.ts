@@ -7,7 +7,7 @@ import { clientAddress } from "../../src/engine/limits/client-address.js";
 import { FailedSignIns } from "../../src/engine/limits/failed-sign-ins.js";
 import { OpenStreams } from "../../src/engine/limits/open-streams.js";
 import { RequestRate } from "../../src/engine/limits/request-rate.js";
-import { GRAPHS, Server, say } from "../support/server.js";
+import { GRAPHS, Server, say, tidemark } from "../support/server.js";
 import { until } from "../support/until.js";
 
 const graphs = { echo: `${GRAPHS}:echo` };
@@ -95,6 +95,15 @@ describe("with low limits", () => {
     expect(paths["/threads/search"].post.requestBody.content["application/json"].schema.properties.limit.maximum).toBe(
       3,
     );
+  });
+
+  test("the refusal gives the page size, within which the command line reads a longer list", async () => {
+    const refusal = await server.fetch("/threads/search", { json: { limit: 4 } });
+    expect((await refusal.json()).page_size).toBe(3);
+    const made = [];
+    for (let count = 0; count < 7; count++) made.unshift(await server.thread());
+    const { stdout } = await tidemark(["threads", "ls", "--limit", "7", "--json", "--url", server.url]);
+    expect(JSON.parse(stdout).map(({ thread_id }) => thread_id)).toEqual(made);
   });
 
   test("a thread's full queue still takes a repeat, and a run that replaces it", async () => {
