@@ -132,3 +132,4 @@ export const Outcome = z
 
 export const Attempt = z.object({ attempt: count, started_at: time, after_message_id: text.nullable() });
 export type Attempt = z.infer<typeof Attempt>;
+export const following = z.object({ cancel_on_disconnect: flag });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { count, jsonObject } from "./fields.js";
+import { count, id, jsonObject } from "./fields.js";
 
 export const STREAM_MODES = [
   "values",
@@ -29,3 +29,4 @@ export const Reply = z.object({
   result: jsonObject.optional(),
 });
 export type Reply = z.infer<typeof Reply>;
+export const place = z.object({ last_event_id: z.string().optional(), checkpoint_id: id.optional() });

@@ -1,10 +1,6 @@
-import { z } from "zod";
-import { jsonObject } from "../../client/wire/fields.js";
+import type { Command } from "../../client/wire/protocol.js";
 import type { Caller, Handler } from "./caller.js";
 import { CommandError, type Outcome } from "./replies.js";
-
-export const command = z.object({ id: z.int().min(0), method: z.string().max(100), params: jsonObject.default({}) });
-export type Command = z.infer<typeof command>;
 
 /** Carries out a command that is the same over HTTP and on a WebSocket. */
 export type Execute = (caller: Caller, command: Command) => Promise<Outcome>;

@@ -1,25 +1,5 @@
-import { z } from "zod";
+import type { Filter } from "../../client/wire/protocol.js";
 import type { ProtocolEvent } from "./events.js";
-
-const CHANNELS = ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"];
-
-const channel = z
-  .string()
-  .max(256)
-  .refine((name) => CHANNELS.includes(name) || /^custom:./.test(name), {
-    error: `must be one of ${CHANNELS.join(", ")}, or custom:<name>.`,
-  });
-
-export const namespace = z.array(z.string().max(512)).max(100);
-
-/** What a subscription asks for. */
-export const filter = z.object({
-  channels: z.array(channel).min(1).max(100),
-  namespaces: z.array(namespace).max(1000).optional(),
-  depth: z.int().min(0).optional(),
-  since: z.int().min(0).optional(),
-});
-export type Filter = z.infer<typeof filter>;
 
 /** The log's names for the channels. */
 export function loggedChannels({ channels }: Filter): string[] {

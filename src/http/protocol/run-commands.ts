@@ -1,7 +1,8 @@
 // The commands that make a run.
 
 import { z } from "zod";
-import { id, jsonObject } from "../../client/wire/fields.js";
+import { id } from "../../client/wire/fields.js";
+import { answer, answers, injection, redirection } from "../../client/wire/protocol.js";
 import { runOptions } from "../../client/wire/runs.js";
 import type { Replays } from "../../engine/events/replays.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
@@ -17,24 +18,12 @@ import { unlessMissing } from "../access/review.js";
 import { check } from "../requests.js";
 import type { SubmissionOf } from "../wire/submission.js";
 import type { Caller, Handler } from "./caller.js";
-import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";
 
 /** What a client of the per-run stream gets if it joins such a run and names no modes. */
 const MODES = ["values", "updates", "messages-tuple", "tools", "custom", "tasks"];
 /** How long an answer waits for the run that has just asked its question to store its state. */
 const QUESTION_MS = 60_000;
-
-const answer = z.object({ interrupt_id: z.string().min(1).max(256), response: z.unknown() });
-const answers = z.object({ responses: z.array(answer).min(1).max(1000) });
-const redirection = z.object({
-  update: z.union([jsonObject, z.array(z.unknown())]).optional(),
-  goto: z.union([z.string(), jsonObject, z.array(z.union([z.string(), jsonObject]))]).optional(),
-});
-const injection = z.object({
-  namespace: namespace.default([]),
-  message: z.looseObject({ role: z.enum(["user", "system"]), content: z.string() }),
-});
 
 interface Parts {
   submissionOf: SubmissionOf;

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { WebSocket } from "ws";
-import { z } from "zod";
+import type { z } from "zod";
+import type { Command } from "../../client/wire/protocol.js";
+import { command, filter, MAX_SUBSCRIPTIONS, reconnection, unsubscription } from "../../client/wire/protocol.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
@@ -9,12 +11,10 @@ import { ownerOf, userOf } from "../../platform/principal.js";
 import { toFailure } from "../errors.js";
 import { check, parseJson } from "../requests.js";
 import type { Caller } from "./caller.js";
-import { type Command, command, type Execute } from "./commands.js";
-import { filter } from "./filter.js";
+import type { Execute } from "./commands.js";
 import { CommandError, failure, type Outcome, success } from "./replies.js";
 import type { Subscriber, Subscription } from "./subscriptions.js";
 
-const MAX_SUBSCRIPTIONS = 100;
 /** Beyond this, nothing more is read from the log or from the client until the client has caught up. */
 const MAX_UNSENT_BYTES = 1024 * 1024;
 const PING_MS = 15_000;
@@ -25,12 +25,6 @@ const SILENCE_MS = 60_000;
  * makes together must therefore start together, or one would hear of a run's end before its output.
  */
 const GATHER_MS = 20;
-
-const unsubscription = z.object({ subscription_id: z.string() });
-const reconnection = z.object({
-  last_event_id: z.string().optional(),
-  subscriptions: z.array(z.string()).max(MAX_SUBSCRIPTIONS).optional(),
-});
 
 export interface Protocol {
   execute: Execute;

@@ -1,7 +1,6 @@
 // The commands that only read.
 
-import { z } from "zod";
-import { id, page } from "../../client/wire/fields.js";
+import { historyQuery, stateQuery, treeQuery } from "../../client/wire/protocol.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
@@ -9,13 +8,8 @@ import { isJsonObject } from "../../platform/json.js";
 import type { ScreenFor } from "../access/screen.js";
 import { check, fitPage } from "../requests.js";
 import type { Caller, Handler } from "./caller.js";
-import { namespace } from "./filter.js";
 import { CommandError, type Outcome } from "./replies.js";
 import { agentTree } from "./tree.js";
-
-const stateQuery = z.object({ namespace: namespace.default([]), keys: z.array(z.string()).optional() });
-const historyQuery = z.object({ namespace: namespace.default([]), limit: page.limit, before: id.optional() });
-const treeQuery = z.object({ run_id: z.string().optional() });
 
 interface Parts {
   states: ThreadStates;

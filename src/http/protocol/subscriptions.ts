@@ -1,10 +1,11 @@
+import type { Filter } from "../../client/wire/protocol.js";
 import { isRunLifecycle } from "../../engine/events/event.js";
 import type { Replay, Replays } from "../../engine/events/replays.js";
 import type { ThreadLog, ThreadRef } from "../../engine/events/thread-log.js";
 import type { ScreenFor } from "../access/screen.js";
 import type { Caller } from "./caller.js";
 import type { ProtocolEvent } from "./events.js";
-import { type Filter, loggedChannels, matches, watchesOnly } from "./filter.js";
+import { loggedChannels, matches, watchesOnly } from "./filter.js";
 import { Translator } from "./translator.js";
 
 export interface Subscription {

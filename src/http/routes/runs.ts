@@ -1,6 +1,7 @@
 import { z } from "zod";
 import * as wire from "../../client/wire/runs.js";
-import { STREAM_MODES } from "../../client/wire/streams.js";
+import { following } from "../../client/wire/runs.js";
+import { place, STREAM_MODES } from "../../client/wire/streams.js";
 import type { Admission } from "../../engine/runs/admission.js";
 import type { AttemptHistory } from "../../engine/runs/attempt-history.js";
 import type { Cancellation } from "../../engine/runs/cancellation.js";
@@ -16,9 +17,10 @@ import { idempotencyKeyOf } from "../idempotency.js";
 import { referTo } from "../openapi/json-schema.js";
 import { paged } from "../paging.js";
 import { readList, readQuery, select } from "../requests.js";
-import { area, EVENTS, type Route } from "../route.js";
-import { namespaceList, place, resuming } from "../streams/run-stream.js";
-import { type Addressed, following, type RunAnswers } from "../wire/run-answers.js";
+import type { Route } from "../route.js";
+import { area, EVENTS } from "../route.js";
+import { namespaceList, resuming } from "../streams/run-stream.js";
+import type { Addressed, RunAnswers } from "../wire/run-answers.js";
 import { runToWire } from "../wire/run-wire.js";
 import type { SubmissionOf } from "../wire/submission.js";
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { id } from "../../client/wire/fields.js";
+import { command, filter } from "../../client/wire/protocol.js";
 import * as wire from "../../client/wire/streams.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import type { Threads } from "../../engine/threads/threads.js";
@@ -8,8 +9,6 @@ import type { ScreenFor } from "../access/screen.js";
 import * as events from "../access/thread-events.js";
 import type { Call } from "../context.js";
 import { Caller } from "../protocol/caller.js";
-import { command } from "../protocol/commands.js";
-import { filter } from "../protocol/filter.js";
 import { failure, success } from "../protocol/replies.js";
 import { type Protocol, ProtocolSocket } from "../protocol/socket.js";
 import { readList } from "../requests.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { id } from "../../client/wire/fields.js";
-import { type Frame, STREAM_MODES } from "../../client/wire/streams.js";
+import type { Frame } from "../../client/wire/streams.js";
+import { place, STREAM_MODES } from "../../client/wire/streams.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { ROLLED_BACK } from "../../engine/runs/cancelled.js";
 import { isFinished, type Run } from "../../engine/runs/rows.js";
@@ -100,7 +100,6 @@ export interface RunStreamOptions {
 
 export const eventId = z.string().optional().describe("The stream resumes after this event. `-1` gives all of them.");
 export const resuming = z.object({ "Last-Event-ID": eventId });
-export const place = z.object({ last_event_id: z.string().optional(), checkpoint_id: id.optional() });
 export const namespaceList = z.array(z.string().max(2048)).max(100);
 
 async function joinAt(c: Call, threadLog: ThreadLog, run: Run): Promise<Cursor> {

@@ -1,7 +1,3 @@
-// The ways to answer with a run, which the routes with a thread and those without share.
-
-import { z } from "zod";
-import { flag } from "../../client/wire/fields.js";
 import type { Cancellation } from "../../engine/runs/cancellation.js";
 import { CANCELLED } from "../../engine/runs/cancelled.js";
 import type { Run } from "../../engine/runs/rows.js";
@@ -11,8 +7,6 @@ import type { Call } from "../context.js";
 import { toFailure } from "../errors.js";
 import { type RunSources, streamRun } from "../streams/run-stream.js";
 import { liveResponse } from "../streams/streaming.js";
-
-export const following = z.object({ cancel_on_disconnect: flag });
 
 interface Parts extends RunSources {
   states: ThreadStates;
