@@ -27,10 +27,14 @@ import { exitOnFailure, ROOT, run, SetupError } from "./commands.mjs";
  * @property {string} [conda] The conda-forge packages, with spaces between.
  */
 
+const SHELL = "chromium-headless-shell";
+/** The shell draws pages with none of a browser's windows, and so with less work. Ubuntu has only the whole browser. */
+export const CHROMIUM = folderOnPath("chromium") && !folderOnPath(SHELL) ? "chromium" : SHELL;
+
 /** @satisfies {Record<string, Program>} */
 const PROGRAMS = {
   bubblewrap: { commands: ["bwrap"], apt: ["bubblewrap"], conda: "bubblewrap" },
-  chromium: { commands: ["chromium"], apt: ["chromium"] },
+  chromium: { commands: [CHROMIUM], apt: [CHROMIUM] },
   git: { commands: ["git"], apt: ["git"], conda: "git" },
   "docker-compose": { commands: ["docker-compose"], conda: "docker-compose" },
   kubernetes: {

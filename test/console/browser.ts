@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
-import { commandPath } from "../../scripts/programs.mjs";
+import { CHROMIUM, commandPath } from "../../scripts/programs.mjs";
 import { cleanEnvironment } from "../support/environment.js";
 
 const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
@@ -9,7 +9,7 @@ const AXE = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.mi
 /** It can look up no name, so it reaches nothing but loopback. */
 export function launchBrowser(): Promise<Browser> {
   return chromium.launch({
-    executablePath: commandPath("chromium", "chromium"),
+    executablePath: commandPath("chromium", CHROMIUM),
     // Under libfaketime its threads spin.
     env: cleanEnvironment({ LD_PRELOAD: undefined }) as Record<string, string>,
     args: [
