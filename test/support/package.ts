@@ -54,8 +54,30 @@ export function machineWith(node: string) {
   return { env, run, install };
 }
 
-/** To build a git dependency, npm installs all that its lock file lists. These are half of it, and no build runs them. */
-function withoutHarnessBinaries(lockFile: string) {
+/** The development dependencies that only check the project. */
+const CHECKING_TOOLS = [
+  "@arethetypeswrong/cli",
+  "@biomejs/biome",
+  "@langchain/langgraph-checkpoint-validation",
+  "@microsoft/api-extractor",
+  "@testing-library/react",
+  "axe-core",
+  "fast-check",
+  "jsdom",
+  "playwright-core",
+  "publint",
+  "vitest",
+];
+
+/**
+ * To build a git dependency, npm installs all of its development dependencies. The harnesses' binaries and those tools
+ * are most of them, and no build runs either.
+ */
+function keepWhatBuilds(checkout: string) {
+  const [manifestFile, lockFile] = [join(checkout, "package.json"), join(checkout, "package-lock.json")];
+  const manifest = JSON.parse(readFileSync(manifestFile, "utf8"));
+  for (const name of CHECKING_TOOLS) delete manifest.devDependencies[name];
+  writeFileSync(manifestFile, JSON.stringify(manifest));
   const lock = JSON.parse(readFileSync(lockFile, "utf8"));
   for (const [path, entry] of Object.entries(lock.packages)) {
     if (/\/(codex|claude-agent-sdk)-linux-/.test(path)) entry.os = ["none"];
@@ -70,7 +92,7 @@ export function repositoryOfWorkingTree() {
   for (const path of listed.filter((path) => path && existsSync(join(ROOT, path)))) {
     cpSync(join(ROOT, path), join(copy, path), { verbatimSymlinks: true });
   }
-  withoutHarnessBinaries(join(copy, "package-lock.json"));
+  keepWhatBuilds(copy);
   return repositoryWith("", copy);
 }
 
