@@ -9,6 +9,7 @@ import { copyEmptyDatabase } from "./embedded.js";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
 import { createMigratedDatabase } from "./postgres.js";
+import { freePort } from "./service.js";
 import { until } from "./until.js";
 
 export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
@@ -139,7 +140,7 @@ export class Server {
   }
 
   async start(): Promise<this> {
-    const port = this.url ? new URL(this.url).port : "0";
+    const port = this.url ? new URL(this.url).port : String(await freePort());
     const args = ["serve", ...this.dataArgs, "--port", port, ...(this.options.args ?? [])];
     if (!args.includes("--database-url") && !this.options.env?.TIDEMARK_DATABASE_URL && !existsSync(this.dataDir)) {
       const template = this.options.main ? undefined : process.env.TEST_EMBEDDED_TEMPLATE;

@@ -1,7 +1,8 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { chownSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { createServer } from "node:net";
 import { cleanEnvironment } from "./environment.js";
 import { temporaryFolder } from "./folders.js";
 
@@ -50,12 +51,24 @@ export function unprivilegedHome(): ServiceHome {
   return home;
 }
 
+const PORTS_PER_WORKER = 2000;
+/** Each of Vitest's workers has its own ports, below those that the kernel gives to whoever asks for any. */
+const FIRST_PORT = 11_000 + (Number(process.env.VITEST_POOL_ID ?? 0) % 10) * PORTS_PER_WORKER;
+let portsTried = randomInt(PORTS_PER_WORKER);
+
+/** A port that nothing else in this test run takes, even while its server is down. */
 export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), "close");
-  return port;
+  for (;;) {
+    const port = FIRST_PORT + (portsTried++ % PORTS_PER_WORKER);
+    const server = createServer().listen(port, "127.0.0.1");
+    try {
+      await once(server, "listening");
+      await once(server.close(), "close");
+      return port;
+    } catch (error) {
+      if ((error as NodeJS.ErrnoException).code !== "EADDRINUSE") throw error;
+    }
+  }
 }
 
 export async function startService(options: ServiceOptions): Promise<Service> {
