@@ -20,7 +20,8 @@ const common = {
 export default defineConfig({
   test: {
     globalSetup: "test/support/global-setup.ts",
-    maxWorkers: 4,
+    // On two cores: one or two of them are usually waiting.
+    maxWorkers: 5,
     sequence: { sequencer: SlowestFirst },
     projects: [
       {

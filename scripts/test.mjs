@@ -20,11 +20,6 @@ async function beside(command, ...args) {
   return code === 0;
 }
 
-/** @param {Promise<boolean>[]} steps */
-async function requireAll(...steps) {
-  if ((await Promise.all(steps)).includes(false)) process.exit(1);
-}
-
 // Only one test each uses Node 24 and the PostgreSQL with pgvector, so they stay off the PATH.
 const programs = beside(process.execPath, "scripts/programs.mjs", ...TEST_PROGRAMS, "node24", "pgvector");
 const peer = beside(process.execPath, "--eval", 'import("./scripts/checkout.mjs").then((it) => it.ensurePeer())');
@@ -32,9 +27,12 @@ exitOnFailure(() => {
   ensureDependencies();
   ensureBuild();
 });
-await requireAll(programs, peer);
-await requireAll(...[["lint"], ["typecheck"], ["api", "--", "--check"]].map((step) => beside("npm", "run", ...step)));
+if ((await Promise.all([programs, peer])).includes(false)) process.exit(1);
 const additions = exitOnFailure(() => ensurePrograms(TEST_PROGRAMS));
+
+const checks = [["lint"], ["typecheck"], ["api", "--", "--check"]].map(async (step) =>
+  (await beside("npm", "run", ...step)) ? [] : [`npm run ${step.join(" ")}`],
+);
 
 const home = mkdtempSync(join(tmpdir(), "tidemark-home-"));
 const vitest = spawn(process.execPath, ["node_modules/vitest/vitest.mjs", "run", ...process.argv.slice(2)], {
@@ -47,4 +45,6 @@ for (const signal of /** @type {const} */ (["SIGINT", "SIGTERM", "SIGHUP"])) {
 }
 const [code] = await once(vitest, "exit");
 rmSync(home, { recursive: true, force: true });
-process.exitCode = code ?? 1;
+const failed = (await Promise.all(checks)).flat();
+for (const command of failed) console.error(`"${command}" failed. Its output is above the tests'.`);
+process.exitCode = failed.length > 0 ? 1 : (code ?? 1);

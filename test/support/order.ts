@@ -1,17 +1,33 @@
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 
-/** Files that take long, or mostly wait. Begun last, they would leave the other workers idle. */
-const SLOW = /\/test\/(package\/|cluster\/|console\/|retention|examples|evals|approvals)/;
+/** Files that mostly wait, for a lease or a time limit. Side by side they would leave the processor idle. */
+const WAITING =
+  /\/test\/(cluster\/|graphs\/fencing|auth\/revocation|console\/bad-day)|\/src\/.*\/(s3|postgres)\.test\.ts$/;
+/** How many other files begin between two of those. */
+const SPACING = 3;
+
+/** The others in the order in which they begin: the longest first, so that no worker is left alone with one. */
+const LONGEST_FIRST = [
+  /\/test\/package\//,
+  /\/test\/.*\/(approvals|evals|harnesses|thread|unfinished-turns|checkpointers|docker|repository|retention)\.test/,
+  /\/test\/(agents|console|examples|storage|usage)\//,
+  /\/test\/(cli|formats|fuzz|sandbox|workflows)\/|\/src\/.*\/(contract|embedded|round-trip)\.test/,
+  /\/test\//,
+  /\/src\//,
+];
 
 function rank({ moduleId, project }: TestSpecification): number {
   // A worker is kept only if the next file can share it.
-  if (project.config.isolate) return 0;
-  if (SLOW.test(moduleId)) return 1;
-  return moduleId.includes("/test/") ? 2 : 3;
+  if (project.config.isolate) return -1;
+  return LONGEST_FIRST.findIndex((pattern) => pattern.test(moduleId));
 }
 
 export class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
-    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+    const sorted = await super.sort(files);
+    const waiting = sorted.filter(({ moduleId }) => WAITING.test(moduleId));
+    const order = sorted.filter((file) => !waiting.includes(file)).sort((a, b) => rank(a) - rank(b));
+    for (const [index, file] of waiting.entries()) order.splice(SPACING + index * (SPACING + 1), 0, file);
+    return order;
   }
 }
