@@ -105,7 +105,7 @@ export function useMe(): User | undefined {
 }
 
 /** What an assistant takes: messages with files, messages alone, or JSON of its own. */
-export type InputKind = "coding" | "chat" | "json";
+type InputKind = "coding" | "chat" | "json";
 
 export interface AgentInput {
   kind: InputKind;

@@ -48,7 +48,7 @@ function Takeover({ attempt, started_at }: Attempt): ReactNode {
 }
 
 /** Something that happened between messages. */
-export interface Aside {
+interface Aside {
   key: string;
   /** `null` when there is no message to place it by. */
   after_message_id: string | null;

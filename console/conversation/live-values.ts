@@ -18,7 +18,7 @@ const client = new Client({
   callerOptions: { fetch: signedFetch, maxRetries: 0, maxConcurrency: 100 },
 });
 
-export interface Live {
+interface Live {
   values: Values;
   /** What the run has said about its restore or its checkout. */
   notice: string | undefined;

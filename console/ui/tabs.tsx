@@ -2,7 +2,7 @@ import type { Icon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import { Link } from "wouter";
 
-export interface Tab {
+interface Tab {
   href: string;
   label: string;
   current: boolean;

@@ -15,7 +15,7 @@ import type { Settings } from "./config/schema.js";
 
 const SAVER_METHODS = ["getTuple", "list", "put", "putWrites", "deleteThread", "getDeltaChannelHistory"];
 
-export interface GraphSurroundings {
+interface GraphSurroundings {
   db: Queryable;
   env: NodeJS.ProcessEnv;
   directory: string;

@@ -17,7 +17,7 @@ export interface Destination {
   copyOnly?: boolean;
 }
 
-export interface Moved {
+interface Moved {
   rows?: number;
   copied?: CopiedObjects;
   /** The database has moved, and its store stays where it is. */

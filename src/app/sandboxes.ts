@@ -25,7 +25,7 @@ export interface SandboxServerOptions {
   resolver?: Resolver;
 }
 
-export interface SandboxHost {
+interface SandboxHost {
   folder: Pick<DataFolder, "path" | "replicaId">;
   /** The configuration's folder. */
   directory: string;

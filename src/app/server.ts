@@ -21,8 +21,8 @@ import { type Host, openRuntime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
 
-export const DEFAULT_HOST = "127.0.0.1";
-export const DEFAULT_PORT = 7420;
+const DEFAULT_HOST = "127.0.0.1";
+const DEFAULT_PORT = 7420;
 export const ROLES = ["all", "api", "worker"] as const;
 export const LOG_LEVELS = ["debug", "info", "warn", "error", "silent"] as const;
 

@@ -43,7 +43,7 @@ interface Parts {
   log: Log;
 }
 
-export interface StandingWork {
+interface StandingWork {
   crons: Crons;
   operations: Operations;
   company: Company;

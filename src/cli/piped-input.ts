@@ -32,7 +32,7 @@ function isPartlyRead(): boolean {
   }
 }
 
-export function decodeInput(bytes: Buffer): { text: string; damaged: boolean } {
+function decodeInput(bytes: Buffer): { text: string; damaged: boolean } {
   const encoding = encodingOf(bytes);
   const text = new TextDecoder(encoding).decode(bytes);
   const damaged = encoding === "utf-8" ? !isUtf8(bytes) : text.includes("\uFFFD");

@@ -14,7 +14,7 @@ import { withReference } from "./routes/reference.js";
 import { declaredOnly, handlerOf, type Steps } from "./serve.js";
 import type { HttpSettings } from "./settings.js";
 
-export interface ApiOptions extends Steps {
+interface ApiOptions extends Steps {
   http: HttpSettings;
   limits: LimitSettings;
   /** Sets the call's principal, or refuses it. */

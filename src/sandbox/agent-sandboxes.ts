@@ -8,7 +8,7 @@ import type { Providers } from "./providers/providers.js";
 import { Sandbox, type SandboxOptions } from "./sandbox.js";
 import { type ResourceLimits, type SandboxSettings, unsetVariables } from "./settings.js";
 
-export interface AgentSandboxParts {
+interface AgentSandboxParts {
   providers: Providers;
   /** The server's own variables. */
   env: NodeJS.ProcessEnv;

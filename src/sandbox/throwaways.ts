@@ -11,14 +11,14 @@ import type { Sandbox } from "./sandbox.js";
 
 const MAX_AT_ONCE = 4;
 
-export interface ThrowawayOptions {
+interface ThrowawayOptions {
   /** Ends the sandbox. Calls in progress reject with its reason. */
   signal: AbortSignal;
   /** The agent's working directory. With it, the sandbox gets the agent's home, variables, network and `afterRestore` too. */
   cwd?: string;
 }
 
-export interface Throwaway {
+interface Throwaway {
   sandbox: Sandbox;
   /** To pass to each program. */
   env: Record<string, string>;

@@ -55,7 +55,7 @@ export interface WorkingCopy {
   release(clean?: CleanState): Promise<void>;
 }
 
-export interface WorkingCopiesOptions {
+interface WorkingCopiesOptions {
   /** Where the records of clean copies are kept. */
   directory: string;
   maxBytes: number;

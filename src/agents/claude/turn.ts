@@ -28,7 +28,7 @@ import { failureOf, harnessFailed } from "./result.js";
 import { trimSavedOutputs } from "./saved-outputs.js";
 import { checkTools } from "./tool-check.js";
 
-export interface ClaudeSession extends StoppedCalls, TurnRuns {
+interface ClaudeSession extends StoppedCalls, TurnRuns {
   session_id: string;
 }
 

@@ -14,7 +14,7 @@ const NEVER_ASKED = ["wait", "write_stdin", "clock__sleep", "tool_search"];
 const NOT_RUN = "This call was not run. Make it again if it is still needed.";
 
 /** What becomes of a reply that was held. */
-export interface Release {
+interface Release {
   /** Goes straight into Codex's history: the calls that do not run, with their results. */
   settled: Item[];
   /** Answers Codex's first request, so that it runs the other calls. */

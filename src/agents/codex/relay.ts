@@ -15,7 +15,7 @@ import { CodexSubagents } from "./subagents.js";
 
 const TRANSCRIPT_WAIT_MS = 10_000;
 
-export interface RelayedThread {
+interface RelayedThread {
   id: string;
   /** Its transcript, in the sandbox. */
   path: string;

@@ -19,7 +19,7 @@ import type { Reply } from "./reply.js";
 import type { CodexSettings } from "./settings.js";
 import { checkDisallowed, checkGuards } from "./tool-check.js";
 
-export interface CodexSession extends TurnRuns {
+interface CodexSession extends TurnRuns {
   thread_id: string;
   /** A reply that Codex has not seen, because a call in it waits for a person. */
   held?: Reply;

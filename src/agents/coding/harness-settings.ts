@@ -47,7 +47,7 @@ const httpServer = section({
 });
 
 export type McpServerConfig = Written<typeof stdioServer> | Written<typeof httpServer>;
-export type McpServerSettings = z.output<typeof stdioServer> | z.output<typeof httpServer>;
+type McpServerSettings = z.output<typeof stdioServer> | z.output<typeof httpServer>;
 
 const mcpServer = either((value) => (isJsonObject(value) && "url" in value ? httpServer : stdioServer));
 

@@ -30,7 +30,7 @@ interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTool
 }
 
 /** Its state has no files if they could not be stored. */
-export type TurnEnd = Omit<Outcome, "when"> & { state: NewState };
+type TurnEnd = Omit<Outcome, "when"> & { state: NewState };
 
 /** These must not be seen before the question is committed. */
 function questionEvents(interrupt: Approval): RunEvent[] {

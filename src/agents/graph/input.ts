@@ -9,7 +9,7 @@ import { isId } from "../../platform/db/ids.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Graph } from "./load.js";
 
-export interface Opening {
+interface Opening {
   /** `null` tells LangGraph to go on from its checkpoint. */
   input: unknown;
   /** Set if `input` is new input: that of the runs which this one replaced, oldest first, to go into the state before it. */

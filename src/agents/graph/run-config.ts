@@ -65,7 +65,7 @@ export function toRunnableConfig({ configurable, recursion_limit, max_concurrenc
   };
 }
 
-export interface RunConfig extends JsonObject {
+interface RunConfig extends JsonObject {
   configurable: JsonObject;
   metadata: JsonObject;
 }

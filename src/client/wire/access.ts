@@ -17,7 +17,7 @@ export const identity = accessName.refine(
   `"${LOCAL_USER.owner}" is reserved for the user of TIDEMARK_API_KEY.`,
 );
 
-export const AUDIT_ACTIONS = [
+const AUDIT_ACTIONS = [
   "approval.answer",
   "interrupt.answer",
   "state.edit",

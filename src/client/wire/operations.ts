@@ -10,7 +10,7 @@ export const reportOptions = {
   limit: z.coerce.number().int().min(1).max(200).default(20).describe("How many failed runs to list."),
 };
 
-export const oneOwner = accessName.optional().describe("Counts only this owner's share of the installation.");
+const oneOwner = accessName.optional().describe("Counts only this owner's share of the installation.");
 export const reportQuery = z.object({ ...reportOptions, owner: oneOwner });
 
 export const period = z.object({

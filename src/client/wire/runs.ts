@@ -22,9 +22,9 @@ import type { Values } from "./values.js";
 
 export const RUN_STATUSES = ["pending", "running", "success", "error", "timeout", "interrupted"] as const;
 export type RunStatus = (typeof RUN_STATUSES)[number];
-export const MULTITASK_STRATEGIES = ["enqueue", "reject", "interrupt", "rollback"] as const;
+const MULTITASK_STRATEGIES = ["enqueue", "reject", "interrupt", "rollback"] as const;
 export type MultitaskStrategy = (typeof MULTITASK_STRATEGIES)[number];
-export const CANCEL_ACTIONS = ["interrupt", "rollback"] as const;
+const CANCEL_ACTIONS = ["interrupt", "rollback"] as const;
 export type CancelAction = (typeof CANCEL_ACTIONS)[number];
 export const DURABILITIES = ["async", "sync", "exit"] as const;
 export type Durability = (typeof DURABILITIES)[number];

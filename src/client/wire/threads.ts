@@ -20,10 +20,10 @@ import {
 import { checkpointId, supersteps } from "./state.js";
 import type { Interrupt, Values } from "./values.js";
 
-export const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
+const THREAD_STATUSES = ["idle", "busy", "interrupted", "error"] as const;
 export type ThreadStatus = (typeof THREAD_STATUSES)[number];
 export const THREAD_ORDERS = ["thread_id", "status", "created_at", "updated_at", "state_updated_at"] as const;
-export const PRUNE_STRATEGIES = ["delete", "keep_latest"] as const;
+const PRUNE_STRATEGIES = ["delete", "keep_latest"] as const;
 
 /** `keep_latest` leaves the thread with its current state, and removes its history. */
 export type PruneStrategy = (typeof PRUNE_STRATEGIES)[number];
@@ -87,7 +87,7 @@ export const pruned = z.object({ thread_ids: ids, strategy: pruneStrategy });
 export const copying = z.object({ checkpoint_id: checkpointId.optional(), metadata: metadata.optional() });
 
 /** The server sets these, though any caller may overwrite them. */
-export interface ThreadMetadata extends JsonObject {
+interface ThreadMetadata extends JsonObject {
   graph_id?: string;
   assistant_id?: string;
   forked_from?: { thread_id: string };

@@ -11,7 +11,7 @@ import { Secrets } from "./secrets.js";
 
 const KEY_HEADERS = ["authorization", "x-api-key"];
 
-export interface Methods {
+interface Methods {
   keyOwner(key: string): User | undefined;
   jwt?: JwtVerifier;
   handlers?: Handlers;
@@ -19,7 +19,7 @@ export interface Methods {
   soleUser?: User;
 }
 
-export interface Arrival extends Pick<Request, "url" | "method" | "headers"> {
+interface Arrival extends Pick<Request, "url" | "method" | "headers"> {
   address: string;
 }
 

@@ -45,7 +45,7 @@ interface Registered {
 }
 
 /** Whom the handlers are asked about. `profile` is the user as they see it, and is never stored. */
-export interface Subject {
+interface Subject {
   profile: JsonObject;
   secrets: Secrets;
 }

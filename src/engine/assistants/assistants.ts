@@ -25,13 +25,13 @@ import { addVersion, listVersions, useVersion } from "./versions.js";
 
 export type { Assistant };
 
-export interface NewAssistant extends Partial<AssistantContent> {
+interface NewAssistant extends Partial<AssistantContent> {
   assistant_id?: string;
   graph_id: string;
   if_exists?: "raise" | "do_nothing";
 }
 
-export interface AssistantFilter {
+interface AssistantFilter {
   graph_id?: string;
   /** Any part of the name, in either case. */
   name?: string;

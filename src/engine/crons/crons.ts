@@ -27,7 +27,7 @@ export type CronChanges = Partial<Omit<NewCron, "assistant_id" | "thread_id">>;
 
 type Runnable = CronFields & Pick<Cron, "graph_id">;
 
-export interface CronFilter {
+interface CronFilter {
   /** An assistant's id or an agent's name. */
   assistant_id?: string;
   thread_id?: string;

@@ -18,7 +18,7 @@ const BATCH = 25;
 /** A tick that no replica has taken by then counts as missed. */
 const GRACE_MS = 60_000;
 
-export interface SchedulerOptions {
+interface SchedulerOptions {
   db: Database;
   crons: Crons;
   /** With Company off, routines wait. */

@@ -12,7 +12,7 @@ export type LogEntry =
   /** The run was rolled back or its thread deleted. */
   | { type: "deleted" };
 
-export interface FollowOptions {
+interface FollowOptions {
   threadId: string;
   runId: string;
   /** The last `seq` that the reader has. */

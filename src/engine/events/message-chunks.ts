@@ -1,7 +1,7 @@
 // The log has a message as content blocks and their deltas. LangChain's older streams have chunks that add up to it.
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 
-export interface CallChunk {
+interface CallChunk {
   type: "tool_call_chunk";
   index: number;
   id?: string;

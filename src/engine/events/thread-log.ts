@@ -32,7 +32,7 @@ export type ThreadEntry =
   /** The reader has all that there is for now. */
   | { type: "current"; headId: string | null; busy: boolean };
 
-export interface FollowThreadOptions {
+interface FollowThreadOptions {
   after: number;
   /** The channels to read, beside `lifecycle`. */
   channels: readonly string[];

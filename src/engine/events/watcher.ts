@@ -7,7 +7,7 @@ import { threadTopic } from "./event.js";
 
 const POLL_MS = 250;
 
-export interface Watch {
+interface Watch {
   /** Resolves once the thread's log may have grown since the last call, the signal has aborted or the time is up. */
   changed(signal: AbortSignal, timeoutMs?: number): Promise<void>;
   close(): void;

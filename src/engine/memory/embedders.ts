@@ -7,7 +7,7 @@ import { ConfigurationError, messageOf } from "../../platform/errors.js";
 import { fetchModel } from "../../sandbox/models/fetch-model.js";
 import type { EmbeddingsLike, EmbedFunction } from "./settings.js";
 
-export interface EmbedderSurroundings {
+interface EmbedderSurroundings {
   directory: string;
   env: NodeJS.ProcessEnv;
 }

@@ -12,7 +12,7 @@ export const MAX_TEXTS = 256;
 
 export type Vector = number[];
 
-export interface IndexParts {
+interface IndexParts {
   dims: number;
   fields: readonly string[];
   embedder: EmbeddingsLike;

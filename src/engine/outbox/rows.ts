@@ -2,7 +2,7 @@
 import type { Queryable } from "../../platform/db/database.js";
 import { toBytes } from "../../platform/db/lossless.js";
 
-export interface Intent {
+interface Intent {
   kind: string;
   /** Unique within the kind. */
   id: string;

@@ -12,7 +12,7 @@ import { confirmSilences, excuseSilences } from "./silent-attempts.js";
 /** For this many passes after an outage, an attempt may still turn out to have been lost to it. */
 const AFTERMATH_PASSES = 2 * LEASE_SECONDS;
 
-export interface OutagesOptions {
+interface OutagesOptions {
   db: Database;
   transitions: RunTransitions;
   replicaId: string;

@@ -2,7 +2,7 @@ import type { Queryable } from "../../platform/db/database.js";
 import type { Run } from "./rows.js";
 import type { Runs } from "./runs.js";
 
-export interface AttemptRecord {
+interface AttemptRecord {
   attempt: number;
   started_at: Date;
   /** The last message of the state that it began with, if that state has messages and has been announced. */

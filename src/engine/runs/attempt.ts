@@ -26,7 +26,7 @@ import type { RunTransitions } from "./transitions.js";
 /** How long a step that is still being stored may hold up a hand-over whose time has come. */
 const HANDOVER_GRACE_MS = 1500;
 
-export interface AttemptParts extends WriterParts {
+interface AttemptParts extends WriterParts {
   agents: ReadonlyMap<string, Agent>;
   usage: UsageLedger;
   transitions: RunTransitions;

@@ -25,7 +25,7 @@ export interface Author extends Appender {
 }
 
 /** An attempt's numbered write, a change to a thread at rest whose head is still the one given, or the thread's lock. */
-export type Permit = { write: number } | { headId: string | null } | "locked";
+type Permit = { write: number } | { headId: string | null } | "locked";
 
 export interface Placing {
   kind: CheckpointKind;
@@ -33,7 +33,7 @@ export interface Placing {
   eventSeq?: number;
 }
 
-export interface EncodedCheckpoint extends Placing {
+interface EncodedCheckpoint extends Placing {
   checkpointId: string;
   parentId: string | null;
   /** The root of the state's document. */

@@ -13,7 +13,7 @@ import { FENCE_TOPIC, type RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 
 /** How long a run's owner has to show that it is stopping the run, before the run is ended without it. */
-export const CANCEL_GRACE_MS = 3000;
+const CANCEL_GRACE_MS = 3000;
 
 /**
  * Notes that an attempt has heard of its run's cancellation, and says which kind it is. From then on only the loss of
@@ -31,7 +31,7 @@ const IS_STORING = `SELECT FROM tidemark.runs
   WHERE run_id = $1 AND stopping_attempt = attempt AND cancel_action = 'interrupt'`;
 
 /** Which of a principal's unfinished runs are meant. All that is given must hold. */
-export interface RunSelection {
+interface RunSelection {
   thread_id?: string;
   run_ids?: string[];
   status?: "pending" | "running" | "all";

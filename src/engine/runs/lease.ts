@@ -3,7 +3,7 @@ import { LEASE_SECONDS } from "../queue/queue.js";
 /** How many seconds without a renewal show that the database is out of reach. */
 const OUT_OF_REACH_SECONDS = 3;
 
-export interface LeaseOptions {
+interface LeaseOptions {
   /** Whether the database is out of reach, or has only just come back. */
   inOutage(): boolean;
   /** Called each second while renewals do not get through. */

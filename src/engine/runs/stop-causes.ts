@@ -18,7 +18,7 @@ const MAX_ERROR_CHARACTERS = 16_384;
 export type Unsuccessful = Exclude<Ending, { status: "success" }>;
 
 /** The run ends, or it goes back to the queue. There, `failure` counts the attempt towards `worker.maxAttempts`. */
-export type Consequence = { ending: Unsuccessful } | { failure?: string };
+type Consequence = { ending: Unsuccessful } | { failure?: string };
 
 export function consequenceOf(cause: unknown): Consequence {
   const { name, message } = toErrorRecord(cause);

@@ -64,12 +64,12 @@ export type Ending =
     };
 
 /** Called in the transaction that ends a run, with the run as it was before. It must be quick. */
-export type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise<void>;
+type EndListener = (tx: Transaction, run: Run, ending: Ending) => Promise<void>;
 
 /** Called in the transaction that deletes a run or rolls it back, to take the run's text out of rows that outlive it. */
-export type DeleteListener = (tx: Transaction, run: Run) => Promise<void>;
+type DeleteListener = (tx: Transaction, run: Run) => Promise<void>;
 
-export interface RunTransitionsOptions {
+interface RunTransitionsOptions {
   signals: Signals;
   queue: Queue;
   agents: ReadonlyMap<string, Agent>;

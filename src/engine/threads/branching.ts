@@ -81,7 +81,7 @@ function requireAtRest({ threadId, jobId }: LockedThread, action: string): void 
   throw new TidemarkError("ThreadBusy", "conflict", message);
 }
 
-export interface BranchingOptions {
+interface BranchingOptions {
   external?: ExternalStates;
   /** Told of packs that may have lost their last use. */
   onPacksReleased?(packIds: number[]): void;

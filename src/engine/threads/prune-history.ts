@@ -6,7 +6,7 @@ import { findBase, markPassed } from "../../storage/checkpoints/rows.js";
 import type { LockedThread } from "./lock.js";
 import { deleteUnusedParts } from "./parts.js";
 
-export interface Pruned {
+interface Pruned {
   /** Packs that may have lost their last use. */
   packIds: number[];
   /** Checkpoints that an external checkpointer no longer needs to keep. */

@@ -11,7 +11,7 @@ export interface Message {
 }
 
 /** The user's own routes, which a webhook that is only a path goes to. */
-export type LocalApp = { fetch(request: Request): Response | Promise<Response> };
+type LocalApp = { fetch(request: Request): Response | Promise<Response> };
 
 function invalid(problem: string): TidemarkError {
   return new TidemarkError("InvalidWebhook", "invalid", `webhook: ${problem}`);

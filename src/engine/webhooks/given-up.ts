@@ -18,7 +18,7 @@ type Summary = Pick<GivenUpCall, "webhook" | "assistant_id" | "run_status" | "tr
 
 export type GivenUpCall = WithDates<wire.Webhook>;
 
-export interface GivenUpQuery extends Page {
+interface GivenUpQuery extends Page {
   status?: Status;
   thread_id?: string;
 }

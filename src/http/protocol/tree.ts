@@ -1,7 +1,7 @@
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Run } from "../../engine/runs/rows.js";
 
-export interface AgentTree {
+interface AgentTree {
   namespace: string[];
   status: string;
   graph_name: string;

@@ -7,7 +7,7 @@ import type { Environment } from "../context.js";
 import { toHandler } from "./handler.js";
 import { decline } from "./upgrades.js";
 
-export interface Listener {
+interface Listener {
   url: string;
   close(): Promise<void>;
 }

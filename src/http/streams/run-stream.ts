@@ -89,7 +89,7 @@ async function* runStream(
   }
 }
 
-export interface RunStreamOptions {
+interface RunStreamOptions {
   /** Whether the run was there before this request, which may then choose its modes and where to start. */
   joining: boolean;
   cancelOnDisconnect: boolean;

@@ -8,7 +8,7 @@ import { toFailure } from "../errors.js";
 const HEARTBEAT_MS = 5000;
 const QUIET = Symbol("quiet");
 
-export interface LiveBody {
+interface LiveBody {
   headers: Record<string, string>;
   /** Sent at once, and again whenever nothing else has been for a while. */
   heartbeat: string;
@@ -61,7 +61,7 @@ export function liveResponse(c: Call, { headers, heartbeat, chunks, onDisconnect
   return new Response(body, { headers: { ...headers, ...streaming } });
 }
 
-export interface EventStream extends Pick<LiveBody, "chunks">, Partial<Pick<LiveBody, "headers" | "onDisconnect">> {
+interface EventStream extends Pick<LiveBody, "chunks">, Partial<Pick<LiveBody, "headers" | "onDisconnect">> {
   /** The last thing to send after a failure. The default is an `error` event. */
   describe?(failure: RunError): string;
 }

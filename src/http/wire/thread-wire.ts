@@ -20,7 +20,7 @@ type Shown = Sent<wire.Thread>;
 type OfRun = "config" | "context" | "error";
 type OfState = "values" | "interrupts";
 
-export interface Projection {
+interface Projection {
   /** Fields, and `values.<key>` for single values. The default is all. */
   select?: string[];
   /** Paths, by the name that each gets in `extracted`. */

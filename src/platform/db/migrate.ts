@@ -23,7 +23,7 @@ import { search } from "./migrations/0019-search.js";
 import { repeats } from "./migrations/0020-repeats.js";
 import { outbox } from "./migrations/0021-outbox.js";
 
-export interface Migration {
+interface Migration {
   version: number;
   name: string;
   /** Whether a release that does not know this migration still works on the result. */

@@ -37,7 +37,7 @@ function settings(url: string): pg.ClientConfig {
   return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, ...keepAlive };
 }
 
-export interface PostgresOptions {
+interface PostgresOptions {
   url: string;
   /** A direct connection for LISTEN, which does not pass through a transaction pooler. */
   listenUrl?: string;

@@ -1,6 +1,6 @@
 import { only, type Queryable } from "./database.js";
 
-export interface Whereabouts {
+interface Whereabouts {
   /** When the database's server started, to the microsecond. No copy that runs elsewhere has the same. */
   startedAt: string;
   /** Stays the same across a restart or a crash, and changes when the files are copied or served from elsewhere. */

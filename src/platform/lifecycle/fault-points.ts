@@ -18,7 +18,7 @@ export type FaultPoint =
   | "collect.condemned"
   | "collect.deleted";
 
-export interface FaultPointMessage {
+interface FaultPointMessage {
   point: FaultPoint;
   /** Keeps the process at this point until `until` settles. */
   hold(until: Promise<unknown>): void;

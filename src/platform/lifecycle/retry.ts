@@ -1,4 +1,4 @@
-export interface RetryOptions {
+interface RetryOptions {
   /** Whether an error may pass. */
   when(error: unknown): boolean;
   /** The last error is thrown once this much time has gone by. By default there is no such limit. */

@@ -2,7 +2,7 @@
 import { TidemarkError } from "../../platform/errors.js";
 import { type ModelAccess, type PlannedRequest, type Spending, type Spent, unlimitedAccount } from "./access.js";
 
-export interface SpendingLimits {
+interface SpendingLimits {
   maxTurns?: number | undefined;
   maxBudgetUsd?: number | undefined;
   tokensPerRun?: number | undefined;

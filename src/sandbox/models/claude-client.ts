@@ -25,12 +25,12 @@ const BROKEN_OFF: Partial<Record<Anthropic.StopReason, string>> = {
 };
 
 /** A Messages request without what the model setting supplies. Newer models refuse a forced `tool_choice`. */
-export type ClaudeRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "model" | "max_tokens" | "stream"> & {
+type ClaudeRequest = Omit<Anthropic.MessageCreateParamsNonStreaming, "model" | "max_tokens" | "stream"> & {
   /** The default is 16,000, thinking included. */
   max_tokens?: number;
 };
 
-export interface CallOptions {
+interface CallOptions {
   signal?: AbortSignal;
   /** With it the reply is streamed. */
   onEvent?(event: Anthropic.MessageStreamEvent): void;

@@ -1,6 +1,6 @@
 import type { ClaudeProvider } from "./claude.js";
 
-export interface ClaudeRelease {
+interface ClaudeRelease {
   family: string;
   /** Such as 4.5. */
   version: number;

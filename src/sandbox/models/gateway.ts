@@ -27,7 +27,7 @@ export type Forward = (request: ModelRequest, purpose?: { reply: boolean }) => P
  */
 export type Intercept = (request: ModelRequest, forward: Forward, signal: AbortSignal) => Promise<Response>;
 
-export interface GatewayOptions {
+interface GatewayOptions {
   upstream: Upstream;
   access: ModelAccess;
   attempt: { spending: Spending };

@@ -5,7 +5,7 @@ import { type ModelUse, toCount, withCacheApart } from "./tokens.js";
 /** A count that is left out is the same as before. */
 export type ReportedUse = Partial<ModelUse>;
 
-export interface UsageReading {
+interface UsageReading {
   /** The totals so far. */
   uses: ReportedUse[];
   /** Whether these are the totals of the whole response. */

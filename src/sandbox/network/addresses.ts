@@ -27,7 +27,7 @@ const KINDS: Record<string, AddressKind> = {
   carrierGradeNat: "private",
 };
 
-export type AddressKind = "public" | "private" | "loopback" | "link-local" | "reserved";
+type AddressKind = "public" | "private" | "loopback" | "link-local" | "reserved";
 
 /** An IPv4 address written as an IPv6 one counts as what it stands for. Whatever is not understood is `reserved`. */
 export function addressKind(address: string): AddressKind {

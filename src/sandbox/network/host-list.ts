@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 
-export interface HostEntry {
+interface HostEntry {
   /** As `canonicalHost` gives it. `*.example.com` stands for every name below that one, and `*` for every host. */
   host: string;
   /** Left out, every port. */

@@ -17,7 +17,7 @@ const PINNED_REF = "refs/tidemark/pinned";
 const NO_CONVERSION = "* -text -ident -working-tree-encoding\n";
 const MAX_SUBMODULES = 100;
 
-export interface CheckedOut {
+interface CheckedOut {
   branch: string | null;
   commit: string;
   /** Paths are relative to the checkout. */

@@ -8,7 +8,7 @@ import { GitFailed, type GitOptions, git } from "./git.js";
 import { isPublished } from "./published.js";
 import { isBranchName } from "./url.js";
 
-export interface Remote {
+interface Remote {
   url: string;
   /** How many commits of history to fetch. All of them when absent. */
   depth: number | undefined;

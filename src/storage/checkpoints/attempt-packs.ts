@@ -19,7 +19,7 @@ import {
 import { packsIn, type Snapshots, type StoredFiles } from "./rows.js";
 
 /** An attempt at a run, or a repair, which trusts no object that is in the store already. */
-export type Capturer = Waiter & { owner: string } & ({ runId: string; attempt: number } | { repairId: string });
+type Capturer = Waiter & { owner: string } & ({ runId: string; attempt: number } | { repairId: string });
 
 /** How long the packs of a repair are kept if its process dies. */
 const REPAIR_LEASE = "interval '6 hours'";

@@ -21,7 +21,7 @@ function movingKey({ installation }: Identity): string {
   return `${MARKER_PREFIX}${installation}.moving`;
 }
 
-export interface BindingOptions {
+interface BindingOptions {
   /** Tells apart copies that the database cannot, such as two copies of an embedded database's folder. */
   place?: string;
   /** Whether the store is part of what a backup or a copy of the database holds. */

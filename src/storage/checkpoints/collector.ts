@@ -7,7 +7,7 @@ import { recordedHold } from "./hold.js";
 import { listOrphans } from "./orphans.js";
 import { IN_USE, PACK_COLUMNS, type Pack, type Storage } from "./packs.js";
 
-export interface CollectorOptions {
+interface CollectorOptions {
   storage: Storage;
   sweepIntervalSeconds: number;
   log: Log;

@@ -5,7 +5,7 @@ import { Loop } from "../../platform/lifecycle/loop.js";
 import { DAMAGED, IN_USE, PACK_COLUMNS, type Pack, type Storage } from "./packs.js";
 import { checkPack, repairFromCache } from "./verify.js";
 
-export interface VerifierOptions {
+interface VerifierOptions {
   storage: Storage;
   log: Log;
 }

@@ -27,7 +27,7 @@ export interface CaptureOptions {
   signal?: AbortSignal;
 }
 
-export interface FittingOptions extends CaptureOptions {
+interface FittingOptions extends CaptureOptions {
   /** Called only when the folder is over its limits. */
   rank: Rank;
   /** A file that is left out counts as new if it has changed since this time. */

@@ -6,7 +6,7 @@ import { FileCheckpointStore } from "./file.js";
 import { PostgresCheckpointStore } from "./postgres.js";
 import { S3CheckpointStore } from "./s3.js";
 
-export interface StoreFromUrlOptions {
+interface StoreFromUrlOptions {
   /** Used by a `postgres://` store in place of connections of its own. It must reach the URL's database. */
   pool?: pg.Pool;
 }

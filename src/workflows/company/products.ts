@@ -7,7 +7,7 @@ import type { ExecutorLookup } from "./executors.js";
 
 const MAX_PRODUCTS = 1000;
 
-export interface ProductFields {
+interface ProductFields {
   name: string;
   purpose: string;
   /** The coding agent that works on its tasks. */

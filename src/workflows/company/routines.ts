@@ -14,8 +14,8 @@ import { getRoutine, type Routine, type RoutineFields, saveRoutine, selectRoutin
 
 type Defaulted = "cron" | "timezone" | "paused";
 
-export type NewRoutine = Omit<RoutineFields, Defaulted> & Partial<Pick<RoutineFields, Defaulted>>;
-export type RoutineChanges = Partial<Omit<RoutineFields, "product_id">>;
+type NewRoutine = Omit<RoutineFields, Defaulted> & Partial<Pick<RoutineFields, Defaulted>>;
+type RoutineChanges = Partial<Omit<RoutineFields, "product_id">>;
 
 const DEFAULTS = { cron: null, timezone: null, paused: false };
 

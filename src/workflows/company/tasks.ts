@@ -33,9 +33,9 @@ const REACHED_FROM: Partial<Record<TaskStatus, readonly TaskStatus[]>> = {
   cancelled: ["backlog", "ready", "in_progress", "in_review"],
 };
 
-export type TaskChanges = Partial<Pick<Task, "title" | "description" | "status">>;
+type TaskChanges = Partial<Pick<Task, "title" | "description" | "status">>;
 
-export interface TaskFilter {
+interface TaskFilter {
   product_id?: string;
   status?: TaskStatus;
 }

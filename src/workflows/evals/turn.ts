@@ -25,7 +25,7 @@ const MAX_RUNS = 200;
 /** How coding agents and LangChain begin the result of a call that did not run. */
 const NOT_RUN = /^(The user rejected this call|This call was not run|User rejected the tool call)/;
 
-export type TurnRequest = Pick<LoadedCase, "agent" | "input"> &
+type TurnRequest = Pick<LoadedCase, "agent" | "input"> &
   Partial<Pick<LoadedCase, "user" | "metadata" | "config" | "context" | "run" | "approvals" | "resume">> & {
     /** Discards the thread's working copy first, so that its files come from the store. */
     cold?: boolean;

@@ -3,7 +3,7 @@ import { BEHIND_QUESTION, UNFINISHED } from "../../engine/runs/rows.js";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 
-export type QueueHealth = wire.Operations["queue"];
+type QueueHealth = wire.Operations["queue"];
 
 export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHealth> {
   const waiting = `status = 'pending' AND not_before <= now() AND NOT ${BEHIND_QUESTION}`;

@@ -6,7 +6,7 @@ import { verification } from "./verification.js";
 
 const HISTORY_DAYS = 30;
 
-export type StorageUse = wire.Operations["storage"];
+type StorageUse = wire.Operations["storage"];
 
 interface Day {
   date: string;

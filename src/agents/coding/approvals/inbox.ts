@@ -25,7 +25,7 @@ export interface ApprovalRecord {
   outcomes: Outcome[];
 }
 
-export interface InboxQuery extends Page {
+interface InboxQuery extends Page {
   thread_id?: string;
 }
 

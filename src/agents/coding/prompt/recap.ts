@@ -11,7 +11,7 @@ const GAP = "[Messages are left out here, for length.]";
 /** What a message says must not pass for a part of the recap, or end the reminder that holds it. */
 const OWN_TAGS = /<(?=\s*\/?\s*(system-reminder|recap-))/gi;
 
-export interface Recounting {
+interface Recounting {
   messages: Message[];
   endings: UnfinishedTurn[];
   /** The user's words are given room first, and then the newest of the rest. */

@@ -31,7 +31,7 @@ const DAMAGE = `
        WHERE latest.thread_id = damaged.thread_id ORDER BY latest.position DESC LIMIT 1) AS agent
     FROM damaged WHERE thread_id IN (SELECT thread_id FROM tidemark.threads WHERE active_run IS NULL) GROUP BY 1`;
 
-export interface IdleRepairParts {
+interface IdleRepairParts {
   db: Queryable;
   copies: WorkingCopies;
   partsOf(agent: string): RecaptureParts | undefined;

@@ -37,7 +37,7 @@ export interface RecaptureParts {
 }
 
 /** The thread's own attempt, or else only a signal. */
-export type Repairer = { threadId: string; signal: AbortSignal; attempt?: Attempt };
+type Repairer = { threadId: string; signal: AbortSignal; attempt?: Attempt };
 
 function foldersUsing({ snapshots }: CheckpointFiles, packs: Pack[]): FolderName[] {
   const digests = byDigest(packs);

@@ -8,7 +8,7 @@ import { OVER_LIMIT } from "../../../storage/snapshots/left-out.js";
 import { absentNotice, checkedOutNotice, putBackNotice } from "./file-notices.js";
 import { checkoutProblem, historyProblem, mayLackGitFiles, type Origin } from "./pinned-repository.js";
 
-export interface Mended {
+interface Mended {
   /** What the user and the model must be told. */
   notices: string[];
   /** Whether files of the checkout have come from the store. */

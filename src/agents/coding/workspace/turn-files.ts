@@ -7,7 +7,7 @@ import { tooLarge } from "../../../storage/snapshots/limits.js";
 import { leftOutNotice, tooLargeMessage, unstorableNotice } from "./file-notices.js";
 import { checkoutProblem, mayLackGitFiles, type Origin, removeGitLocks } from "./pinned-repository.js";
 
-export interface Captured {
+interface Captured {
   files: StoredFiles;
   /** What the user and the model must be told about these files, such as what was left out. */
   notices: string[];

@@ -35,7 +35,7 @@ export interface Launch {
   entrances?: readonly string[];
 }
 
-export interface Launched {
+interface Launched {
   child: ChildProcess;
   /** Resolves once no process is left. Never rejects. */
   ended: Promise<{ code: number | null; signal: string | null; said: string }>;

@@ -11,7 +11,7 @@ export interface Ending {
   cause: string;
 }
 
-export interface RunningContainer {
+interface RunningContainer {
   /** Its standard input and output. */
   stream: Duplex;
   /** Never rejects. */

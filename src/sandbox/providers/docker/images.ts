@@ -26,7 +26,7 @@ const ADAPT = `for program in node mkfifo; do
   add /etc/passwd "agent:x:1000:1000:agent:${PATHS.home}:$(command -v bash || command -v sh)"
   add /etc/group agent:x:1000:`;
 
-export interface SandboxImage {
+interface SandboxImage {
   id: string;
   /** The variables that the agent's image sets. */
   env: Record<string, string>;

@@ -16,7 +16,7 @@ const MEAN_EXTRA_PACK_BYTES = 768 * 1024;
 
 export type Contents = Chunk[] | ReadProblem;
 
-export interface ContentsOptions {
+interface ContentsOptions {
   root: string;
   shift: Shift;
   packs: PackWriter;

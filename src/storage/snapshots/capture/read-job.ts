@@ -15,7 +15,7 @@ const BLOCK_BYTES = 2 * 1024 * 1024;
 const ZEROS = -1;
 export const KNOWN = -2;
 
-export interface ReadRequest {
+interface ReadRequest {
   root: string;
   /** Joined by NUL. */
   paths: string;

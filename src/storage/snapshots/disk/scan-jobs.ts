@@ -26,7 +26,7 @@ export function findChanged({ paths, fields }: { paths: string; fields: Float64A
   return changed;
 }
 
-export interface ListedFolders {
+interface ListedFolders {
   folders: { path: string; count: number; skipped: SkippedEntry[] }[];
   paths: string;
   fields: Float64Array;

@@ -13,7 +13,7 @@ import type { Stage } from "./stage.js";
 /** The system cannot name a longer path, so a skipped entry that has one stays. */
 const SYSTEM_PATH_MAX = 4095;
 
-export interface ApplyOptions {
+interface ApplyOptions {
   root: string;
   tree: Tree;
   found: Scan;

@@ -17,7 +17,7 @@ import { type Plan, planRestore } from "./plan.js";
 import { removeTree } from "./remove.js";
 import { Stage } from "./stage.js";
 
-export interface RestoreOptions {
+interface RestoreOptions {
   place: Place;
   tree: Tree;
   /** What the folder held when it was last captured or restored. */

@@ -26,7 +26,7 @@ export interface Write extends Omit<Chunk, "block"> {
   mtime: number;
 }
 
-export interface WriteRequest {
+interface WriteRequest {
   /** The bytes of a pack from `offset` on. */
   bytes: Uint8Array;
   offset: number;
@@ -78,7 +78,7 @@ export async function writeBlocks({ bytes, offset, blocks, creatableBits }: Writ
   return encodeStats(stats);
 }
 
-export interface CompareRequest {
+interface CompareRequest {
   root: string;
   files: { path: string; chunks: Pick<Chunk, "id" | "length">[] }[];
 }

@@ -7,7 +7,7 @@ import { loadDecompress } from "../format/zstd.js";
 import { inParallel } from "../workers/in-parallel.js";
 
 /** Pages that are already at hand, by `blockKey`. */
-export interface PageCache {
+interface PageCache {
   get(key: string): Page | undefined;
   set?(key: string, page: Page): void;
 }

@@ -38,7 +38,7 @@ const BRANCHES: Layout<Child> = {
   standsAlone: () => false,
 };
 
-export interface TreeWriterOptions {
+interface TreeWriterOptions {
   compress: Compress;
   packs: PackWriter;
   /** The parent's pages. One whose rows are all unchanged is used again. */

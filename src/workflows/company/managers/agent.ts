@@ -17,7 +17,7 @@ import { ManagerTurn, recordUnfinished } from "./turn.js";
 
 const MAX_PROMPT_CHARACTERS = 100_000;
 
-export interface ManagerParts {
+interface ManagerParts {
   db: Queryable;
   client: ClaudeClient;
   access: ModelAccess;

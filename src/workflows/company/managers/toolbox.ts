@@ -12,13 +12,13 @@ const MAX_CALLS_PER_STEP = 20;
 const MAX_RESULT_CHARACTERS = 30_000;
 
 /** Where a call stands in its run. A model's own ids for its calls need not be unique. */
-export interface CallPlace {
+interface CallPlace {
   runId: string;
   step: number;
   index: number;
 }
 
-export interface ToolResult {
+interface ToolResult {
   content: string;
   failed: boolean;
 }
