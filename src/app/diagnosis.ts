@@ -8,8 +8,6 @@ import { isLow } from "../platform/disk-room.js";
 import { messageOf } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import { SILENT } from "../platform/lifecycle/log.js";
-import { describeClaude } from "../sandbox/models/claude-endpoint.js";
-import { describeOpenAI } from "../sandbox/models/openai.js";
 import { storeFromUrl } from "../storage/stores/from-url.js";
 import { checkAgent, harnessFor } from "./agents.js";
 import { DEFAULT_DATA_DIR } from "./backend.js";
@@ -68,16 +66,14 @@ async function tryStore(chosen: ServerOptions["checkpointStore"]): Promise<strin
 
 async function* agentFindings({ agents, graphs, store }: Settings, directory: string): AsyncGenerator<Finding> {
   for (const [name, agent] of Object.entries(agents)) {
+    const harness = harnessFor(agent, process.env);
     yield examine(`Agent ${name}`, () =>
-      checkAgent(agent, harnessFor(agent, process.env)).then(() => `the ${agent.type} harness is installed`),
+      checkAgent(agent, harness).then(() => `the ${agent.type} harness is installed`),
     );
     for (const detail of agentWarnings(name, agent, store, process.env)) {
       yield { subject: `Agent ${name}`, status: "warning", detail };
     }
-    if (agent.type === "command") continue;
-    const describe = async (): Promise<string> =>
-      agent.type === "codex" ? describeOpenAI(agent.model, process.env) : describeClaude(agent.model, process.env);
-    yield examine(`Model of ${name}`, describe, "warning");
+    if (harness.describeModel) yield examine(`Model of ${name}`, harness.describeModel, "warning");
   }
   for (const [name, source] of Object.entries(graphs)) {
     yield examine(`Graph ${name}`, () => openGraph(name, source, directory).then(() => "loads"));

@@ -4,7 +4,7 @@ import { ConfigurationError } from "../../platform/errors.js";
 import type { ModelAccess } from "../../sandbox/models/access.js";
 import { DEFAULT_CLAUDE_MODEL } from "../../sandbox/models/claude.js";
 import { claudeCodeVariables } from "../../sandbox/models/claude-code.js";
-import { type ClaudeEndpoint, claudeEndpoint } from "../../sandbox/models/claude-endpoint.js";
+import { type ClaudeEndpoint, claudeEndpoint, describeClaude } from "../../sandbox/models/claude-endpoint.js";
 import { claudeUpstream } from "../../sandbox/models/claude-upstream.js";
 import { ModelGateway } from "../../sandbox/models/gateway.js";
 import { PORTS } from "../../sandbox/ports.js";
@@ -46,6 +46,7 @@ export function claudeHarness(settings: ClaudeSettings, env: NodeJS.ProcessEnv, 
       loaded ??= load();
       await loaded;
     },
+    describeModel: () => describeClaude(settings.model, env),
     prepare: async (id = own) => {
       const endpoint = endpoints.get(id) ?? claudeEndpoint({ ...settings.model, id }, env);
       endpoints.set(id, endpoint);

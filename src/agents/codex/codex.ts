@@ -4,7 +4,7 @@ import { loadPeer } from "../../platform/config/peers.js";
 import { ConfigurationError } from "../../platform/errors.js";
 import type { ModelAccess } from "../../sandbox/models/access.js";
 import { ModelGateway } from "../../sandbox/models/gateway.js";
-import { DEFAULT_OPENAI_MODEL, openAIEndpoint } from "../../sandbox/models/openai.js";
+import { DEFAULT_OPENAI_MODEL, describeOpenAI, openAIEndpoint } from "../../sandbox/models/openai.js";
 import { openAIUpstream } from "../../sandbox/models/openai-upstream.js";
 import { PORTS } from "../../sandbox/ports.js";
 import type { Harness, Turn } from "../coding/harness.js";
@@ -53,6 +53,7 @@ export function codexHarness(settings: CodexSettings, env: NodeJS.ProcessEnv, gi
     check: async () => {
       await load();
     },
+    describeModel: async () => describeOpenAI(settings.model, env),
     prepare: async (id = own) => {
       const upstream = openAIUpstream(openAIEndpoint({ ...settings.model, id }, env));
       const { folder, readOutput } = await load();

@@ -54,6 +54,8 @@ export interface Harness {
   readonly stateEntries: readonly string[];
   /** Throws a `ConfigurationError` when the harness is not installed. */
   check(): Promise<void>;
+  /** For `doctor`: how the model would be reached. Throws if it could not be. A harness with no model leaves it out. */
+  describeModel?(): Promise<string>;
   /** Throws when the turn cannot work, before a sandbox is started for it. `model` is one of the offer's. */
   prepare(model?: string): Promise<PreparedHarness>;
 }
