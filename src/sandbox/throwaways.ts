@@ -5,7 +5,6 @@ import type { LeasedCheckpoint } from "../storage/checkpoints/reading.js";
 import { EMPTY_SNAPSHOT, type Snapshot } from "../storage/snapshots/types.js";
 import type { AgentSandboxes } from "./agent-sandboxes.js";
 import { type FolderSettings, perFolder } from "./guest/protocol.js";
-import type { Denial } from "./network/proxy.js";
 import { prepare } from "./preparation.js";
 import type { Sandbox } from "./sandbox.js";
 
@@ -22,8 +21,6 @@ interface Throwaway {
   sandbox: Sandbox;
   /** To pass to each program. */
   env: Record<string, string>;
-  /** Grows as connections are refused. */
-  denials: readonly Denial[];
   /** Ends the sandbox and removes its files. It must be called, and may be called again. */
   close(): Promise<void>;
 }
@@ -65,11 +62,10 @@ export class Throwaways {
       });
       teardown.add(() => sandbox.stop());
       await sandbox.restore(cwd === undefined ? { ...snapshots, home: undefined } : snapshots);
-      const denials: Denial[] = [];
-      const env = cwd === undefined ? {} : await sandboxes.connect(sandbox, (denial) => denials.push(denial));
+      const env = cwd === undefined ? {} : await sandboxes.connect(sandbox, () => {});
       const command = sandboxes.settings.afterRestore;
       if (cwd !== undefined && command) await prepare(sandbox, "afterRestore", { command, cwd, env });
-      return { sandbox, env, denials, close: () => teardown.run() };
+      return { sandbox, env, close: () => teardown.run() };
     });
   }
 }
