@@ -1,10 +1,10 @@
 import { CheckIcon, PencilIcon, XIcon } from "@primer/octicons-react";
 import { type ReactNode, useState } from "react";
 import type { Decision } from "../../src/client/wire/approvals";
-import type { JsonObject } from "../../src/platform/json";
+import { isJsonObject, type JsonObject } from "../../src/platform/json";
 import { programOf, ToolInput } from "../code/tool-input";
 import { parseJson } from "../conversation/composer";
-import { isObject, json } from "../ui/format";
+import { json } from "../ui/format";
 import { Problem } from "../ui/states";
 import { Answers, QuestionForm } from "./questions";
 import type { Action } from "./request";
@@ -18,11 +18,11 @@ const DECIDED: Record<Decision["type"], string> = {
 
 /** The decisions in an answer. A graph takes any answer, so what is not a decision is left out. */
 export function decisionsIn(answer: unknown): (Decision | undefined)[] {
-  const given: unknown[] = isObject(answer) && Array.isArray(answer.decisions) ? answer.decisions : [];
+  const given: unknown[] = isJsonObject(answer) && Array.isArray(answer.decisions) ? answer.decisions : [];
   return given.map((item) => {
-    if (!isObject(item) || !Object.hasOwn(DECIDED, String(item.type))) return undefined;
+    if (!isJsonObject(item) || !Object.hasOwn(DECIDED, String(item.type))) return undefined;
     const editedAction = item.editedAction ?? item.edited_action;
-    if (item.type === "edit" && !(isObject(editedAction) && isObject(editedAction.args))) return undefined;
+    if (item.type === "edit" && !(isJsonObject(editedAction) && isJsonObject(editedAction.args))) return undefined;
     return { type: item.type, editedAction, message: typeof item.message === "string" ? item.message : "" } as Decision;
   });
 }
@@ -54,7 +54,7 @@ type Mode = "edit" | "reject" | "respond";
 function editOf({ name, args }: Action, text: string): Decision {
   const program = programOf(args);
   const edited = program ? { ...args, [program.key]: text } : parseJson(text);
-  if (!isObject(edited)) throw new Error("The arguments must be a JSON object.");
+  if (!isJsonObject(edited)) throw new Error("The arguments must be a JSON object.");
   return { type: "edit", editedAction: { name, args: edited } };
 }
 

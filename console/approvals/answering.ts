@@ -1,10 +1,10 @@
 import { useQuery } from "@tanstack/react-query";
 import { useState } from "react";
 import type { Run } from "../../src/client/wire/runs";
+import { isJsonObject } from "../../src/platform/json";
 import { api } from "../api/client";
 import { POLL_MS, startRun, useAction } from "../api/queries";
 import { readThread } from "../threads/thread";
-import { isObject } from "../ui/format";
 import type { Ask, KeptAsk } from "./asks";
 
 const RUNS_SEARCHED = 50;
@@ -46,9 +46,9 @@ function answerIn(run: Run, { thread, interrupt }: Ask): Taken[] {
   const { command, input } = run.kwargs;
   if (Date.parse(run.created_at) < Date.parse(thread.state_updated_at)) return [];
   if (!interrupt) return input ? [] : [{ run, value: null }];
-  const resume = isObject(command) ? command.resume : undefined;
-  if (isObject(resume) && Object.hasOwn(resume, interrupt.id)) return [{ run, value: resume[interrupt.id] }];
-  const namesOthers = isObject(resume) && Object.keys(resume).some((key) => INTERRUPT_ID.test(key));
+  const resume = isJsonObject(command) ? command.resume : undefined;
+  if (isJsonObject(resume) && Object.hasOwn(resume, interrupt.id)) return [{ run, value: resume[interrupt.id] }];
+  const namesOthers = isJsonObject(resume) && Object.keys(resume).some((key) => INTERRUPT_ID.test(key));
   return resume === undefined || namesOthers ? [] : [{ run, value: resume }];
 }
 

@@ -1,12 +1,11 @@
 import { type FormEvent, type ReactNode, useId, useState } from "react";
 import type { Decision } from "../../src/client/wire/approvals";
-import type { JsonObject } from "../../src/platform/json";
-import { isObject } from "../ui/format";
+import { isJsonObject, type JsonObject } from "../../src/platform/json";
 import { Problem } from "../ui/states";
 import type { Action } from "./request";
 
 function objectsIn(list: unknown): JsonObject[] {
-  return Array.isArray(list) ? list.filter(isObject) : [];
+  return Array.isArray(list) ? list.filter(isJsonObject) : [];
 }
 
 /** Each question of a call, with the answer that a decision gave it. */
@@ -14,7 +13,7 @@ export function Answers({ action, decision }: { action: Action; decision: Decisi
   const answers = decision?.type === "edit" && decision.editedAction.args.answers;
   return objectsIn(action.args.questions).map(({ question }) => (
     <p key={String(question)}>
-      {String(question)} {isObject(answers) && <strong>{String(answers[String(question)] ?? "")}</strong>}
+      {String(question)} {isJsonObject(answers) && <strong>{String(answers[String(question)] ?? "")}</strong>}
     </p>
   ));
 }

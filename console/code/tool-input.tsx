@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
-import type { JsonObject } from "../../src/platform/json";
-import { isObject, json } from "../ui/format";
+import { isJsonObject, type JsonObject } from "../../src/platform/json";
+import { json } from "../ui/format";
 import { Code } from "./highlight";
 import { reveal } from "./unseen";
 
@@ -21,7 +21,7 @@ export function programOf(args: JsonObject): { key: string; label: string; text:
 
 /** The one argument that says most about a call. */
 export function gist(args: unknown): string {
-  if (!isObject(args)) return "";
+  if (!isJsonObject(args)) return "";
   const patched = typeof args.patch === "string" && /\*\*\* \w+ File: (.*)/.exec(args.patch)?.[1];
   const asked = Array.isArray(args.questions) && args.questions[0]?.question;
   const found = [...TELLING.map((key) => args[key]), patched, asked].find((value) => typeof value === "string");
@@ -37,7 +37,7 @@ function marked(sign: string, text: string): string {
 
 /** A command, a file or an edit in its own form, and then every other argument. Nothing is left out. */
 export function ToolInput({ args }: { args: unknown }): ReactNode {
-  if (!isObject(args) || Object.keys(args).length === 0) return <Code text={reveal(json(args))} name="json" />;
+  if (!isJsonObject(args) || Object.keys(args).length === 0) return <Code text={reveal(json(args))} name="json" />;
   const rest = { ...args };
   function take(key: string): string | undefined {
     const value = rest[key];

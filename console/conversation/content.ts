@@ -1,13 +1,13 @@
 // Reads messages in the shapes that coding agents, graphs and callers give them. None of those is taken on trust.
 import type { Message } from "../../src/client/wire/values";
-import type { JsonObject } from "../../src/platform/json";
-import { isObject, json } from "../ui/format";
+import { isJsonObject, type JsonObject } from "../../src/platform/json";
+import { json } from "../ui/format";
 
 export function messagesOf(values: unknown): Message[] {
-  const found = isObject(values) && values.messages ? [values.messages].flat() : [];
+  const found = isJsonObject(values) && values.messages ? [values.messages].flat() : [];
   return found.flatMap((item): Message[] => {
     if (typeof item === "string") return [{ type: "human", content: item }];
-    return isObject(item) ? [item] : [];
+    return isJsonObject(item) ? [item] : [];
   });
 }
 
@@ -18,7 +18,7 @@ export function roleOf({ type, role }: Message): string {
 
 function blocksOf(content: unknown): JsonObject[] {
   if (typeof content === "string") return [{ type: "text", text: content }];
-  return Array.isArray(content) ? content.filter(isObject) : [];
+  return Array.isArray(content) ? content.filter(isJsonObject) : [];
 }
 
 function joined(pieces: unknown[], separator: string): string {
@@ -52,8 +52,8 @@ export interface Attachment {
 }
 
 function pictureOf(block: JsonObject): string | undefined {
-  const source = isObject(block.source) ? block.source : block;
-  const url = isObject(block.image_url) ? block.image_url.url : (block.image_url ?? block.url);
+  const source = isJsonObject(block.source) ? block.source : block;
+  const url = isJsonObject(block.image_url) ? block.image_url.url : (block.image_url ?? block.url);
   const inline = `data:${source.media_type ?? source.mime_type ?? source.mimeType};base64,${source.data}`;
   return [url, source.data, inline].find(
     (text): text is string => typeof text === "string" && /^data:image\/(png|jpeg|gif|webp);base64,/.test(text),

@@ -4,6 +4,7 @@ import { Link } from "wouter";
 import type { Run } from "../../src/client/wire/runs";
 import type { Checkpoint, ThreadState } from "../../src/client/wire/state";
 import type { Interrupt } from "../../src/client/wire/values";
+import { isJsonObject } from "../../src/platform/json";
 import { api } from "../api/client";
 import { agentName, startRun, useAgentInput } from "../api/queries";
 import { asksOf, useKeptAsks } from "../approvals/asks";
@@ -12,7 +13,7 @@ import { Waiting } from "../approvals/waiting";
 import { Code } from "../code/highlight";
 import type { ThreadSummary } from "../threads/thread";
 import { ActionButton } from "../ui/action-button";
-import { bytes, isObject, json, shortId } from "../ui/format";
+import { bytes, json, shortId } from "../ui/format";
 import { Empty, Spinner } from "../ui/states";
 import { CallsContext } from "./call";
 import { Composer } from "./composer";
@@ -85,8 +86,8 @@ function Stored({
 
 /** The ids of the tool calls that these ask about. */
 function callsIn(interrupts: Interrupt[]): unknown[] {
-  const actions = interrupts.flatMap(({ value }) => (isObject(value) ? value.actionRequests : []));
-  return actions.filter(isObject).map(({ toolCallId }) => toolCallId);
+  const actions = interrupts.flatMap(({ value }) => (isJsonObject(value) ? value.actionRequests : []));
+  return actions.filter(isJsonObject).map(({ toolCallId }) => toolCallId);
 }
 
 interface Props {

@@ -5,11 +5,12 @@ import { useQueries } from "@tanstack/react-query";
 import type { ReactNode } from "react";
 import type { Run } from "../../src/client/wire/runs";
 import type { Message, UnfinishedTurn, Values } from "../../src/client/wire/values";
+import { isJsonObject } from "../../src/platform/json";
 import { api } from "../api/client";
 import { startRun } from "../api/queries";
 import type { ThreadSummary } from "../threads/thread";
 import { ActionButton } from "../ui/action-button";
-import { isObject, Time } from "../ui/format";
+import { Time } from "../ui/format";
 import { headline, messagesOf } from "./content";
 import { Note } from "./message";
 
@@ -50,7 +51,9 @@ function useUnmarked(runs: Run[], marked: Ending[]): Ending[] {
 /** Oldest first. `runs` is newest first. */
 export function useEndings(values: Values, runs: Run[]): Ending[] {
   const messages = messagesOf(values);
-  const marks = Array.isArray(values.unfinished_turns) ? values.unfinished_turns.filter((turn) => isObject(turn)) : [];
+  const marks = Array.isArray(values.unfinished_turns)
+    ? values.unfinished_turns.filter((turn) => isJsonObject(turn))
+    : [];
   const marked = marks.map((turn) => ({
     ...turn,
     run: runs.find(({ run_id }) => run_id === turn.run_id),
@@ -62,7 +65,7 @@ export function useEndings(values: Values, runs: Run[]): Ending[] {
 /** The run has the contents of attached files, which the thread only names. New ids make them new messages. */
 function inputAgain({ run, sent }: Ending): unknown {
   const input = run ? run.kwargs.input : sent.length > 0 && { messages: sent };
-  if (!isObject(input) || !input.messages) return input;
+  if (!isJsonObject(input) || !input.messages) return input;
   return { ...input, messages: messagesOf(input).map(({ id: _id, ...message }) => message) };
 }
 

@@ -7,9 +7,10 @@ import { useEffect, useEffectEvent, useMemo, useState } from "react";
 import type { Run } from "../../src/client/wire/runs";
 import type { ThreadState } from "../../src/client/wire/state";
 import type { Values } from "../../src/client/wire/values";
+import { isJsonObject } from "../../src/platform/json";
 import { api, signedFetch } from "../api/client";
 import { refresh } from "../api/queries";
-import { bytes, isObject } from "../ui/format";
+import { bytes } from "../ui/format";
 
 const REJOIN_MS = 1500;
 const client = new Client({
@@ -25,7 +26,7 @@ interface Live {
 }
 
 function noticeOf(event: unknown): string | undefined {
-  if (!isObject(event)) return undefined;
+  if (!isJsonObject(event)) return undefined;
   if (event.type === "restore")
     return `Restoring the workspace: ${bytes(Number(event.bytes))} of ${bytes(Number(event.total_bytes))}`;
   return event.type === "notice" ? String(event.message) : undefined;

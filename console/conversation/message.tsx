@@ -1,10 +1,11 @@
 import { FileIcon, HubotIcon, LightBulbIcon, PersonIcon } from "@primer/octicons-react";
 import type { ReactNode } from "react";
 import type { Message } from "../../src/client/wire/values";
+import { isJsonObject } from "../../src/platform/json";
 import { Code } from "../code/highlight";
 import { Markdown } from "../code/markdown";
 import { Fold } from "../ui/fold";
-import { bytes, isObject } from "../ui/format";
+import { bytes } from "../ui/format";
 import { Call } from "./call";
 import { attachmentsOf, reasoningOf, textOf } from "./content";
 
@@ -23,7 +24,7 @@ export function MessageBody({ message, plain, results, working = false }: BodyPr
     reasoningOf(message),
     attachmentsOf(message.content),
   ];
-  const calls = Array.isArray(message.tool_calls) ? message.tool_calls.filter(isObject) : [];
+  const calls = Array.isArray(message.tool_calls) ? message.tool_calls.filter(isJsonObject) : [];
   return (
     <>
       {reasoning && (

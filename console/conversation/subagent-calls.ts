@@ -1,5 +1,5 @@
 import type { Message, ToolCall, Values } from "../../src/client/wire/values";
-import { isObject } from "../ui/format";
+import { isJsonObject } from "../../src/platform/json";
 
 export interface SubagentCall extends ToolCall {
   /** The id of the call that started the subagent. */
@@ -10,5 +10,5 @@ export interface SubagentCall extends ToolCall {
 /** A graph's state may have anything under this name. */
 export function subagentCallsOf({ subagent_calls }: Values): SubagentCall[] {
   const entries: unknown[] = Array.isArray(subagent_calls) ? subagent_calls : [];
-  return entries.filter((call): call is SubagentCall => isObject(call) && typeof call.parent_id === "string");
+  return entries.filter((call): call is SubagentCall => isJsonObject(call) && typeof call.parent_id === "string");
 }

@@ -38,10 +38,6 @@ export function json(value: unknown): string {
   return JSON.stringify(value ?? null, null, 2);
 }
 
-export function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
 export function Time({ at }: { at: string }): ReactNode {
   const [, redraw] = useState(0);
   useEffect(() => {

@@ -1,7 +1,7 @@
 import type { Frame } from "../client/wire/streams.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import { isJsonObject } from "../platform/json.js";
-import { printable } from "./terminal.js";
+import { plural, printable } from "./terminal.js";
 
 const SUMMARY_CHARACTERS = 160;
 const SET_UP_STEPS = new Map<unknown, string>([
@@ -15,7 +15,7 @@ function summary(value: unknown): string {
     : value;
   const [first = "", ...rest] = (typeof main === "string" ? main : (JSON.stringify(main) ?? "")).trim().split("\n");
   const cut = first.length > SUMMARY_CHARACTERS ? `${first.slice(0, SUMMARY_CHARACTERS)}…` : first;
-  return rest.length > 0 ? `${cut} (+${rest.length} ${rest.length === 1 ? "line" : "lines"})` : cut;
+  return rest.length > 0 ? `${cut} (+${plural(rest.length, "line")})` : cut;
 }
 
 /** Shows a run as it happens: the agent's text on standard output, and everything else on standard error. */

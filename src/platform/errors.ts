@@ -93,3 +93,9 @@ export function fromErrorRecord({ name, kind, message }: ErrorRecord): TidemarkE
     ? new classes[name as keyof typeof classes](message)
     : new TidemarkError(name, kind, message);
 }
+
+/** For `catch`: turns "not found" into `undefined`, and throws any other error again. */
+export function unlessNotFound(error: unknown): undefined {
+  if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
+  throw error;
+}

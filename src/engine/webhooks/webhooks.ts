@@ -1,6 +1,6 @@
 import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
-import { messageOf, TidemarkError } from "../../platform/errors.js";
+import { messageOf, TidemarkError, unlessNotFound } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Principal } from "../../platform/principal.js";
 import { VERSION } from "../../platform/version.js";
@@ -155,11 +155,6 @@ export class Webhooks {
   async #values(call: Call): Promise<unknown> {
     if (call.kept) return fromBytes(call.kept);
     if (!call.checkpointId) return undefined;
-    try {
-      return (await this.parts.states.at(call, call.checkpointId)).values;
-    } catch (error) {
-      if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
-      throw error;
-    }
+    return (await this.parts.states.at(call, call.checkpointId).catch(unlessNotFound))?.values;
   }
 }

@@ -5,11 +5,11 @@ import { contains } from "../../engine/access/filters.js";
 import type { AuthEvent } from "../../engine/access/handlers.js";
 import type { Crons } from "../../engine/crons/crons.js";
 import { address } from "../../engine/memory/memory.js";
-import { TidemarkError } from "../../platform/errors.js";
+import { TidemarkError, unlessNotFound } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import { userOf } from "../../platform/principal.js";
 import { check } from "../requests.js";
-import { askWithMetadata, idOf, type Review, type Reviewed, unlessMissing } from "./review.js";
+import { askWithMetadata, idOf, type Review, type Reviewed } from "./review.js";
 import { reviewRun } from "./thread-events.js";
 
 function requireMatch(noun: "Assistant" | "Cron", id: string, metadata: JsonObject, filter?: JsonObject): void {
@@ -33,7 +33,7 @@ const createAssistant: Review = async ({ ask, assistants, principal, body }) => 
   body.assistant_id ??= randomUUID();
   const id = idOf(body.assistant_id) ?? "";
   const filter = await askWithMetadata(ask, "assistants:create", body, { ...body, assistant_id: id });
-  const existing = filter && (await assistants.get(principal, id).catch(unlessMissing));
+  const existing = filter && (await assistants.get(principal, id).catch(unlessNotFound));
   if (!filter || !existing || contains(existing.metadata, filter)) return;
   throw new TidemarkError("AssistantExists", "conflict", `Assistant ${id} already exists.`);
 };

@@ -8,7 +8,7 @@ import type { Assistants } from "../../engine/assistants/assistants.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import { threadNotFound } from "../../engine/threads/lock.js";
 import type { Threads } from "../../engine/threads/threads.js";
-import { TidemarkError } from "../../platform/errors.js";
+import { unlessNotFound } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import type { Call } from "../context.js";
@@ -71,11 +71,6 @@ export async function askWithMetadata(
   return filter;
 }
 
-export function unlessMissing(error: unknown): undefined {
-  if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
-  throw error;
-}
-
 /** Whether the thread exists, and the filter leaves it out. */
 export async function hidesThread(
   { threads, principal }: Asking,
@@ -83,7 +78,7 @@ export async function hidesThread(
   filter: JsonObject | undefined,
 ): Promise<boolean> {
   if (!filter || typeof threadId !== "string") return false;
-  const found = await threads.metadataOf(principal, threadId).catch(unlessMissing);
+  const found = await threads.metadataOf(principal, threadId).catch(unlessNotFound);
   return found !== undefined && !contains(found, filter);
 }
 

@@ -8,11 +8,11 @@ import type { Runs } from "../../engine/runs/runs.js";
 import type { HistoryQuery, StatePlace, StateView } from "../../engine/threads/state-view.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread } from "../../engine/threads/threads.js";
+import { unlessNotFound } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import { matchesFilter } from "../../storage/checkpoints/metadata-filter.js";
 import { select } from "../requests.js";
-import { unlessMissing } from "./review.js";
 
 /** The entries that the server or LangGraph sets, whatever a caller has given. */
 const IDS = ["thread_id", "run_id", "graph_id", "assistant_id"];
@@ -114,7 +114,7 @@ export class Screen {
   async #openEntriesOf(runId: string): Promise<JsonObject> {
     let open = this.#openEntries.get(runId);
     if (open) return open;
-    const run = await this.runs.find(this.viewer, runId).catch(unlessMissing);
+    const run = await this.runs.find(this.viewer, runId).catch(unlessNotFound);
     const { configurable, metadata } = run ? requestFor(this.viewer, run).config : ({} as JsonObject);
     open = { ...(configurable as JsonObject), ...(metadata as JsonObject), ...run?.metadata };
     this.#openEntries.set(runId, open);

@@ -12,9 +12,9 @@ import type { Runs } from "../../engine/runs/runs.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread } from "../../engine/threads/threads.js";
 import type { Transaction } from "../../platform/db/database.js";
+import { unlessNotFound } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import { EXTERNAL_GRAPH_FORMAT, GRAPH_FORMAT } from "../../storage/checkpoints/graph/formats.js";
-import { unlessMissing } from "../access/review.js";
 import { check } from "../requests.js";
 import type { SubmissionOf } from "../wire/submission.js";
 import type { Caller, Handler } from "./caller.js";
@@ -73,7 +73,7 @@ export function runCommands({
    */
   async function asAnswers(caller: Caller, { input, config }: JsonObject): Promise<unknown> {
     const forks = isJsonObject(config) && isJsonObject(config.configurable) && config.configurable.checkpoint_id;
-    const thread = input === undefined || forks ? undefined : await caller.getThread().catch(unlessMissing);
+    const thread = input === undefined || forks ? undefined : await caller.getThread().catch(unlessNotFound);
     if (thread?.status !== "interrupted") return undefined;
     const { ids, format } = await pendingAt(thread);
     const keys = isJsonObject(input) ? Object.keys(input) : [];

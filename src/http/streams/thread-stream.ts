@@ -6,7 +6,7 @@ import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import type { Thread } from "../../engine/threads/threads.js";
-import { TidemarkError } from "../../platform/errors.js";
+import { unlessNotFound } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import type { Screen } from "../access/screen.js";
 import { type Cursor, format, formatFrames, formatGap } from "./run-stream.js";
@@ -23,11 +23,6 @@ export interface Following {
 
 function runDone(runId: string): Frame {
   return { event: "metadata", data: { run_id: runId, status: "run_done" } };
-}
-
-function unlessGone(error: unknown): undefined {
-  if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
-  throw error;
 }
 
 class Follower {
@@ -75,7 +70,7 @@ class Follower {
   async #state(checkpointId: string): Promise<Frame[]> {
     const { thread } = this.following;
     this.#headId = checkpointId;
-    const state = await this.#screen.state(thread, { checkpoint_id: checkpointId }).catch(unlessGone);
+    const state = await this.#screen.state(thread, { checkpoint_id: checkpointId }).catch(unlessNotFound);
     return state ? [{ event: "state_update", data: state }] : [];
   }
 
@@ -89,7 +84,7 @@ class Follower {
 
   #run(runId: string): Promise<Run | undefined> {
     const { principal, thread } = this.following;
-    return this.runs.get(principal, thread.thread_id, runId).catch(unlessGone);
+    return this.runs.get(principal, thread.thread_id, runId).catch(unlessNotFound);
   }
 
   #has(mode: ThreadMode): boolean {

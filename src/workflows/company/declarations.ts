@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import type { Database } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { escapeText, fromBytes, toBytes } from "../../platform/db/lossless.js";
-import { ConfigurationError, TidemarkError } from "../../platform/errors.js";
+import { ConfigurationError, TidemarkError, unlessNotFound } from "../../platform/errors.js";
 import type { Actor } from "./actor.js";
 import type { Products } from "./products.js";
 import type { Routines } from "./routines.js";
@@ -30,13 +30,6 @@ function keyOf({ product_id, routine_name }: Pick<Declaration, "product_id" | "r
 function changed<T extends object>(before: Declaration | undefined, fields: T): Partial<T> {
   const old = before ? fromBytes<Record<string, unknown>>(before.fields) : {};
   return Object.fromEntries(Object.entries(fields).filter(([key, value]) => old[key] !== value)) as Partial<T>;
-}
-
-function ifFound<T>(lookUp: Promise<T>): Promise<T | undefined> {
-  return lookUp.catch((error) => {
-    if (error instanceof TidemarkError && error.kind === "not-found") return undefined;
-    throw error;
-  });
 }
 
 async function at(path: string, step: Promise<unknown>): Promise<void> {
@@ -96,7 +89,7 @@ export class Declarations {
     const changes = changed(before, fields);
     if (Object.keys(changes).length === 0) return;
     const actor = this.#recording({ product_id: id, routine_name: "", routine_id: null, fields: toBytes(fields) });
-    if (await ifFound(this.products.get(actor, id))) await this.products.update(actor, id, changes);
+    if (await this.products.get(actor, id).catch(unlessNotFound)) await this.products.update(actor, id, changes);
     else await this.products.create(actor, id, fields);
   }
 
@@ -105,14 +98,14 @@ export class Declarations {
     const changes = changed(before, routine);
     if (Object.keys(changes).length === 0) return;
     const existing =
-      (before?.routine_id && (await ifFound(this.routines.get(this.actor, before.routine_id)))) ||
+      (before?.routine_id && (await this.routines.get(this.actor, before.routine_id).catch(unlessNotFound))) ||
       (await this.routines.list(this.actor, { product_id, name: routine.name, limit: 1, offset: 0 }))[0];
     const routine_id = existing?.routine_id ?? randomUUID();
     const routine_name = escapeText(routine.name);
     const actor = this.#recording({ product_id, routine_name, routine_id, fields: toBytes(routine) });
     if (existing) await this.routines.update(actor, routine_id, changes);
     // A product that was deleted stays so, and its routines with it.
-    else await ifFound(this.routines.create(actor, { ...routine, product_id }, routine_id));
+    else await this.routines.create(actor, { ...routine, product_id }, routine_id).catch(unlessNotFound);
   }
 
   /** A routine that is no longer declared is paused, and keeps its history. Declaring it again resumes it. */
@@ -120,7 +113,7 @@ export class Declarations {
     const fields = fromBytes<{ withdrawn?: boolean }>(before.fields);
     if (!before.routine_id || fields.withdrawn || kept.has(before.routine_id)) return;
     const actor = this.#recording({ ...before, fields: toBytes({ ...fields, paused: true, withdrawn: true }) });
-    await ifFound(this.routines.update(actor, before.routine_id, { paused: true }));
+    await this.routines.update(actor, before.routine_id, { paused: true }).catch(unlessNotFound);
   }
 
   /** An actor whose change commits with the declaration, unless another replica has stored that first. */
