@@ -9,7 +9,7 @@ import { Spinner } from "../ui/states";
 import { outputOf } from "./content";
 import type { SubagentCall } from "./subagent-calls";
 
-/** How Claude Code answers the later calls of a reply that paused. They did not run. */
+/** How Claude Code answers the later calls of a reply that was interrupted. They did not run. */
 const PUT_OFF = /^(A PreToolUse hook deferred this call|\[Tool call skipped: the turn paused)/;
 
 /** The calls that the thread's subagents made, the ids of those that wait for a person, and people's edits. */

@@ -4,7 +4,7 @@ import type { MemoryBackend } from "../engine/memory/backend.js";
 import { CustomMemory } from "../engine/memory/custom-memory.js";
 import { loadEmbedder } from "../engine/memory/embedders.js";
 import { Memory } from "../engine/memory/memory.js";
-import { DEFAULT_SCOPE, isStore, type StoreSettings } from "../engine/memory/settings.js";
+import { DEFAULT_SCOPE, isBaseStore, type MemorySettings } from "../engine/memory/settings.js";
 import { SqlMemory } from "../engine/memory/sql-memory.js";
 import { VectorIndex } from "../engine/memory/vector-index.js";
 import { resolveExport } from "../platform/config/modules.js";
@@ -26,9 +26,9 @@ interface MemoryParts {
   teardown: Teardown;
 }
 
-async function openBackend(settings: StoreSettings, parts: MemoryParts): Promise<MemoryBackend> {
+async function openBackend(settings: MemorySettings, parts: MemoryParts): Promise<MemoryBackend> {
   const { db, log, directory, teardown } = parts;
-  if (isStore(settings)) {
+  if (isBaseStore(settings)) {
     await settings.start?.();
     teardown.add(() => settings.stop?.());
     return new CustomMemory(settings);
@@ -37,7 +37,7 @@ async function openBackend(settings: StoreSettings, parts: MemoryParts): Promise
   if (path) {
     const exported = await resolveExport(path, directory);
     const store = typeof exported === "function" ? await exported() : exported;
-    if (!isStore(store)) throw new ConfigurationError(`store.path: ${path} is not a BaseStore.`);
+    if (!isBaseStore(store)) throw new ConfigurationError(`store.path: ${path} is not a BaseStore.`);
     return openBackend(store, parts);
   }
   const vectors =
@@ -53,14 +53,14 @@ async function openBackend(settings: StoreSettings, parts: MemoryParts): Promise
   return backend;
 }
 
-export async function openMemory(settings: StoreSettings | undefined, parts: MemoryParts): Promise<Memory> {
+export async function openMemory(settings: MemorySettings | undefined, parts: MemoryParts): Promise<Memory> {
   return new Memory(await openBackend(settings ?? {}, parts));
 }
 
 /** The memory tools of one agent, if it has them. A `command` agent has no way to call tools. */
 export async function memoryToolsFor(
   agent: { type: string; memory?: MemoryScope | null },
-  store: StoreSettings | undefined,
+  store: MemorySettings | undefined,
   { memory, log }: { memory: Memory; log: Log },
 ): Promise<HostTools | undefined> {
   const { memory: scope = store && DEFAULT_SCOPE } = agent;

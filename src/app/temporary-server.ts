@@ -3,7 +3,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ApiClient } from "../client/client.js";
-import { isStore } from "../engine/memory/settings.js";
+import { isBaseStore } from "../engine/memory/settings.js";
 import { isId } from "../platform/db/ids.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { isPackKey } from "../storage/checkpoints/pack-keys.js";
@@ -30,7 +30,7 @@ function isolate(config: TidemarkConfig, concurrency: number): TidemarkConfig {
   const { auth: _auth, checkpoints: _checkpoints, checkpointer: _checkpointer, store, company, ...kept } = config;
   return {
     ...kept,
-    store: isStore(store) || store?.path ? {} : store,
+    store: isBaseStore(store) || store?.path ? {} : store,
     http: { ...config.http, disable_assistants: false, disable_threads: false, disable_runs: false },
     company: typeof company === "object" ? { ...company, products: company.products?.map(onDemand) } : company,
     worker: { ...config.worker, concurrency },

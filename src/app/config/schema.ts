@@ -5,7 +5,7 @@ import { agents } from "../../agents/settings.js";
 import { auth } from "../../engine/access/settings.js";
 import { events } from "../../engine/events/settings.js";
 import { limits } from "../../engine/limits/settings.js";
-import { memoryStore } from "../../engine/memory/settings.js";
+import { longTermMemory } from "../../engine/memory/settings.js";
 import { worker } from "../../engine/runs/settings.js";
 import { threads } from "../../engine/threads/settings.js";
 import { webhooks } from "../../engine/webhooks/settings.js";
@@ -39,7 +39,7 @@ export const schema = section({
   /** Products, tasks, routines and the two built-in managers. Off by default. */
   company,
   /** Long-term memory: the built-in store's settings, or a `BaseStore` in its place. */
-  store: memoryStore,
+  store: longTermMemory,
   checkpoints,
   worker,
   /** How many of a run's events are kept for replay. The defaults are 50,000 and 64 MiB. */

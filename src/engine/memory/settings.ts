@@ -27,7 +27,7 @@ export const MAX_TTL_MINUTES = 100 * 365 * 24 * 60;
 /** pgvector's own limit. */
 const MAX_DIMS = 16_000;
 
-export function isStore(value: unknown): value is StoreLike {
+export function isBaseStore(value: unknown): value is StoreLike {
   return isJsonObject(value) && typeof value.batch === "function";
 }
 
@@ -63,10 +63,10 @@ const builtIn = section({
 });
 
 export interface StoreConfig extends Written<typeof builtIn> {}
-export type StoreSettings = z.output<typeof builtIn> | StoreLike;
+export type MemorySettings = z.output<typeof builtIn> | StoreLike;
 
-export const memoryStore = writtenAs<StoreConfig | StoreLike, StoreSettings>(
-  either((value) => (isStore(value) ? z.custom<StoreLike>() : builtIn)),
+export const longTermMemory = writtenAs<StoreConfig | StoreLike, MemorySettings>(
+  either((value) => (isBaseStore(value) ? z.custom<StoreLike>() : builtIn)),
 ).optional();
 
 const scope = section({

@@ -14,7 +14,7 @@ function named(error: unknown, name: string): boolean {
   return error instanceof TidemarkError && error.name === name;
 }
 
-/** The checkpoint that a turn left, read through the API. Of a turn that failed or paused, it is the last step. */
+/** The checkpoint that a turn left, read through the API. Of a turn that failed or was interrupted, it is the last step. */
 export class RunFiles {
   readonly #client: ApiClient;
   readonly #workspace: WorkspaceCalls;

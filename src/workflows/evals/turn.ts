@@ -38,7 +38,7 @@ export interface PlayedTurn {
   error: RunError | null;
   /** The model that its agent called, if the server knows of one. */
   model: string | null;
-  /** `null` unless it is paused. A pause before or after a graph's node has none. */
+  /** `null` unless it is interrupted. An interruption before or after a graph's node has none. */
   interrupts: Interrupt[] | null;
   /** How many scripted answers were never asked for. */
   unusedAnswers: number;

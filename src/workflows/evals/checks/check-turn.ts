@@ -20,13 +20,13 @@ export interface Checking {
   scorer?: Scorer;
 }
 
-/** A turn must complete, unless the case says that it fails or pauses. */
+/** A turn must complete, unless the case says that it fails or is interrupted. */
 function checkEnding({ error, interrupts }: PlayedTurn, wanted: Expectations): CheckResult {
   const failure = error && `${error.error}: ${error.message}`;
-  const paused = interrupts !== null;
+  const interrupted = interrupts !== null;
   const waiting = interrupts?.length
     ? `it waits for an answer to ${show(interrupts.map(({ value }) => value))}`
-    : paused && "it is paused between two nodes";
+    : interrupted && "it is paused between two nodes";
   const actual = clip(failure || waiting || "it completed");
   if (wanted.error !== undefined) {
     return {
@@ -36,8 +36,9 @@ function checkEnding({ error, interrupts }: PlayedTurn, wanted: Expectations): C
       actual,
     };
   }
-  if (wanted.interrupted) return { check: "interrupted", passed: paused, expected: "to wait for an answer", actual };
-  return { check: "run", passed: !failure && !paused, expected: "to complete", actual };
+  if (wanted.interrupted)
+    return { check: "interrupted", passed: interrupted, expected: "to wait for an answer", actual };
+  return { check: "run", passed: !failure && !interrupted, expected: "to complete", actual };
 }
 
 /** Adds the result of each check to the trial. One that cannot be made has failed. */
