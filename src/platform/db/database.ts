@@ -15,8 +15,10 @@ export type RoomNeed = "new work" | "progress";
 /** PostgreSQL, on a server or embedded. Nothing relies on session state, so a transaction pooler can sit between. */
 export interface Database extends Queryable {
   readonly embedded: boolean;
-  /** A connection for renewing leases, which must not wait their turn behind a burst of other work. */
+  /** A connection for heartbeats, which must not wait their turn behind a burst of other work. */
   readonly reserved: Queryable;
+  /** The key of an advisory lock that this process holds for as long as it listens over a direct connection. */
+  readonly presenceKey?: number;
   /** `work` must use only `tx` and do nothing slow: the embedded database has one connection. */
   transaction<T>(work: (tx: Transaction) => Promise<T>): Promise<T>;
   /** Tells every listening process, this one included. Delivery is not guaranteed. */

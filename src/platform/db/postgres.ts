@@ -1,3 +1,4 @@
+import { randomInt } from "node:crypto";
 import pg from "pg";
 import { ConfigurationError, messageOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
@@ -31,6 +32,12 @@ const END_STALLED = `
   ) SELECT pg_terminate_backend(pid) FROM stalled WHERE pid IN (
     SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')`;
 
+/** Behind a pooler, which announces a process id that is not the server's, the lock would land in another's session. */
+function lockIfDirect(client: pg.Client, key: number): string {
+  const { processID = 0 } = client as { processID?: number };
+  return `SELECT pg_try_advisory_lock(${key}) WHERE pg_backend_pid() = ${processID}`;
+}
+
 function settings(url: string): pg.ClientConfig {
   // Without the delay, the kernel first probes a connection to a host that has vanished after two hours.
   const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 5000 };
@@ -49,6 +56,7 @@ export class PostgresDatabase implements Database {
   readonly embedded = false;
   readonly pool: pg.Pool;
   readonly reserved: Connections;
+  readonly presenceKey: number = randomInt(2 ** 47);
   readonly #connections: Connections;
   #listening: Loop | undefined;
   #listener: pg.Client | undefined;
@@ -111,7 +119,7 @@ export class PostgresDatabase implements Database {
         }
         // Listening again changes nothing on a live connection, and finds a dead one. Stalled replicas are looked for
         // here because every connection of the pool may be waiting for one.
-        await client.query(`LISTEN ${CHANNEL}; ${END_STALLED}`);
+        await client.query(`LISTEN ${CHANNEL}; ${lockIfDirect(client, this.presenceKey)}; ${END_STALLED}`);
       } catch (error) {
         this.#listener = undefined;
         client.end().catch(() => {});
