@@ -48,7 +48,7 @@ interface Candidate {
  * were cancelled before they started.
  */
 const CANDIDATES = `
-  SELECT threads.last_seq AS thread_seq, threads.status = 'interrupted' AS hasQuestion, recent.*
+  SELECT threads.last_seq AS thread_seq, threads.status = 'interrupted' AS "hasQuestion", recent.*
   FROM tidemark.threads, LATERAL (
     SELECT position, first_seq, checkpoint_id <> threads.head_id AS superseded,
       attempt > 0 AND ended_at IS NULL AS running, commanded IS TRUE AS commanded,
