@@ -1,7 +1,11 @@
 // The procedures in docs/deployment.md for backing up, restoring and moving a server's data.
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, readdirSync, symlinkSync, utimesSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { json } from "node:stream/consumers";
 import { afterEach, expect, onTestFinished, test } from "vitest";
 import { commandPath } from "../../scripts/programs.mjs";
 import { cleanEnvironment } from "../support/environment.js";
@@ -9,8 +13,9 @@ import { temporaryFolder } from "../support/folders.js";
 import { createBucket } from "../support/minio.js";
 import { createDatabase, queryOnce } from "../support/postgres.js";
 import { startProxy } from "../support/proxy.js";
-import { GRAPHS, killServers, launch, Server, sharedStorage, tidemark } from "../support/server.js";
+import { GRAPHS, killServers, launch, Server, say, sharedStorage, tidemark } from "../support/server.js";
 import { packFiles, scramble } from "../support/stored-objects.js";
+import { until } from "../support/until.js";
 
 afterEach(killServers);
 
@@ -50,6 +55,42 @@ test("the embedded default is backed up by a copy, and moves to PostgreSQL with 
     code: 2,
     stderr: expect.stringContaining("Give an empty one"),
   });
+});
+
+test("webhooks that are owed or were given up move with the database", async () => {
+  const delivered = new Map<string | undefined, unknown>();
+  let up = false;
+  const receiver = createServer(async (request, response) => {
+    const body = await json(request);
+    if (up) delivered.set(request.url, body);
+    // While it is down it never answers /owed, so that call is cut off by the server's stop.
+    if (up || request.url !== "/owed") response.writeHead(up ? 200 : 500).end();
+  });
+  await once(receiver.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void receiver.close().closeAllConnections());
+  const host = `127.0.0.1:${(receiver.address() as AddressInfo).port}`;
+  const webhooks = { allow: [host], retrySeconds: [], timeoutSeconds: 300 };
+  const settings = { graphs: { echo: `${GRAPHS}:echo` }, webhooks };
+  const givenUp = async (server: Server) => (await server.fetch("/runs/webhooks")).json();
+
+  const old = await Server.start(settings);
+  for (const name of ["owed", "refused"]) {
+    await old.client.runs.wait(await old.thread(), "echo", { input: say(name), webhook: `http://${host}/${name}` });
+  }
+  const refused = await until(async () => (await givenUp(old))[0]);
+  await old.end();
+  up = true;
+
+  const url = await createDatabase();
+  expect((await tidemark(["move", ...old.dataArgs, "--to-database", url, "--to-store", url])).code).toBe(0);
+  const moved = await Server.start(settings, { args: ["--database-url", url, "--checkpoint-store", url] });
+  expect(await givenUp(moved)).toEqual([refused]);
+  await moved.fetch(`/runs/webhooks/${refused.run_id}/resend`, { method: "POST" });
+  await until(() => delivered.size === 2);
+  for (const content of ["owed", "refused"]) {
+    const messages = expect.arrayContaining([expect.objectContaining({ content })]);
+    expect(delivered.get(`/${content}`)).toMatchObject({ status: "success", values: { messages } });
+  }
 });
 
 test("checkpoints move to another store, first beside a running server and then, after a crash, for good", async () => {
