@@ -208,7 +208,7 @@ export class FencedWriter {
       db.requireRoom?.("progress");
       return work || batch.hasFiles ? db.transaction(withWork) : alone();
     };
-    const lastSeq = await retry(send, { when: isTransient, forMs: Infinity, signal: leaseEnded });
+    const lastSeq = await retry(send, { when: isTransient, signal: leaseEnded });
     if (batch.events.length > 0) signals.publish(threadTopic(author.threadId));
     return lastSeq;
   }
