@@ -1,5 +1,5 @@
-import type { MultitaskStrategy } from "../../client/wire/runs.js";
 import { LRUCache } from "lru-cache";
+import type { MultitaskStrategy } from "../../client/wire/runs.js";
 import { only, type Transaction } from "../../platform/db/database.js";
 import { LimitReached } from "../limits/limit-reached.js";
 import type { LimitSettings } from "../limits/settings.js";
