@@ -180,7 +180,7 @@ export function Conversation({ thread, state, settled, runs, head, plain }: Prop
           <Queued key={run.run_id} run={run} plain={plain} held={waits} />
         ))}
       </section>
-      {runs.length === 0 && !state.checkpoint.checkpoint_id && (
+      {runs.length === 0 && !state.checkpoint?.checkpoint_id && (
         <Empty icon={CommentDiscussionIcon} title="Nothing has been sent yet" />
       )}
       <div className="indented stack">

@@ -83,7 +83,7 @@ export const Cron = z.object({
   assistant_id: text,
   thread_id: id.nullable(),
   user_id: text,
-  schedule: text,
+  schedule: text.nullable().describe("`null` for a routine that runs only when it is triggered."),
   ...schedule,
   end_time: time.nullable(),
   enabled: z.boolean(),

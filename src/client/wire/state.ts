@@ -58,7 +58,9 @@ export const ThreadState = z.object({
   metadata: jsonObject,
   created_at: time.nullable(),
   tasks: z.array(z.object({ id: text, name: text, interrupts: z.array(typed<Interrupt>(jsonObject)) })),
-  checkpoint: CheckpointAddress,
+  checkpoint: CheckpointAddress.nullable().describe(
+    "`null` when a graph has no state at the place that was asked for.",
+  ),
   parent_checkpoint: CheckpointAddress.nullable(),
 });
 export type ThreadState = z.infer<typeof ThreadState>;

@@ -28,8 +28,6 @@ export function cronRoutes(crons: Crons, webhooks: Webhooks): Route[] {
     const { on_run_completed: _asked, ...options } = payload;
     return {
       ...cron,
-      // It is `null` only when the id is that of a routine with no schedule.
-      schedule: cron.schedule as string,
       user_id: owner,
       payload: { ...options, assistant_id, metadata },
       ...(thread_id === null && { on_run_completed: crons.completionOf(stored) }),

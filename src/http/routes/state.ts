@@ -13,9 +13,6 @@ import { area, type Route, type Sent } from "../route.js";
 
 const route = area("State", "A thread's values at each checkpoint. A checkpoint's id may be `latest`.");
 
-/** The schema promises a checkpoint, though a graph with no state at the place that was asked for gives `null`. */
-type Placed = StateView & { checkpoint: wire.CheckpointAddress };
-
 function summarise({ head_id }: Thread, checkpoint: Checkpoint): Sent<wire.Checkpoint> {
   const { checkpointId, snapshots } = checkpoint;
   return {
@@ -42,21 +39,19 @@ export function stateRoutes({ threads, states, stateEdits, screenFor }: Parts): 
     principal: Principal,
     threadId: string,
     where: StatePlace & { subgraphs?: boolean },
-  ): Promise<Placed> {
-    return screenFor(principal).state(await threads.get(principal, threadId), where) as Promise<Placed>;
+  ): Promise<StateView> {
+    return screenFor(principal).state(await threads.get(principal, threadId), where);
   }
 
   async function historyOf(
     principal: Principal,
     threadId: string,
     { checkpoint, ...query }: z.output<typeof wire.history>,
-  ): Promise<Placed[]> {
+  ): Promise<StateView[]> {
     // An id narrows a history to that one checkpoint.
     if (checkpoint?.checkpoint_id) return [await stateAt(principal, threadId, checkpoint)];
     const thread = await threads.get(principal, threadId);
-    return screenFor(principal).history(thread, { ...query, checkpoint_ns: checkpoint?.checkpoint_ns }) as Promise<
-      Placed[]
-    >;
+    return screenFor(principal).history(thread, { ...query, checkpoint_ns: checkpoint?.checkpoint_ns });
   }
 
   const pinning = (method: "PUT" | "DELETE", name: string): Route =>
