@@ -11,6 +11,7 @@ import { isJsonObject } from "../../src/platform/json";
 import { api, signedFetch } from "../api/client";
 import { refresh } from "../api/queries";
 import { bytes } from "../ui/format";
+import { isSubagentCall, withSubagentCall } from "./subagent-calls";
 
 const REJOIN_MS = 1500;
 const client = new Client({
@@ -42,7 +43,11 @@ export function useLiveValues(threadId: string, state: ThreadState, active: Run 
     assistantId: "",
     throttle: 50,
     thread: { data, error: undefined, isLoading: false, mutate: async () => data },
-    onCustomEvent: (event) => setNotice(noticeOf(event)),
+    onCustomEvent: (event, { mutate }) => {
+      const call = isJsonObject(event) && event.type === "subagent_call" && event.call;
+      if (isSubagentCall(call)) mutate((values) => withSubagentCall(values, call));
+      else setNotice(noticeOf(event));
+    },
   });
   const [streamed, setStreamed] = useState<{ runId: string; values: Values }>();
   const join = useEffectEvent((runId: string) =>

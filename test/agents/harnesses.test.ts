@@ -74,6 +74,8 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
     const events = frames.filter(({ event }) => event === "tools").map(({ data }) => `${data.event} ${data.name}`);
     expect(events.filter((event) => event === `on_tool_start ${tool}`)).toHaveLength(2);
     expect(events).toContain(`on_tool_end ${tool}`);
+    const states = (await server.frames(run, ["values"])).filter(({ event }) => event === "values");
+    expect(states.map(({ data }) => types(data))).toEqual(["human", "human,ai,tool,tool", "human,ai,tool,tool,ai"]);
 
     const again = await server.turn(run.thread_id, coder, "Again");
     expect(again.usage).toMatchObject({ input_tokens: 2000, output_tokens: 100 });

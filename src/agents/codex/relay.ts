@@ -157,6 +157,8 @@ export class CodexRelay {
     await conversation.endReply();
     if (!isComplete(reply)) {
       this.complaint = `: ${complaintIn(reply.ending) ?? reply.ending.type}`;
+      // Clients drop a streamed message only once a state has held it and the next one does not.
+      await conversation.publishChanges();
       [this.#broken] = conversation.values.messages.splice(before);
       if (this.#broken) await conversation.publish();
       return toResponse(reply, response.headers);

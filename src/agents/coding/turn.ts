@@ -188,6 +188,7 @@ export class CodingTurn {
     const marked = { ...native, untold: untoldIn({ values, native, tasks: [] }) };
     const outcomes = approvals.takeOutcomes(false);
     [this.#marked, this.#outcomes, this.#stepped] = [marked, outcomes, true];
+    await this.#conversation.publishChanges();
     await sandbox.markTranscripts();
     const prepare = async (onRead: () => void): Promise<NewState> => {
       const { files, notices } = await this.#files.step(onRead);
@@ -261,7 +262,7 @@ export class CodingTurn {
     const notices = [...this.#notices, ...this.#limit.notices, ...aboutFiles];
     const told = withNotices(values, [...this.#opening, ...notices]);
     for (const notice of notices) await this.#conversation.notice(notice);
-    if (told.notices) await this.parts.attempt.emit({ channel: "values", data: told });
+    await (told.notices ? this.#conversation.publish(told) : this.#conversation.publishChanges(told));
     return told;
   }
 }

@@ -1,11 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { RunEvent } from "../../../engine/events/event.js";
-import { noticeEvent } from "../../../engine/events/event.js";
+import { noticeEvent, ownEvent } from "../../../engine/events/event.js";
 import type { JsonObject } from "../../../platform/json.js";
 import type { Excerpt } from "./excerpt.js";
 import { OutputLimit } from "./output-limit.js";
 import { withCall, withResult } from "./subagent-calls.js";
-import type { AiMessage, Block, CodingValues, Message, ToolCall } from "./values.js";
+import type { AiMessage, Block, CodingValues, Message, SubagentCall, ToolCall, ToolMessage } from "./values.js";
 
 interface Reply {
   message: AiMessage;
@@ -26,13 +26,25 @@ const DELTAS = {
   tool_call: (args: string) => ({ type: "tool-call-delta", args }),
 };
 
-/** A coding thread's values. A harness reports what happens, and this keeps the messages and emits the events. */
+/**
+ * `@langchain/react` builds a streamed result without its name and status, and takes the state's in its place only if
+ * that adds to the fields which it gave the streamed one.
+ */
+const REPLACES_STREAMED = { additional_kwargs: { namespace: [], node: "tools", streamed: true } };
+
+/**
+ * A coding thread's values. A harness reports what happens, and this keeps the messages and emits the events. The whole
+ * values go out once a step, when a reply and all of its calls have ended. Other channels tell of each piece at once.
+ */
 export class Conversation {
   #reply: Reply | undefined;
   /** Holds back the end of the open block, should it be too long. */
   #excerpt: Excerpt | undefined;
   readonly #toolNames = new Map<string, string>();
   readonly #answered = new Set<string>();
+  #unpublished = false;
+  /** The ids of the results that were streamed since the values last went out. */
+  #streamedResults = new Set<string>();
 
   constructor(
     readonly values: CodingValues,
@@ -45,8 +57,18 @@ export class Conversation {
     }
   }
 
-  publish(): Promise<void> {
-    return this.emit({ channel: "values", data: this.values });
+  /** `values` may differ from the conversation's own, for a turn that is ending. */
+  publish(values: CodingValues = this.values): Promise<void> {
+    const streamed = this.#streamedResults;
+    this.#streamedResults = new Set();
+    this.#unpublished = false;
+    const messages = values.messages.map((each) => (streamed.has(each.id) ? { ...each, ...REPLACES_STREAMED } : each));
+    return this.emit({ channel: "values", data: { ...values, messages } });
+  }
+
+  /** Publishes, unless nothing has been added since the last time. */
+  async publishChanges(values?: CodingValues): Promise<void> {
+    if (this.#unpublished) await this.publish(values);
   }
 
   /** Ends the reply in progress, unless it is this one. */
@@ -132,7 +154,9 @@ export class Conversation {
     if (!reply) return;
     await this.#tell({ event: "message-finish" });
     this.#reply = undefined;
-    if (reply.blocks > 0) await this.#added("agent", reply.message);
+    if (reply.blocks === 0) return;
+    await this.#added("agent", reply.message);
+    if (this.#stepIsOver()) await this.publish();
   }
 
   /**
@@ -146,9 +170,12 @@ export class Conversation {
     const messages = values.messages.map((each) => (reply && each === this.#reply?.message ? reply.message : each));
     const rest = new Conversation({ ...values, messages }, emit);
     rest.#reply = reply;
+    rest.#unpublished = this.#unpublished;
+    rest.#streamedResults = new Set(this.#streamedResults);
     await rest.#show(this.#takeHeldBack());
     if (reply?.pieces) await rest.endOpenBlock();
     await rest.endReply();
+    await rest.publishChanges();
     return rest;
   }
 
@@ -168,8 +195,7 @@ export class Conversation {
     const data = { event: "tool-started", tool_call_id: id, tool_name: name, input: args };
     await this.emit({ channel: "tools", namespace, data });
     if (namespace.length === 0) return;
-    this.values.subagent_calls = withCall(this.values.subagent_calls ?? [], namespace, call, this.limit);
-    await this.publish();
+    await this.#subagentCallChanged(id, withCall(this.values.subagent_calls ?? [], namespace, call, this.limit));
   }
 
   async toolEnded(callId: string, result: string, failed: boolean, namespace: string[]): Promise<void> {
@@ -185,17 +211,13 @@ export class Conversation {
       data: { ...outcome, tool_call_id: callId, tool_name: name },
     });
     if (namespace.length > 0) {
-      this.values.subagent_calls = withResult(
-        this.values.subagent_calls ?? [],
-        callId,
-        { content, status },
-        this.limit,
-      );
-      return this.publish();
+      const calls = withResult(this.values.subagent_calls ?? [], callId, { content, status }, this.limit);
+      return this.#subagentCallChanged(callId, calls);
     }
-    const message: Message = { type: "tool", id, tool_call_id: callId, name, content, status };
+    const message: ToolMessage = { type: "tool", id, tool_call_id: callId, name, content, status };
     this.values.messages.push(message);
     await this.#added("tools", message);
+    await (this.#stepIsOver() ? this.publish() : this.#streamResult(message));
     this.#answered.add(callId);
   }
 
@@ -230,8 +252,33 @@ export class Conversation {
     return this.emit({ channel: "messages", node: "agent", messageId: this.#current().message.id, data });
   }
 
-  async #added(node: string, message: Message): Promise<void> {
-    await this.emit({ channel: "updates", node, data: { node, values: { messages: [message] } } });
-    await this.publish();
+  #added(node: string, message: Message): Promise<void> {
+    this.#unpublished = true;
+    return this.emit({ channel: "updates", node, data: { node, values: { messages: [message] } } });
+  }
+
+  #stepIsOver(): boolean {
+    return !this.#reply && this.unanswered().length === 0;
+  }
+
+  /** Clients of the thread protocol take no message from an update, so they would have to wait for the step's end. */
+  async #streamResult({ id, tool_call_id, content: text }: ToolMessage): Promise<void> {
+    this.#streamedResults.add(id);
+    for (const data of [
+      { event: "message-start", role: "tool", id, tool_call_id },
+      { event: "content-block-start", index: 0, content: { type: "text", text: "" } },
+      { event: "content-block-delta", index: 0, delta: DELTAS.text(text) },
+      { event: "content-block-finish", index: 0, content: { type: "text", text } },
+      { event: "message-finish" },
+    ]) {
+      await this.emit({ channel: "messages", node: "tools", messageId: id, only: "thread", data });
+    }
+  }
+
+  async #subagentCallChanged(callId: string, calls: SubagentCall[]): Promise<void> {
+    this.values.subagent_calls = calls;
+    this.#unpublished = true;
+    const call = calls.findLast(({ id }) => id === callId);
+    if (call) await this.emit(ownEvent({ type: "subagent_call", call }));
   }
 }

@@ -17,11 +17,17 @@ export interface AiMessage {
   additional_kwargs?: { reasoning_content: string };
 }
 
+export interface ToolMessage {
+  type: "tool";
+  id: string;
+  tool_call_id: string;
+  name: string;
+  content: string;
+  status: "success" | "error";
+}
+
 /** Messages in the flat form that LangGraph's clients read. */
-export type Message =
-  | { type: "human"; id: string; content: unknown }
-  | AiMessage
-  | { type: "tool"; id: string; tool_call_id: string; name: string; content: string; status: "success" | "error" };
+export type Message = { type: "human"; id: string; content: unknown } | AiMessage | ToolMessage;
 
 export interface SubagentCall {
   /** The id of the call that started the subagent. */
