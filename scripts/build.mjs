@@ -5,6 +5,7 @@ import { chmodSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import { buildConsole } from "./build-console.mjs";
+import { buildDatabase } from "./build-database.mjs";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 
@@ -33,5 +34,5 @@ await build({
   target: "node20.19",
   logLevel: "warning",
 });
-await buildConsole();
+await Promise.all([buildConsole(), buildDatabase()]);
 chmodSync("dist/cli/main.js", 0o755);

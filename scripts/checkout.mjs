@@ -43,6 +43,7 @@ export function ensureBuild() {
     "tsconfig.build.json",
     "scripts/build.mjs",
     "scripts/build-console.mjs",
+    "scripts/build-database.mjs",
   ];
   const stamp = "dist/.tidemark-stamp";
   const digest = digestOf([...settings, ...sources.sort()]);

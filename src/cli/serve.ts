@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { TidemarkConfig } from "../app/config/types.js";
 import type { ServerOptions } from "../app/server.js";
+import { DatabaseThread } from "../platform/db/embedded-thread.js";
 import { isJsonObject } from "../platform/json.js";
 import { deferred } from "../platform/lifecycle/latch.js";
 import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
@@ -71,6 +72,7 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
 }
 
 async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
+  if (!flags.databaseUrl) DatabaseThread.warmUp();
   const [{ loadConfig }, { createServer }, { openLog }, { exportTraces }, { connectDefaultClient }] = await Promise.all(
     [
       import("../app/config/load.js"),

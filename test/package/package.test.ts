@@ -94,6 +94,8 @@ test("the tarball runs the main job on this Node", INSTALLING, async () => {
 test("a git URL installs the same files, and runs the main job on Node 24", INSTALLING, async () => {
   const node = commandPath("node24", "node");
   const fromGit = await machineWith(node).install(gitUrl, CLAUDE_SDK);
-  expect(filesIn(fromGit)).toEqual(filesIn(fromTarball));
+  // It holds the time at which it was made.
+  const database = { "dist/bundles/empty-database.br": expect.any(String) };
+  expect(filesIn(fromGit)).toEqual({ ...filesIn(fromTarball), ...database });
   await runMainJob(fromGit, node);
 });

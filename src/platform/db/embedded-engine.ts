@@ -1,11 +1,10 @@
-// PGlite, made to flush its writes and to stop cleanly when it cannot write.
+// PGlite, made to flush its writes and to stop dead when it cannot write. It runs in the database's own thread.
 import { closeSync, fsyncSync, openSync } from "node:fs";
-import { PGlite } from "@electric-sql/pglite";
-import { NodeFS } from "@electric-sql/pglite/nodefs";
+import { MemoryFS, PGlite } from "@electric-sql/pglite";
 import { vector } from "@electric-sql/pglite-pgvector";
 import { isOutOfSpace, MIB } from "../disk-room.js";
-import type { DataDisk } from "./data-disk.js";
-import { DatabaseUnavailable, DiskFull } from "./database.js";
+import { OUT_OF_ROOM } from "./embedded-messages.js";
+import { Reserve } from "./reserve.js";
 
 interface Stream {
   /** Folders have no descriptor of their own. */
@@ -13,7 +12,7 @@ interface Stream {
   node: unknown;
 }
 
-/** The parts of PGlite's Emscripten module that are extended here. */
+/** The parts of PGlite's Emscripten module that are used here. */
 interface Module {
   NODEFS: {
     stream_ops: {
@@ -23,25 +22,13 @@ interface Module {
     realPath(node: unknown): string;
     tryFSOperation<T>(operation: () => T): T;
   };
-  FS: { streams: (Stream | null)[] };
+  FS: { mkdirTree(path: string): void; mount(type: unknown, options: { root: string }, path: string): void };
   onAbort?(): void;
-  _PostgresMainLoopOnce(): void;
-  stackRestore(pointer: number): void;
 }
 
-class ExtendedFS extends NodeFS {
-  constructor(
-    directory: string,
-    private readonly extend: (module: Module) => void,
-  ) {
-    super(directory);
-  }
-
-  override async init(...args: Parameters<NodeFS["init"]>): ReturnType<NodeFS["init"]> {
-    const { emscriptenOpts } = await super.init(...args);
-    const extend = (module: unknown): void => this.extend(module as Module);
-    return { emscriptenOpts: { ...emscriptenOpts, preRun: [...(emscriptenOpts.preRun ?? []), extend] } };
-  }
+export interface Files {
+  directory: string;
+  reservePath: string | undefined;
 }
 
 /** PGlite's own file system ignores fsync, so a power cut would lose committed rows. */
@@ -70,65 +57,45 @@ function finishWrites({ NODEFS: { stream_ops: streams } }: Module): void {
   };
 }
 
-/**
- * One life of the embedded database. It ends as in a power cut, at the first write for which there is no room or when
- * PostgreSQL panics. The next one recovers every commit from the log.
- */
-export class Engine {
-  /** Why it has ended. Every call then throws this. */
-  failure: DatabaseUnavailable | undefined;
-  pglite!: PGlite;
+function findRoom({ NODEFS: files }: Module, reserve: Reserve | undefined): void {
+  const { tryFSOperation } = files;
+  files.tryFSOperation = (operation) =>
+    tryFSOperation(() => {
+      for (;;) {
+        try {
+          return operation();
+        } catch (error) {
+          if (!isOutOfSpace(error)) throw error;
+          if (!reserve?.release(MIB)) process.exit(OUT_OF_ROOM);
+        }
+      }
+    });
+}
 
-  private constructor(private readonly disk: DataDisk | undefined) {}
-
-  static async start(directory: string, disk: DataDisk | undefined): Promise<Engine> {
-    const engine = new Engine(disk);
-    const startParams = PGlite.defaultStartParams.filter((parameter) => parameter !== "-F");
-    startParams.push("-c", "fsync=on", "-c", "wal_sync_method=fsync");
-    const fs = new ExtendedFS(directory, (module) => engine.#extend(module));
-    engine.pglite = await engine.guard(PGlite.create({ fs, startParams, extensions: { vector } }));
-    return engine;
+/** Mounts the database's folder at the last moment, so that all the rest can load before the folder is locked. */
+class LateFolder extends MemoryFS {
+  constructor(private readonly files: Promise<Files>) {
+    super();
   }
 
-  /** Gives the true cause in place of whatever a dying PGlite reports. */
-  guard<T>(work: Promise<T>): Promise<T> {
-    return work.catch((error) => Promise.reject(this.failure ?? error));
-  }
-
-  #extend(module: Module): void {
+  override async initialSyncFs(): Promise<void> {
+    const { directory, reservePath } = await this.files;
+    const module = this.pg?.Module as unknown as Module;
     addFsync(module);
     finishWrites(module);
-    module.onAbort = () =>
-      this.#end(module, new DatabaseUnavailable("The embedded database stopped, and is restarting."));
-    const { tryFSOperation } = module.NODEFS;
-    module.NODEFS.tryFSOperation = (operation) => tryFSOperation(() => this.#withRoom(module, operation));
+    findRoom(module, reservePath ? new Reserve(reservePath) : undefined);
+    module.onAbort = () => process.exit(1);
+    module.FS.mkdirTree(PGlite.paths.PGDATA);
+    module.FS.mount(module.NODEFS, { root: directory }, PGlite.paths.PGDATA);
   }
+}
 
-  #withRoom<T>(module: Module, operation: () => T): T {
-    while (!this.failure) {
-      try {
-        return operation();
-      } catch (error) {
-        if (!isOutOfSpace(error)) throw error;
-        if (this.disk?.reserve?.release(MIB)) continue;
-        this.#end(module, this.disk?.full() ?? new DiskFull("The embedded database's disk is full. Free some space."));
-      }
-    }
-    throw this.failure;
-  }
-
-  #end(module: Module, failure: DatabaseUnavailable): void {
-    if (this.failure) return;
-    this.failure = failure;
-    const refuse = (): never => {
-      throw failure;
-    };
-    // PGlite's loop swallows whatever PostgreSQL throws, and would spin for ever. It calls this each time it does.
-    module.stackRestore = refuse;
-    module._PostgresMainLoopOnce = refuse;
-    module.NODEFS.stream_ops.fsync = refuse;
-    for (const descriptor of new Set(module.FS.streams.map((stream) => stream?.nfd))) {
-      if (descriptor !== undefined && descriptor > 2) closeSync(descriptor);
-    }
-  }
+/**
+ * One life of the embedded database. At the first write for which there is no room, or when PostgreSQL panics, it ends
+ * its thread as in a power cut, and Node closes its files. The next life recovers every commit from the log.
+ */
+export function startEngine(files: Promise<Files>): Promise<PGlite> {
+  const startParams = PGlite.defaultStartParams.filter((parameter) => parameter !== "-F");
+  startParams.push("-c", "fsync=on", "-c", "wal_sync_method=fsync");
+  return PGlite.create({ fs: new LateFolder(files), startParams, extensions: { vector } });
 }

@@ -14,7 +14,7 @@ const SPARE_BYTES = 8 * MIB;
  * up, so it can still answer, end runs and delete threads.
  */
 export class Reserve {
-  constructor(private readonly path: string) {}
+  constructor(readonly path: string) {}
 
   get bytes(): number {
     return statSync(this.path, { throwIfNoEntry: false })?.size ?? 0;
