@@ -17,8 +17,8 @@ x-replica: &replica
     TIDEMARK_API_KEY: ${TIDEMARK_API_KEY:?set it to the key that callers must bring}
     ANTHROPIC_API_KEY:
     GITHUB_READ_TOKEN:
-  # worker.drainSeconds is 25.
-  stop_grace_period: 35s
+  # worker.drainSeconds is 25, and a server ends within 15 s of that.
+  stop_grace_period: 45s
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]

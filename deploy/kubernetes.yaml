@@ -25,8 +25,8 @@ spec:
       enableServiceLinks: false
       # An unmasked /proc is allowed only in a pod with a user namespace of its own.
       hostUsers: false
-      # The pause before stopping, worker.drainSeconds (25), and time to close.
-      terminationGracePeriodSeconds: 40
+      # The pause before stopping, worker.drainSeconds (25), and the 15 s in which a server then ends.
+      terminationGracePeriodSeconds: 50
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000

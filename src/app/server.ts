@@ -8,7 +8,7 @@ import { listen } from "../http/server/listen.js";
 import { isLoopback } from "../platform/config/loopback.js";
 import type { DataFolder } from "../platform/db/data-folder.js";
 import { ConfigurationError } from "../platform/errors.js";
-import type { Log } from "../platform/lifecycle/log.js";
+import { type Log, ownLog } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import { openLog } from "../platform/telemetry/log.js";
 import type { OwnPorts } from "../sandbox/network/own-ports.js";
@@ -20,6 +20,7 @@ import type { TidemarkConfig } from "./config/types.js";
 import { type Host, openRuntime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
+import { stopInTime } from "./stop-deadline.js";
 
 const DEFAULT_HOST = "127.0.0.1";
 const DEFAULT_PORT = 7420;
@@ -53,6 +54,7 @@ export interface TidemarkServer {
   /**
    * Hands each run in progress over after its current step, and then stops. With `drain: false`, now or in a later
    * call, it does not wait for the steps. With `keepWorkingCopies: false` it removes those, Docker's volumes included.
+   * It settles within 15 s of the drain's end, and rejects if some part has not stopped by then.
    */
   close(options?: { drain?: boolean; keepWorkingCopies?: boolean }): Promise<void>;
 }
@@ -141,7 +143,7 @@ async function assemble<Exposed>(
   teardown: Teardown,
 ): Promise<Running<Exposed>> {
   const { host = DEFAULT_HOST, role = "all", env = process.env, log: logging = "info" } = options;
-  const log = typeof logging === "string" ? openLog(logging) : logging;
+  const log = typeof logging === "string" ? openLog(logging) : ownLog(logging);
   const directory = resolve(options.directory ?? ".");
   const works = role !== "api";
 
@@ -185,7 +187,7 @@ async function assemble<Exposed>(
       if (!keepWorkingCopies) runtime.discardCopiesAtStop();
       stopping.abort();
       if (!drain) hurry.abort();
-      return teardown.run();
+      return stopInTime(teardown.run(), drain ? settings.worker.drainSeconds : 0, runtime.db, log);
     },
   };
 }

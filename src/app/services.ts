@@ -66,7 +66,7 @@ import type { Database } from "../platform/db/database.js";
 import { Receipts } from "../platform/db/receipts.js";
 import { Signals } from "../platform/db/signals.js";
 import type { Log } from "../platform/lifecycle/log.js";
-import { Loop } from "../platform/lifecycle/loop.js";
+import { Loop, stuckLoops } from "../platform/lifecycle/loop.js";
 import { Prices } from "../sandbox/models/prices.js";
 import type { Resolver } from "../sandbox/network/addresses.js";
 import type { WorkingCopies } from "../sandbox/working-copies.js";
@@ -247,7 +247,7 @@ export async function startServices(
     ...userRoutes(new Users(db, settings.auth), revocations, auditLog),
     ...shareRoutes(shares),
     ...pauseRoutes(new Pauses(db, agents, transitions)),
-    ...serverRoutes({ db, metrics, diskProblem, stopping }),
+    ...serverRoutes({ db, metrics, diskProblem, stuckLoops: () => stuckLoops(log), stopping }),
     ...operationsRoutes(operations, replicas, samples),
     ...usageRoutes(new UsageReports(usage)),
     ...storageRoutes(maintenance, auditLog),

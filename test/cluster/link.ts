@@ -2,26 +2,39 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { deferred } from "../../src/platform/lifecycle/latch.js";
 
-type Mishap = "stall half-way" | "lose the commit's answer";
+type Mishap = "stall half-way" | "lose the commit's answer" | "go silent after the commit";
 
 /** How the server ends an answer when no transaction is open any more. */
 const IDLE = Buffer.from("Z\0\0\0\x05I", "latin1");
 
-/** A TCP link to a test's own database, which fails the first connection that sends a given text. */
-export async function startLink(databaseUrl: string) {
+/** A TCP link to a test's own database, which fails on request. The database hears of a silence after `forgetMs`, or never. */
+export async function startLink(databaseUrl: string, forgetMs?: number) {
   const target = new URL(databaseUrl);
   const sockets = new Set<Socket>();
+  /** Nothing passes these any more, and neither side hears that the other has closed. */
+  const silent = new WeakSet<Socket>();
+  const silence = () => {
+    const open = [...sockets];
+    for (const socket of open) silent.add(socket);
+    const forget = () =>
+      open.filter(({ localPort }) => localPort !== Number(url.port)).map((socket) => socket.destroy());
+    if (forgetMs) setTimeout(forget, forgetMs).unref();
+  };
+  let partitioned = false;
   let trap: { text: string; mishap: Mishap; sprung(): void } | undefined;
   let cut = false;
-  const server = createServer({ noDelay: true }, (client) => {
+  const server = createServer({ noDelay: true, allowHalfOpen: true }, (client) => {
     if (cut) return void client.destroy();
+    sockets.add(client.on("error", () => {}).on("close", () => sockets.delete(client)));
+    if (partitioned) return void client.resume();
     const database = connect({ host: target.hostname, port: Number(target.port), noDelay: true });
-    for (const socket of [client, database]) {
-      sockets.add(socket);
-      socket.on("error", () => {}).on("close", () => [client, database].map((end) => end.destroy()));
-    }
+    sockets.add(database.on("error", () => {}).on("close", () => sockets.delete(database)));
+    const hangUp = () => silent.has(client) || [client, database].map((end) => end.destroy());
+    client.on("end", hangUp).on("close", hangUp);
+    database.on("close", hangUp);
     let caught: typeof trap;
     client.on("data", (chunk) => {
+      if (silent.has(client)) return;
       if (trap && chunk.includes(trap.text)) [caught, trap] = [trap, undefined];
       if (caught?.mishap === "stall half-way") {
         database.write(chunk.subarray(0, chunk.indexOf(caught.text)));
@@ -31,8 +44,10 @@ export async function startLink(databaseUrl: string) {
       database.write(chunk);
     });
     database.on("data", (chunk) => {
+      if (silent.has(client)) return;
       if (!caught || !chunk.subarray(-IDLE.length).equals(IDLE)) return void client.write(chunk);
-      client.destroy();
+      if (caught.mishap === "go silent after the commit") silence();
+      else client.destroy();
       caught.sprung();
     });
   });
@@ -41,11 +56,14 @@ export async function startLink(databaseUrl: string) {
   url.port = String((server.address() as AddressInfo).port);
   return {
     url: url.href,
-    /** Resolves when it has happened. */
+    /** Fails the first connection that sends this text, and resolves when it has. */
     failAt(text: string, mishap: Mishap) {
       const { promise, resolve } = deferred<void>();
       trap = { text, mishap, sprung: resolve };
       return promise;
+    },
+    disarm() {
+      trap = undefined;
     },
     /** Drops every connection and takes no new one, until the function that it returns is called. */
     cut() {
@@ -55,9 +73,21 @@ export async function startLink(databaseUrl: string) {
         cut = false;
       };
     },
+    /** The open connections never answer again, and new ones work, as after a failover. */
+    silence,
+    /** The same for new connections too, until the function that it returns is called. */
+    partition() {
+      silence();
+      partitioned = true;
+      return () => {
+        partitioned = false;
+      };
+    },
     close() {
       server.close();
       for (const socket of sockets) socket.destroy();
     },
   };
 }
+
+export type Link = Awaited<ReturnType<typeof startLink>>;

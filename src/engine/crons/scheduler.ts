@@ -3,7 +3,7 @@ import { type Database, isTransient, type Transaction } from "../../platform/db/
 import { TidemarkError, toErrorRecord } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
+import { Loop, VITAL } from "../../platform/lifecycle/loop.js";
 import { waitsForAnswer } from "../runs/rows.js";
 import { lockThread } from "../threads/lock.js";
 import { stateOf } from "../threads/stored-state.js";
@@ -47,7 +47,7 @@ async function refuseWhileWaiting(tx: Transaction, { thread_id, payload }: Cron)
 /** Fires crons. Every replica that works has one, and a tick belongs to whichever advances the cron's row. */
 export class Scheduler extends Loop {
   constructor(private readonly options: SchedulerOptions) {
-    super("crons", POLL_MS, options.log, (signal) => this.#fireDue(signal));
+    super("crons", POLL_MS, options.log, (signal) => this.#fireDue(signal), VITAL);
   }
 
   async #fireDue(signal: AbortSignal): Promise<void> {

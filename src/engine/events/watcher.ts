@@ -2,7 +2,7 @@ import type { Database } from "../../platform/db/database.js";
 import type { Signals } from "../../platform/db/signals.js";
 import { Latch } from "../../platform/lifecycle/latch.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
+import { Loop, VITAL } from "../../platform/lifecycle/loop.js";
 import { threadTopic } from "./event.js";
 
 const POLL_MS = 250;
@@ -23,7 +23,7 @@ export class ThreadWatcher {
     readonly signals: Signals,
     log: Log,
   ) {
-    this.#poll = new Loop("watch threads", POLL_MS, log, () => this.#check());
+    this.#poll = new Loop("watch threads", POLL_MS, log, () => this.#check(), VITAL);
   }
 
   start(): void {

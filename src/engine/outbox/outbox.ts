@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import type { Queryable } from "../../platform/db/database.js";
 import { messageOf } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
+import { Loop, VITAL } from "../../platform/lifecycle/loop.js";
 import { type Claim, claim, type GivingUp, giveUp, postpone, remove, removeGivenUp } from "./rows.js";
 
 const POLL_MS = 1000;
@@ -42,7 +42,7 @@ export class Outbox {
     private readonly db: Queryable,
     private readonly log: Log,
   ) {
-    this.#loop = new Loop("outbox", POLL_MS, log, (signal) => this.#claimDue(signal));
+    this.#loop = new Loop("outbox", POLL_MS, log, (signal) => this.#claimDue(signal), VITAL);
     this.#expiry = new Loop("expire the outbox", EXPIRY_MS, log, async () => {
       for (const { handler } of this.#lanes) {
         if (handler.keepSeconds !== undefined) await removeGivenUp(db, handler.kind, handler.keepSeconds);

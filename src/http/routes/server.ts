@@ -17,13 +17,15 @@ interface Parts {
   db: Queryable;
   metrics: Metrics;
   diskProblem(): Error | undefined;
+  /** A sentence about each background job that is stuck. */
+  stuckLoops(): string[];
   /** Aborted when the server starts to shut down. */
   stopping: AbortSignal;
 }
 
-/** Restarting mends no drain, disk or database, so only readiness tells of those. */
-export function serverRoutes({ db, metrics: { registry }, diskProblem, stopping }: Parts): Route[] {
-  // However many ask, they share one question. It is given up in time, since its connection may never answer again.
+/** Restarting mends no drain, disk or database, nor a job that waits for one, so only readiness tells of those. */
+export function serverRoutes({ db, metrics: { registry }, diskProblem, stuckLoops, stopping }: Parts): Route[] {
+  // However many ask, they share one question. A probe cannot wait as long as a statement may.
   let ping: Promise<unknown> | undefined;
   async function ready(): Promise<wire.Health> {
     if (stopping.aborted) throw new TidemarkError("ShuttingDown", "unavailable", "The server is shutting down.");
@@ -35,6 +37,8 @@ export function serverRoutes({ db, metrics: { registry }, diskProblem, stopping 
     await ping.catch(() => {
       throw new TidemarkError("DatabaseUnavailable", "unavailable", "The database does not answer.");
     });
+    const stuck = stuckLoops().join(" ");
+    if (stuck) throw new TidemarkError("JobStuck", "unavailable", `${stuck} See the log, and the database's locks.`);
     return { ok: true };
   }
 

@@ -1,15 +1,25 @@
 // The server's database, the PostgreSQL store and TidemarkSaver all send their statements through here.
 import pg from "pg";
+import { TidemarkError } from "../errors.js";
 import { DeadlineMissed, withDeadline } from "../lifecycle/deadline.js";
-import { type Queryable, statementName } from "./database.js";
+import { abortable } from "../lifecycle/latch.js";
+import { IDENTIFY, type TransactionId, wasCommitted } from "./commit-outcome.js";
+import { isTransient, type Queryable, statementName } from "./database.js";
 import { classify, driverError } from "./postgres-errors.js";
+import { announcedPid, CONNECT_MS } from "./sessions.js";
+import { type Line, SilenceWatch } from "./silence.js";
 
 export interface ConnectionOptions {
   /** A comment to begin each statement with. */
   mark?: string;
-  /** The longest wait for a connection or for one statement. A connection that misses it is closed. */
+  /** The longest wait for a connection or for one statement, even one that the server is working on. */
   timeoutMs?: number;
+  /** Another pool for the same database. A silent connection in one casts doubt on those of the other. */
+  sibling?: pg.Pool;
 }
+
+/** The longest wait for a connection from a pool that sets none. */
+const POOL_WAIT_MS = 60_000;
 
 /** The locking here relies on each statement seeing what was committed before it, whatever the database's default is. */
 const BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED";
@@ -22,18 +32,37 @@ const directConnections = new WeakMap<pg.PoolClient, boolean>();
 /** With no listener a broken connection would end the process. It also fails its statement, which reports it. */
 function ignore(): void {}
 
-/** A pool of connections. Nothing outlives a transaction, so a transaction pooler may sit in between. */
+function within<T>(ms: number | undefined, task: () => Promise<T>): Promise<T> {
+  return ms === undefined ? task() : withDeadline(ms, task);
+}
+
+/** A pool has one setting for both the wait for a turn and the time to connect. This keeps the second short. */
+export class PromptClient extends pg.Client {
+  constructor(config?: pg.ClientConfig) {
+    // Without the delay, the kernel first probes a connection to a host that has vanished after two hours.
+    super({ ...config, connectionTimeoutMillis: CONNECT_MS, keepAlive: true, keepAliveInitialDelayMillis: 5000 });
+  }
+}
+
+/**
+ * A pool of connections. Nothing outlives a transaction, so a transaction pooler may sit in between. A statement fails
+ * when its connection goes silent, and is never sent again from here.
+ */
 export class Connections implements Queryable {
+  readonly #watch: SilenceWatch;
   #ownsPool = false;
 
   /** Borrows the pool, and never closes it. */
   constructor(
     readonly pool: pg.Pool,
     private readonly options: ConnectionOptions = {},
-  ) {}
+  ) {
+    this.#watch = SilenceWatch.of(pool, options.sibling);
+  }
 
   static open(config: pg.PoolConfig, options?: ConnectionOptions): Connections {
-    const pool = new pg.Pool(config).on("error", ignore).on("connect", (client) => client.on("error", ignore));
+    const pool = new pg.Pool({ ...config, Client: PromptClient });
+    pool.on("error", ignore).on("connect", (client) => client.on("error", ignore));
     const connections = new Connections(pool, options);
     connections.#ownsPool = true;
     return connections;
@@ -53,25 +82,35 @@ export class Connections implements Queryable {
   }
 
   /** `setUp` is SQL that is sent together with the BEGIN, such as `SET LOCAL`. */
-  transaction<T>(setUp: string, work: (connection: Queryable) => Promise<T>): Promise<T> {
-    return this.#borrow(
-      async (connection) => {
-        await connection.script(`${BEGIN}; ${setUp}`);
-        const result = await work(connection);
-        await connection.script("COMMIT");
-        return result;
-      },
-      async (connection, error) => {
-        // Closing the connection rolls back too, and needs no answer from a server that may be hung.
-        if (driverError(error) instanceof DeadlineMissed) return false;
-        await connection.script("ROLLBACK");
-        return true;
-      },
-    );
+  async transaction<T>(setUp: string, work: (connection: Queryable) => Promise<T>): Promise<T> {
+    let committing: { id: TransactionId; result: T } | undefined;
+    const run = async (connection: Queryable): Promise<T> => {
+      const [id] = await connection.script(`${BEGIN}; ${IDENTIFY}; ${setUp}`);
+      committing = { id: id as TransactionId, result: await work(connection) };
+      await connection.script("COMMIT");
+      return committing.result;
+    };
+    const rollBack = async (connection: Queryable, error: unknown): Promise<boolean> => {
+      // Closing the connection rolls back too, and needs no answer from a server that may be hung.
+      if (driverError(error) instanceof DeadlineMissed) return false;
+      await connection.script("ROLLBACK");
+      return true;
+    };
+    try {
+      return await this.#borrow(run, rollBack);
+    } catch (error) {
+      if (committing && isTransient(error) && (await wasCommitted(this, committing.id))) return committing.result;
+      throw error;
+    }
+  }
+
+  /** Fails every statement, now and later, for all who share the pool. The failure is not one to try again after. */
+  sever(): void {
+    this.#watch.sever(new TidemarkError("ShuttingDown", "unavailable", "The server has let go of its database."));
   }
 
   async close(): Promise<void> {
-    if (this.#ownsPool && !this.pool.ending) await this.pool.end();
+    if (this.#ownsPool && !this.pool.ending) await abortable(this.pool.end(), this.#watch.severed).catch(ignore);
   }
 
   /** After a failure, `recover` tells whether the connection is fit to be used again. */
@@ -79,13 +118,13 @@ export class Connections implements Queryable {
     work: (connection: Queryable) => Promise<T>,
     recover: (connection: Queryable, error: unknown) => Promise<boolean>,
   ): Promise<T> {
-    const client = await this.#wait(async (late) => {
-      const connected = await this.pool.connect();
-      if (late?.aborted) connected.release();
-      else connected.on("error", ignore);
-      return connected;
-    });
-    const connection = this.#statementsOn(client);
+    const client = await this.#connect().catch(classify);
+    const line = this.#watch.admit(client.on("error", ignore));
+    if (!line) {
+      client.release(true);
+      return this.#borrow(work, recover);
+    }
+    const connection = this.#statementsOn(client, line);
     let fit = true;
     try {
       return await work(connection);
@@ -98,15 +137,31 @@ export class Connections implements Queryable {
     }
   }
 
-  #statementsOn(client: pg.PoolClient): Queryable {
-    const { mark = "" } = this.options;
+  async #connect(): Promise<pg.PoolClient> {
+    const { severed } = this.#watch;
+    severed.throwIfAborted();
+    const { timeoutMs = this.pool.options.connectionTimeoutMillis ? undefined : POOL_WAIT_MS } = this.options;
+    const connecting = this.pool.connect();
+    try {
+      return await within(timeoutMs, () => abortable(connecting, severed));
+    } catch (error) {
+      connecting.then((late) => late.release(), ignore);
+      throw error;
+    }
+  }
+
+  #statementsOn(client: pg.PoolClient, line: Line): Queryable {
+    const { mark = "", timeoutMs } = this.options;
+    const prefix = `${mark}/* ${line.tag} */`;
     const send = (text: string, values?: unknown[], name?: string): Promise<pg.QueryResult> =>
-      this.#wait(() => client.query({ name, text: mark + text, values, types }));
+      within(timeoutMs, () => line.send(() => client.query({ name, text: prefix + text, values, types }))).catch(
+        classify,
+      );
     // A prepared statement lives in one server process, and a pooler may use another for each transaction. A pooler
     // gives itself away by announcing a process id that is not the server's.
     const isDirect = async (): Promise<boolean> => {
       const { rows } = await send("SELECT pg_backend_pid() AS pid");
-      const direct = rows[0]?.pid === (client as { processID?: number }).processID;
+      const direct = rows[0]?.pid === announcedPid(client);
       directConnections.set(client, direct);
       return direct;
     };
@@ -118,11 +173,5 @@ export class Connections implements Queryable {
       },
       script: async (text) => [await send(text)].flat().flatMap(({ rows }) => rows),
     };
-  }
-
-  /** Every wait for PostgreSQL goes through this. */
-  #wait<T>(task: (late?: AbortSignal) => Promise<T>): Promise<T> {
-    const { timeoutMs } = this.options;
-    return (timeoutMs === undefined ? task() : withDeadline(timeoutMs, task)).catch(classify);
   }
 }

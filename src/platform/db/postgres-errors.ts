@@ -10,17 +10,23 @@ const TRANSIENT_STATE = /^(08...|57P0[123]|53300|25P03|40001|40P01)$/;
 /** Any rollback or intervention, such as a statement's time-out. */
 const INTERRUPTED_STATE = /^(40|57)/;
 const TRANSIENT_CODE = /^E(CONN\w+|PIPE|TIMEDOUT|HOSTUNREACH|NETUNREACH|NOTFOUND|AI_AGAIN)$/;
-const TRANSIENT_MESSAGE = /^(Connection terminated|timeout exceeded when trying)|not queryable/;
+const TRANSIENT_MESSAGE =
+  /^(Connection terminated|timeout exceeded when trying|timeout expired|Query read timeout)|not queryable/;
+
+/** Whether no answer came at all. A refusal is an answer. */
+export function isOutOfReach(error: unknown): boolean {
+  return (
+    error instanceof DeadlineMissed ||
+    TRANSIENT_CODE.test(codeOf(error) ?? "") ||
+    TRANSIENT_MESSAGE.test(messageOf(error))
+  );
+}
 
 /** Throws an outage as `DatabaseUnavailable`, and anything else as it is. */
 export function classify(cause: unknown): never {
   const [code, message] = [codeOf(cause) ?? "", messageOf(cause)];
   if (code === DISK_FULL) throw new DiskFull("PostgreSQL's disk is full. Free some space there.", { cause });
-  const transient =
-    cause instanceof DeadlineMissed ||
-    TRANSIENT_STATE.test(code) ||
-    TRANSIENT_CODE.test(code) ||
-    TRANSIENT_MESSAGE.test(message);
+  const transient = isOutOfReach(cause) || TRANSIENT_STATE.test(code);
   throw transient ? new DatabaseUnavailable(message || code, { cause }) : cause;
 }
 

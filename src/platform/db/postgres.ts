@@ -1,14 +1,16 @@
 import { randomInt } from "node:crypto";
-import pg from "pg";
+import type pg from "pg";
 import { ConfigurationError, messageOf } from "../errors.js";
 import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
-import { Connections } from "./connections.js";
+import { Connections, PromptClient } from "./connections.js";
 import { type Database, prepared, type Transaction, withCallbacks } from "./database.js";
+import { hangUp } from "./sessions.js";
 
 const CHANNEL = "tidemark";
-/** A connection that only runs short statements is replaced when one takes this long. */
+/** The LISTEN connection only runs short statements, and is replaced when one takes this long. */
 const SILENT_CONNECTION_MS = 5000;
+const POOL_WAIT_MS = 10_000;
 /** A new connection must plan its statements afresh, so a short lull should not close any. */
 const IDLE_MS = 120_000;
 
@@ -39,9 +41,7 @@ function lockIfDirect(client: pg.Client, key: number): string {
 }
 
 function settings(url: string): pg.ClientConfig {
-  // Without the delay, the kernel first probes a connection to a host that has vanished after two hours.
-  const keepAlive = { keepAlive: true, keepAliveInitialDelayMillis: 5000 };
-  return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: 10_000, ...keepAlive };
+  return { connectionString: url, application_name: "tidemark", connectionTimeoutMillis: POOL_WAIT_MS };
 }
 
 interface PostgresOptions {
@@ -67,8 +67,8 @@ export class PostgresDatabase implements Database {
       { ...settings(url), max: poolSize, idleTimeoutMillis: IDLE_MS },
       { mark: MARK },
     );
-    this.reserved = Connections.open({ ...settings(url), max: 1, query_timeout: SILENT_CONNECTION_MS }, { mark: MARK });
     this.pool = this.#connections.pool;
+    this.reserved = Connections.open({ ...settings(url), max: 1 }, { mark: MARK, sibling: this.pool });
   }
 
   static async connect(options: PostgresOptions): Promise<PostgresDatabase> {
@@ -110,7 +110,8 @@ export class PostgresDatabase implements Database {
     const { url, listenUrl = url, log } = this.options;
     this.#listening = new Loop("listen", 1000, log, async () => {
       const fresh = this.#listener === undefined;
-      const client = this.#listener ?? new pg.Client({ ...settings(listenUrl), query_timeout: SILENT_CONNECTION_MS });
+      const client =
+        this.#listener ?? new PromptClient({ ...settings(listenUrl), query_timeout: SILENT_CONNECTION_MS });
       this.#listener = client;
       try {
         if (fresh) {
@@ -122,15 +123,21 @@ export class PostgresDatabase implements Database {
         await client.query(`LISTEN ${CHANNEL}; ${lockIfDirect(client, this.presenceKey)}; ${END_STALLED}`);
       } catch (error) {
         this.#listener = undefined;
-        client.end().catch(() => {});
+        hangUp(client);
         throw error;
       }
     });
     this.#listening.start();
   }
 
+  /** For a server that is out of time to stop: whatever waits for the database fails, as does all that follows. */
+  sever(): void {
+    this.#connections.sever();
+  }
+
   async close(): Promise<void> {
-    await this.#listening?.stop();
-    await Promise.all([this.#listener?.end(), this.#connections.close(), this.reserved.close()]);
+    const stopped = this.#listening?.stop();
+    if (this.#listener) hangUp(this.#listener);
+    await Promise.all([stopped, this.#connections.close(), this.reserved.close()]);
   }
 }
