@@ -8,9 +8,10 @@ import type { Host } from "./runtime.js";
 export function startMonitoring(
   db: Database,
   self: ReplicaFacts,
-  { log, teardown }: Host,
+  agents: string[],
+  { works, log, teardown }: Host,
 ): { replicas: Replicas; samples: StorageSamples } {
-  const replicas = new Replicas(db, self);
+  const replicas = new Replicas(db, self, works ? agents : []);
   const samples = new StorageSamples(db);
   // With the database away, the row is left to go stale.
   teardown.add(() => replicas.leave().catch(() => {}));

@@ -97,7 +97,10 @@ export interface Started {
   api: Hono<Environment>;
   replicas: Replicas;
   /** What a worker needs to take runs and work on them. */
-  work: Pick<WorkerOptions, "db" | "signals" | "queue" | "transitions" | "newAttempt" | "endIfBarred" | "observe">;
+  work: Pick<
+    WorkerOptions,
+    "db" | "signals" | "queue" | "transitions" | "agents" | "newAttempt" | "endIfBarred" | "observe"
+  >;
   /** Fires crons. Only a replica that works starts it. */
   scheduler: Scheduler;
 }
@@ -203,7 +206,7 @@ export async function startServices(
   if (sandboxed) await startStoreUpkeep(settings.checkpoints, { storage, agents, copies }, host);
   const metrics = new Metrics(db);
   const observe = observeRuns(transitions, agents.keys(), metrics);
-  const { replicas, samples } = startMonitoring(db, replica, host);
+  const { replicas, samples } = startMonitoring(db, replica, [...agents.keys()], host);
 
   const runs = new Runs(db, transitions, watcher);
   const stateless = new StatelessRuns(db, admission, assistants, agents);
@@ -246,7 +249,7 @@ export async function startServices(
     ...companyRoutes(company, runs, filesOf),
     ...userRoutes(new Users(db, settings.auth), revocations, auditLog),
     ...shareRoutes(shares),
-    ...pauseRoutes(new Pauses(db, agents, transitions)),
+    ...pauseRoutes(new Pauses(db, agents)),
     ...serverRoutes({ db, metrics, diskProblem, stuckLoops: () => stuckLoops(log), stopping }),
     ...operationsRoutes(operations, replicas, samples),
     ...usageRoutes(new UsageReports(usage)),
@@ -271,8 +274,9 @@ export async function startServices(
     signals,
     queue,
     transitions,
-    newAttempt: (run, lease) =>
-      new RunAttempt({ db, signals, eventLimits, agents, usage, transitions }, run, lease, log),
+    agents,
+    newAttempt: (run, tenure) =>
+      new RunAttempt({ db, signals, eventLimits, agents, usage, transitions }, run, tenure, log),
     endIfBarred: (run) => revocations.endIfBarred(run),
     observe: (run, drive) => actAs(run.request.user, () => observe(run, drive)),
   };

@@ -345,12 +345,10 @@ describe("approving", () => {
 });
 
 describe("an operator", () => {
-  /** Resolves once the worker has taken the run's job and put it off. */
+  /** Resolves once the worker passes over the agent. */
   async function held(agent: string) {
     const run = await bob.ok("POST /runs", { assistant_id: agent, input: {} });
-    const sql = `SELECT FROM tidemark.threads JOIN tidemark_queue.job ON job.id = job_id
-      WHERE thread_id = $1 AND start_after > now()`;
-    await until(async () => (await queryOnce(databaseOf(server), sql, [run.thread_id])).length);
+    await until(() => new RegExp(`"${agent}".*Runs of paused agents`).test(worker.process.output.stderr));
     expect(await bob.ok(`GET /runs/${run.run_id}`)).toMatchObject({ status: "pending", attempt: 0 });
     return () => bob.ok(`GET /runs/${run.run_id}/join`);
   }

@@ -13,6 +13,10 @@ export interface ClusterOptions {
   model?: { url: string };
 }
 
+export function replicaIdOf({ dataDir }: Server): string {
+  return readFileSync(join(dataDir, "replica-id"), "utf8");
+}
+
 /** Replicas that share a database and a store, each with a data folder of its own. */
 export class Cluster {
   readonly replicas: Server[] = [];
@@ -48,9 +52,7 @@ export class Cluster {
   ownerOf({ thread_id }: RunId): Promise<Server> {
     return until(async () => {
       const [row] = await this.sql("SELECT active_replica FROM tidemark.threads WHERE thread_id = $1", thread_id);
-      return this.replicas.find(
-        ({ dataDir }) => readFileSync(join(dataDir, "replica-id"), "utf8") === row?.active_replica,
-      );
+      return this.replicas.find((replica) => replicaIdOf(replica) === row?.active_replica);
     });
   }
 

@@ -1,8 +1,8 @@
 import { describe, test } from "vitest";
-import { LEASE_SECONDS } from "../../src/engine/queue/queue.js";
+import { SILENCE_MS } from "../../src/engine/queue/liveness.js";
 import { descendants, isAlive } from "../support/processes.js";
-import { bash } from "../support/server.js";
 import { until } from "../support/until.js";
+import { replicaIdOf } from "./cluster.js";
 import { startLink } from "./link.js";
 import { AGENTS, begin, clusterFor, graphs, heldTurn, logged, THREE_STEPS } from "./scenario.js";
 import { announcedAttempts, subscribe } from "./subscriber.js";
@@ -10,16 +10,34 @@ import { announcedAttempts, subscribe } from "./subscriber.js";
 /** As it is sent to the database, inside an array. */
 const LAST_EVENT = String.raw`\"event\":\"completed\"`;
 
-describe.concurrent("a lease", () => {
-  test("is kept by a tool that runs for five times its length", { timeout: 180_000 }, async (context) => {
+describe.concurrent("a run", () => {
+  test("stays with a replica that loses its lock, or stalls for a moment, while a tool is quiet", async (context) => {
     const { expect } = context;
-    const script = [bash(`echo once >> log; sleep ${5 * LEASE_SECONDS}; echo woke >> log`), "Done."];
-    const { cluster, model } = await clusterFor(context, AGENTS, { script });
-    const [replica] = await cluster.pair();
-    const run = await replica.ended(await begin(replica, "coder"));
-    expect(run).toMatchObject({ status: "success", attempt: 1 });
-    expect(await replica.file(run, "log")).toBe("once\nwoke\n");
-    expect(model.requests).toHaveLength(2);
+    const { cluster } = await clusterFor(context, AGENTS);
+    const link = await startLink(cluster.databaseUrl);
+    context.onTestFinished(link.close);
+    const owner = await cluster.add(["--database-listen-url", link.url]);
+    const run = await begin(owner, "shell", `echo once >> log; sleep ${SILENCE_MS / 1000 + 2}; cat log`);
+    await cluster.ownerOf(run);
+    const seen = (condition: string) =>
+      until(async () => {
+        const sql = `SELECT FROM tidemark.workers WHERE replica_id = $1 AND ${condition}`;
+        return (await cluster.sql(sql, replicaIdOf(owner))).length;
+      });
+    const stall = async () => {
+      owner.process.child.kill("SIGSTOP");
+      await seen("seen_at < now() - interval '2.5 seconds'");
+      owner.process.child.kill("SIGCONT");
+    };
+
+    const mend = link.cut();
+    await seen("NOT locked");
+    const other = await cluster.add();
+    await stall();
+    mend();
+    await seen("locked");
+    await stall();
+    expect(await other.ended(run)).toMatchObject({ status: "success", attempt: 1, reply: "once\n" });
   });
 
   test.for(["pack.leased", "step.before-commit", "step.in-commit", "outcome.in-commit"])(
@@ -90,11 +108,16 @@ describe.concurrent("an attempt", () => {
     expect(await replica.ended(run)).toMatchObject({ status: "success", reply: "hello\n" });
   });
 
-  test("is not repeated when the agent's own connection fails", async (context) => {
-    const { cluster } = await clusterFor(context, graphs("refused"));
+  test("is not repeated when the agent's own connection fails, but is when its ending cannot be stored", async (context) => {
+    const { cluster } = await clusterFor(context, graphs("refused", "echo"));
     const replica = await cluster.add();
     const run = await replica.client.runs.create(await replica.thread(), "refused", { input: { events: 0 } });
     const failure = { status: "error", attempt: 1, error: { message: "connect ECONNREFUSED" } };
     context.expect(await replica.ended(run)).toMatchObject(failure);
+
+    await cluster.sql("ALTER TABLE tidemark.runs ADD CHECK (ended_at IS NULL OR attempt > 1) NOT VALID");
+    const stranded = await replica.ended(await begin(replica, "echo"));
+    context.expect(stranded.status).toBe("success");
+    context.expect(await cluster.attempts(stranded)).toEqual({ attempt: 2, lost_attempts: 1 });
   });
 });

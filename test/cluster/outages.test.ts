@@ -24,7 +24,7 @@ describe.concurrent("PostgreSQL", () => {
   test.for([
     ["restarts", "stop", false],
     ["crashes", "crash", false],
-    ["is down for longer than the lease", "stop", true],
+    ["is down for longer than a worker may be silent", "stop", true],
   ] as const)("%s in the middle of a run, and nothing is lost", async ([, how, long], context) => {
     const { expect } = context;
     const postgres = await startPostgres();

@@ -2,6 +2,7 @@ import { describe, test } from "vitest";
 import { descendants, isAlive } from "../support/processes.js";
 import { bash } from "../support/server.js";
 import { until } from "../support/until.js";
+import { replicaIdOf } from "./cluster.js";
 import { AGENTS, begin, clusterFor, graphs, heldGraph, wasTold } from "./scenario.js";
 import { announcedAttempts, subscribe } from "./subscriber.js";
 
@@ -78,15 +79,21 @@ describe.concurrent("after SIGKILL", () => {
     expect(await api.ended(queued)).toMatchObject({ status: "success", reply: "one\n" });
   });
 
-  test("a graph repeats only the step that was cut off", async (context) => {
+  test("a graph is taken over because its lock is free, and repeats only the step that was cut off", async (context) => {
     const { expect } = context;
     const { cluster } = await clusterFor(context, graphs("count"));
     const first = await cluster.add();
     const { run, taken, release } = await heldGraph(first, 4);
+    await until(async () => (await cluster.sql("SELECT FROM tidemark.workers WHERE locked")).length);
     await first.end("SIGKILL");
     release();
 
-    const second = await cluster.add();
+    // Its silence is kept too short for the rule that needs no lock.
+    const hold = "UPDATE tidemark.workers SET seen_at = now() - interval '2 seconds' WHERE replica_id = $1 RETURNING 1";
+    const [second] = await Promise.all([
+      cluster.add(),
+      until(async () => (await cluster.sql(hold, replicaIdOf(first))).length === 0),
+    ]);
     const values = { log: ["0", "1", "2", "3"] };
     expect(await second.ended(run)).toMatchObject({ status: "success", attempt: 2, values });
     expect(taken()).toEqual([0, 1, 2, 3, 3]);

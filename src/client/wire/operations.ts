@@ -51,8 +51,11 @@ export const Operations = z.object({
     /** Threads that wait for a person's answer. */
     interrupted_threads: count,
     oldest_waiting_seconds: count.nullable(),
-    /** The replicas that are working on a run. An idle one is not known to the database. */
+    /** The replicas that are working on a run. */
     replicas: z.array(z.object({ replica_id: text, running: count })),
+    unserved: z
+      .array(z.object({ agent: text, runs: count }))
+      .describe("Agents that no working replica has. Their runs wait until one does, or until they are cancelled."),
     crons: z.object({ enabled: count, paused: count, refused: count, overdue: count }),
   }),
   runs: z.record(text, count).describe("The runs that ended within `hours`, by status."),

@@ -1,23 +1,26 @@
-import { type Database, prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { type Database, prepared, type Transaction } from "../../platform/db/database.js";
 import { fromSearchable } from "../../platform/db/lossless.js";
 import type { Signals } from "../../platform/db/signals.js";
 import type { JsonObject } from "../../platform/json.js";
 import { encodeEvent } from "../events/append.js";
 import { type RunLifecycle, threadTopic } from "../events/event.js";
+import type { Agent } from "../runs/agent.js";
 import { NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, selectRuns, toRun } from "../runs/rows.js";
 import type { RunTransitions } from "../runs/transitions.js";
-import { type LockedThread, lockThread } from "../threads/lock.js";
+import { lockThread } from "../threads/lock.js";
 import { fence, setHead } from "../threads/status.js";
-import { heldUntil } from "./pauses.js";
-import { isDelivered, type Job, type Queue } from "./queue.js";
-import { awaitedReport, recordSilence } from "./silent-attempts.js";
+import { isPaused } from "./pauses.js";
+import type { Job, Queue } from "./queue.js";
+import { awaitedReport } from "./silent-attempts.js";
 
 export interface Claimant {
   db: Database;
   signals: Signals;
   queue: Queue;
   transitions: RunTransitions;
+  agents: ReadonlyMap<string, Agent>;
   replicaId: string;
+  workerId(): string;
   maxAttempts: number;
 }
 
@@ -28,6 +31,8 @@ export interface ClaimedRun extends Run {
   waited: number;
 }
 
+type ClaimedRow = RunRow & Pick<ClaimedRun, "inherited" | "waited">;
+
 const ANNOUNCEMENT = encodeEvent({ channel: "lifecycle", data: { event: "running" } satisfies RunLifecycle });
 
 const FENCE = fence({
@@ -37,18 +42,19 @@ const FENCE = fence({
   runId: "id",
   attempt: "number",
   replicaId: "$4",
-  onlyIf: `$6 OR (
-    active_run IS NULL AND may_run AND (rewind_to IS NULL OR rewind_to = head_id) AND ${isDelivered("$2", "$3")})`,
+  workerId: "$3",
+  onlyIf: `$6 OR (may_run AND (rewind_to IS NULL OR rewind_to = head_id)
+    AND EXISTS (SELECT FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE SKIP LOCKED))`,
 });
 
 /**
- * Unless `$6` says that the caller has seen to them, it does nothing when there is an attempt to take over from, or a
- * run to end, hold or rewind for. It reads the run before it has the thread's lock, but whatever changes a thread's next
+ * Unless `$6` says that the caller has seen to them, it does nothing when the thread is locked, or there is a run to
+ * end, pass over or rewind for. It reads the run before it has the thread's lock, but whatever changes a thread's next
  * run also changes the thread's job or its fence, and those are read again under the lock.
  */
 const START = prepared(`
   WITH next AS (
-    SELECT run_id AS id, attempt + 1 AS number, cancel_action IS NULL AND lost_attempts < $5
+    SELECT run_id AS id, attempt + 1 AS number, cancel_action IS NULL AND lost_attempts < $5 AND graph_id = $8
         AND NOT EXISTS (SELECT FROM tidemark.pauses WHERE agent IN ('', graph_id)) AS may_run,
       CASE attempt WHEN 0 THEN start_from END AS rewind_to
     FROM tidemark.runs WHERE ${NEXT_RUN}
@@ -68,48 +74,39 @@ const START = prepared(`
     coalesce((SELECT metadata FROM tidemark.assistants WHERE assistant_id = runs.assistant_id), '{}')
       || thread_metadata AS inherited`);
 
-async function start(db: Queryable, job: Job, claimant: Claimant, checked: boolean): Promise<ClaimedRun | undefined> {
-  const [row] = await db.query<RunRow & Pick<ClaimedRun, "inherited" | "waited">>(START, [
-    job.threadId,
-    job.id,
-    job.retryCount,
-    claimant.replicaId,
-    claimant.maxAttempts,
-    checked,
-    Buffer.from(ANNOUNCEMENT.body),
-  ]);
-  return row && { ...toRun(row), waited: row.waited, inherited: fromSearchable(row.inherited) };
+async function start(
+  tx: Transaction,
+  { id, threadId, agent }: Job,
+  { signals, workerId, replicaId, maxAttempts }: Claimant,
+  checked: boolean,
+): Promise<ClaimedRow | undefined> {
+  const announcement = Buffer.from(ANNOUNCEMENT.body);
+  const values = [threadId, id, workerId(), replicaId, maxAttempts, checked, announcement, agent];
+  const [row] = await tx.query<ClaimedRow>(START, values);
+  if (row) tx.afterCommit(() => signals.publish(threadTopic(threadId)));
+  return row;
 }
 
-/** Counts the attempt that is being taken over. A replica knows whether it lost its own to an outage. */
-async function countLoss(
-  tx: Transaction,
-  thread: LockedThread,
-  { replicaId, transitions }: Claimant,
-  afterOutage: boolean,
-): Promise<void> {
-  const own = thread.activeReplica === replicaId;
-  if (!thread.activeRun || (own && afterOutage)) return;
-  await transitions.countLoss(tx, thread.activeRun, "Its worker stopped answering.");
-  if (!own) await recordSilence(tx, thread);
+export function toClaimedRun(row: ClaimedRow): ClaimedRun {
+  return { ...toRun(row), waited: row.waited, inherited: fromSearchable(row.inherited) };
 }
 
-async function checkAndStart(
-  tx: Transaction,
-  job: Job,
-  claimant: Claimant,
-  afterOutage: boolean,
-): Promise<ClaimedRun | undefined> {
-  const { queue, transitions } = claimant;
+/** Starts an attempt at the thread's next run in the usual case, in one statement that waits for no lock. */
+export function claimAtOnce(tx: Transaction, job: Job, claimant: Claimant): Promise<ClaimedRow | undefined> {
+  return start(tx, job, claimant, false);
+}
+
+async function checkAndStart(tx: Transaction, job: Job, claimant: Claimant): Promise<ClaimedRow | undefined> {
+  const { queue, transitions, agents } = claimant;
   const thread = await lockThread(tx, job.threadId);
-  if (thread?.jobId !== job.id) return void (await queue.remove(tx, job.id));
-  // This worker may have stalled since it fetched the job, and the job gone to another.
-  if (!(await queue.renew([job], tx)).has(job.id)) return undefined;
-  await countLoss(tx, thread, claimant, afterOutage);
+  await queue.remove(tx, [job.id]);
+  if (thread?.jobId !== job.id || thread.activeRun) return undefined;
 
   const [run] = await selectRuns(tx, NEXT_RUN, [job.threadId]);
-  if (!run) return void (await transitions.schedule(tx, thread));
-  if (run.cancel_action) return void (await transitions.end(tx, thread, run, { status: "interrupted" }));
+  if (run?.cancel_action) return void (await transitions.end(tx, thread, run, { status: "interrupted" }));
+  if (!run || !agents.has(run.graph_id) || (await isPaused(tx, run.graph_id))) {
+    return void (await transitions.schedule(tx, thread));
+  }
   if (run.lost_attempts >= claimant.maxAttempts) {
     const again = await awaitedReport(tx, run.run_id);
     if (again) return void (await transitions.schedule(tx, thread, undefined, again));
@@ -121,20 +118,14 @@ async function checkAndStart(
       error: { error: "TooManyAttempts", message },
     }));
   }
-  const held = await heldUntil(tx, run.graph_id);
-  if (held) return void (await transitions.schedule(tx, thread, undefined, held));
   const claimed = await start(tx, job, claimant, true);
   // A rewind holds from here on, even if the run then stores no step.
   if (run.attempt === 0 && run.start_from) await setHead(tx, job.threadId, run.start_from);
   return claimed;
 }
 
-/** Starts an attempt at the thread's next run, and fences off any earlier one. */
-export async function claim(job: Job, claimant: Claimant, afterOutage: boolean): Promise<ClaimedRun | undefined> {
-  const { db, signals } = claimant;
-  const run =
-    (await start(db, job, claimant, false)) ??
-    (await db.transaction((tx) => checkAndStart(tx, job, claimant, afterOutage)));
-  if (run) signals.publish(threadTopic(job.threadId));
-  return run;
+/** For every other case. It has a transaction of its own, so that one thread cannot hold up or fail the others. */
+export async function claimWithCare(job: Job, claimant: Claimant): Promise<ClaimedRun | undefined> {
+  const row = await claimant.db.transaction((tx) => checkAndStart(tx, job, claimant));
+  return row && toClaimedRun(row);
 }

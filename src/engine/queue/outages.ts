@@ -4,25 +4,21 @@ import { join } from "node:path";
 import type { Database } from "../../platform/db/database.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop } from "../../platform/lifecycle/loop.js";
-import type { RunTransitions } from "../runs/transitions.js";
-import { lockThread } from "../threads/lock.js";
-import { LEASE_SECONDS } from "./queue.js";
+import { SILENCE_MS } from "./liveness.js";
 import { confirmSilences, excuseSilences } from "./silent-attempts.js";
 
+const PASS_MS = 1000;
 /** For this many passes after an outage, an attempt may still turn out to have been lost to it. */
-const AFTERMATH_PASSES = 2 * LEASE_SECONDS;
+const AFTERMATH_PASSES = (2 * SILENCE_MS) / PASS_MS;
 
 interface OutagesOptions {
   db: Database;
-  transitions: RunTransitions;
   replicaId: string;
   dataDir: string;
-  /** Whether this process is working on the thread, or about to. */
-  worksOn(threadId: string): boolean;
   log: Log;
 }
 
-/** Hands back the runs that this replica had and no longer works on, and keeps outages from counting against them. */
+/** Keeps an outage of the database from counting against the runs that this replica loses to it. */
 export class Outages {
   readonly #reporting: Loop;
   /** A file that exists during an outage, for the next process if this one ends before the database is back. */
@@ -32,7 +28,7 @@ export class Outages {
 
   constructor(private readonly options: OutagesOptions) {
     this.#marker = join(options.dataDir, "cut-off");
-    this.#reporting = new Loop("report an outage", 1000, options.log, () => this.#report());
+    this.#reporting = new Loop("report an outage", PASS_MS, options.log, () => this.#report());
   }
 
   /** Whether an attempt that this process loses now is lost to an outage. */
@@ -40,13 +36,11 @@ export class Outages {
     return this.#passesLeft > 0;
   }
 
-  /** Holding the data folder proves that its last holder is dead, so its runs need not wait out their leases. */
-  async start(): Promise<void> {
-    if (existsSync(this.#marker)) await this.#excuse();
-    else {
-      await this.#handBack("Its server stopped.");
-      await confirmSilences(this.options.db, this.options.replicaId);
-    }
+  /** `recover` queues the last process's runs again. It goes first, since another replica can count them until then. */
+  async start(recover: (afterOutage: boolean) => Promise<void>): Promise<void> {
+    const afterOutage = existsSync(this.#marker);
+    await recover(afterOutage);
+    await (afterOutage ? this.#excuse() : confirmSilences(this.options.db, this.options.replicaId));
     this.#reporting.start();
   }
 
@@ -67,9 +61,7 @@ export class Outages {
     this.#passesLeft--;
   }
 
-  /** In this order, since a run that has been handed back can no longer be counted by another replica. */
   async #excuse(): Promise<void> {
-    await this.#handBack();
     await excuseSilences(this.options.db, this.options.replicaId);
     this.#mark(() => rm(this.#marker, { force: true }));
   }
@@ -77,20 +69,5 @@ export class Outages {
   /** Without the marker, a restart during the outage only counts as any other does. */
   #mark(change: () => Promise<void>): void {
     this.#marking = this.#marking.then(change).catch(() => {});
-  }
-
-  async #handBack(lostBecause?: string): Promise<void> {
-    const { db, transitions, replicaId, worksOn } = this.options;
-    const threads = await db.query<{ thread_id: string }>(
-      "SELECT thread_id FROM tidemark.threads WHERE status = 'busy' AND active_replica = $1",
-      [replicaId],
-    );
-    for (const { thread_id } of threads.filter((thread) => !worksOn(thread.thread_id))) {
-      await db.transaction(async (tx) => {
-        const thread = await lockThread(tx, thread_id);
-        if (thread?.activeReplica === replicaId && !worksOn(thread_id))
-          await transitions.release(tx, thread, lostBecause);
-      });
-    }
   }
 }

@@ -6,21 +6,19 @@ import { TidemarkError } from "../../platform/errors.js";
 import { type Principal, userOf } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import type { Agent } from "../runs/agent.js";
-import { UNFINISHED } from "../runs/rows.js";
-import type { RunTransitions } from "../runs/transitions.js";
-import { lockThread } from "../threads/lock.js";
 
-/** Resuming queues the held runs at once. They also come round by themselves, in case that is cut short. */
-const HOLD_SECONDS = 300;
 const WHOLE_QUEUE = "";
 
-/** The lock makes a resumption wait for this transaction, and so find the run that it holds back. */
-const HOLD = prepared(`SELECT now() + interval '${HOLD_SECONDS} seconds' AS until FROM tidemark.pauses
-  WHERE agent IN ('', $1) LIMIT 1 FOR KEY SHARE`);
+const PAUSED = prepared(`SELECT name FROM unnest($1::text[]) AS name
+  WHERE EXISTS (SELECT FROM tidemark.pauses WHERE agent IN ('', name))`);
 
-/** When to look again at a run of this agent, if it must not start now. */
-export async function heldUntil(tx: Queryable, agent: string): Promise<Date | undefined> {
-  return (await tx.query<{ until: Date }>(HOLD, [agent]))[0]?.until;
+/** Those of the agents whose runs must not start now. */
+export async function pausedAmong(db: Queryable, agents: string[]): Promise<string[]> {
+  return (await db.query<{ name: string }>(PAUSED, [agents])).map(({ name }) => name);
+}
+
+export async function isPaused(db: Queryable, agent: string): Promise<boolean> {
+  return (await pausedAmong(db, [agent])).length > 0;
 }
 
 export type Pause = WithDates<wire.Pause>;
@@ -30,7 +28,6 @@ export class Pauses {
   constructor(
     private readonly db: Database,
     private readonly agents: ReadonlyMap<string, Agent>,
-    private readonly transitions: RunTransitions,
   ) {}
 
   async list(): Promise<Pause[]> {
@@ -53,25 +50,13 @@ export class Pauses {
   }
 
   async resume(principal: Principal, agent = WHOLE_QUEUE): Promise<void> {
-    const { db } = this;
-    await db.transaction(async (tx) => {
+    await this.db.transaction(async (tx) => {
       const lifted = await tx.query("DELETE FROM tidemark.pauses WHERE agent = $1 RETURNING agent", [
         escapeText(agent),
       ]);
       if (lifted.length === 0) return this.#requireKnown(agent);
       await audit(tx, principal, agent ? "agent.resume" : "queue.resume", { agent: agent || undefined });
     });
-    const held = await db.query<{ thread_id: string }>(
-      `SELECT thread_id FROM tidemark.runs WHERE ${UNFINISHED} AND $1 IN ('', graph_id)
-       GROUP BY thread_id ORDER BY min(created_at)`,
-      [agent],
-    );
-    for (const { thread_id } of held) {
-      await db.transaction(async (tx) => {
-        const thread = await lockThread(tx, thread_id);
-        if (thread?.jobId && !thread.activeRun) await this.transitions.schedule(tx, thread);
-      });
-    }
   }
 
   #requireKnown(agent: string): void {

@@ -1,4 +1,5 @@
-// The only module that knows pg-boss. A job means "advance this thread", and a thread has at most one that counts.
+// The only module that knows pg-boss. A job is a wake-up that means "advance this thread", and owns nothing: it is
+// fetched and removed in one transaction. So none is ever left in progress, and pg-boss has none to supervise.
 import { type Db, PgBoss } from "pg-boss";
 import {
   type Database,
@@ -6,41 +7,45 @@ import {
   isTransient,
   prepared,
   type Queryable,
+  type Transaction,
 } from "../../platform/db/database.js";
-import { codeOf } from "../../platform/errors.js";
+import { codeOf, messageOf } from "../../platform/errors.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
 import { retry } from "../../platform/lifecycle/retry.js";
+import { nextRunOf } from "../runs/rows.js";
 
 const SCHEMA = "tidemark_queue";
-const QUEUE = "threads";
+const QUEUE = "wakeups";
+/** Release 0.1.0's, whose jobs name no agent and may be in progress. `restore` replaces them. */
+const FIRST_QUEUE = "threads";
 const ALREADY_CREATED = ["23505", "42P06", "42P07", "42710"];
-
-/** A job whose worker has been silent for this long goes to another. It is the least that pg-boss allows. */
-export const LEASE_SECONDS = 10;
-
-export interface Job {
-  id: string;
-  /** Tells one delivery of a job from the next. */
-  retryCount: number;
-  threadId: string;
-}
 
 /** A fetch's size is in its text, so this also bounds how many statements get prepared. */
 export const MAX_FETCH = 16;
+const RESTORE_PAGE = 500;
 
-/** SQL for whether a job, given as two parameters, is still with the worker that fetched it. */
-export function isDelivered(id: string, retryCount: string): string {
-  return `EXISTS (SELECT FROM ${SCHEMA}.job
-    WHERE name = '${QUEUE}' AND job.id = ${id} AND state = 'active' AND retry_count = ${retryCount})`;
+export interface Job {
+  id: string;
+  threadId: string;
+  /** Only a worker that has this agent takes it. Any worker can end a run that has been cancelled. */
+  agent: string | null;
 }
 
-/** A pass of pg-boss's supervisor takes some twenty statements, so between its routine ones it must have work. */
-const LEASES = `SELECT pg_postmaster_start_time()::text AS started, EXISTS (SELECT FROM ${SCHEMA}.job
-  WHERE name = '${QUEUE}' AND state = 'active' AND heartbeat_on < now() - interval '${LEASE_SECONDS} seconds') AS expired`;
-const SUPERVISE_MS = 60_000;
-/** How long workers get to renew their leases once the database is back. */
-const GRACE_MS = LEASE_SECONDS * 1000;
+/** When a job is taken: once it is due, and the lowest rank first. */
+export interface Placement {
+  agent: Job["agent"];
+  due: Date;
+  rank: number;
+}
+
+/** The `Placement` of a run's job, from its row. A run that has begun goes before those that have not. */
+export const PLACEMENT = `CASE WHEN cancel_action IS NULL THEN graph_id END AS agent, not_before AS due,
+  CASE attempt WHEN 0 THEN queue_rank ELSE 0 END AS rank`;
+
+const WAITING = `SELECT job_id AS id, thread_id AS "threadId", next.*
+  FROM tidemark.threads, LATERAL (SELECT ${PLACEMENT} FROM tidemark.runs WHERE ${nextRunOf("threads.thread_id")}) next
+  WHERE status = 'busy' AND active_run IS NULL AND ($1::uuid IS NULL OR thread_id > $1)
+  ORDER BY thread_id LIMIT ${RESTORE_PAGE}`;
 
 function adapt(db: Queryable): Db {
   return {
@@ -55,18 +60,11 @@ function preparing(db: Queryable): Db {
 
 export class Queue {
   readonly #boss: PgBoss;
-  readonly #expiry: Loop;
-  /** When the database said that it had started. Empty while it does not answer. */
-  #databaseStart: string | undefined;
-  #graceUntil = 0;
-  #supervisedAt = performance.now();
 
   constructor(
     private readonly db: Database,
-    log: Log,
+    private readonly log: Log,
   ) {
-    // The embedded database has no other replica to take over from.
-    this.#expiry = new Loop("expire leases", db.embedded ? 10_000 : 1000, log, () => this.#expireLeases());
     this.#boss = new PgBoss({
       db: adapt(db),
       backend: db.embedded ? "pglite" : "postgres",
@@ -75,10 +73,8 @@ export class Queue {
       // It would add a span for each poll.
       openTelemetry: { enabled: false },
       registerInstance: false,
-      // Its own timer would end leases right after an outage.
+      // It would delete a job that has waited for two weeks.
       supervise: false,
-      // How often a pass may look at the leases.
-      monitorIntervalSeconds: 1,
     });
     // Some of its errors are plain copies, which keep the name and the message and lose the class.
     this.#boss.on("error", ({ name, message }) =>
@@ -89,71 +85,48 @@ export class Queue {
   async start(): Promise<void> {
     // Replicas that start together on a new database race to create the queue's schema, and the loser looks again.
     const when = (error: unknown): boolean => isTransient(error) || ALREADY_CREATED.includes(codeOf(error) ?? "");
-    await retry(() => this.#install(), { when, forMs: 10_000 });
-    this.#expiry.start();
+    await retry(() => this.#boss.start().then(() => this.#boss.createQueue(QUEUE)), { when, forMs: 10_000 });
+    // They race here too, and nothing reads that queue.
+    await this.#boss.deleteQueue(FIRST_QUEUE).catch((error) => this.log.debug({ job: "queue" }, messageOf(error)));
   }
 
-  async #install(): Promise<void> {
-    await this.#boss.start();
-    await this.#boss.createQueue(QUEUE, {
-      heartbeatSeconds: LEASE_SECONDS,
-      // Timeouts and the number of attempts are decided for each run, so the queue's own are out of reach.
-      expireInSeconds: 13 * 24 * 3600,
-      retryLimit: 1000,
-      retryDelay: 0,
-      warningQueueSize: 1_000_000,
-    });
+  stop(): Promise<void> {
+    return this.#boss.stop({ graceful: false });
   }
 
-  /** After an outage every lease has run out, though its worker may be well and about to renew it. */
-  async #expireLeases(): Promise<void> {
-    const asked = performance.now();
-    const [leases] = await this.db.query<{ started: string; expired: boolean }>(prepared(LEASES)).catch((error) => {
-      this.#databaseStart = "";
-      throw error;
-    });
-    const now = performance.now();
-    const restarted = this.#databaseStart !== undefined && this.#databaseStart !== leases?.started;
-    if (restarted || now - asked > GRACE_MS / 2) this.#graceUntil = now + GRACE_MS;
-    this.#databaseStart = leases?.started;
-    if (now < this.#graceUntil || !(leases?.expired || now - this.#supervisedAt > SUPERVISE_MS)) return;
-    this.#supervisedAt = now;
-    await this.#boss.supervise(QUEUE);
+  /** A job that is there already stays as it is. */
+  async add(db: Queryable, jobs: (Job & Placement)[]): Promise<void> {
+    const inserts = jobs.map(({ id, threadId, agent, due, rank }) => ({
+      id,
+      data: { threadId },
+      group: agent === null ? undefined : { id: agent },
+      startAfter: due,
+      priority: -rank,
+    }));
+    await this.#boss.insert(QUEUE, inserts, { db: preparing(db) });
   }
 
-  async stop(): Promise<void> {
-    await Promise.all([this.#expiry.stop(), this.#boss.stop({ graceful: false })]);
+  async remove(tx: Queryable, jobIds: string[]): Promise<void> {
+    await this.#boss.deleteJob(QUEUE, jobIds, { db: preparing(tx) });
   }
 
-  async add(tx: Queryable, id: string, threadId: string, startAfter: Date): Promise<void> {
-    const taken = await this.#boss.send(QUEUE, { threadId }, { id, db: preparing(tx), startAfter });
-    if (!taken) throw new Error(`The queue did not take a job for thread ${threadId}.`);
+  /** Removes jobs that are due, but none of the agents in `except`. They are back if the transaction does not commit. */
+  async take(tx: Transaction, count: number, except: string[]): Promise<Job[]> {
+    const options = { batchSize: count, ignoreGroups: except, db: preparing(tx) };
+    const fetched = await this.#boss.fetch<{ threadId: string }>(QUEUE, options);
+    const ids = fetched.map(({ id }) => id);
+    if (ids.length > 0) await this.remove(tx, ids);
+    return fetched.map(({ id, data, groupId }) => ({ id, threadId: data.threadId, agent: groupId ?? null }));
   }
 
-  async remove(tx: Queryable, jobId: string): Promise<void> {
-    await this.#boss.deleteJob(QUEUE, jobId, { db: preparing(tx) });
-  }
-
-  async fetch(count: number): Promise<Job[]> {
-    const jobs = await this.#boss.fetch<{ threadId: string }>(QUEUE, {
-      batchSize: count,
-      db: preparing(this.db),
-    });
-    return jobs.map(({ id, retryCount, data }) => ({ id, retryCount, threadId: data.threadId }));
-  }
-
-  /** Extends the leases of jobs, and returns the ids of those that were still this worker's. */
-  async renew(jobs: Job[], db: Queryable): Promise<Set<string>> {
-    const attempts = jobs.map(({ id, retryCount }) => ({ id, retryCount }));
-    return new Set((await this.#boss.touch(QUEUE, attempts, { db: adapt(db) })).settled);
-  }
-
-  /** Busy threads whose job is gone or has been given up, with the id of that job. */
-  stranded(): Promise<{ thread_id: string; job_id: string | null }[]> {
-    return this.db.query(
-      `SELECT thread_id, job_id FROM tidemark.threads WHERE status = 'busy' AND NOT EXISTS (
-         SELECT FROM ${SCHEMA}.job WHERE name = $1 AND id = job_id AND state IN ('created', 'retry', 'active'))`,
-      [QUEUE],
-    );
+  /** Gives each waiting thread its job, which it lacks after an upgrade or a move to another database. */
+  async restore(): Promise<void> {
+    for (let after: string | null = null; ; ) {
+      const jobs: (Job & Placement)[] = await this.db.query(WAITING, [after]);
+      const last = jobs.at(-1);
+      if (!last) return;
+      await this.add(this.db, jobs);
+      after = last.threadId;
+    }
   }
 }

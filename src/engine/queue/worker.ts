@@ -2,19 +2,22 @@ import { isTransient } from "../../platform/db/database.js";
 import { messageOf } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { Loop } from "../../platform/lifecycle/loop.js";
+import { Loop, VITAL } from "../../platform/lifecycle/loop.js";
 import { retry } from "../../platform/lifecycle/retry.js";
 import type { RunAttempt } from "../runs/attempt.js";
-import { Lease } from "../runs/lease.js";
 import type { ObserveAttempt } from "../runs/observer.js";
 import type { Run } from "../runs/rows.js";
+import { Tenure } from "../runs/tenure.js";
 import { FENCE_TOPIC, WORK_TOPIC } from "../runs/transitions.js";
-import { lockThread } from "../threads/lock.js";
-import { type Claimant, type ClaimedRun, claim } from "./claim.js";
+import type { Claimant, ClaimedRun } from "./claim.js";
+import { Dispatcher, POLL_MS, type Taken } from "./dispatcher.js";
+import { Heartbeat } from "./heartbeat.js";
+import { declareDead, type Findings, SILENCE_MS } from "./liveness.js";
 import { Outages } from "./outages.js";
-import { type Job, LEASE_SECONDS, MAX_FETCH } from "./queue.js";
+import { type Job, MAX_FETCH } from "./queue.js";
+import { recover } from "./recovery.js";
 
-export interface WorkerOptions extends Claimant {
+export interface WorkerOptions extends Omit<Claimant, "workerId"> {
   concurrency: number;
   drainSeconds: number;
   dataDir: string;
@@ -22,150 +25,189 @@ export interface WorkerOptions extends Claimant {
   hasRoom(): boolean;
   /** Ends a run whose user has lost their access, and says whether it did. */
   endIfBarred(run: Run): Promise<boolean>;
-  newAttempt(run: ClaimedRun, lease: Lease): RunAttempt;
+  newAttempt(run: ClaimedRun, tenure: Tenure): RunAttempt;
   observe: ObserveAttempt;
   log: Log;
 }
 
-/** Nothing announces a delay that falls due or a job taken from a dead worker, so the queue is also polled. */
-const POLL_MS = 250;
-const HEARTBEAT_MS = 1000;
-const RESCUE_MS = 30_000;
+/** How long a claim waits for a database that is away. */
+const CLAIM_PATIENCE_MS = 5000;
+/** Recovery is woken by each heartbeat that finds work for it. */
+const RECOVERY_MS = 60_000;
 
 interface Slot {
-  job: Job;
+  threadId: string;
   attempt?: RunAttempt;
-  lease: Lease;
+  tenure: Tenure;
   done?: Promise<void>;
 }
 
-/** Takes as many jobs as it has free slots, keeps their leases alive, and stops the attempts that should stop. */
+/** Claims as many runs as it has free slots, stops the attempts that should stop, and recovers the runs of the dead. */
 export class Worker {
   readonly #slots = new Set<Slot>();
-  readonly #dispatch: Loop;
-  readonly #heartbeat: Loop;
-  readonly #rescue: Loop;
+  readonly #dispatcher: Dispatcher;
+  readonly #heartbeat: Heartbeat;
   readonly #outages: Outages;
+  readonly #dispatching: Loop;
+  readonly #beating: Loop;
+  /** Apart from the heartbeats, because it may wait for a thread's lock. */
+  readonly #recovering: Loop;
+  /** The jobs that are being taken, and have no slot yet. */
+  #fetched: Job[] = [];
+  /** What the last heartbeat left for recovery. */
+  #unattended: Findings = { runs: [], suspects: [] };
+  #doubted = false;
   #draining = false;
   /** Whether the queue may hold jobs that are due, for which there was no slot. */
   #backlog = false;
 
   constructor(private readonly options: WorkerOptions) {
-    this.#dispatch = new Loop("dispatch", POLL_MS, options.log, () => this.#fill());
-    this.#heartbeat = new Loop("heartbeat", HEARTBEAT_MS, options.log, () => this.#noticing(this.#beat()));
-    this.#rescue = new Loop("rescue", RESCUE_MS, options.log, () => this.#rescueStranded());
-    const worksOn = (threadId: string): boolean => [...this.#slots].some(({ job }) => job.threadId === threadId);
-    this.#outages = new Outages({ ...options, worksOn });
+    const { log } = options;
+    this.#heartbeat = new Heartbeat({
+      ...options,
+      onDoubt: () => this.#doubt(),
+      onSilence: () => this.#giveUpWhatRunsOn(),
+      onOutOfReach: () => this.#noticeOutage(),
+    });
+    this.#dispatcher = new Dispatcher({ ...options, workerId: () => this.#heartbeat.workerId }, log);
+    this.#outages = new Outages(options);
+    this.#dispatching = new Loop("dispatch", POLL_MS, log, () => this.#fill(), VITAL);
+    this.#beating = new Loop("heartbeat", this.#heartbeat.intervalMs, log, () => this.#noticing(this.#beat()), VITAL);
+    this.#recovering = new Loop("recover runs", RECOVERY_MS, log, () => this.#recover(this.#outages.recent));
   }
 
   async start(): Promise<void> {
-    const { signals } = this.options;
-    await this.#outages.start();
-    signals.subscribe(WORK_TOPIC, () => this.#dispatch.wake());
-    signals.subscribe(FENCE_TOPIC, () => this.#heartbeat.wake());
-    for (const loop of [this.#dispatch, this.#heartbeat, this.#rescue]) loop.start();
+    const { signals, queue } = this.options;
+    await queue.restore();
+    await this.#heartbeat.start();
+    await this.#beat();
+    await this.#outages.start((afterOutage) => this.#recover(afterOutage));
+    signals.subscribe(WORK_TOPIC, () => this.#dispatching.wake());
+    signals.subscribe(FENCE_TOPIC, () => this.#beating.wake());
+    for (const loop of [this.#beating, this.#dispatching, this.#recovering]) loop.start();
   }
 
   /** Takes no more work, and hands each run over after its current step, or at the deadline, or when `hurry` aborts. */
   async stop(hurry?: AbortSignal): Promise<void> {
     this.#draining = true;
     for (const { attempt } of this.#slots) attempt?.drain();
-    await Promise.all([this.#dispatch.stop(), this.#rescue.stop()]);
+    await this.#dispatching.stop();
     const giveUp = (): void => {
       for (const { attempt } of this.#slots) attempt?.abandon("Its server stopped before the handover was stored.");
     };
     const handOver = (): void => {
       for (const { attempt } of this.#slots) attempt?.handOver();
-      setTimeout(giveUp, LEASE_SECONDS * 1000).unref();
+      setTimeout(giveUp, SILENCE_MS).unref();
     };
     const deadline = setTimeout(handOver, hurry?.aborted ? 0 : this.options.drainSeconds * 1000);
     hurry?.addEventListener("abort", handOver);
     await Promise.all([...this.#slots].map((slot) => slot.done));
     clearTimeout(deadline);
-    await Promise.all([this.#heartbeat.stop(), this.#outages.stop()]);
+    await Promise.all([this.#beating.stop(), this.#recovering.stop(), this.#outages.stop()]);
+    this.#heartbeat.stop();
   }
 
   async #fill(): Promise<void> {
     const wanted = Math.min(this.options.concurrency - this.#slots.size, MAX_FETCH);
-    const jobs = wanted > 0 && this.options.hasRoom() ? await this.options.queue.fetch(wanted) : [];
-    this.#backlog = jobs.length >= wanted;
-    if (this.#backlog && wanted > 0) this.#dispatch.wake();
-    for (const job of jobs) {
-      // A job whose lease ran out can come back to the same worker, before the attempt that had it has noticed.
-      for (const earlier of this.#slots) if (earlier.job.id === job.id) earlier.attempt?.abandon("Its lease ran out.");
-      const lease = new Lease(!this.options.db.embedded, {
-        inOutage: () => this.#outages.recent,
-        onOutOfReach: () => this.#outages.noticed(),
-        onExpired: () => slot.attempt?.abandon("Its lease ran out."),
-        onFrozen: () => this.options.log.warn({ thread_id: job.threadId }, "Run frozen until the database is back"),
-      });
-      const slot: Slot = { job, lease };
-      this.#slots.add(slot);
-      slot.done = this.#work(slot)
-        .catch((error) => this.options.log.warn({ thread_id: job.threadId }, `Cannot claim a run: ${messageOf(error)}`))
-        .finally(() => {
-          lease.end();
-          this.#slots.delete(slot);
-          if (this.#backlog) this.#dispatch.wake();
-        });
+    this.#backlog = wanted <= 0;
+    if (wanted <= 0 || !this.options.hasRoom() || !this.#heartbeat.fresh) return;
+    try {
+      const taken = await this.#noticing(
+        this.#dispatcher.take(wanted, (jobs) => {
+          this.#fetched = jobs;
+        }),
+      );
+      for (const job of taken) this.#occupy(job);
+      this.#backlog = taken.length >= wanted;
+      if (this.#backlog) this.#dispatching.wake();
+    } finally {
+      this.#fetched = [];
     }
   }
 
-  async #work(slot: Slot): Promise<void> {
+  #occupy({ threadId, claim }: Taken): void {
+    const slot: Slot = { threadId, tenure: new Tenure(() => this.#outages.recent) };
+    slot.tenure.doubt(this.#doubted);
+    this.#slots.add(slot);
+    slot.done = this.#work(slot, claim)
+      .catch((error) => this.options.log.warn({ thread_id: threadId }, `Cannot claim a run: ${messageOf(error)}`))
+      .finally(() => {
+        slot.tenure.end();
+        this.#slots.delete(slot);
+        if (this.#backlog) this.#dispatching.wake();
+      });
+  }
+
+  async #work(slot: Slot, claim: Taken["claim"]): Promise<void> {
     const { options } = this;
     const patiently = <T>(work: () => Promise<T>): Promise<T> =>
-      retry(() => this.#noticing(work()), { when: isTransient, forMs: LEASE_SECONDS * 500 });
-    const run = await patiently(() => claim(slot.job, options, this.#outages.recent));
+      retry(() => this.#noticing(work()), { when: isTransient, forMs: CLAIM_PATIENCE_MS });
+    const run = await patiently(claim);
     if (!run || (await patiently(() => options.endIfBarred(run)))) return;
-    const attempt = options.newAttempt(run, slot.lease);
+    // A run that was taken away can come back to the same worker, before the attempt that had it has noticed.
+    for (const { attempt } of this.#slots) if (attempt?.run.runId === run.run_id) attempt.abandon("It was taken over.");
+    const attempt = options.newAttempt(run, slot.tenure);
     slot.attempt = attempt;
     if (this.#draining) attempt.handOver();
     await reach("run.claimed");
     await options.observe(run, (observer) => attempt.drive(observer));
   }
 
+  #worksOn(threadId: string): boolean {
+    return [...this.#slots, ...this.#fetched].some((held) => held.threadId === threadId);
+  }
+
   async #noticing<T>(work: Promise<T>): Promise<T> {
     try {
       return await work;
     } catch (error) {
-      if (isTransient(error)) this.#outages.noticed();
+      if (isTransient(error)) this.#noticeOutage();
       throw error;
     }
   }
 
-  async #beat(): Promise<void> {
-    const slots = [...this.#slots];
-    if (slots.length === 0) return;
-    const { db, queue } = this.options;
-    // A claim that ends during this beat is judged by the next one.
-    const attempts = slots.flatMap(({ attempt, job }) => (attempt ? [{ attempt, job }] : []));
-    const held = await queue.renew(
-      slots.map((slot) => slot.job),
-      db.reserved,
-    );
-    for (const slot of this.#slots) if (held.has(slot.job.id)) slot.lease.renewed();
-    const runs = await db.reserved.query<{ run_id: string; cancelled: boolean }>(
-      "SELECT run_id, cancel_action IS NOT NULL AS cancelled FROM tidemark.runs WHERE run_id = ANY($1::uuid[])",
-      [attempts.map(({ attempt }) => attempt.run.runId)],
-    );
-    const cancelled = new Map(runs.map((run) => [run.run_id, run.cancelled]));
-    for (const { attempt, job } of attempts) {
-      if (!held.has(job.id)) attempt.abandon("Its job is no longer this worker's.");
-      else if (!cancelled.has(attempt.run.runId)) attempt.abandon("Its thread was deleted.");
-      else if (cancelled.get(attempt.run.runId)) attempt.cancel();
+  /** An idle worker has no attempt to lose to it. */
+  #noticeOutage(): void {
+    if (this.#slots.size + this.#fetched.length > 0) this.#outages.noticed();
+  }
+
+  #doubt(): void {
+    this.#doubted = true;
+    for (const { tenure } of this.#slots) tenure.doubt(true);
+  }
+
+  /** An attempt that is frozen can wait for the database. Any other would go on beside the run's next attempt. */
+  #giveUpWhatRunsOn(): void {
+    for (const { threadId, attempt, tenure } of this.#slots) {
+      if (tenure.freezes) this.options.log.warn({ thread_id: threadId }, "Run frozen until the database is back");
+      else attempt?.abandon("Its worker has lost touch with the database.");
     }
   }
 
-  async #rescueStranded(): Promise<void> {
-    for (const { thread_id, job_id } of await this.options.queue.stranded()) await this.#requeue(thread_id, job_id);
+  async #beat(): Promise<void> {
+    // A claim that ends during this heartbeat is judged by the next one.
+    const attempts = [...this.#slots].flatMap(({ attempt }) => attempt ?? []);
+    const { runs, suspects } = await this.#heartbeat.beat();
+    const owned = new Map(runs.filter(({ own }) => own).map((run) => [run.runId, run]));
+    for (const attempt of attempts) {
+      const row = owned.get(attempt.run.runId);
+      if (row?.attempt !== attempt.run.attempt) attempt.abandon("Its run has been taken over, ended or deleted.");
+      else if (row.cancelled) attempt.cancel();
+    }
+    this.#doubted = false;
+    const busy = new Set([...this.#slots].map(({ threadId }) => threadId));
+    for (const { tenure } of this.#slots) tenure.doubt(false);
+    this.#unattended = { runs: runs.filter(({ own, threadId }) => !own || !busy.has(threadId)), suspects };
+    if (this.#unattended.runs.length + suspects.length > 0) this.#recovering.wake();
   }
 
-  /** Does nothing if the thread has had another job since it was looked at. */
-  #requeue(threadId: string, jobId: string | null): Promise<void> {
-    return this.options.db.transaction(async (tx) => {
-      const thread = await lockThread(tx, threadId);
-      if (thread?.jobId !== jobId) return;
-      await this.options.transitions.release(tx, thread, "Its server stopped.");
-    });
+  async #recover(afterOutage: boolean): Promise<void> {
+    const { runs, suspects } = this.#unattended;
+    this.#unattended = { runs: [], suspects: [] };
+    for (const suspect of suspects) await declareDead(this.options.db, suspect);
+    // The next heartbeat lists their runs.
+    if (suspects.length > 0) this.#beating.wake();
+    const recoverer = { ...this.options, worksOn: (threadId: string) => this.#worksOn(threadId) };
+    for (const run of runs) await recover(run, recoverer, afterOutage);
   }
 }

@@ -14,6 +14,8 @@ import { audit } from "../access/audit.js";
 import { refuseRevoked } from "../access/revoked-users.js";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
 import type { QueuedRuns } from "../limits/queued-runs.js";
+import { Arrivals, rankOf } from "../queue/fairness.js";
+import { PLACEMENT, type Placement } from "../queue/queue.js";
 import { inputText } from "../threads/input-text.js";
 import { type LockedThread, threadNotFound } from "../threads/lock.js";
 import { admit } from "../threads/status.js";
@@ -41,6 +43,8 @@ export interface Submission {
 
 const MAX_SHORT_REQUEST = 320;
 
+const DUE = "now() + make_interval(secs => $11)";
+
 const INSERT = prepared(`
   WITH thread AS (
     ${admit({ threadId: "$2", jobId: "$13", metadata: "$12" })} RETURNING head_id
@@ -50,9 +54,10 @@ const INSERT = prepared(`
     INSERT INTO tidemark.input_texts SELECT $1, $15::text WHERE $15::text <> ''
   )
   INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
-    request, idempotency_key, start_from, not_before, queued_message)
-  VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, now() + make_interval(secs => $11), $16)
-  RETURNING ${RUN_COLUMNS}, not_before AS due,
+    request, idempotency_key, start_from, not_before, queued_message, queue_rank)
+  VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, ${DUE}, $16,
+    ${rankOf({ owner: "$3", agent: "$5", due: DUE, unseen: "$17" })})
+  RETURNING ${RUN_COLUMNS}, ${PLACEMENT},
     (SELECT format FROM tidemark.checkpoints, thread WHERE thread_id = $2 AND checkpoint_id = head_id) AS format`);
 
 function withAssistant(request: RunRequest, { config, context }: Pick<Assistant, "config" | "context">): RunRequest {
@@ -78,6 +83,8 @@ function isMessage({ input, command, checkpoint_id }: RunRequest): boolean {
 
 /** Accepts runs. Once `submit` resolves, the run and its job are committed and it will end exactly once. */
 export class Admission {
+  readonly #arrivals = new Arrivals();
+
   constructor(
     private readonly db: Database,
     private readonly agents: ReadonlyMap<string, Agent>,
@@ -110,7 +117,7 @@ export class Admission {
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
     this.db.requireRoom?.("new work");
 
-    return async (tx) => {
+    const store = async (tx: Transaction, unseen: number): Promise<Run> => {
       await refuseRevoked(tx, request.user);
       if (submission.createThread && !principal.collaborator && isId(threadId))
         await insertThread(tx, principal, threadId, submission.threadMetadata);
@@ -130,8 +137,14 @@ export class Admission {
       const json = JSON.stringify(request);
       const [short, long] = json.length > MAX_SHORT_REQUEST ? ["", compress(json)] : [json, null];
       const jobId = thread.jobId ?? randomUUID();
-      const { due, format, ...row } = only(
-        await tx.query<RunRow & { due: Date; format: string | null }>(INSERT, [
+      const {
+        agent: group,
+        due,
+        rank,
+        format,
+        ...row
+      } = only(
+        await tx.query<RunRow & Placement & { format: string | null }>(INSERT, [
           runId,
           threadId,
           thread.owner,
@@ -148,6 +161,7 @@ export class Admission {
           long,
           inputText(request.input),
           queuedMessage,
+          unseen,
         ]),
       );
       // A rollback may leave the thread with no state, so then only the attempt can tell.
@@ -161,9 +175,10 @@ export class Admission {
           run_id: run.run_id,
         });
       }
-      if (thread.jobId === null) await this.transitions.enqueue(tx, thread, jobId, due);
+      if (thread.jobId === null) await this.transitions.enqueue(tx, thread, jobId, { agent: group, due, rank });
       return run;
     };
+    return (tx) => this.#arrivals.count(principal.owner, (unseen) => store(tx, unseen));
   }
 
   async #repeated(

@@ -15,12 +15,12 @@ import { acknowledgeCancel } from "./cancellation.js";
 import type { Beginning, Change, Completed, Outcome, Work } from "./change.js";
 import { Conclusion } from "./conclusion.js";
 import { FencedWriter, type WriterParts } from "./fenced-writer.js";
-import type { Lease } from "./lease.js";
 import type { AttemptObserver } from "./observer.js";
 import { answeredInterrupts } from "./resume.js";
 import { Steps } from "./steps.js";
 import { Stop } from "./stop.js";
 import { Cancelled, Fenced, HandedOver, TimedOut } from "./stop-causes.js";
+import type { Tenure } from "./tenure.js";
 import type { RunTransitions } from "./transitions.js";
 
 /** How long a step that is still being stored may hold up a hand-over whose time has come. */
@@ -71,7 +71,7 @@ export class RunAttempt implements Attempt {
   constructor(
     private readonly parts: AttemptParts,
     claimed: ClaimedRun,
-    private readonly lease: Lease,
+    private readonly tenure: Tenure,
     private readonly log: Log,
   ) {
     const { db, agents, usage, transitions } = parts;
@@ -83,7 +83,7 @@ export class RunAttempt implements Attempt {
       author: { threadId, runId, attempt: run.attempt, format: agent?.format ?? "" },
       parentId: claimed.checkpoint_id ?? claimed.start_from ?? claimed.previous_head_id,
       report: claimed.report,
-      leaseEnded: lease.ended,
+      tenureEnded: tenure.ended,
       onFilesCommitted: (checkpoint) => this.#observer?.checkpointed(checkpoint),
     });
     const steps = new Steps(writer, stop, request.durability ?? agent?.durability ?? "async");
@@ -98,7 +98,7 @@ export class RunAttempt implements Attempt {
     this.#conclusion = new Conclusion({ db, transitions, agent, run, writer, steps, stop, spending });
   }
 
-  /** Never rejects. If not even the ending can be stored, the job's lease runs out and the run is tried again. */
+  /** Never rejects. If not even the ending can be stored, the worker queues the run again. */
   async drive(observer: AttemptObserver): Promise<void> {
     this.#observer = observer;
     const { threadId, runId, agentName, attempt } = this.run;
@@ -112,7 +112,7 @@ export class RunAttempt implements Attempt {
       const cause = this.#stop.causeOf(thrown);
       this.#stop.lose(cause);
       observer.stopped(cause);
-      await this.#conclusion.fail(cause, this.lease.inOutage).then(
+      await this.#conclusion.fail(cause, this.tenure.inOutage).then(
         () => this.log.info({ ...details, error: toErrorRecord(cause).name }, `Run stopped: ${messageOf(cause)}`),
         (error) => this.log.warn(details, `Attempt abandoned: ${messageOf(error)}`),
       );
@@ -145,8 +145,8 @@ export class RunAttempt implements Attempt {
   }
 
   abandon(why: string): void {
-    this.lease.end(new Fenced(why));
-    // Storing the outcome ends the job too, and the agent then still tidies up. If it is refused, that write says so.
+    this.tenure.end(new Fenced(why));
+    // Storing the outcome ends the tenure too, and the agent then still tidies up. If it is refused, that write says so.
     if (!this.#conclusion.sent) this.#stop.lose(new Fenced(why));
   }
 
@@ -186,7 +186,7 @@ export class RunAttempt implements Attempt {
   }
 
   freezeWith(freeze: (frozen: boolean) => void): void {
-    this.lease.freezeWith(freeze);
+    this.tenure.freezeWith(freeze);
   }
 
   async #execute(): Promise<void> {

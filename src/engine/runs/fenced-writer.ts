@@ -32,7 +32,7 @@ interface WriterOptions {
   /** What earlier attempts have reported. */
   report: RunReport;
   /** Until this aborts, a write waits for a database that is down or full. */
-  leaseEnded: AbortSignal;
+  tenureEnded: AbortSignal;
   onFilesCommitted: AttemptObserver["checkpointed"];
 }
 
@@ -187,7 +187,7 @@ export class FencedWriter {
   }
 
   async #commit(batch: Batch, work: Work | undefined): Promise<number> {
-    const { author, leaseEnded } = this.options;
+    const { author, tenureEnded } = this.options;
     const { db, signals, eventLimits } = this.parts;
     const write = ++this.#writes;
     const alone = async (): Promise<number> => {
@@ -208,7 +208,7 @@ export class FencedWriter {
       db.requireRoom?.("progress");
       return work || batch.hasFiles ? db.transaction(withWork) : alone();
     };
-    const lastSeq = await retry(send, { when: isTransient, signal: leaseEnded });
+    const lastSeq = await retry(send, { when: isTransient, signal: tenureEnded });
     if (batch.events.length > 0) signals.publish(threadTopic(author.threadId));
     return lastSeq;
   }

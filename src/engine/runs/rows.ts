@@ -66,9 +66,12 @@ export function waitsForAnswer(threadId: string): string {
 /** Of an unfinished run: it is a message that cannot start until its thread's question has been answered. */
 export const BEHIND_QUESTION = `(queued_message AND attempt = 0 AND ${waitsForAnswer("runs.thread_id")})`;
 
-/** Follows WHERE, and picks the run whose turn it is on the thread `$1`. An answer passes the messages that wait for it. */
-export const NEXT_RUN = `thread_id = $1 AND ${UNFINISHED} AND NOT ${BEHIND_QUESTION}
-  ORDER BY attempt = 0, position LIMIT 1`;
+/** Follows WHERE, and picks the run whose turn it is on a thread. An answer passes the messages that wait for it. */
+export function nextRunOf(threadId: string): string {
+  return `thread_id = ${threadId} AND ${UNFINISHED} AND NOT ${BEHIND_QUESTION} ORDER BY attempt = 0, position LIMIT 1`;
+}
+
+export const NEXT_RUN: string = nextRunOf("$1");
 
 export function toRun(row: RunRow): Run {
   const report = row.report ? fromBytes<RunReport>(row.report) : {};

@@ -19,7 +19,7 @@ import {
 } from "../events/append.js";
 import type { RunLifecycle } from "../events/event.js";
 import { threadTopic } from "../events/event.js";
-import type { Queue } from "../queue/queue.js";
+import { PLACEMENT, type Placement, type Queue } from "../queue/queue.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
 import { advance, setHead } from "../threads/status.js";
@@ -38,9 +38,9 @@ export function endTopic(runId: string): string {
 }
 
 const SCHEDULE = prepared(`
-  WITH next AS (SELECT not_before FROM tidemark.runs WHERE ${NEXT_RUN})
-  ${advance({ threadId: "$1", jobId: "$2", nextRun: "next", failure: "$3" })}
-  RETURNING (SELECT not_before FROM next) AS due`);
+  WITH next AS (SELECT ${PLACEMENT} FROM tidemark.runs WHERE ${NEXT_RUN}),
+    thread AS (${advance({ threadId: "$1", jobId: "$2", nextRun: "next", failure: "$3" })})
+  TABLE next`);
 
 /** Stores a run's last event and its status. */
 const END = prepared(`
@@ -107,8 +107,9 @@ export class RunTransitions {
    */
   async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
     const jobId = randomUUID();
-    const { due } = only(await tx.query<{ due: Date | null }>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]));
-    if (thread.jobId) await this.options.queue.remove(tx, thread.jobId);
+    const [next] = await tx.query<Placement>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]);
+    // A claim has removed the job already.
+    if (thread.jobId && !thread.activeRun) await this.options.queue.remove(tx, [thread.jobId]);
     Object.assign(thread, {
       jobId: null,
       activeRun: null,
@@ -116,7 +117,7 @@ export class RunTransitions {
       activeWrite: null,
       activeReplica: null,
     });
-    if (due) await this.enqueue(tx, thread, jobId, heldUntil ?? due);
+    if (next) await this.enqueue(tx, thread, jobId, { ...next, due: heldUntil ?? next.due });
   }
 
   /** For a thread at rest whose state has changed, which may have taken away the question that its messages wait for. */
@@ -127,19 +128,19 @@ export class RunTransitions {
   }
 
   /** Adds the job that the thread's row has just been given. */
-  async enqueue(tx: Transaction, thread: LockedThread, jobId: string, due: Date): Promise<void> {
-    await this.options.queue.add(tx, jobId, thread.threadId, due);
+  async enqueue(tx: Transaction, thread: LockedThread, jobId: string, placement: Placement): Promise<void> {
+    await this.options.queue.add(tx, [{ id: jobId, threadId: thread.threadId, ...placement }]);
     thread.jobId = jobId;
     tx.afterCommit(() => this.options.signals.publish(WORK_TOPIC));
   }
 
   /** Takes the run from its attempt and queues it again. With `lostBecause`, that counts towards the run's limit. */
   async release(tx: Transaction, thread: LockedThread, lostBecause?: string): Promise<void> {
-    if (lostBecause && thread.activeRun) await this.countLoss(tx, thread.activeRun, lostBecause);
+    if (lostBecause && thread.activeRun) await this.#countLoss(tx, thread.activeRun, lostBecause);
     await this.schedule(tx, thread);
   }
 
-  async countLoss(tx: Transaction, runId: string, message: string): Promise<void> {
+  async #countLoss(tx: Transaction, runId: string, message: string): Promise<void> {
     await tx.query("UPDATE tidemark.runs SET lost_attempts = lost_attempts + 1, error = $2 WHERE run_id = $1", [
       runId,
       toBytes({ error: "AttemptLost", message } satisfies RunError),

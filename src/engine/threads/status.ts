@@ -1,7 +1,7 @@
 // A thread's statuses (`ThreadStatus`), and every change to them and to the columns that go with them:
 //
-//   job_id     its one queue job. It has one exactly while it is `busy`.
-//   active_*   its fence: the attempt that may write, and the number of that attempt's last write.
+//   job_id     the one queue job that may wake it. It is set exactly while it is `busy`, also once the job is taken.
+//   active_*   its fence: the attempt that may write, who has it, and the number of that attempt's last write.
 //   head_id    the checkpoint that is its state.
 //
 //   at rest                               busy
@@ -39,12 +39,12 @@ export function admit({ threadId, jobId, metadata }: Sql<"jobId" | "metadata">):
     WHERE thread_id = ${threadId}`;
 }
 
-/** Fences off all but one attempt, which is `from` a row, and takes a `seq` for its announcement. */
-export function fence(sql: Sql<"jobId" | "from" | "runId" | "attempt" | "replicaId" | "onlyIf">): string {
+/** Gives a queued thread to one attempt, which is `from` a row, and takes a `seq` for its announcement. */
+export function fence(sql: Sql<"jobId" | "from" | "runId" | "attempt" | "replicaId" | "workerId" | "onlyIf">): string {
   return `UPDATE tidemark.threads
     SET active_run = ${sql.runId}, active_attempt = ${sql.attempt}, active_write = 0, active_replica = ${sql.replicaId},
-      last_seq = last_seq + 1
-    FROM ${sql.from} WHERE thread_id = ${sql.threadId} AND job_id = ${sql.jobId} AND (${sql.onlyIf})`;
+      active_worker = ${sql.workerId}, last_seq = last_seq + 1
+    FROM ${sql.from} WHERE thread_id = ${sql.threadId} AND job_id = ${sql.jobId} AND active_run IS NULL AND (${sql.onlyIf})`;
 }
 
 /** What a batch adds to a thread: a number of `events`, and a head with its searchable values, or else NULLs. */
@@ -81,7 +81,7 @@ export function moveHead(sql: Addition): string {
  */
 export function advance({ threadId, jobId, nextRun, failure }: Sql<"jobId" | "nextRun" | "failure">): string {
   return `UPDATE tidemark.threads SET job_id = (SELECT ${jobId}::uuid FROM ${nextRun}), updated_at = now(),
-      active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL,
+      active_run = NULL, active_attempt = NULL, active_write = NULL, active_replica = NULL, active_worker = NULL,
       status = coalesce((SELECT 'busy' FROM ${nextRun}), (
         SELECT 'interrupted' FROM tidemark.checkpoints
         WHERE thread_id = ${threadId} AND checkpoint_id = head_id AND kind = 'paused'

@@ -3,7 +3,7 @@ import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import type { AgentRules } from "../access/agent-rules.js";
 import { audit } from "../access/audit.js";
-import { heldUntil } from "../queue/pauses.js";
+import { isPaused } from "../queue/pauses.js";
 import { findRun } from "../runs/rows.js";
 import type { WorkspaceInfo } from "./workspaces.js";
 
@@ -17,7 +17,7 @@ export function commandPermits(db: Queryable, rules: AgentRules): CommandPermit 
     if (agent === undefined) return;
     rules.requireUse(principal, agent);
     rules.requireApprover(principal, agent, "Running a command");
-    if (await heldUntil(db, agent)) {
+    if (await isPaused(db, agent)) {
       throw new TidemarkError("AgentPaused", "conflict", `An operator has paused ${agent}. GET /pauses says why.`);
     }
     await audit(db, principal, "workspace.exec", { agent, thread_id, run_id, checkpoint_id });

@@ -22,6 +22,7 @@ import { answers } from "./migrations/0018-answers.js";
 import { search } from "./migrations/0019-search.js";
 import { repeats } from "./migrations/0020-repeats.js";
 import { outbox } from "./migrations/0021-outbox.js";
+import { workers } from "./migrations/0022-workers.js";
 
 interface Migration {
   version: number;
@@ -55,6 +56,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 19, name: "search", additive: false, sql: search },
   { version: 20, name: "repeats", additive: false, sql: repeats },
   { version: 21, name: "outbox", additive: false, sql: outbox },
+  { version: 22, name: "workers", additive: false, sql: workers },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */

@@ -1,13 +1,14 @@
 import type * as wire from "../../client/wire/operations.js";
 import { BEHIND_QUESTION, UNFINISHED } from "../../engine/runs/rows.js";
 import { only, type Queryable } from "../../platform/db/database.js";
+import { ALIVE } from "./replicas.js";
 import { IN_SCOPE, type Scope } from "./scope.js";
 
 type QueueHealth = wire.Operations["queue"];
 
 export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHealth> {
   const waiting = `status = 'pending' AND not_before <= now() AND NOT ${BEHIND_QUESTION}`;
-  const runs = await db.query<Omit<QueueHealth, "replicas" | "crons">>(
+  const runs = await db.query<Omit<QueueHealth, "replicas" | "unserved" | "crons">>(
     `SELECT count(*) FILTER (WHERE status = 'running') AS running, count(*) FILTER (WHERE ${waiting}) AS waiting,
        count(*) FILTER (WHERE status = 'pending' AND not_before > now()) AS delayed,
        count(*) FILTER (WHERE lost_attempts > 0) AS retrying,
@@ -21,6 +22,11 @@ export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHea
      WHERE ${IN_SCOPE} AND status = 'busy' AND active_replica IS NOT NULL GROUP BY 1 ORDER BY 1`,
     [owner],
   );
+  const unserved = await db.query<QueueHealth["unserved"][number]>(
+    `SELECT graph_id AS agent, count(*) AS runs FROM tidemark.runs WHERE ${IN_SCOPE} AND ${UNFINISHED}
+       AND graph_id NOT IN (SELECT unnest(agents) FROM tidemark.replicas WHERE ${ALIVE}) GROUP BY 1 ORDER BY 1`,
+    [owner],
+  );
   const crons = await db.query<QueueHealth["crons"]>(
     `SELECT count(*) FILTER (WHERE enabled) AS enabled, count(*) FILTER (WHERE NOT enabled) AS paused,
        count(*) FILTER (WHERE enabled AND position('"outcome":"refused"'::bytea IN last_tick) > 0) AS refused,
@@ -28,5 +34,5 @@ export async function queueHealth(db: Queryable, owner: Scope): Promise<QueueHea
      FROM tidemark.crons WHERE ${IN_SCOPE} AND schedule IS NOT NULL`,
     [owner],
   );
-  return { ...only(runs), replicas, crons: only(crons) };
+  return { ...only(runs), replicas, unserved, crons: only(crons) };
 }

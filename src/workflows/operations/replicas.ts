@@ -13,9 +13,12 @@ export interface ReplicaFacts {
   concurrency: number;
 }
 
+/** SQL for whether a row of `tidemark.replicas` has missed fewer than three heartbeats. */
+export const ALIVE = `seen_at > now() - interval '${3 * HEARTBEAT_SECONDS} seconds'`;
+
 export type Replica = WithDates<wire.Replica>;
 
-/** The servers that share the database. One that died without leaving stays listed for an hour. */
+/** The servers that share the database, for people to read. One that died without leaving stays listed for an hour. */
 export class Replicas {
   #announced = false;
   #port: number | null = null;
@@ -23,16 +26,18 @@ export class Replicas {
   constructor(
     private readonly db: Queryable,
     private readonly self: ReplicaFacts,
+    private readonly agents: string[],
   ) {}
 
   async beat(): Promise<void> {
     const { replicaId, role, concurrency } = this.self;
     await this.db.query(
       `WITH forgotten AS (DELETE FROM tidemark.replicas WHERE replica_id <> $1 AND seen_at < now() - interval '1 hour')
-       INSERT INTO tidemark.replicas (replica_id, host, role, version, concurrency, port) VALUES ($1, $2, $3, $4, $5, $7)
+       INSERT INTO tidemark.replicas (replica_id, host, role, version, concurrency, port, agents)
+       VALUES ($1, $2, $3, $4, $5, $7, $8)
        ON CONFLICT (replica_id) DO UPDATE SET host = $2, role = $3, version = $4, concurrency = $5, seen_at = now(),
-         port = coalesce($7, replicas.port), started_at = CASE WHEN $6 THEN replicas.started_at ELSE now() END`,
-      [replicaId, hostname(), role, VERSION, concurrency, this.#announced, this.#port],
+         agents = $8, port = coalesce($7, replicas.port), started_at = CASE WHEN $6 THEN replicas.started_at ELSE now() END`,
+      [replicaId, hostname(), role, VERSION, concurrency, this.#announced, this.#port, this.agents],
     );
     this.#announced = true;
   }
@@ -59,10 +64,9 @@ export class Replicas {
 export function listReplicas(db: Queryable): Promise<Replica[]> {
   return db.query<Replica>(
     `SELECT replica_id, host, role, version, concurrency, started_at, seen_at,
-         seen_at > now() - make_interval(secs => $1) AS alive,
+         ${ALIVE} AS alive,
          (SELECT count(*) FROM tidemark.threads
           WHERE status = 'busy' AND active_run IS NOT NULL AND active_replica = replica_id) AS running
        FROM tidemark.replicas ORDER BY started_at, replica_id LIMIT 1000`,
-    [3 * HEARTBEAT_SECONDS],
   );
 }
