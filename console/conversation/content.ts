@@ -47,13 +47,19 @@ export function reasoningOf({ content, additional_kwargs }: Message): string {
 export interface Attachment {
   name: string;
   size?: number;
-  /** A `data:` address, and only for a kind of picture that cannot hold a script. */
+  /** A `data:` address, and only for a kind of picture that cannot hold a script. Or a link's path from the API's root. */
   picture?: string;
 }
 
+/** The rest of a link is left out, so that no message can make the page load anything from elsewhere. */
+const LINK_PATH = /threads\/[\w-]+\/attachments\/[\w-]+\?[^#]*$/;
+
 function pictureOf(block: JsonObject): string | undefined {
   const source = isJsonObject(block.source) ? block.source : block;
-  const url = isJsonObject(block.image_url) ? block.image_url.url : (block.image_url ?? block.url);
+  const url = isJsonObject(block.image_url) ? block.image_url.url : (block.image_url ?? source.url);
+  // Only a file that is no picture has a size.
+  const link = typeof url === "string" && /^https?:/.test(url) && block.size === undefined && LINK_PATH.exec(url);
+  if (link) return link[0];
   const inline = `data:${source.media_type ?? source.mime_type ?? source.mimeType};base64,${source.data}`;
   return [url, source.data, inline].find(
     (text): text is string => typeof text === "string" && /^data:image\/(png|jpeg|gif|webp);base64,/.test(text),

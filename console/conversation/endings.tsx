@@ -62,7 +62,7 @@ export function useEndings(values: Values, runs: Run[]): Ending[] {
   return [...marked, ...useUnmarked(runs, marked)];
 }
 
-/** The run has the contents of attached files, which the thread only names. New ids make them new messages. */
+/** The run has the rest of the input too. New ids make them new messages. */
 function inputAgain({ run, sent }: Ending): unknown {
   const input = run ? run.kwargs.input : sent.length > 0 && { messages: sent };
   if (!isJsonObject(input) || !input.messages) return input;

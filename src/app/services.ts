@@ -7,6 +7,7 @@ import { actAs } from "../engine/access/own-calls.js";
 import { Shares } from "../engine/access/shares.js";
 import { Users } from "../engine/access/users.js";
 import { Assistants } from "../engine/assistants/assistants.js";
+import { AttachmentLinks } from "../engine/attachments/links.js";
 import type { Scheduler } from "../engine/crons/scheduler.js";
 import { threadTopic } from "../engine/events/event.js";
 import { Replays } from "../engine/events/replays.js";
@@ -46,6 +47,7 @@ import { Subscriber } from "../http/protocol/subscriptions.js";
 import { pauseRoutes, shareRoutes, userRoutes } from "../http/routes/access.js";
 import { approvalRoutes } from "../http/routes/approvals.js";
 import { assistantRoutes } from "../http/routes/assistants.js";
+import { attachmentRoutes, grantingLinks } from "../http/routes/attachments.js";
 import { companyRoutes } from "../http/routes/company.js";
 import { cronRoutes } from "../http/routes/crons.js";
 import { operationsRoutes } from "../http/routes/operations.js";
@@ -150,7 +152,10 @@ export async function startServices(
   const rules = new AgentRules(settings.auth);
   const assistants = new Assistants(db, agents, rules);
   const cancellation = new Cancellation(db, signals, transitions, watcher, log);
-  const admission = new Admission(db, agents, transitions, assistants, cancellation, new QueuedRuns(limits), rules);
+  const shares = new Shares(db);
+  const links = await AttachmentLinks.open(db, rules, shares);
+  const queuedRuns = new QueuedRuns(limits);
+  const admission = new Admission(db, agents, transitions, assistants, cancellation, queuedRuns, rules, links);
   const workspaces = new Workspaces(storage, runtime.scratch);
   const { threads, tidyCopies } = openThreads(db, signals, collector, copies, () => external && outbox.wake(), log);
   const states = new ThreadStates(db, agents);
@@ -214,7 +219,6 @@ export async function startServices(
   const stateEdits = new StateEdits(db, signals, agents, transitions, rules);
   const threadLog = new ThreadLog(db, watcher);
   const replays = new Replays(db, watcher, log);
-  const shares = new Shares(db);
   const auditLog = new AuditLog(db);
 
   const lookups: Lookups = { threads, runs, assistants };
@@ -242,6 +246,7 @@ export async function startServices(
     ...statelessRoutes({ runs, cancellation, submissionOf, answers, stateless }),
     ...streamRoutes({ threads, runs, threadLog, screenFor, execute, subscriber, log }),
     ...workspaceRoutes(workspaces, filesOf),
+    ...attachmentRoutes(links),
     ...approvalRoutes(approvals),
     ...cronRoutes(crons, webhooks),
     ...webhookRoutes(webhooks),
@@ -263,7 +268,7 @@ export async function startServices(
     company: settings.company.enabled,
     workerOnly: replica.role === "worker",
     signIn: signingIn({ ...access, proxies: limits.proxies, allowsOrigin: originTest(http) }, revokedUsers),
-    authorise: authoriser(shares, lookups),
+    authorise: grantingLinks(authoriser(shares, lookups), links, http),
     requireRoom: () => disk.admit(),
     receipts: new Receipts(db),
     metrics,

@@ -51,6 +51,12 @@ export const httpSection = section({
     .regex(/^(\/[\w.~-]+)*\/?$/, 'must be a path, such as "/api".')
     .transform((path) => path.replace(/\/$/, ""))
     .default(""),
+  /** The API's address as browsers reach it, for links to attachments. The default is what each request says. */
+  public_url: z
+    .string()
+    .regex(/^https?:\/\/[^/?#\s]+[^?#\s]*$/, 'must be an address, such as "https://example.com/api".')
+    .transform((url) => url.replace(/\/$/, ""))
+    .optional(),
   disable_assistants: off,
   disable_threads: off,
   disable_runs: off,

@@ -24,9 +24,11 @@ export interface Principal {
   /** Without one, it is the owner, with no groups and no roles. */
   user?: User;
   /** Set for a call to one thread of `owner`'s, which is shared with a group of `user`'s. */
-  collaborator?: { access: ShareLevel; assistantId: string | null };
+  collaborator?: { access: ShareLevel; group: string; assistantId: string | null };
   /** What an `on` handler requires of the metadata of all that this call lists. */
   filter?: JsonObject;
+  /** Set for a call over HTTP. Makes the link by which this caller can fetch an attachment of a thread that they see. */
+  linkTo?(threadId: string, attachment: { digest: string; name: string }): string;
 }
 
 export const OPERATOR = "operator";

@@ -248,9 +248,11 @@ describe("attachments", () => {
     const folder = `attachments/${run.run_id.slice(0, 8)}`;
     expect(JSON.stringify(blocks)).toContain(`/workspace/${folder}/notes.txt`);
     expect(await api.file(run, `${folder}/notes.txt`)).toBe("hello");
+    const url = expect.stringContaining(`/threads/${run.thread_id}/attachments/`);
     expect(run.values.messages[0].content.slice(1)).toEqual([
-      ...images,
-      { type: "file", filename: "notes.txt", size: 5 },
+      { type: "image_url", image_url: { url } },
+      { type: "image", source: { type: "url", url } },
+      { type: "file", filename: "notes.txt", size: 5, url },
     ]);
     expect((await download(run, "/patch")).length).toBe(0);
   });

@@ -75,6 +75,7 @@ async function createResources() {
     group: "readers",
     agent: "shell",
     namespace: "inner",
+    digest: "none",
   };
 }
 

@@ -319,6 +319,8 @@ test("attachments reach the workspace, and an agent's markup neither runs nor lo
   await page.locator(".code", { hasText: "> > deep" }).waitFor();
   await user.sees("<script>document.title");
   await user.sees("a.svg");
+  const picture = page.locator(".flow img.picture[src^='threads/']");
+  await user.until(() => picture.evaluate((image: HTMLImageElement) => image.naturalWidth), 1);
   expect(await page.locator(".flow :is(script, img:not(.picture), a[href^=javascript])").count()).toBe(0);
   await user.open(`/threads/${threadId()}/checkpoints?view=files&folder=attachments`);
   await page.locator(".listing a").click();

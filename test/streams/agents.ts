@@ -1,6 +1,7 @@
 // A graph and a Claude agent that answer the same prompts:
 //   tool          calls a tool, then says "The tool is done."
 //   ask           the same, with a tool that needs approval
+//   pair <path>   makes two calls at once: one fails, and one makes that file in its sandbox and waits until it is gone
 //   gate <path>   waits until the file exists, then answers as for any other word
 //   stall <path>  unless the file exists, starts "Never finished" and never ends it
 //   <word>        "Heard you say <word>."
@@ -30,6 +31,11 @@ export async function script({ prompts, toolResults, signal }: ScriptedRequest):
     if (toolResults.length > 0) return "The tool is done.";
     const write = { name: "Write", input: { file_path: "/workspace/asked", content: "yes" } };
     return verb === "tool" ? bash("echo 4") : { toolCalls: [write] };
+  }
+  if (verb === "pair") {
+    if (toolResults.length > 0) return "Both are done.";
+    const read = { name: "Read", input: { file_path: "/workspace/missing" } };
+    return { toolCalls: [read, ...bash(`touch ${path}; while [ -e ${path} ]; do sleep 0.05; done`).toolCalls] };
   }
   if (verb === "stall" && !existsSync(path)) return { text: "Never finished".padEnd(2400, "."), chunkDelayMs: 200 };
   if (verb === "gate") await until(() => existsSync(path) || signal.aborted);

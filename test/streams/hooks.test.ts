@@ -1,5 +1,9 @@
+import { randomUUID } from "node:crypto";
+import { rmSync } from "node:fs";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { type ScriptedModel, startScriptedModel } from "../../src/testing/index.js";
+import { PIXEL } from "../support/pixel.js";
+import { sandboxFile } from "../support/sandboxes.js";
 import { killServers, modelEnvironment, Server } from "../support/server.js";
 import { until } from "../support/until.js";
 import { APPROVE, coder, gate, graphs, script } from "./agents.js";
@@ -89,6 +93,34 @@ describe.each(CASES)("%s with %s", (hook, assistant) => {
     expect((await server.client.threads.get(page.threadId)).status).toBe("idle");
   });
 });
+
+test.concurrent.for([sdkHook, reactHook, Object.keys(HOOKS).at(-1)])(
+  "%s shows an image, and a result before its step has ended",
+  async (hook, { expect, onTestFinished }) => {
+    const page = new Page(hook, server.url, "coder");
+    onTestFinished(() => page.close());
+    const path = `/tmp/${randomUUID()}`;
+    const image = { type: "image_url", image_url: { url: `data:image/png;base64,${PIXEL}` } };
+    // As an <img> would, with no key.
+    const shown = async () => {
+      const response = await fetch(page.stream.messages[0].content[1].image_url.url);
+      return [response.headers.get("content-type"), Buffer.from(await response.arrayBuffer()).toString("base64")];
+    };
+    page.type([{ type: "text", text: `pair ${path}` }, image]);
+    await page.when(() => page.lines[2] === "tool" && page.stream.messages[1].tool_calls[1]?.args.command);
+    expect(await shown()).toEqual(["image/png", PIXEL]);
+    rmSync(await until(() => sandboxFile(server, path)));
+    await page.settlesOn("ai: Both are done.");
+    expect(page.stream.messages.slice(2, 4).map(({ name, status }) => `${name} ${status}`)).toEqual([
+      "Read error",
+      "Bash success",
+    ]);
+    page.reload();
+    await page.settlesOn("ai: Both are done.");
+    expect(page.stream.messages[0].content[1].image_url.url).toMatch(/^http:/);
+    expect(await shown()).toEqual(["image/png", PIXEL]);
+  },
+);
 
 test("every page picks up a run after a reload, and shows its text once after the server is restarted", async ({
   expect,

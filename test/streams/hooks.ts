@@ -66,7 +66,7 @@ export class Page {
     });
   }
 
-  type(content: string, options?: object): void {
+  type(content: string | object[], options?: object): void {
     void this.stream.submit({ messages: [{ type: "human", content }] }, options);
   }
 

@@ -1,6 +1,8 @@
 import type { Durability } from "../../client/wire/runs.js";
+import type { ReadLinked } from "../../engine/attachments/links.js";
 import { noticeEvent, ownEvent } from "../../engine/events/event.js";
-import type { Admitted, Agent, Attempt, RunRequest } from "../../engine/runs/agent.js";
+import { CEILINGS } from "../../engine/limits/settings.js";
+import type { Admitted, Agent, Attempt, Detached, RunRequest } from "../../engine/runs/agent.js";
 import type { Completed } from "../../engine/runs/change.js";
 import { starterOf } from "../../engine/runs/own-settings.js";
 import type { DataDisk } from "../../platform/db/data-disk.js";
@@ -34,6 +36,7 @@ import { policyOf } from "./approvals/policy.js";
 import type { Harness } from "./harness.js";
 import { codingState, recordUnfinished } from "./native.js";
 import type { AttachmentLimits } from "./prompt/attachments.js";
+import { detachInput } from "./prompt/detach.js";
 import { parseInput } from "./prompt/input.js";
 import { Mender } from "./repair/mender.js";
 import {
@@ -95,8 +98,12 @@ export class CodingAgent implements Agent {
     this.mender = new Mender(parts, sandboxes, this.#folders);
   }
 
+  detach(input: unknown, readLinked: ReadLinked): Promise<Detached> {
+    return detachInput(input, this.parts.limits ?? CEILINGS, readLinked);
+  }
+
   validate(request: RunRequest, metadata: JsonObject): void {
-    parseInput(request, this.parts.limits);
+    parseInput(request);
     parseOverride(metadata, this.settings.repository);
     this.validateSettings(request);
   }
@@ -159,6 +166,7 @@ export class CodingAgent implements Agent {
       const hostTools = (await this.parts.hostTools?.({ owner: starterOf(attempt.run) }, sandbox)) ?? {};
       const { instructions } = this.harness;
       const turn = new CodingTurn({
+        db: storage.db,
         attempt,
         sandbox,
         harness,

@@ -1,11 +1,12 @@
 // What a coding thread's checkpoints hold beside its values and files.
 
+import { storedAddress } from "../../engine/attachments/addresses.js";
 import type { UnfinishedRun } from "../../engine/runs/agent.js";
 import type { Checkpoint, CheckpointState } from "../../storage/checkpoints/rows.js";
 import { withUnfinishedTurn } from "./conversation/unfinished-turns.js";
 import type { CodingValues } from "./conversation/values.js";
-import { type Attachment, attachmentPath } from "./prompt/attachments.js";
-import { inputOf, mergeSessionState } from "./prompt/input.js";
+import { attachmentPath } from "./prompt/attachments.js";
+import { type CodingInput, inputOf, mergeSessionState } from "./prompt/input.js";
 import type { ToldInstructions } from "./prompt/instructions.js";
 import type { RunSettings } from "./run-settings.js";
 import type { Origin } from "./workspace/pinned-repository.js";
@@ -31,7 +32,7 @@ export interface CodingNative {
   /** How many of the values' first `notices` the model had as their turn began. */
   noticesTold?: number | undefined;
   /** The attachments of messages that are in no stored workspace. */
-  unwritten?: { path: string; base64: string }[] | undefined;
+  unwritten?: { path: string; address?: string; base64?: string }[] | undefined;
   /** The thread has messages, and its files have yet to be set up. */
   needsSetup?: boolean | undefined;
 }
@@ -56,11 +57,11 @@ export function needsSetup(native: CodingNative, checkpoint: Checkpoint | undefi
 export function unwrittenWith(
   native: CodingNative,
   runId: string,
-  attachments: Attachment[],
+  attachments: CodingInput["attachments"],
 ): CodingNative["unwritten"] {
   const files = attachments.map((file) => ({
     path: attachmentPath(runId, file),
-    base64: file.bytes.toString("base64"),
+    ...("digest" in file ? { address: storedAddress(file) } : { base64: file.bytes.toString("base64") }),
   }));
   return [...(native.unwritten ?? []), ...files];
 }

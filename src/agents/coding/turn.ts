@@ -1,5 +1,8 @@
+import { parseStoredAddress } from "../../engine/attachments/addresses.js";
+import { insertAttachments } from "../../engine/attachments/rows.js";
 import type { RunEvent } from "../../engine/events/event.js";
 import type { NewState, Outcome, Write } from "../../engine/runs/change.js";
+import type { Queryable } from "../../platform/db/database.js";
 import { messageOf } from "../../platform/errors.js";
 import { PATHS } from "../../sandbox/guest/protocol.js";
 import { ConversationRefused } from "../../sandbox/models/refusals.js";
@@ -11,8 +14,9 @@ import { OutputLimit } from "./conversation/output-limit.js";
 import type { CodingValues } from "./conversation/values.js";
 import type { PreparedHarness, Turn } from "./harness.js";
 import { type CodingNative, type CodingState, codingState, untoldIn, unwrittenWith } from "./native.js";
-import { attachmentPath, writeAttachment } from "./prompt/attachments.js";
+import { type Attachment, attachmentPath, loadAttachment, writeAttachment } from "./prompt/attachments.js";
 import { type Briefing, briefings, failedBefore } from "./prompt/briefings.js";
+import { detachImages } from "./prompt/detach.js";
 import { type CodingInput, inputOf, mergeSessionState } from "./prompt/input.js";
 import { briefOnInstructions, type ToldInstructions } from "./prompt/instructions.js";
 import { type RunSettings, stepLimitReached } from "./run-settings.js";
@@ -20,6 +24,7 @@ import { CHECKOUT_PATH } from "./workspace/pinned-repository.js";
 import { TurnFiles } from "./workspace/turn-files.js";
 
 interface TurnParts extends Pick<Turn, "attempt" | "sandbox" | "env" | "hostTools"> {
+  db: Queryable;
   maxOutputBytes: number;
   chosen: RunSettings;
   /** The agent's own. */
@@ -55,6 +60,7 @@ export class CodingTurn {
   readonly #files: TurnFiles;
   readonly #limit: OutputLimit;
   #conversation: Conversation;
+  readonly #attachments: Attachment[] = [];
   /** Goes with the transcript as it was last marked. */
   #marked: CodingNative;
   /** Goes with the last step that this attempt has stored. */
@@ -89,21 +95,26 @@ export class CodingTurn {
 
   /** Everything that comes before the harness. None of it is the agent's work. */
   async prepare(aboutFiles: readonly string[]): Promise<void> {
-    const { attempt, sandbox } = this.parts;
+    const { attempt, sandbox, db } = this.parts;
     const { values, native } = this.#before;
     await this.#files.open();
+    await this.#openAttachments();
     this.#opening = aboutFiles;
     const found = [...aboutFiles];
     for (const notice of found) await this.#conversation.notice(notice);
-    for (const { path, base64 } of native.unwritten ?? []) {
-      const written = writeAttachment(sandbox, path, Buffer.from(base64, "base64"));
+    for (const { path, address, base64 = "" } of native.unwritten ?? []) {
+      const stored = parseStoredAddress(address);
+      const bytes = stored
+        ? (await loadAttachment(db, attempt.run.threadId, stored)).bytes
+        : Buffer.from(base64, "base64");
+      const written = writeAttachment(sandbox, path, bytes);
       found.push(await written.then(() => `The user attached ${path} to an earlier message.`, messageOf));
     }
     const untold = untoldIn(this.#before);
     const left = values.notices?.slice(native.noticesTold) ?? [];
     this.#marked.untold = { ...untold, notices: [...new Set([...untold.notices, ...left, ...found])] };
     if (!attempt.run.continuing) {
-      for (const file of this.#input.attachments) {
+      for (const file of this.#attachments) {
         await writeAttachment(sandbox, attachmentPath(attempt.run.runId, file), file.bytes);
       }
       await this.#conversation.publish();
@@ -128,6 +139,16 @@ export class CodingTurn {
     const interrupt = approvals.interrupt();
     if (interrupt) last.state.tasks = [{ id: attempt.run.runId, name: "tools", interrupts: [interrupt] }];
     return { ...last, alongside: approvals.takeOutcomes(true), events: interrupt ? questionEvents(interrupt) : [] };
+  }
+
+  async #openAttachments(): Promise<void> {
+    const { attempt, db } = this.parts;
+    for (const file of this.#input.attachments) {
+      this.#attachments.push("digest" in file ? await loadAttachment(db, attempt.run.threadId, file) : file);
+    }
+    const contents = detachImages(this.#conversation.values.messages);
+    if (contents.size === 0) return;
+    await attempt.commit({ when: "now", alongside: (tx) => insertAttachments(tx, attempt.run, contents) });
   }
 
   /** Starts the harness, and starts it again with less history for as long as that is what it fails over. */
@@ -155,7 +176,7 @@ export class CodingTurn {
   }
 
   #turnFor({ afresh, notes }: Briefing): Turn {
-    const { harness: _harness, packs: _packs, maxOutputBytes: _limit, chosen, ...given } = this.parts;
+    const { db: _db, harness: _harness, packs: _packs, maxOutputBytes: _limit, chosen, ...given } = this.parts;
     const { harness, origin, untold, instructions: told } = this.#marked;
     const native = afresh ? null : harness;
     const { runId, continuing, request } = given.attempt.run;
@@ -168,7 +189,7 @@ export class CodingTurn {
       native,
       step: (harnessState) => this.#step(harnessState),
       prompt: this.#input.prompt,
-      attachments: this.#input.attachments.map((file) => ({ ...file, path: attachmentPath(runId, file) })),
+      attachments: this.#attachments.map((file) => ({ ...file, path: attachmentPath(runId, file) })),
       notices: [...(native ? [] : (origin?.notices ?? [])), ...notes, ...(untold?.notices ?? []), ...brief.notices],
       instructions: brief.instructions,
       sessionState: this.#conversation.values.session_state,

@@ -28,17 +28,17 @@ export class Shares {
     const user = userOf(caller);
     const id = thread ?? run ?? "";
     if (user.groups.length === 0 || !isId(id)) return undefined;
-    const [found] = await this.db.query<{ owner: string; access: ShareLevel; assistantId: string | null }>(
-      `SELECT owner, access, metadata->>'assistant_id' AS "assistantId"
+    const [found] = await this.db.query<{ owner: string } & NonNullable<Principal["collaborator"]>>(
+      `SELECT owner, access, group_name AS "group", metadata->>'assistant_id' AS "assistantId"
        FROM tidemark.thread_shares JOIN tidemark.threads USING (thread_id)
        WHERE thread_id = ${thread ? "$1" : "(SELECT thread_id FROM tidemark.runs WHERE run_id = $1)"}
          AND owner <> $2 AND group_name = ANY($3::text[])
-       ORDER BY access = 'write' DESC LIMIT 1`,
+       ORDER BY access = 'write' DESC, group_name LIMIT 1`,
       [id, caller.owner, user.groups],
     );
-    return (
-      found && { owner: found.owner, user, collaborator: { access: found.access, assistantId: found.assistantId } }
-    );
+    if (!found) return undefined;
+    const { owner, ...collaborator } = found;
+    return { owner, user, collaborator };
   }
 
   /** Whether its history may hold the runs of others than its owner. That outlasts the share. */

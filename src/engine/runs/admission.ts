@@ -13,6 +13,8 @@ import type { AgentRules } from "../access/agent-rules.js";
 import { audit } from "../access/audit.js";
 import { refuseRevoked } from "../access/revoked-users.js";
 import type { Assistant, Assistants } from "../assistants/assistants.js";
+import type { AttachmentLinks } from "../attachments/links.js";
+import { insertAttachments } from "../attachments/rows.js";
 import type { QueuedRuns } from "../limits/queued-runs.js";
 import { Arrivals, rankOf } from "../queue/fairness.js";
 import { PLACEMENT, type Placement } from "../queue/queue.js";
@@ -93,6 +95,7 @@ export class Admission {
     private readonly cancellation: Cancellation,
     private readonly queuedRuns: QueuedRuns,
     private readonly rules: AgentRules,
+    private readonly links: AttachmentLinks,
   ) {}
 
   async submit(principal: Principal, submission: Submission): Promise<Run> {
@@ -112,6 +115,8 @@ export class Admission {
     // Such an answer goes on with the settings of its turn, whatever has become of the assistant's since.
     const defaults = submission.request.command && agent.needsAnswers ? { config: {}, context: {} } : assistant;
     const request = { ...withAssistant(submission.request, defaults), user: this.rules.starter(principal) };
+    const detached = await agent.detach?.(request.input, this.links.readerFor(principal, threadId));
+    if (detached?.contents.size) request.input = detached.input;
     agent.validate(request, submission.metadata);
     const key = idempotencyKey === undefined ? null : escapeText(idempotencyKey);
     const identity = { graph_id: assistant.graph_id, assistant_id: assistant.assistant_id };
@@ -167,6 +172,7 @@ export class Admission {
       // A rollback may leave the thread with no state, so then only the attempt can tell.
       if (format && submission.strategy !== "rollback") requireSameFormat(assistant.graph_id, agent, { format });
       const run = toRun({ ...row, request: Buffer.from(json) });
+      if (detached) await insertAttachments(tx, { threadId: thread.threadId, runId }, detached.contents);
       await agent.admit?.(tx, { principal, thread, runId: run.run_id, request });
       if ((approves || request.command?.resume !== undefined) && !agent.admit) {
         await audit(tx, principal, "interrupt.answer", {

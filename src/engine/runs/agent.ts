@@ -10,6 +10,8 @@ import type { Principal, User } from "../../platform/principal.js";
 import type { Spending } from "../../sandbox/models/access.js";
 import type { Retention } from "../../storage/checkpoints/retention.js";
 import type { Base, Checkpoint, CheckpointState } from "../../storage/checkpoints/rows.js";
+import type { ReadLinked } from "../attachments/links.js";
+import type { Contents } from "../attachments/rows.js";
 import type { RunEvent } from "../events/event.js";
 import type { LockedThread } from "../threads/lock.js";
 import type { HistoryQuery, StatePlace, StateView, Superstep } from "../threads/state-view.js";
@@ -56,6 +58,12 @@ export interface Admitted {
   thread: LockedThread;
   runId: string;
   request: RunRequest;
+}
+
+/** A run's input with addresses in place of its attachments, and their bytes. */
+export interface Detached {
+  input: unknown;
+  contents: Contents;
 }
 
 /** A run that failed, timed out or was stopped, and was not rolled back. */
@@ -186,6 +194,8 @@ export interface Agent {
   /** Whether no message can start while a question is open, not even one that interrupts. */
   readonly needsAnswers?: boolean;
 
+  /** For an agent whose attachments are stored apart. The input that it returns is what is validated and kept. */
+  detach?(input: unknown, readLinked: ReadLinked): Promise<Detached>;
   /** Throws an `invalid` error for a request that could never run. Called before the run is accepted. */
   validate(request: RunRequest, metadata: JsonObject): void;
   /** Throws an `invalid` error for an assistant's settings that every run would be refused for. */

@@ -17,7 +17,7 @@ import { type Checkpoint, findBase, markPassed } from "../../storage/checkpoints
 import { audit } from "../access/audit.js";
 import { markForkCowritten } from "../access/shares.js";
 import type { LockedThread } from "./lock.js";
-import { usedParts } from "./parts.js";
+import { copyUsedParts } from "./parts.js";
 import { pruneHistory } from "./prune-history.js";
 import { setHead } from "./status.js";
 import { getThread, lockOwnThread, requireKeptCheckpoint } from "./threads.js";
@@ -67,11 +67,7 @@ async function copyLineage(tx: Transaction, tip: Checkpoint, forkId: string): Pr
     if (source?.passed) await markPassed(tx, forkId, copyId);
   }
   await markForkCowritten(tx, threadId, forkId);
-  // Only the parts that the copies use, so that nothing said after the fork's point outlives its source.
-  await tx.query(
-    "INSERT INTO tidemark.parts SELECT $2, digest, body FROM tidemark.parts WHERE thread_id = $1 AND digest = ANY($3::text[])",
-    [threadId, forkId, await usedParts(tx, forkId, threadId)],
-  );
+  await copyUsedParts(tx, threadId, forkId);
   return copyId;
 }
 

@@ -7,6 +7,7 @@ import { VERSION } from "../../platform/version.js";
 import { actAs } from "../access/own-calls.js";
 import { KEY_REMOVED } from "../access/revocations.js";
 import { refuseRevoked } from "../access/revoked-users.js";
+import { withImagesInline } from "../attachments/rows.js";
 import type { Outbox, Outcome } from "../outbox/outbox.js";
 import { type Claim, owe, reopen } from "../outbox/rows.js";
 import { findRun, type Run } from "../runs/rows.js";
@@ -155,6 +156,8 @@ export class Webhooks {
   async #values(call: Call): Promise<unknown> {
     if (call.kept) return fromBytes(call.kept);
     if (!call.checkpointId) return undefined;
-    return (await this.parts.states.at(call, call.checkpointId).catch(unlessNotFound))?.values;
+    const state = await this.parts.states.at(call, call.checkpointId).catch(unlessNotFound);
+    // A call may be sent again days later, when no link would work.
+    return withImagesInline(this.parts.db, call.thread_id, state?.values);
   }
 }

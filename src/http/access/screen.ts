@@ -2,6 +2,7 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { Shares } from "../../engine/access/shares.js";
+import { withLinks } from "../../engine/attachments/addresses.js";
 import type { LoggedEvent } from "../../engine/events/event.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Runs } from "../../engine/runs/runs.js";
@@ -53,7 +54,7 @@ function publicEvent(event: LoggedEvent): LoggedEvent {
 
 export type ScreenFor = (viewer: Principal) => Screen;
 
-/** One thread as one caller may see it. It changes nothing for the owner of a thread that only they have written to. */
+/** One thread as one caller may see it. It hides nothing from the owner of a thread that only they have written to. */
 export class Screen {
   readonly #openEntries = new Map<string, JsonObject>();
   #latest: { runId: string; applies: boolean } | undefined;
@@ -69,18 +70,20 @@ export class Screen {
     // A stream may have been opened before its thread was shared.
     if (this.#latest?.runId !== event.runId)
       this.#latest = { runId: event.runId, applies: await this.#applies(threadId) };
-    return this.#latest.applies ? publicEvent(event) : event;
+    const shown = this.#latest.applies ? publicEvent(event) : event;
+    return shown.channel === "values" ? { ...shown, data: withLinks(shown.data, this.viewer, threadId) } : shown;
   }
 
   async state(thread: Thread, where: StatePlace & { subgraphs?: boolean }): Promise<StateView> {
-    const view = await this.states.get(thread, where);
+    const view = this.#linked(thread, await this.states.get(thread, where));
     return (await this.#applies(thread.thread_id)) ? this.#screen(view) : view;
   }
 
   /** The filter is held against what is shown, or it could be used to guess the rest. */
   async history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
-    const { states } = this;
-    let page = await states.history(thread, query);
+    const read = async (before: string | undefined): Promise<StateView[]> =>
+      (await this.states.history(thread, { ...query, before })).map((view) => this.#linked(thread, view));
+    let page = await read(query.before);
     if (!(await this.#applies(thread.thread_id))) return page;
     const shown: StateView[] = [];
     for (;;) {
@@ -90,8 +93,12 @@ export class Screen {
       }
       const before = page.at(-1)?.checkpoint?.checkpoint_id;
       if (!before || page.length < query.limit || shown.length >= query.limit) return shown.slice(0, query.limit);
-      page = await states.history(thread, { ...query, before });
+      page = await read(before);
     }
+  }
+
+  #linked({ thread_id }: Thread, view: StateView): StateView {
+    return { ...view, values: withLinks(view.values, this.viewer, thread_id) };
   }
 
   async #applies(threadId: string): Promise<boolean> {

@@ -1,6 +1,7 @@
 // The commands that only read.
 
 import { historyQuery, stateQuery, treeQuery } from "../../client/wire/protocol.js";
+import { withLinks } from "../../engine/attachments/addresses.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
@@ -29,9 +30,9 @@ export function stateCommands({ states, screenFor, runs, threadLog }: Parts): Re
     reading(caller, async () => {
       const { namespace: path, keys } = check(stateQuery, params, "params");
       const ns = path.join("|");
-      const { values, checkpoint } = await states.get(await caller.getThread(), {
-        checkpoint_ns: ns,
-      });
+      const thread = await caller.getThread();
+      const { values: stored, checkpoint } = await states.get(thread, { checkpoint_ns: ns });
+      const values = withLinks(stored, caller.call.var.principal, thread.thread_id);
       const id = checkpoint?.checkpoint_id;
       if (ns && !id) throw new CommandError("no_such_namespace", `The thread has no state in ${ns.slice(0, 200)}.`);
       const chosen = keys && isJsonObject(values) && Object.entries(values).filter(([key]) => keys.includes(key));

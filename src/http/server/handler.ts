@@ -25,6 +25,12 @@ function within(basePath: string, request: IncomingMessage & { originalUrl?: str
   return address.startsWith(basePath) && /^($|[/?])/.test(rest) ? rest : undefined;
 }
 
+/** Keeps the whole address where Express does, since links are made from it. */
+function enter(request: IncomingMessage & { originalUrl?: string }, url: string): void {
+  request.originalUrl ??= request.url;
+  request.url = url;
+}
+
 function refuse(response: ServerResponse, status: number, error: string, message: string): void {
   response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify({ error, message }));
 }
@@ -63,14 +69,14 @@ export function toHandler(api: Hono<Environment>, basePath = ""): Handler & { cl
         );
       }
       track(response);
-      request.url = url;
+      enter(request, url);
       void answer(request, response);
     },
     upgrade(request, socket, head) {
       const url = within(basePath, request);
       if (url === undefined || closed || !isHandshake(request)) return false;
       track(socket);
-      request.url = url;
+      enter(request, url);
       upgrades.accept(request, socket, head);
       return true;
     },

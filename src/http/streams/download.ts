@@ -20,7 +20,8 @@ export function afterwards(c: Call, cleanUp: () => void): void {
   else over.addEventListener("abort", cleanUp);
 }
 
-function attachment(name: string, type: string): Record<string, string> {
+/** The headers of a file that a browser saves, and never shows. */
+export function savedAs(name: string, type: string): Record<string, string> {
   const encoded = encodeURIComponent(name.replace(/\p{Surrogate}/gu, "_")).replace(/['()*]/g, "_");
   return {
     "content-type": type,
@@ -37,7 +38,7 @@ export async function download(
   name: string,
   type: string,
 ): Promise<Response> {
-  const headers = attachment(name, type);
+  const headers = savedAs(name, type);
   const source = bytes[Symbol.asyncIterator]();
   const { outgoing } = c.env;
   afterwards(c, () => void source.return?.().catch(() => {}));

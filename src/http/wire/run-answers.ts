@@ -1,3 +1,4 @@
+import { withLinks } from "../../engine/attachments/addresses.js";
 import type { Cancellation } from "../../engine/runs/cancellation.js";
 import { CANCELLED } from "../../engine/runs/cancelled.js";
 import type { Run } from "../../engine/runs/rows.js";
@@ -40,9 +41,10 @@ export class RunAnswers {
       }
       const checkpointId = outcomeCheckpoint(ended);
       const { values, tasks } = checkpointId ? await states.at(run, checkpointId) : { values: {}, tasks: [] };
+      const shown = withLinks(values, c.var.principal, run.thread_id);
       const __interrupt__ = tasks.flatMap((task) => task.interrupts);
       // An interruption before or after a node has no interrupt to show, and gives an empty list.
-      yield JSON.stringify(tasks.length > 0 ? { ...(values as object), __interrupt__ } : (values ?? {}));
+      yield JSON.stringify(tasks.length > 0 ? { ...(shown as object), __interrupt__ } : (shown ?? {}));
     }
     return liveResponse(c, {
       headers: { "content-type": "application/json", "content-location": path },

@@ -1,4 +1,5 @@
 import type * as wire from "../../client/wire/runs.js";
+import { withLinks } from "../../engine/attachments/addresses.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Principal } from "../../platform/principal.js";
@@ -19,7 +20,11 @@ export function runToWire(run: Run, viewer: Principal): Sent<wire.Run> {
     attempt,
     cancel_reason,
     started_by: user?.identity,
-    kwargs: { ...request, subgraphs: request.stream_subgraphs } as wire.Run["kwargs"],
+    kwargs: {
+      ...request,
+      input: withLinks(request.input, viewer, thread_id),
+      subgraphs: request.stream_subgraphs,
+    } as wire.Run["kwargs"],
     created_at,
     updated_at,
     started_at,

@@ -2,6 +2,7 @@
 
 import pLimit from "p-limit";
 import type * as wire from "../../client/wire/threads.js";
+import { withLinks } from "../../engine/attachments/addresses.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Runs } from "../../engine/runs/runs.js";
@@ -79,7 +80,7 @@ export class ThreadViews {
       const { values, tasks } = await states.head(thread);
       const waiting = tasks.filter((task) => task.interrupts.length > 0);
       return {
-        values: values as Shown["values"],
+        values: withLinks(values, viewer, thread.thread_id) as Shown["values"],
         interrupts: Object.fromEntries(waiting.map((task) => [task.id, task.interrupts])),
       };
     }

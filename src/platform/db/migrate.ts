@@ -23,6 +23,7 @@ import { search } from "./migrations/0019-search.js";
 import { repeats } from "./migrations/0020-repeats.js";
 import { outbox } from "./migrations/0021-outbox.js";
 import { workers } from "./migrations/0022-workers.js";
+import { attachments } from "./migrations/0023-attachments.js";
 
 interface Migration {
   version: number;
@@ -57,6 +58,7 @@ export const MIGRATIONS: readonly Migration[] = [
   { version: 20, name: "repeats", additive: false, sql: repeats },
   { version: 21, name: "outbox", additive: false, sql: outbox },
   { version: 22, name: "workers", additive: false, sql: workers },
+  { version: 23, name: "attachments", additive: false, sql: attachments },
 ];
 
 /** The letters of "tidemark" as a 64-bit number. */

@@ -1,5 +1,6 @@
 import { v5 as uuidV5 } from "uuid";
 import { z } from "zod";
+import { addressOf, parseStoredAddress, type StoredAttachment } from "../../../engine/attachments/addresses.js";
 import { CEILINGS } from "../../../engine/limits/settings.js";
 import type { RunRequest } from "../../../engine/runs/agent.js";
 import { describeIssues, section } from "../../../platform/config/suggestions.js";
@@ -7,7 +8,7 @@ import { TidemarkError } from "../../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../../platform/json.js";
 import { parseAnswer } from "../approvals/answer.js";
 import type { Message } from "../conversation/values.js";
-import { type Attachment, type AttachmentLimits, addAttachment } from "./attachments.js";
+import { type Attachment, addAttachment, contentOf } from "./attachments.js";
 
 const MAX_SESSION_STATE_BYTES = 64 * 1024;
 const MESSAGE_IDS = "9d1c64be-2a47-4d0b-8f35-70c1e5b6a9d2";
@@ -40,7 +41,8 @@ const schema = section({
 export interface CodingInput {
   messages: Message[];
   prompt: string;
-  attachments: Attachment[];
+  /** Only a run that release 0.1.0 queued has their bytes in its request. */
+  attachments: (StoredAttachment | Attachment)[];
   sessionState: JsonObject | undefined;
 }
 
@@ -48,11 +50,8 @@ function invalid(problem: string): TidemarkError {
   return new TidemarkError("InvalidInput", "invalid", problem);
 }
 
-/**
- * Reads the request of a coding run. One that answers an approval has no messages. `limits` are for admission: a run
- * that was accepted is not refused later by a replica with lower ones.
- */
-export function parseInput(request: RunRequest, limits: AttachmentLimits = CEILINGS, runId = ""): CodingInput {
+/** Reads the request of a coding run. One that answers an approval has no messages. */
+export function parseInput(request: RunRequest, runId = ""): CodingInput {
   for (const option of ["interrupt_before", "interrupt_after"] as const) {
     if (request[option]?.length !== 0 && request[option])
       throw invalid(`A coding agent takes no ${option}. Send input.messages.`);
@@ -62,13 +61,19 @@ export function parseInput(request: RunRequest, limits: AttachmentLimits = CEILI
   if (!result.success) throw invalid(describeIssues(result.error, "input").slice(0, 5).join(" "));
   const { messages, session_state } = result.data.input;
   const texts: string[] = [];
-  const attachments: Attachment[] = [];
+  const stored: StoredAttachment[] = [];
+  const inline: Attachment[] = [];
   const read = (part: JsonObject, where: string): JsonObject => {
     if (part.type === "text") {
       texts.push(part.text as string);
       return part;
     }
-    const { name, bytes, imageType } = addAttachment(part, where, attachments, limits);
+    const addressed = parseStoredAddress(addressOf(part));
+    if (addressed) {
+      stored.push(addressed);
+      return part;
+    }
+    const { name, bytes, imageType } = addAttachment(contentOf(part, where), where, inline, CEILINGS);
     // Clients show an image from the thread's values. Any other file is in the workspace, and only named here.
     return imageType ? part : { type: "file", filename: name, size: bytes.length };
   };
@@ -81,6 +86,7 @@ export function parseInput(request: RunRequest, limits: AttachmentLimits = CEILI
     return { type: "human", id: id ?? uuidV5(`${runId}/${index}`, MESSAGE_IDS), content: parts };
   });
   const prompt = texts.join("\n");
+  const attachments = [...stored, ...inline];
   if (prompt.trim() === "" && attachments.length === 0) throw invalid("input.messages: the message is empty.");
   return {
     messages: kept,
@@ -92,7 +98,7 @@ export function parseInput(request: RunRequest, limits: AttachmentLimits = CEILI
 
 /** The input of a run that was accepted. A message that came with no id has the same one at every reading. */
 export function inputOf({ request, runId }: { request: RunRequest; runId: string }): CodingInput {
-  return parseInput(request, CEILINGS, runId);
+  return parseInput(request, runId);
 }
 
 export function mergeSessionState(old: JsonObject | undefined, added: JsonObject | undefined): JsonObject | undefined {
