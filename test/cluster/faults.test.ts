@@ -1,10 +1,16 @@
 import { expect, test } from "vitest";
+import { FaultBudget } from "./faults/injection.js";
 import { runTrial } from "./faults/trial.js";
 
-// This seed kills and stalls replicas inside commits, stalls one past its lease, and crashes and restarts the database.
+// This seed begins with a kill at a claim, freezes, a partition and a silence. The threads are Claude with approvals,
+// Codex and a graph.
 test("a short seeded run of faults breaks no invariant", { timeout: 480_000 }, async () => {
-  const report = await runTrial({ seed: 11, faults: 6, threads: 2 });
-  expect(report.violations).toEqual([]);
-  expect(report.faults).toHaveLength(6);
-  expect(report.attempts).toBeGreaterThan(report.runs);
+  const { violations, faults, attempts, threads } = await runTrial({
+    seed: 14_824,
+    budget: new FaultBudget(8),
+    threads: 3,
+  });
+  expect(violations).toEqual([]);
+  expect(faults).toHaveLength(8);
+  expect(attempts).toBeGreaterThan(threads.flatMap(({ runs }) => runs).length);
 });

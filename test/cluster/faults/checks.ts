@@ -5,22 +5,24 @@ import { PostgresCheckpointStore } from "../../../src/storage/stores/postgres.js
 import type { Server } from "../../support/server.js";
 import type { Cluster } from "../cluster.js";
 import { subscribe } from "../subscriber.js";
-import type { AcceptedRun } from "./workload.js";
+import type { AcceptedRun, ThreadRecord } from "./workload.js";
 
 type Violations = AsyncGenerator<string>;
 
-export async function* eachRunEndsOnce(cluster: Cluster, accepted: AcceptedRun[]): Violations {
+export async function* eachRunEndsOnce(cluster: Cluster, threads: ThreadRecord[]): Violations {
+  const accepted = threads.flatMap(({ runs }) => runs);
+  const graphThreads = threads.filter(({ kind }) => kind.graph).map(({ threadId }) => threadId);
   const rows = await cluster.sql(`
-    SELECT run_id, status, convert_from(error, 'UTF8') AS error,
+    SELECT thread_id, run_id, status, convert_from(error, 'UTF8') AS error,
       (SELECT count(*)::int FROM tidemark.checkpoints WHERE run_id = runs.run_id) AS checkpoints,
       ARRAY(SELECT seq FROM tidemark.events WHERE thread_id = runs.thread_id AND run_id = runs.run_id
             AND channel = 'lifecycle' AND convert_from(body, 'UTF8') LIKE '%"status"%') = ARRAY[last_seq] AS ends_once
     FROM tidemark.runs`);
   if (rows.length !== accepted.length) yield `${accepted.length} runs were accepted, and ${rows.length} exist.`;
-  for (const { run_id, status, error, checkpoints, ends_once } of rows) {
+  for (const { thread_id, run_id, status, error, checkpoints, ends_once } of rows) {
     if (status !== "success") yield `Run ${run_id} has the status ${status}: ${error}`;
     if (!ends_once) yield `Run ${run_id} does not have exactly one ending, as its last event.`;
-    if (checkpoints !== 1) yield `Run ${run_id} left ${checkpoints} checkpoints.`;
+    if (checkpoints !== 1 && !graphThreads.includes(thread_id)) yield `Run ${run_id} left ${checkpoints} checkpoints.`;
   }
   const disorder = await cluster.sql(`
     SELECT thread_id, seq FROM (
@@ -29,20 +31,6 @@ export async function* eachRunEndsOnce(cluster: Cluster, accepted: AcceptedRun[]
       FROM tidemark.events JOIN tidemark.runs USING (thread_id, run_id) WINDOW log AS (PARTITION BY thread_id ORDER BY seq)
     ) AS log WHERE writer < previous OR seq <> expected`);
   for (const { thread_id, seq } of disorder) yield `Event ${seq} of thread ${thread_id} is stale or follows a hole.`;
-}
-
-export async function* eachStepCountsOnce(replica: Server, runs: AcceptedRun[]): Violations {
-  const last = runs.at(-1);
-  if (!last) return;
-  const steps = runs.flatMap(({ turn, steps }) => Array.from({ length: steps }, (_, step) => `${turn}.${step}`));
-  const log = await replica.file(last, "log");
-  if (log !== `${steps.join("\n")}\n`) yield `Thread ${last.thread_id} took ${steps}, and its file has: ${log}`;
-  const messages: { type: string; content: string }[] = (await replica.ended(last)).values.messages ?? [];
-  const results = messages.filter(({ type }) => type === "tool").map(({ content }) => content.replace("did ", ""));
-  if (!isDeepStrictEqual(results, steps))
-    yield `Thread ${last.thread_id} took ${steps}, and its values have ${results}.`;
-  const replies = messages.filter(({ content }) => /^Turn \d+ is done/.test(content)).length;
-  if (replies !== runs.length) yield `Thread ${last.thread_id} has ${replies} replies to ${runs.length} turns.`;
 }
 
 export async function* subscribersAgree(replica: Server, runs: AcceptedRun[]): Violations {

@@ -1,85 +1,97 @@
-import { rmSync } from "node:fs";
+import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Server } from "../../support/server.js";
 import type { Service } from "../../support/service.js";
-import type { Fault, ReplicaFault } from "./plan.js";
+import type { Link } from "../link.js";
+import { CLUSTER_FAULTS, type ClusterKind, deal, type Fault, LINK_FAULTS, type LinkKind, SIGNALS } from "./plan.js";
+import { signal } from "./signals.js";
 
-/** A replica may have no work that passes its point. It then gets the signal wherever it is. */
-const POINT_PATIENCE_MS = 12_000;
-/** Every replica claims a run sooner or later, so a fault there is sure to cut one off. */
-const CLAIM_PATIENCE_MS = 120_000;
-const START_TRIES = 20;
+/** A replica may commit nothing for a while. Its connections are then reset wherever they are. */
+const COMMIT_PATIENCE_MS = 3000;
 
-/** Returns whether the replica signalled itself at the point. */
-async function signalAtPoint(replica: Server, { kind, point }: ReplicaFault): Promise<boolean> {
-  const { child, output } = replica.process;
-  const count = (): number => output.stderr.split(`fault at ${point}\n`).length;
-  const before = count();
-  child.send({ point, signal: kind, skip: 0 });
-  const patienceMs = point === "run.claimed" ? CLAIM_PATIENCE_MS : POINT_PATIENCE_MS;
-  for (let waited = 0; waited < patienceMs; waited += 50) {
-    await sleep(50);
-    if (count() > before) return true;
-  }
-  child.send({}, () => {});
-  return false;
+export interface Targets {
+  replicas: Server[];
+  /** Each replica's way to the database. */
+  links: Link[];
+  database: Service;
 }
 
-/** A server refuses to start while the database is down, so this tries again as a supervisor would. */
-async function restart(replica: Server): Promise<void> {
-  for (let tries = 1; ; tries++) {
-    try {
-      return void (await replica.start());
-    } catch (error) {
-      if (tries === START_TRIES || !/connect|database|terminat/i.test(String(error))) throw error;
+/** How many faults are still to come, in all clusters together. */
+export class FaultBudget {
+  readonly #spending = new AbortController();
+  readonly spent: AbortSignal = this.#spending.signal;
+
+  constructor(private left: number) {
+    setMaxListeners(0, this.spent);
+  }
+
+  take(): boolean {
+    if (--this.left <= 0) this.cancel();
+    return this.left >= 0;
+  }
+
+  cancel(): void {
+    this.left = Math.min(this.left, 0);
+    this.#spending.abort();
+  }
+}
+
+type Struck = (what: string) => void;
+
+async function cutOff(links: Link[], { kind, downMs }: Fault<LinkKind | ClusterKind>): Promise<void> {
+  if (kind === "silence") return void links.map((link) => link.silence());
+  const mends = links.map((link) => (kind === "partition" ? link.partition() : link.cut()));
+  if (kind === "partition") await sleep(downMs);
+  for (const mend of mends) mend();
+}
+
+async function breakLink(link: Link, fault: Fault<LinkKind>, struck: Struck): Promise<void> {
+  if (fault.kind !== "lost answer to a commit") {
+    struck(`${fault.kind} of one replica's connections`);
+    return cutOff([link], fault);
+  }
+  const lost = link.failAt("COMMIT\0", "lose the commit's answer").then(() => true);
+  if (await Promise.race([lost, sleep(COMMIT_PATIENCE_MS, false)])) return struck(fault.kind);
+  link.disarm();
+  return breakLink(link, { ...fault, kind: "reset" }, struck);
+}
+
+async function breakCluster({ links, database }: Targets, fault: Fault<ClusterKind>, struck: Struck): Promise<void> {
+  if (fault.kind === "silence" || fault.kind === "partition") {
+    struck(`${fault.kind} of every replica's connections`);
+    return cutOff(links, fault);
+  }
+  struck(fault.kind);
+  if (fault.kind === "database crash") await database.crash();
+  await database.restart();
+}
+
+/**
+ * Each process, each link and the whole cluster have faults of their own, one at a time, so all of those overlap.
+ * Resolves once the budget is spent and every target is back.
+ */
+export async function inject(
+  seed: number,
+  targets: Targets,
+  budget: FaultBudget,
+  onFault: (what: string, replica?: Server) => void,
+): Promise<void> {
+  async function strike<Kind>(faults: Iterable<Fault<Kind>>, apply: (fault: Fault<Kind>) => Promise<void>) {
+    for (const fault of faults) {
+      await sleep(fault.delayMs, null, { signal: budget.spent }).catch(() => {});
+      if (!budget.take()) return;
+      await apply(fault);
     }
   }
-}
-
-async function hit(replica: Server, fault: ReplicaFault): Promise<string> {
-  const { child, output, exited } = replica.process;
-  if (child.exitCode !== null || child.signalCode !== null) {
-    throw new Error(`A replica ended with no fault to end it: ${output.stderr.slice(-3000)}`);
-  }
-  const atPoint = fault.point !== undefined && (await signalAtPoint(replica, fault));
-  if (!atPoint) child.kill(fault.kind);
-  if (fault.kind !== "SIGSTOP") await exited;
-  await sleep(fault.downMs);
-  if (fault.kind === "SIGSTOP") {
-    child.kill("SIGCONT");
-  } else {
-    if (fault.newFolder) rmSync(replica.dataDir, { recursive: true, maxRetries: 10 });
-    await restart(replica);
-  }
-  return atPoint ? `${fault.kind} at ${fault.point}` : fault.kind;
-}
-
-/** Faults overlap, but each target has one at a time. Returns what was done, once every target is back. */
-export async function inject(
-  faults: Fault[],
-  replicas: Server[],
-  database: Service,
-  onFault: (what: string) => void,
-): Promise<string[]> {
-  const done: string[] = [];
-  const busy = new Map<Server | Service, Promise<void>>();
-  for (const fault of faults) {
-    const target = "replica" in fault ? (replicas[fault.replica] as Server) : database;
-    await busy.get(target);
-    await sleep(fault.pauseMs);
-    const apply = async (): Promise<string> => {
-      if ("replica" in fault) return hit(target as Server, fault);
-      if (fault.kind === "database crash") await database.crash();
-      await database.restart();
-      return fault.kind;
-    };
-    const applied = apply().then((what) => {
-      done.push(what);
-      onFault(what);
-    });
-    applied.catch(() => {});
-    busy.set(target, applied);
-  }
-  await Promise.all(busy.values());
-  return done;
+  await Promise.all([
+    strike(deal(seed, "cluster", CLUSTER_FAULTS), (fault) => breakCluster(targets, fault, onFault)),
+    ...targets.replicas.flatMap((replica, index) => {
+      const struck: Struck = (what) => onFault(what, replica);
+      const link = targets.links[index] as Link;
+      return [
+        strike(deal(seed, `process ${index}`, SIGNALS), (fault) => signal(replica, fault, struck)),
+        strike(deal(seed, `link ${index}`, LINK_FAULTS), (fault) => breakLink(link, fault, struck)),
+      ];
+    }),
+  ]);
 }

@@ -1,29 +1,46 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ScriptedReply, ScriptedRequest } from "../../../src/testing/index.js";
-import { bash, type RunId, type Server, say } from "../../support/server.js";
+import { APPROVE } from "../../support/approvals.js";
+import { type RunId, type Server, say } from "../../support/server.js";
 import { type Frame, subscribe } from "../subscriber.js";
+import { KINDS, type Kind, promptFor } from "./agents.js";
 import { draw } from "./plan.js";
 
 export interface AcceptedRun extends RunId {
-  turn: number;
-  steps: number;
+  durability: string;
   /** What each live subscriber received. */
   streams: Frame[][];
 }
 
+/** A question that was answered. `again` is what it said of itself: that its call had been started and cut off. */
+export interface Answered {
+  step: string;
+  again: boolean;
+}
+
+/** All that one thread was asked to do. */
+export interface ThreadRecord {
+  index: number;
+  threadId: string;
+  kind: Kind;
+  /** How many steps each turn has. */
+  turns: number[];
+  runs: AcceptedRun[];
+  answered: Answered[];
+}
+
+interface Interrupt {
+  id: string;
+  value: string | { actionRequests: { args: object; outcomeUnknown?: true }[] };
+}
+
 const DURABILITIES = ["async", "async", "sync", "exit"];
 
-/**
- * The model chooses each step from the tool results in its request, and a step appends its name to a file. So the file
- * shows a step twice, or not at all, whenever the restored conversation and the restored files disagree.
- */
-export function script({ prompt, toolResults }: ScriptedRequest): ScriptedReply {
-  const [turn, steps] = prompt.match(/\d+/g)?.map(Number) ?? [];
-  const step = toolResults.length;
-  if (step === steps) return `Turn ${turn} is done.`;
-  const churn = `head -c 30000 /dev/urandom > random-${step}`;
-  return bash(`echo ${turn}.${step} >> log; ${churn}; sleep 0.${step}; echo did ${turn}.${step}`, `Step ${step}.`);
+function answerTo({ value }: Interrupt): Answered & { answer: unknown } {
+  if (typeof value === "string") return { step: value, again: false, answer: value };
+  const [call] = value.actionRequests;
+  const step = /echo did ([\d.]+)/.exec(JSON.stringify(call?.args))?.[1] ?? "";
+  return { step, again: call?.outcomeUnknown === true, answer: { decisions: [APPROVE] } };
 }
 
 /** Keeps threads busy through whichever replicas answer. */
@@ -34,56 +51,85 @@ export class Workload {
   constructor(
     private readonly seed: number,
     private readonly replicas: Server[],
+    private readonly witnessAddress: string,
     private readonly giveUp: AbortSignal,
   ) {}
 
-  /** Takes turns on a new thread until `finish`. Some go in pairs, so that one waits in the queue. */
-  async drive(index: number): Promise<AcceptedRun[]> {
-    const threadId = randomUUID();
-    const runs: AcceptedRun[] = [];
+  /** Takes turns on a new thread until `finish`. Some that ask nothing go in pairs, so that one waits in the queue. */
+  async drive(index: number): Promise<ThreadRecord> {
+    const kind = KINDS[index % KINDS.length] as Kind;
+    const thread: ThreadRecord = { index, threadId: randomUUID(), kind, turns: [], runs: [], answered: [] };
     while (!this.#finishing) {
-      const batch: AcceptedRun[] = [];
-      for (let left = 1 + draw(this.seed, `pair ${index} ${runs.length}`, 2); left > 0; left--) {
-        batch.push(await this.#submit(threadId, index, runs.length + batch.length));
-      }
-      const follow = (run: AcceptedRun): Promise<Frame[]> => subscribe(() => this.#anyUrl(), run, this.giveUp);
-      await Promise.all(batch.map(async (run) => run.streams.push(...(await Promise.all([follow(run), follow(run)])))));
-      runs.push(...batch);
+      const batch = [await this.#beginTurn(thread)];
+      const pair = !kind.asks && draw(this.seed, `pair ${index} ${thread.turns.length}`, 2) === 1;
+      if (pair) batch.push(await this.#beginTurn(thread));
+      await Promise.all(batch.map((run) => this.#follow(run)));
+      if (kind.asks) await this.#answerQuestions(thread);
     }
-    return runs;
+    return thread;
   }
 
   finish(): void {
     this.#finishing = true;
   }
 
-  #anyUrl(): string {
-    return (this.replicas[draw(this.seed, `call ${this.#calls++}`, this.replicas.length)] as Server).url;
+  #beginTurn(thread: ThreadRecord): Promise<AcceptedRun> {
+    const { index, kind, turns } = thread;
+    const turn = turns.length;
+    // Each question costs a run, and a coding agent's run a sandbox.
+    const steps = 1 + draw(this.seed, `steps ${index} ${turn}`, kind.asks ? 2 : 4);
+    turns.push(steps);
+    const witness = `http://${this.witnessAddress}/${index}`;
+    const input = kind.graph
+      ? { turn, steps, asks: kind.asks, witness }
+      : say(promptFor(turn, steps, kind.asks ? witness : undefined));
+    return this.#submit(thread, { input, if_not_exists: "create" });
+  }
+
+  async #answerQuestions(thread: ThreadRecord): Promise<void> {
+    for (;;) {
+      const { tasks } = await this.#call<{ tasks: { interrupts: Interrupt[] }[] }>(`/threads/${thread.threadId}/state`);
+      const interrupt = tasks[0]?.interrupts[0];
+      if (!interrupt) return;
+      const { answer, ...answered } = answerTo(interrupt);
+      thread.answered.push(answered);
+      await this.#follow(await this.#submit(thread, { command: { resume: { [interrupt.id]: answer } } }));
+    }
+  }
+
+  async #follow(run: AcceptedRun): Promise<void> {
+    const subscriber = (): Promise<Frame[]> => subscribe(() => this.#anyUrl(), run, this.giveUp);
+    run.streams = await Promise.all([subscriber(), subscriber()]);
   }
 
   /** A submission with no answer may have been accepted, so it is repeated under the same key. */
-  async #submit(threadId: string, index: number, turn: number): Promise<AcceptedRun> {
-    const steps = 1 + draw(this.seed, `steps ${index} ${turn}`, 4);
-    const body = JSON.stringify({
-      assistant_id: "coder",
-      input: say(`Take turn ${turn} in ${steps} steps`),
-      durability: DURABILITIES[draw(this.seed, `durability ${index} ${turn}`, DURABILITIES.length)],
-      if_not_exists: "create",
+  async #submit({ index, threadId, kind, runs }: ThreadRecord, request: object): Promise<AcceptedRun> {
+    const durability = DURABILITIES[
+      draw(this.seed, `durability ${index} ${runs.length}`, DURABILITIES.length)
+    ] as string;
+    const { run_id } = await this.#call<RunId>(`/threads/${threadId}/runs`, {
+      method: "POST",
+      body: JSON.stringify({ assistant_id: kind.assistant, durability, ...request }),
+      headers: { "idempotency-key": `run-${runs.length}` },
     });
+    const run = { thread_id: threadId, run_id, durability, streams: [] };
+    runs.push(run);
+    return run;
+  }
+
+  async #call<Answer>(path: string, request?: RequestInit): Promise<Answer> {
     for (;;) {
       this.giveUp.throwIfAborted();
-      const request = { method: "POST", body, headers: { "idempotency-key": `turn-${turn}` } };
-      const answer = await fetch(`${this.#anyUrl()}/threads/${threadId}/runs`, {
-        ...request,
-        signal: AbortSignal.timeout(3000),
-      })
+      const answer = await fetch(this.#anyUrl() + path, { ...request, signal: AbortSignal.timeout(3000) })
         .then(async (response) => ({ status: response.status, text: await response.text() }))
         .catch(() => undefined);
-      if (answer?.status === 200) {
-        return { thread_id: threadId, run_id: JSON.parse(answer.text).run_id, turn, steps, streams: [] };
-      }
-      if (answer && answer.status !== 503) throw new Error(`A submission got ${answer.status}: ${answer.text}`);
+      if (answer?.status === 200) return JSON.parse(answer.text);
+      if (answer && answer.status !== 503) throw new Error(`${path} got ${answer.status}: ${answer.text}`);
       await sleep(100);
     }
+  }
+
+  #anyUrl(): string {
+    return (this.replicas[draw(this.seed, `call ${this.#calls++}`, this.replicas.length)] as Server).url;
   }
 }
