@@ -14,6 +14,11 @@ const OWN = `
   const State = Annotation.Root({ question: Annotation, answer: Annotation });
   const only = (node) => new StateGraph(State).addNode("node", node).addEdge("__start__", "node").compile();
   export const ask = only(({ question }) => ({ answer: interrupt(question) }));
+  const edit = (change) => ({ question }) => (change(question), { question });
+  export const edits = new StateGraph(State)
+    .addSequence({ rest: () => ({}), set: edit((rows) => rows[0].n++), again: () => ({}), pop: edit((rows) => rows.pop()) })
+    .addEdge("__start__", "rest")
+    .compile();
   export const saver = new MemorySaver();
   export const store = new InMemoryStore();
   export const peek = only(async ({ question }) => ({
@@ -21,7 +26,7 @@ const OWN = `
   }));`;
 
 function project(settings: object = {}): string {
-  const all = { ...graphs, ask: "./own.ts:ask", peek: "./own.ts:peek" };
+  const all = { ...graphs, ask: "./own.ts:ask", edits: "./own.ts:edits", peek: "./own.ts:peek" };
   const folder = folderWith({ "own.ts": OWN, "langgraph.json": JSON.stringify({ graphs: all, ...settings }) });
   symlinkSync(fileURLToPath(new URL("../../node_modules", import.meta.url)), join(folder, "node_modules"));
   return join(folder, "langgraph.json");
@@ -36,6 +41,16 @@ describe("with the server's own checkpointer", () => {
     server = await serve();
   });
   const thread = (graph: string) => threadOf(server.client, graph);
+
+  test("a large value that nodes change in place is stored as each step left it", async () => {
+    const edits = await thread("edits");
+    const brief = ({ question }) => [question.length, question[0].n];
+    const question = Array.from({ length: 1500 }, (_, n) => ({ n }));
+    expect(brief(await edits.wait({ input: { question } }))).toEqual([1499, 1]);
+    const steps = (await edits.history({ limit: 5 })).map(({ values }) => brief(values).join());
+    expect(steps).toEqual(["1499,1", "1500,1", "1500,1", "1500,0", "1500,0"]);
+    expect(brief((await server.client.threads.get(edits.id)).values)).toEqual([1499, 1]);
+  });
 
   test("an interrupt that is larger than a batch of events pauses its run", async () => {
     const question = "x".repeat(1024 * 1024);

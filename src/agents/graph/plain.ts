@@ -1,5 +1,7 @@
 import { isTypedArray } from "node:util/types";
+import { unchanging } from "../../platform/db/documents.js";
 import type { JsonObject } from "../../platform/json.js";
+import { type Revision, revisionOf } from "./values/revisions.js";
 
 interface LangChainMessage {
   toDict(): { type: string; data: object };
@@ -7,6 +9,10 @@ interface LangChainMessage {
 
 const MAX_DEPTH = 500;
 const NAMED_KEYS = 5;
+/** No state or event has a channel's value further in than this. */
+const MAX_CHANNEL_DEPTH = 4;
+
+const copies = new WeakMap<Revision, unknown>();
 
 function isMessage(value: object): value is LangChainMessage {
   const candidate = value as { toDict?: unknown; getType?: unknown };
@@ -44,6 +50,13 @@ function convertField(key: string, value: unknown, depth: number): unknown {
 
 function convert(given: unknown, depth: number): unknown {
   if (typeof given === "string") return given;
+  const revision = depth <= MAX_CHANNEL_DEPTH && typeof given === "object" && given !== null && revisionOf(given);
+  if (!revision) return copy(given, depth);
+  if (!copies.has(revision)) copies.set(revision, unchanging(copy(given, depth)));
+  return copies.get(revision);
+}
+
+function copy(given: unknown, depth: number): unknown {
   if (depth > MAX_DEPTH) throw new TooDeep();
   const value = typeof given === "object" && given !== null ? readable(given) : given;
   if (typeof value === "bigint") return String(value);
@@ -63,7 +76,8 @@ function convert(given: unknown, depth: number): unknown {
 
 /**
  * A copy of a graph's value as plain JSON, with messages in the flat form that clients read. Strings are not copied,
- * so its cost does not grow with their length.
+ * so its cost does not grow with their length. Copies share the large channels that they have in common, so nothing may
+ * change one.
  */
 export function toPlain(value: unknown): unknown {
   try {

@@ -25,12 +25,32 @@ const INLINE_ROOT = 768;
 /** A string this long is a part of its own, so a message's text is stored once in however many shapes it comes. */
 const LONG_TEXT = 256;
 const MAX_SPLIT_DEPTH = 8;
+/** In a list this long, short items are stored in blocks, since a part for each would cost more than the items do. */
+const LONG_LIST = 1024;
+const SHORT_ITEM = 512;
+const BLOCK = { min: 16, oneIn: 48, max: 256 };
 const MAX_REMEMBERED_CHARACTERS = 32 * 1024 * 1024;
 /** Above this, asking which parts are missing is cheaper than sending them all. */
 const ASK_FIRST_CHARACTERS = 32 * 1024;
 
 function digestOf(text: string): string {
   return sha256(text, "base64url").slice(0, 22);
+}
+
+/** An item's content decides whether a block ends with it, so the blocks after an insertion stay as they were. */
+function endsBlock(json: string, items: number): boolean {
+  if (items < BLOCK.min) return false;
+  let hash = 0;
+  for (let index = 0; index < json.length; index++) hash = Math.imul(hash ^ json.charCodeAt(index), 0x01000193);
+  return items >= BLOCK.max || (hash >>> 8) % BLOCK.oneIn === 0;
+}
+
+const unchangingValues = new WeakSet<object>();
+
+/** Promises that nothing in a value will ever change. A writer then encodes it once, however many documents hold it. */
+export function unchanging<T>(value: T): T {
+  if (typeof value === "object" && value !== null) unchangingValues.add(value);
+  return value;
 }
 
 /** Parts that a document needs and the database may lack, by digest. */
@@ -42,6 +62,7 @@ export class DocumentWriter {
   /** References to the strings and the nodes that it has met, which save hashing what a step did not change. */
   readonly #texts = new Map<string, string>();
   readonly #nodes = new Map<string, string>();
+  readonly #unchanging = new WeakMap<object, string>();
   #remembered = 0;
   #parts: NewParts = new Map();
 
@@ -76,11 +97,17 @@ export class DocumentWriter {
   }
 
   #node(value: unknown, depth: number): string {
+    if (typeof value !== "object" || value === null || !unchangingValues.has(value)) return this.#split(value, depth);
+    const node = this.#unchanging.get(value) ?? this.#split(value, depth);
+    this.#unchanging.set(value, node);
+    return node;
+  }
+
+  #split(value: unknown, depth: number): string {
     const inline = depth === 0 ? INLINE_ROOT : INLINE_BRANCH;
     if (jsonLength(value, inline) <= inline) return this.#literal(value);
     if (Array.isArray(value) && value.some((item) => typeof item !== "number")) {
-      const items = Array.from(value, (item) => this.#share(this.#literal(item), INLINE_ITEM));
-      return this.#share(this.#list("a", items), inline);
+      return this.#share(value.length < LONG_LIST ? this.#items(value) : this.#blocks(value), inline);
     }
     if (!isJsonObject(value) || depth >= MAX_SPLIT_DEPTH || typeof value.toJSON === "function") {
       return this.#share(this.#literal(value), INLINE_ITEM);
@@ -89,6 +116,31 @@ export class DocumentWriter {
       .filter(([, item]) => item !== undefined)
       .map(([key, item]) => `[${JSON.stringify(key)},${this.#node(item, depth + 1)}]`);
     return this.#share(`{"o":[${entries.join(",")}]}`, inline);
+  }
+
+  #items(list: unknown[]): string {
+    const items = Array.from(list, (item) => this.#share(this.#literal(item), INLINE_ITEM));
+    return this.#list("a", items);
+  }
+
+  #blocks(list: unknown[]): string {
+    const blocks: string[] = [];
+    let open: string[] = [];
+    const close = (): void => {
+      if (open.length > 0) blocks.push(this.#share(`{"v":[${open.join(",")}]}`, INLINE_ITEM));
+      open = [];
+    };
+    for (const item of list) {
+      if (jsonLength(item, SHORT_ITEM) > SHORT_ITEM) {
+        close();
+        blocks.push(this.#items([item]));
+      } else {
+        const json = JSON.stringify(item) ?? "null";
+        if (endsBlock(json, open.push(json))) close();
+      }
+    }
+    // The block that is still growing is kept as items, so that appending does not store it again each time.
+    return `{"c":[${this.#list("c", blocks)},${this.#items(list.slice(list.length - open.length))}]}`;
   }
 
   #list(tag: "a" | "c", nodes: string[]): string {

@@ -4,12 +4,15 @@ import {
   type CheckpointPendingWrite,
   type CheckpointTuple,
   compareWritesSortKeys,
+  MemorySaver,
   type SerializerProtocol,
   writesSortKey,
 } from "@langchain/langgraph-checkpoint";
 import type { DocumentReader } from "../../../platform/db/documents.js";
 import type { StoredCheckpoint, StoredValue, WritesBody } from "../../../storage/checkpoints/graph/rows.js";
 import { MARK, revive } from "../values/markers.js";
+
+const STOCK_SERIALISER: object = Object.getPrototypeOf(new MemorySaver().serde);
 
 export type StoredWrite = [task: string, channel: string, value: StoredValue];
 
@@ -81,7 +84,9 @@ export class Decoder {
 
   #revive(document: unknown): Promise<unknown> {
     const load = (json: string): Promise<unknown> => {
-      const loading = this.serde.loadsTyped("json", Buffer.from(json));
+      // LangGraph's serialiser makes a promise for every value, and changes only objects that have this key.
+      const isPlain = Object.getPrototypeOf(this.serde) === STOCK_SERIALISER && !json.includes('"lc":');
+      const loading = isPlain ? Promise.resolve(JSON.parse(json)) : this.serde.loadsTyped("json", Buffer.from(json));
       return json.includes(MARK) ? loading.then(revive) : loading;
     };
     const items = this.#items;

@@ -23,7 +23,15 @@ function parse(type: string, bytes: Uint8Array): { value: unknown } | undefined 
 }
 
 /** Turns the checkpoints and writes of one thread into the bodies of rows. */
-export class Encoder {
+export interface ValueEncoder {
+  /** Tells it how a checkpoint that has been read is stored. */
+  remember(namespace: string, checkpoint: Checkpoint, body: CheckpointBody): void;
+  checkpoint(namespace: string, checkpoint: Checkpoint, metadata: CheckpointMetadata): Promise<CheckpointBody>;
+  writes(writes: PendingWrite[], task: string, path?: string): Promise<WritesBody>;
+}
+
+/** For a thread whose parts stay for as long as it is in use. */
+export class Encoder implements ValueEncoder {
   /** By namespace and name, each channel as it last was, so that one which a step left alone is not serialised again. */
   readonly #channels = new Map<string, Map<string, Channel>>();
 
@@ -33,8 +41,11 @@ export class Encoder {
     private readonly share: (document: unknown) => string,
   ) {}
 
-  /** Tells it how a checkpoint that has been read or written is stored. */
-  remember(namespace: string, { channel_values, channel_versions }: Checkpoint, { channels }: CheckpointBody): void {
+  remember(
+    namespace: string,
+    { channel_values, channel_versions }: Checkpoint,
+    { channels }: Pick<CheckpointBody, "channels">,
+  ): void {
     const entries = channels.map(([name, stored]): [string, Channel] => [
       name,
       { version: channel_versions[name], value: channel_values[name], stored },

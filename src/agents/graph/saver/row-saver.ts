@@ -18,13 +18,13 @@ import type { JsonObject } from "../../../platform/json.js";
 import { type GraphTables, type Place, type StoredCheckpoint, toRow } from "../../../storage/checkpoints/graph/rows.js";
 import { matchesFilter } from "../../../storage/checkpoints/metadata-filter.js";
 import { type Decoder, mergeWrites, type StoredWrite } from "./decoder.js";
-import type { Encoder } from "./encoder.js";
+import type { ValueEncoder } from "./encoder.js";
 
 const PAGE = 100;
 
 /** How one call reads and writes its thread. */
 export interface ThreadAccess {
-  encoder: Encoder;
+  encoder: ValueEncoder;
   decoder: Decoder;
   /** Stores a row together with the parts that `encoder` has shared. */
   insert(kind: (rows: string) => string, row: JsonObject): void | Promise<void>;

@@ -64,6 +64,34 @@ test("stores each message of a chat once", async () => {
   await checkpointer.close();
 });
 
+test("serialises a large channel again only once it has changed, or its thread has been deleted", async () => {
+  const saver = new TidemarkSaver({ database: pool });
+  const dumps = vitest.vi.spyOn(saver.serde, "dumpsTyped");
+  const rows = Array.from({ length: 2000 }, (_, id) => ({ id }));
+  const channel_values = { rows, text: "long ".repeat(20_000) };
+  const channel_versions = { rows: 1, text: 1 };
+  let config = { configurable: { thread_id: "large" } };
+  const step = async (): Promise<string[]> => {
+    dumps.mockClear();
+    const checkpoint = { ...emptyCheckpoint(), channel_values, channel_versions: { ...channel_versions } };
+    config = await saver.put(config, checkpoint, metadata, channel_versions);
+    const read = await new TidemarkSaver({ database: pool }).getTuple(config);
+    expect(read.checkpoint.channel_values).toEqual(channel_values);
+    return Object.keys(channel_values).filter((name) => dumps.mock.calls.flat().includes(channel_values[name]));
+  };
+  expect(await step()).toEqual(["rows", "text"]);
+  expect(await step()).toEqual([]);
+  rows[1000].id = -1;
+  expect(await step()).toEqual(["rows"]);
+  await new TidemarkSaver({ database: pool }).deleteThread("large");
+  expect(await step()).toEqual(["rows", "text"]);
+  const [{ count }] = (await pool.query("SELECT count(*)::int FROM tidemark_saver.parts WHERE thread_id = 'large'"))
+    .rows;
+  expect(count).toBeGreaterThan(10);
+  rows[1000].id = () => {};
+  await expect(step()).rejects.toThrow("rows[1000].id is a function");
+});
+
 test("keeps any text and any bytes, in ids too", async () => {
   const saver = new TidemarkSaver({ database: pool });
   const odd = "a\0b\ud800'\uFDD0";

@@ -16,8 +16,8 @@ import { ConfigurationError } from "../../../platform/errors.js";
 import { onceDone } from "../../../platform/lifecycle/once-done.js";
 import { GraphTables } from "../../../storage/checkpoints/graph/rows.js";
 import { storableCheckpoint, storableWrites } from "../values/storable.js";
+import { CarryingEncoder, type LatestCheckpoints, latestCheckpoints } from "./carrying-encoder.js";
 import { Decoder } from "./decoder.js";
-import { Encoder } from "./encoder.js";
 import { RowSaver, type ThreadAccess } from "./row-saver.js";
 
 /** The part of a PGlite that is used. */
@@ -84,6 +84,8 @@ export class TidemarkSaver extends RowSaver {
   readonly #db: Queryable;
   readonly #schema: string;
   readonly #client: ReturnType<typeof connect>;
+  readonly #tables: GraphTables;
+  readonly #latest: LatestCheckpoints = latestCheckpoints();
 
   constructor({ database, schema: name = "tidemark_saver", serde }: TidemarkSaverOptions) {
     if (!/^[a-z_][a-z0-9_]{0,62}$/.test(name) || name === "tidemark") {
@@ -93,7 +95,9 @@ export class TidemarkSaver extends RowSaver {
     const schema = `"${name}"`;
     const client = connect(database);
     const db = whenReady(client, schema);
-    super(db, new GraphTables(schema), serde);
+    const tables = new GraphTables(schema);
+    super(db, tables, serde);
+    this.#tables = tables;
     this.#db = db;
     this.#schema = schema;
     this.#client = client;
@@ -135,13 +139,18 @@ export class TidemarkSaver extends RowSaver {
     await this.#db.query(`WITH ${deletions.join(", ")} SELECT`, [escapeText(String(threadId))]);
   }
 
-  /** Another process may delete the thread at any time, so nothing is remembered from one call to the next. */
+  /** Another process may delete the thread at any time, so no call counts on the parts that another has seen. */
   protected access(threadId: string): ThreadAccess {
     const [db, schema, key] = [this.#db, this.#schema, escapeText(threadId)];
     const writer = new DocumentWriter();
     const parts: NewParts = new Map();
     return {
-      encoder: new Encoder(this.serde, (document) => writer.encode(document, parts)),
+      encoder: new CarryingEncoder(this.serde, (document) => writer.encode(document, parts), {
+        threadId,
+        latest: this.#latest,
+        find: async (checkpoint_ns, checkpoint_id) =>
+          (await this.#tables.select(db, { thread_id: threadId, checkpoint_ns, checkpoint_id, limit: 1 }))[0]?.body,
+      }),
       decoder: new Decoder(this.serde, new DocumentReader(db, key, { schema })),
       insert: async (kind, row) => {
         await dropStoredParts(db, key, parts, schema);

@@ -3,7 +3,9 @@ import { isDeepStrictEqual } from "node:util";
 import { type Checkpoint, type PendingWrite, type SerializerProtocol, TASKS } from "@langchain/langgraph-checkpoint";
 import { TidemarkError } from "../../../platform/errors.js";
 import { builtInMarker } from "./built-ins.js";
+import { isDocument, isLangChainMessage } from "./classes.js";
 import { type Entries, ERRORS, MARK, marker } from "./markers.js";
+import { type Revision, watch } from "./revisions.js";
 
 type Fields = Record<string, unknown>;
 type Key = string | number;
@@ -16,7 +18,6 @@ const MAX_NAMED_KEYS = 8;
 
 /** An object with one of these keys could be taken for a marker: ours, LangChain's or LangGraph's. */
 const SPECIAL_KEYS = new Set([MARK, "lc", "__lc_escaped__", "lg_name", "__proto__"]);
-const MESSAGE_CLASS = /^langchain_core,messages,(Human|AI|System|Tool|Function|Chat|Remove)Message(Chunk)?$/;
 /** A model's client fills these, with whatever its vendor's library gave it. */
 const VENDOR_FIELDS = new Set(["response_metadata", "additional_kwargs"]);
 /** LangChain stores only the fields that a message was made with, and programs set these afterwards. */
@@ -31,13 +32,6 @@ const CHANNEL_NAMES: Record<string, string> = {
   __end__: "result",
   __previous__: "saved result",
 };
-
-const messageClasses = new WeakMap<object, boolean>();
-
-function isLangChainMessage(value: Fields, prototype: object): boolean {
-  if (!messageClasses.has(prototype)) messageClasses.set(prototype, MESSAGE_CLASS.test(String(value.lc_id)));
-  return messageClasses.get(prototype) === true;
-}
 
 function changed(original: object, changes: Fields): object {
   return Object.assign(Object.create(Object.getPrototypeOf(original)), original, changes);
@@ -143,7 +137,7 @@ class Walk {
   }
 
   #instance(value: Fields, prototype: object): unknown {
-    if (value.lc_serializable && isLangChainMessage(value, prototype)) return this.#message(value);
+    if (isLangChainMessage(value, prototype)) return this.#message(value);
     if (value instanceof Error) return this.#error(value, prototype);
     if (prototype === Map.prototype || prototype === Set.prototype) {
       const items = this.#marked(() => this.#array([...(value as unknown as Iterable<unknown>)]));
@@ -152,10 +146,7 @@ class Walk {
     if (prototype === Date.prototype) return marker("Date", this.#value(Number(value), false));
     const stored = builtInMarker(value, prototype) ?? this.#langGraphs(value);
     if (stored) return stored;
-    // By name, since a project may have a copy of LangChain of its own.
-    if (/^_?Document\d*$/.test(prototype.constructor?.name) && "pageContent" in value) {
-      return marker("Document", this.#entries(Object.entries(value)));
-    }
+    if (isDocument(value, prototype)) return marker("Document", this.#entries(Object.entries(value)));
     if (this.#lenient) {
       const data = typeof value.toJSON === "function" ? value.toJSON() : value;
       return data === value ? this.#object({ ...value }, false) : this.#at("toJSON()", data);
@@ -253,21 +244,39 @@ async function survives(value: object, serde: SerializerProtocol): Promise<boole
   }
 }
 
-/** Channels and their values, as a checkpointer with this serialiser is to be given them. */
-export async function storableWrites(writes: PendingWrite[], serde: SerializerProtocol): Promise<PendingWrite[]> {
-  const walk = new Walk();
-  const stored = writes.map(([channel, value]): PendingWrite => [channel, walk.channel(channel, value)]);
-  for (const { path, value } of walk.doubts) {
+async function settleDoubts({ doubts }: Walk, serde: SerializerProtocol): Promise<void> {
+  for (const { path, value } of doubts) {
     if (await survives(value, serde)) continue;
     throw notStorable(
       path,
       `is an instance of ${value.constructor?.name || "a class"}, and would not read back as one`,
     );
   }
+}
+
+/** Channels and their values, as a checkpointer with this serialiser is to be given them. */
+export async function storableWrites(writes: PendingWrite[], serde: SerializerProtocol): Promise<PendingWrite[]> {
+  const walk = new Walk();
+  const stored = writes.map(([channel, value]): PendingWrite => [channel, walk.channel(channel, value)]);
+  await settleDoubts(walk, serde);
   return stored;
 }
 
+/** What the walk made of a channel. A value with a revision has no instance that a serialiser must be asked about. */
+const walked = new WeakMap<Revision, { name: string; version: unknown; stored: unknown }>();
+
+/** The same for a checkpoint. A large channel that has not changed is not gone through again. */
 export async function storableCheckpoint(checkpoint: Checkpoint, serde: SerializerProtocol): Promise<Checkpoint> {
-  const channels = await storableWrites(Object.entries(checkpoint.channel_values), serde);
+  const walk = new Walk();
+  const channels = Object.entries(checkpoint.channel_values).map(([name, value]): PendingWrite => {
+    const version = checkpoint.channel_versions[name];
+    const revision = watch(value);
+    const last = revision && walked.get(revision);
+    if (last?.name === name && last.version === version) return [name, last.stored];
+    const stored = walk.channel(name, value);
+    if (revision) walked.set(revision, { name, version, stored });
+    return [name, stored];
+  });
+  await settleDoubts(walk, serde);
   return { ...checkpoint, channel_values: Object.fromEntries(channels) };
 }
