@@ -1,6 +1,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
@@ -50,12 +51,12 @@ export async function startGitServer() {
     if (host.redirect) return response.writeHead(301, { location: host.redirect + request.url }).end();
     if (host.token && password !== host.token)
       return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end();
-    const [PATH_INFO, QUERY_STRING] = request.url.split("?");
+    const [PATH_INFO, QUERY_STRING] = String(request.url).split("?");
     const {
       "content-type": CONTENT_TYPE,
       "git-protocol": GIT_PROTOCOL,
       "content-encoding": HTTP_CONTENT_ENCODING,
-    } = request.headers;
+    } = request.headers as Record<string, string | undefined>;
     const cgi = {
       PATH_INFO,
       QUERY_STRING,
@@ -76,5 +77,8 @@ export async function startGitServer() {
     response.writeHead(Number.parseInt(Status, 10), headers).end(output.subarray(split + 4));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  return Object.assign(host, { url: `http://127.0.0.1:${server.address().port}`, close: () => void server.close() });
+  return Object.assign(host, {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    close: () => void server.close(),
+  });
 }

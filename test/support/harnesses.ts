@@ -1,4 +1,10 @@
-import { type Script, type ScriptedModel, type ScriptedRequest, startScriptedModel } from "../../src/testing/index.js";
+import {
+  type Script,
+  type ScriptedModel,
+  type ScriptedReply,
+  type ScriptedRequest,
+  startScriptedModel,
+} from "../../src/testing/index.js";
 import { bash, MODEL_KEY, modelEnvironment } from "./server.js";
 
 export function execCommand(cmd: string, text?: string) {
@@ -37,7 +43,7 @@ export class TestModel {
   }
 
   /** Gives these replies in order within each turn. */
-  replies(...steps): void {
+  replies(...steps: ScriptedReply[]): void {
     this.script = ({ step }) => steps[step] ?? "Done.";
   }
 

@@ -1,0 +1,32 @@
+import type { Feature } from "../feature.js";
+import { fanOut, rows, steps } from "./graphs.js";
+import { approvals, claude, codex } from "./harnesses.js";
+import { assistants, crons, memory } from "./resources.js";
+import { runs, streams, webhooks } from "./runs.js";
+import { conversation, threads } from "./threads.js";
+import { company, evals, operations, usage } from "./workflows.js";
+import { snapshots, workspace } from "./workspaces.js";
+
+/** They share a server, in this order. Those that report on the whole of it come last. */
+export const FEATURES: Record<string, Feature> = {
+  threads,
+  conversation,
+  steps,
+  fanOut,
+  runs,
+  streams,
+  webhooks,
+  rows,
+  assistants,
+  crons,
+  memory,
+  workspace,
+  snapshots,
+  claude,
+  codex,
+  approvals,
+  company,
+  evals,
+  usage,
+  operations,
+};

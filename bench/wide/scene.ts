@@ -1,0 +1,120 @@
+// A server that has every feature turned on, and the ways in which users call it.
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import type { Client } from "@langchain/langgraph-sdk";
+import { type ScriptedReply, type ScriptedRequest, startScriptedModel } from "tidemark/testing";
+import { temporaryFolder } from "../../test/support/folders.js";
+import { CLAUDE, execCommand } from "../../test/support/harnesses.js";
+import type { PostgresServer } from "../../test/support/postgres.js";
+import { bash, launch, modelEnvironment, Server, sharedStorage } from "../../test/support/server.js";
+import * as graphs from "./graphs.js";
+import type { Inputs } from "./inputs.js";
+
+const GRAPHS = fileURLToPath(new URL("./graphs.ts", import.meta.url));
+
+// biome-ignore lint/suspicious/noExplicitAny: each case knows its answer's shape, and checks it
+export type Json = any;
+
+export interface Scene {
+  server: Server;
+  sdk: Client;
+  inputs: Inputs;
+  /** Absent on the embedded database. */
+  databaseUrl: string | undefined;
+  /** The server's, and then PostgreSQL's. */
+  processIds: number[];
+  /** The folder of the repository that the agent `shell` works on. It starts empty. */
+  repository: string;
+  /** The address of a webhook that answers with this status, and how many calls have come. */
+  webhooks: { url(status: number): string; received: number };
+  /** Sends a request such as `GET /threads`, and throws a refusal. */
+  request(route: string, json?: object): Promise<Response>;
+  /** The same, with the answer's JSON. */
+  http(route: string, json?: object): Promise<Json>;
+  /** Runs `tidemark` against the server, and gives what it printed. */
+  printed(...args: string[]): Promise<string>;
+  /** The same with `--json`. */
+  command(...args: string[]): Promise<Json>;
+  /** Has something closed once the feature's cases have run. */
+  afterwards(close: () => Promise<unknown>): void;
+}
+
+export type Stage = Omit<Scene, "inputs" | "afterwards"> & { close(): Promise<void> };
+
+/** A prompt is a list of steps, each a list of commands. The reply says how many of their results came back. */
+function obey({ prompt, step, path, toolResults }: ScriptedRequest): ScriptedReply {
+  const commands: string[] | undefined = JSON.parse(prompt)[step];
+  if (!commands) return `${toolResults.filter(({ isError }) => !isError).length} ran.`;
+  const shell = path.endsWith("/responses") ? execCommand : bash;
+  return { toolCalls: commands.flatMap((command): object[] => shell(command).toolCalls) } as ScriptedReply;
+}
+
+function callsTo(server: Server): Pick<Scene, "request" | "http" | "printed" | "command"> {
+  const request: Scene["request"] = async (route, json) => {
+    const [method, path = ""] = route.split(" ");
+    const response = await server.fetch(path, { method, json });
+    if (!response.ok) throw new Error(`${route} gave ${response.status}: ${await response.text()}`);
+    return response;
+  };
+  const printed: Scene["printed"] = async (...args) => {
+    const { child, exited } = launch({ args, env: { TIDEMARK_URL: server.url } });
+    child.stdin?.end();
+    // What `exited` gives is only the end of a long output.
+    let output = "";
+    child.stdout?.on("data", (text) => {
+      output += text;
+    });
+    const { code, stderr } = await exited;
+    if (code !== 0) throw new Error(`tidemark ${args[0]} exited with ${code}: ${stderr.slice(-500)}`);
+    return output;
+  };
+  return {
+    request,
+    printed,
+    http: async (route, json) => JSON.parse((await (await request(route, json)).text()) || "null"),
+    command: async (...args) => JSON.parse(await printed(...args, "--json")),
+  };
+}
+
+/** With no `postgres`, the server has the embedded database. */
+export async function openStage(postgres: PostgresServer | undefined): Promise<Stage> {
+  const model = await startScriptedModel(obey);
+  const receiver = createServer((request, response) => {
+    webhooks.received++;
+    response.writeHead(Number(request.url?.slice(1))).end();
+  });
+  await once(receiver.listen(0, "127.0.0.1"), "listening");
+  const address = `127.0.0.1:${(receiver.address() as AddressInfo).port}`;
+  const webhooks = { url: (status: number) => `http://${address}/${status}`, received: 0 };
+  const repository = temporaryFolder();
+  const config = {
+    agents: {
+      shell: { type: "command", repository: { url: pathToFileURL(repository).href } },
+      claude: { type: "claude", model: { id: CLAUDE.model } },
+      careful: { type: "claude", model: { id: CLAUDE.model }, requireApproval: true },
+      codex: { type: "codex", model: { id: "gpt-5.5" } },
+    },
+    graphs: Object.fromEntries(Object.keys(graphs).map((name) => [name, `${GRAPHS}:${name}`])),
+    company: true,
+    webhooks: { allow: [address] },
+  };
+  const databaseUrl = await postgres?.createDatabase();
+  const args = databaseUrl ? (await sharedStorage(databaseUrl)).args : [];
+  const server = await Server.start(config, { args, env: modelEnvironment(model) });
+  return {
+    ...callsTo(server),
+    server,
+    sdk: server.client,
+    databaseUrl,
+    processIds: [server.process.child.pid, postgres?.pid()].filter((pid) => pid !== undefined),
+    repository,
+    webhooks,
+    close: async () => {
+      await server.end();
+      await model.close();
+      receiver.close();
+    },
+  };
+}
