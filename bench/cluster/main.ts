@@ -3,13 +3,15 @@ import { Argument, program } from "commander";
 import { Cluster } from "../../test/cluster/cluster.js";
 import { queryOnce, startPostgres } from "../../test/support/postgres.js";
 import { backlog } from "./backlog.js";
+import { bulk } from "./bulk.js";
 import { type Figure, table } from "./figures.js";
 import type { NewCluster, Part } from "./part.js";
 import { handOver, takeover } from "./recovery.js";
+import { starts } from "./starts.js";
 import { delivery, streams } from "./streams.js";
 import { turn } from "./turn.js";
 
-const PARTS: Record<string, Part> = { takeover, handover: handOver, turn, delivery, streams, backlog };
+const PARTS: Record<string, Part> = { takeover, handover: handOver, turn, delivery, streams, backlog, bulk, starts };
 
 const { args } = program
   .name("npm run bench:cluster --")

@@ -72,7 +72,7 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
 }
 
 async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
-  if (!flags.databaseUrl) DatabaseThread.warmUp();
+  if (!flags.databaseUrl) DatabaseThread.warmUp({ tunesV8: true });
   const [{ loadConfig }, { createServer }, { openLog }, { exportTraces }, { connectDefaultClient }] = await Promise.all(
     [
       import("../app/config/load.js"),

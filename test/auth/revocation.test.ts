@@ -144,11 +144,18 @@ test("a revocation whose replica died is finished by another, and refuses the ti
   const { path } = await heldRun(erin, await erin.thread());
   const { cron_id } = await erin.ok("POST /runs/crons", { assistant_id: "echo", input: say("x"), schedule: YEARLY });
   const sql = (text: string, values = []) => queryOnce(databaseOf(front), text, values);
+  // More than one batch holds.
+  const columns = "owner, assistant_id, schedule, enabled, on_overlap, on_missed, metadata, payload, next_run_date";
+  await sql(`INSERT INTO tidemark.crons (cron_id, ${columns})
+    SELECT gen_random_uuid(), ${columns} FROM tidemark.crons, generate_series(1, 250) WHERE owner = 'erin'`);
+  const enabled = () => sql("SELECT FROM tidemark.crons WHERE owner = 'erin' AND enabled AND next_run_date > now()");
   await sql("INSERT INTO tidemark.revocations VALUES ('erin', 'olive', now() - interval '1 minute')");
-  await sql("UPDATE tidemark.crons SET next_run_date = now() WHERE cron_id = $1", [cron_id]);
   await until(async () => (await sql("SELECT FROM tidemark.revocations WHERE identity = 'erin' AND runs_stopped"))[0]);
+  expect(await enabled()).toEqual([]);
+  await sql("UPDATE tidemark.crons SET enabled = true, next_run_date = now() WHERE cron_id = $1", [cron_id]);
   await until(async () => (await sql("SELECT FROM tidemark.crons WHERE owner = 'erin' AND last_tick IS NOT NULL"))[0]);
-  await olive.ok("DELETE /revocations/erin");
+  expect(await olive.ok("DELETE /revocations/erin")).toMatchObject({ resumed_crons: 250 });
+  expect(await enabled()).toHaveLength(251);
   expect((await ended(erin, path)).status).toBe("interrupted");
   expect((await erin.ok(`GET /runs/crons/${cron_id}`)).last_tick).toMatchObject({ outcome: "refused" });
 });

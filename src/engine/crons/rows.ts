@@ -1,5 +1,5 @@
 import type { MISSED_POLICIES, OVERLAP_POLICIES, TickOutcome } from "../../client/wire/crons.js";
-import { only, type Queryable } from "../../platform/db/database.js";
+import { only, prepared, type Queryable } from "../../platform/db/database.js";
 import { fromBytes, fromSearchable, toBytes, toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -124,7 +124,9 @@ export async function deleteCron(tx: Queryable, cronId: string): Promise<void> {
 /** Moves a cron past the tick that is due, and past any others that were missed. */
 export async function advanceCron(tx: Queryable, cron: Cron, outcome: TickOutcome): Promise<void> {
   await tx.query(
-    "UPDATE tidemark.crons SET next_run_date = $2, last_tick = $3, revision = revision + 1 WHERE cron_id = $1",
+    prepared(
+      "UPDATE tidemark.crons SET next_run_date = $2, last_tick = $3, revision = revision + 1 WHERE cron_id = $1",
+    ),
     [cron.cron_id, nextTick(cron, cron.now), toBytes({ scheduled_for: cron.next_run_date, ...outcome })],
   );
 }

@@ -1,5 +1,5 @@
 import type { TickOutcome } from "../../client/wire/crons.js";
-import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
+import { type Database, isTransient, prepared, type Transaction } from "../../platform/db/database.js";
 import { TidemarkError, toErrorRecord } from "../../platform/errors.js";
 import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
@@ -17,6 +17,8 @@ const POLL_MS = 500;
 const BATCH = 25;
 /** A tick that no replica has taken by then counts as missed. */
 const GRACE_MS = 60_000;
+
+const HOLD = prepared("SELECT FROM tidemark.crons WHERE cron_id = $1 AND revision = $2 FOR UPDATE SKIP LOCKED");
 
 interface SchedulerOptions {
   db: Database;
@@ -90,10 +92,7 @@ export class Scheduler extends Loop {
     return this.options.db.transaction(async (tx) => {
       // Deleting a thread takes these two locks in this order.
       if (cron.thread_id) await lockThread(tx, cron.thread_id);
-      const held = await tx.query(
-        "SELECT cron_id FROM tidemark.crons WHERE cron_id = $1 AND revision = $2 FOR UPDATE SKIP LOCKED",
-        [cron.cron_id, cron.revision],
-      );
+      const held = await tx.query(HOLD, [cron.cron_id, cron.revision]);
       if (held.length === 0) return false;
       await advanceCron(tx, cron, await act(tx));
       await reach("tick.in-commit");

@@ -1,5 +1,5 @@
 // The server's own record of the runs that no caller asked for. Nothing in a request can add to it or change it.
-import { only, type Page, type Queryable } from "../../platform/db/database.js";
+import { only, type Page, prepared, type Queryable } from "../../platform/db/database.js";
 import { type Run, selectRuns, UNFINISHED } from "../runs/rows.js";
 
 export interface Unattended {
@@ -13,7 +13,9 @@ export interface Unattended {
 export async function markUnattended(tx: Queryable, runId: string, origin: Partial<Unattended>): Promise<void> {
   const { cron_id = null, product_id = null, scheduled_for = null } = origin;
   await tx.query(
-    "INSERT INTO tidemark.unattended_runs (run_id, cron_id, product_id, scheduled_for) VALUES ($1, $2, $3, $4)",
+    prepared(
+      "INSERT INTO tidemark.unattended_runs (run_id, cron_id, product_id, scheduled_for) VALUES ($1, $2, $3, $4)",
+    ),
     [runId, cron_id, product_id, scheduled_for],
   );
 }
@@ -30,7 +32,7 @@ export const PRODUCT_OF_RUN = `(SELECT product_id FROM tidemark.runs sibling JOI
 export async function countUnfinished(db: Queryable, cronId: string): Promise<number> {
   const sql = `SELECT count(*) FROM tidemark.unattended_runs JOIN tidemark.runs USING (run_id)
     WHERE cron_id = $1 AND ${UNFINISHED}`;
-  return only(await db.query<{ count: number }>(sql, [cronId])).count;
+  return only(await db.query<{ count: number }>(prepared(sql), [cronId])).count;
 }
 
 /** Newest first. */

@@ -1,4 +1,5 @@
 import { type Database, only } from "../../platform/db/database.js";
+import { deleteInBatches } from "../../platform/db/deletion.js";
 import { escapeText, fromSearchable, toSearchable, unescapeText } from "../../platform/db/lossless.js";
 import type { JsonObject } from "../../platform/json.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
@@ -24,7 +25,6 @@ interface Row {
 const COLUMNS = "item_id, namespace, key, value, expires_at, created_at, updated_at";
 /** An item is gone the moment it expires. The sweep only frees its space. */
 const LIVE = "(expires_at IS NULL OR expires_at > now())";
-const SWEEP_BATCH = 1000;
 const MAX_QUERY_WORDS = 256;
 const CATCH_UP_MS = 20_000;
 /** A namespace as a JSON list. */
@@ -184,14 +184,7 @@ export class SqlMemory implements MemoryBackend {
 
   /** Deletes what has expired. Any number of replicas may do so at once. */
   async sweep(signal: AbortSignal): Promise<void> {
-    for (let deleted = SWEEP_BATCH; deleted === SWEEP_BATCH && !signal.aborted; ) {
-      const rows = await this.db.query(
-        `DELETE FROM tidemark.memory_items WHERE item_id = ANY (ARRAY(
-           SELECT item_id FROM tidemark.memory_items WHERE expires_at <= now() LIMIT ${SWEEP_BATCH} FOR UPDATE SKIP LOCKED
-         )) RETURNING 1`,
-      );
-      deleted = rows.length;
-    }
+    await deleteInBatches(this.db, { table: "tidemark.memory_items", where: "expires_at <= now()" }, signal);
   }
 
   async #byMeaning(scope: Scope, search: Search, index: VectorIndex, reembedding: Reembedding): Promise<Row[]> {

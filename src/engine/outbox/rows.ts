@@ -1,5 +1,6 @@
 // The rows of `tidemark.outbox`: work that is owed, and work that was given up.
 import type { Queryable } from "../../platform/db/database.js";
+import { deleteInBatches } from "../../platform/db/deletion.js";
 import { toBytes } from "../../platform/db/lossless.js";
 
 interface Intent {
@@ -101,8 +102,6 @@ export async function remove(db: Queryable, kind: string, id: string): Promise<v
 }
 
 export async function removeGivenUp(db: Queryable, kind: string, olderThanSeconds: number): Promise<void> {
-  await db.query(
-    "DELETE FROM tidemark.outbox WHERE kind = $1 AND due_at IS NULL AND given_up_at <= now() - make_interval(secs => $2)",
-    [kind, olderThanSeconds],
-  );
+  const where = "kind = $1 AND due_at IS NULL AND given_up_at <= now() - make_interval(secs => $2)";
+  await deleteInBatches(db, { table: "tidemark.outbox", where, values: [kind, olderThanSeconds] });
 }

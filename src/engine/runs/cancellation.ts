@@ -6,6 +6,7 @@ import type { Log } from "../../platform/lifecycle/log.js";
 import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import type { ThreadWatcher } from "../events/watcher.js";
+import { inBatches } from "../threads/batches.js";
 import { type LockedThread, lockThread } from "../threads/lock.js";
 import { getThread, lockOwnThread } from "../threads/threads.js";
 import { findRun, getRun, isFinished, type Run, UNFINISHED } from "./rows.js";
@@ -79,15 +80,14 @@ export class Cancellation {
        ORDER BY position DESC`,
       [principal.owner, thread_id, run_ids],
     );
-    const unknown = run_ids?.find((id) => !runs.some((run) => run.run_id === id.toLowerCase()));
+    const found = new Set(runs.map((run) => run.run_id));
+    const unknown = run_ids?.find((id) => !found.has(id.toLowerCase()));
     if (unknown) throw new TidemarkError("RunNotFound", "not-found", `There is no run ${unknown}. None was cancelled.`);
-    for (const { thread_id, run_id } of runs.filter((run) => status === "all" || run.status === status)) {
-      await db.transaction(async (tx) => {
-        const thread = await lockThread(tx, thread_id);
-        const run = await findRun(tx, run_id);
-        if (thread && run && !isFinished(run)) await this.request(tx, thread, run, action, principal);
-      });
-    }
+    const chosen = runs.filter((run) => status === "all" || run.status === status);
+    await inBatches(db, chosen, async (tx, thread, { run_id }) => {
+      const run = await findRun(tx, run_id);
+      if (run && !isFinished(run)) await this.request(tx, thread, run, action, principal);
+    });
   }
 
   async request(tx: Transaction, thread: LockedThread, run: Run, wanted: CancelAction, by?: Principal): Promise<void> {

@@ -8,18 +8,25 @@ import { type Answer, type Order, OUT_OF_ROOM } from "./embedded-messages.js";
 /** The path holds from src/ as from dist/. */
 const ENTRY = new URL("../../../dist/platform/db/embedded-worker.js", import.meta.url);
 
+/**
+ * Left to itself, V8 spends a second of processor time on optimising parts of PostgreSQL that only a start uses. With
+ * these, a function is checked when it is first called, and optimised once it has run for about as long as that takes.
+ */
+const QUICK_START = ["--wasm-tiering-budget=100000000", "--wasm-lazy-validation"];
+
 /** One life of the embedded database, in a thread of its own, so that no statement holds up the server's. */
 export class DatabaseThread {
   static #spare: DatabaseThread | undefined;
 
   /** Why it has ended. Every order is then refused with this. */
   failure: DatabaseUnavailable | undefined;
-  // The flags and preloads of the application around the server are not meant for this thread.
-  readonly #worker = new Worker(ENTRY, { execArgv: [], env: {} });
+  readonly #worker: Worker;
   readonly #unanswered: Deferred<unknown[]>[] = [];
   #disk: DataDisk | undefined;
 
-  private constructor() {
+  private constructor(v8Flags: string[] = []) {
+    // The flags and preloads of the application around the server are not meant for this thread.
+    this.#worker = new Worker(ENTRY, { execArgv: [], env: {}, workerData: v8Flags });
     let cause: Error | undefined;
     this.#worker
       .on("message", (answer: Answer) => this.#receive(answer))
@@ -31,9 +38,13 @@ export class DatabaseThread {
       .unref();
   }
 
-  /** Loads PostgreSQL on another core, ahead of the next `open`. It touches no data, and keeps no process alive. */
-  static warmUp(): void {
-    DatabaseThread.#spare ??= new DatabaseThread();
+  /**
+   * Loads PostgreSQL on another core, ahead of the next `open`. It touches no data, and keeps no process alive.
+   * `tunesV8` is for a process that is the server's own, since V8's flags hold for all of it. The user's own flags win.
+   */
+  static warmUp({ tunesV8 = false } = {}): void {
+    const chosen = process.execArgv.some((flag) => /^--(no-)?(wasm|liftoff)/.test(flag));
+    DatabaseThread.#spare ??= new DatabaseThread(tunesV8 && !chosen ? QUICK_START : []);
   }
 
   static async open(directory: string, disk: DataDisk | undefined): Promise<DatabaseThread> {

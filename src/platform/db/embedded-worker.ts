@@ -1,10 +1,14 @@
 // The entry point of the embedded database's thread. It carries out orders one after another.
-import { parentPort } from "node:worker_threads";
+import { setFlagsFromString } from "node:v8";
+import { parentPort, workerData } from "node:worker_threads";
 import { messageOf } from "../errors.js";
 import { deferred } from "../lifecycle/latch.js";
 import { type Files, startEngine } from "./embedded-engine.js";
 import type { Answer, Order, Refusal } from "./embedded-messages.js";
 import { Session } from "./embedded-session.js";
+
+// Not earlier, since V8 takes no cached code for Node's own modules once a flag has changed.
+for (const flag of workerData as string[]) setFlagsFromString(flag);
 
 const files = deferred<Files>();
 const starting = startEngine(files.promise).then((pglite) => new Session(pglite));
