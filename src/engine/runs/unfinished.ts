@@ -9,43 +9,69 @@ import type { Agent, UnfinishedRun } from "./agent.js";
 import { Batch } from "./batch.js";
 import { type Run, selectRuns, UNFINISHED, waitsForAnswer } from "./rows.js";
 
+/** Each costs a reading and a writing of the state, in a transaction that holds up other callers. */
+const CHECKPOINTS_AT_ONCE = 20;
+
+/** The state with the run in it. Nothing if its input is invalid, as one accepted for another kind of agent may be. */
+function withRun(agent: Agent, run: Run, state?: CheckpointState, from?: Checkpoint): CheckpointState | undefined {
+  const { run_id: runId, request, error, checkpoint_id } = run;
+  const status = run.status as UnfinishedRun["status"];
+  try {
+    return agent.recordUnfinished?.({ runId, request, status, error, inputTaken: checkpoint_id !== null }, state, from);
+  } catch (problem) {
+    if (problem instanceof TidemarkError && problem.kind === "invalid") return undefined;
+    throw problem;
+  }
+}
+
 /**
- * Stores the state that has the run in it as the thread's head: in place of `from` if that is to be `replaced`, and
+ * Stores the state that has the runs in it as the thread's head: in place of `from` if that is to be `replaced`, and
  * otherwise after it, with its files. False if that state cannot be made, as from a damaged one.
  */
 async function amend(
   tx: Transaction,
   agent: Agent | undefined,
-  { thread_id: threadId, run_id: runId, attempt, request, status, error, checkpoint_id }: Run,
+  runs: [Run, ...Run[]],
   { from, replaced = false }: { from: Checkpoint | undefined; replaced?: boolean },
 ): Promise<boolean> {
   if (!agent?.recordUnfinished || (from && from.format !== agent.format)) return false;
+  const threadId = runs[0].thread_id;
   const encoder = new DocumentWriter();
   const reader = new DocumentReader(tx, threadId, { onFetched: (digests) => encoder.knows(digests) });
-  const run = { runId, request, status: status as UnfinishedRun["status"], error, inputTaken: checkpoint_id !== null };
-  let state: CheckpointState;
+  let state: CheckpointState | undefined;
   try {
-    state = agent.recordUnfinished(run, from && (await reader.read<CheckpointState>(from.state)), from);
+    state = from && (await reader.read<CheckpointState>(from.state));
   } catch (problem) {
-    // The run must end all the same. Its input is invalid if it was accepted for another kind of agent of this name.
-    const invalid = problem instanceof TidemarkError && problem.kind === "invalid";
-    if (invalid || problem instanceof CheckpointDamaged) return false;
+    // The runs must end all the same.
+    if (problem instanceof CheckpointDamaged) return false;
     throw problem;
   }
+  const recorded: Run[] = [];
+  for (const run of runs) {
+    const next = withRun(agent, run, state, from);
+    if (next) recorded.push(run);
+    state = next ?? state;
+  }
+  const last = recorded.pop();
+  if (!last || !state) return false;
   const { eventSeq, ...place } =
     from && replaced
       ? { checkpointId: from.checkpointId, parentId: from.parentId, eventSeq: from.eventSeq }
       : { checkpointId: randomUUID(), parentId: from?.checkpointId ?? null, files: await filesOf(tx, from) };
   const batch = new Batch();
   batch.addCheckpoint(batch.encode(encoder, { ...state, ...place }, { kind: "partial", eventSeq }));
-  await batch.store(tx, { threadId, runId, attempt, format: agent.format }, "locked");
+  await batch.store(tx, { threadId, runId: last.run_id, attempt: last.attempt, format: agent.format }, "locked");
+  if (recorded.length > 0) {
+    const share = "UPDATE tidemark.runs SET checkpoint_id = $2 WHERE run_id = ANY($1::uuid[])";
+    await tx.query(share, [recorded.map((run) => run.run_id), place.checkpointId]);
+  }
   return true;
 }
 
 /** Makes a run's last step its outcome, unless its attempt has stored one. `run` has its final status and error. */
 export async function closeLastStep(tx: Transaction, agent: Agent | undefined, run: Run): Promise<void> {
   const step = await findCheckpoint(tx, run.thread_id, run.checkpoint_id);
-  if (step?.kind !== "step" || (await amend(tx, agent, run, { from: step, replaced: true }))) return;
+  if (step?.kind !== "step" || (await amend(tx, agent, [run], { from: step, replaced: true }))) return;
   const sql = "UPDATE tidemark.checkpoints SET kind = 'partial' WHERE thread_id = $1 AND checkpoint_id = $2";
   await tx.query(sql, [step.threadId, step.checkpointId]);
 }
@@ -56,23 +82,35 @@ const UNHEARD = `thread_id = $1 AND unheard AND NOT ${waitsForAnswer("$1")} AND 
     WHERE thread_id = $1 AND ${UNFINISHED} AND (other.position < runs.position OR attempt > 0)
   ) ORDER BY position`;
 
-/** Gives each run that ended before it had stored its message a checkpoint: the thread's files, and that message. */
+/** Each run by itself, unless there are too many. Then neighbours of one agent go together. */
+function grouped(runs: Run[]): [Run, ...Run[]][] {
+  const size = Math.ceil(runs.length / CHECKPOINTS_AT_ONCE);
+  const groups: [Run, ...Run[]][] = [];
+  for (const run of runs) {
+    const group = groups.at(-1);
+    if (group && group.length < size && group[0].graph_id === run.graph_id) group.push(run);
+    else groups.push([run]);
+  }
+  return groups;
+}
+
+/** Gives the runs that ended before they had stored their messages checkpoints: the thread's files, and those messages. */
 export async function takeInUnheard(
   tx: Transaction,
   agents: ReadonlyMap<string, Agent>,
   threadId: string,
 ): Promise<void> {
-  for (const run of await selectRuns(tx, UNHEARD, [threadId])) {
-    const agent = agents.get(run.graph_id);
+  for (const runs of grouped(await selectRuns(tx, UNHEARD, [threadId]))) {
+    const agent = agents.get(runs[0].graph_id);
     // Another replica may have the agent.
     if (!agent) continue;
     const { head_id } = only(
       await tx.query<{ head_id: string | null }>(
-        `WITH heard AS (UPDATE tidemark.runs SET unheard = false WHERE run_id = $2)
+        `WITH heard AS (UPDATE tidemark.runs SET unheard = false WHERE run_id = ANY($2::uuid[]))
          SELECT head_id FROM tidemark.threads WHERE thread_id = $1`,
-        [threadId, run.run_id],
+        [threadId, runs.map((run) => run.run_id)],
       ),
     );
-    await amend(tx, agent, run, { from: await findCheckpoint(tx, threadId, head_id) });
+    await amend(tx, agent, runs, { from: await findCheckpoint(tx, threadId, head_id) });
   }
 }
