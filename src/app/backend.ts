@@ -1,7 +1,6 @@
-import { existsSync, lstatSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { DataDisk } from "../platform/db/data-disk.js";
-import { type DataFolder, openDataFolder } from "../platform/db/data-folder.js";
+import type { DataDisk } from "../platform/db/data-disk.js";
 import type { Database } from "../platform/db/database.js";
 import { requireCurrentSchema } from "../platform/db/migrate.js";
 import { PostgresDatabase } from "../platform/db/postgres.js";
@@ -19,21 +18,7 @@ import type { CheckpointStore } from "../storage/stores/checkpoint-store.js";
 import { FileCheckpointStore } from "../storage/stores/file.js";
 import { storeFromUrl } from "../storage/stores/from-url.js";
 import type { Settings } from "./config/schema.js";
-
-export const DEFAULT_DATA_DIR = ".tidemark";
-const POOL_SIZE = 16;
-
-/** Where a server keeps its data. */
-export interface DataOptions {
-  /** The default is `.tidemark`. */
-  dataDir?: string;
-  /** A PostgreSQL to use in place of the embedded database. */
-  databaseUrl?: string;
-  /** A direct connection for notifications, when `databaseUrl` goes through a transaction pooler. */
-  databaseListenUrl?: string;
-  /** A store or its URL. The default is the configuration's, or else `<dataDir>/checkpoints`. */
-  checkpointStore?: string | CheckpointStore;
-}
+import { type Data, type DataOptions, DEFAULT_DATA_DIR, hasEmbeddedDatabase, openData } from "./data.js";
 
 export interface Backend {
   dataDir: string;
@@ -53,38 +38,20 @@ export function refuseLocalStore(): ConfigurationError {
   );
 }
 
-export async function lockDataFolder(options: DataOptions, teardown: Teardown): Promise<DataFolder> {
-  const folder = await openDataFolder(options.dataDir ?? DEFAULT_DATA_DIR);
-  teardown.add(() => folder.release());
-  return folder;
-}
-
-async function connect(options: DataOptions, disk: DataDisk, log: Log): Promise<Database> {
-  const { databaseUrl: url, databaseListenUrl: listenUrl } = options;
-  if (url) return PostgresDatabase.connect({ url, listenUrl, poolSize: POOL_SIZE, log });
-  const { openEmbedded } = await import("../platform/db/embedded.js");
-  disk.freeCrumb();
-  return openEmbedded(join(disk.path, "database"), log, disk);
-}
-
 /** For any store but the default. A copy of the data folder takes that one along, and would share any other. */
 export function bindingOf(db: Database, store: CheckpointStore, dataDir: string, enclosed = false): StoreBinding {
   return new StoreBinding(db, store, { place: db.embedded ? dataDir : "", enclosed });
 }
 
-/** Opens the database, and builds the store without touching it. `folder` is locked, if one is needed. */
-export async function openBackend(
+/** Builds the store without touching it. */
+export function openBackend(
   options: DataOptions,
   { cacheBytes, retrySeconds, store: configured, sweepIntervalSeconds }: Settings["checkpoints"],
-  folder: DataFolder | undefined,
+  { folder, disk, db }: Data,
   log: Log,
   teardown: Teardown,
-): Promise<Backend> {
-  const dataDir = folder?.path ?? resolve(options.dataDir ?? DEFAULT_DATA_DIR);
-  const disk = new DataDisk(dataDir, { embedded: !options.databaseUrl }, log);
-  const db = await connect(options, disk, log);
-  teardown.add(() => db.close());
-
+): Backend {
+  const dataDir = disk.path;
   const chosen = options.checkpointStore ?? configured;
   const pool = db instanceof PostgresDatabase && chosen === options.databaseUrl ? db.pool : undefined;
   const defaultFolder = join(dataDir, "checkpoints");
@@ -123,11 +90,10 @@ export async function openExisting(
 ): Promise<Backend> {
   const dataDir = resolve(options.dataDir ?? DEFAULT_DATA_DIR);
   if (options.databaseUrl && !(options.checkpointStore ?? settings.store)) throw refuseLocalStore();
-  if (!options.databaseUrl && !existsSync(join(dataDir, "database"))) {
+  if (!options.databaseUrl && !hasEmbeddedDatabase(options)) {
     throw new ConfigurationError(`There is no database in ${dataDir}. Pass the server's --data-dir or --database-url.`);
   }
-  const folder = options.databaseUrl ? undefined : await lockDataFolder(options, teardown);
-  const backend = await openBackend(options, settings, folder, log, teardown);
+  const backend = openBackend(options, settings, await openData(options, log, teardown), log, teardown);
   await requireCurrentSchema(backend.db);
   return backend;
 }

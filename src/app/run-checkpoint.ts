@@ -6,8 +6,9 @@ import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import { LOCAL_USER } from "../platform/principal.js";
 import type { ListOptions, SnapshotReader } from "../storage/snapshots/reader.js";
-import { type DataOptions, openExisting } from "./backend.js";
+import { openExisting } from "./backend.js";
 import { parseConfig } from "./config/schema.js";
+import type { DataOptions } from "./data.js";
 
 export interface RunCheckpointOptions extends RunLocator, DataOptions {
   /** A running server to read through. Without it, the database and the store are opened directly. */

@@ -9,8 +9,9 @@ import type { Log } from "../platform/lifecycle/log.js";
 import type { Teardown } from "../platform/lifecycle/teardown.js";
 import { Mirrors } from "../sandbox/repository/mirrors.js";
 import { createAgents } from "./agents.js";
-import { type Backend, type DataOptions, lockDataFolder, openBackend } from "./backend.js";
+import { type Backend, openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
+import { type DataOptions, openServerData, type ServerData } from "./data.js";
 import { openExternalCheckpointer } from "./graphs.js";
 import { openMemory } from "./memory.js";
 import { createSandboxes, type Sandboxes, type SandboxServerOptions } from "./sandboxes.js";
@@ -24,6 +25,11 @@ export interface Host {
   works: boolean;
   log: Log;
   teardown: Teardown;
+}
+
+export interface HeadStart {
+  /** The data that the options name, if the caller has begun to open it. */
+  opening?: Promise<ServerData>;
 }
 
 /** What a server's agents run on. */
@@ -45,12 +51,14 @@ export interface Runtime extends Backend {
 /** Opens and checks the database, the stores, the sandboxes and the agents. It starts no work. */
 export async function openRuntime(
   settings: Settings,
-  options: DataOptions & SandboxServerOptions,
+  options: DataOptions & SandboxServerOptions & HeadStart,
   host: Host,
 ): Promise<Runtime> {
   const { env, directory, works, log, teardown } = host;
-  const folder = await lockDataFolder(options, teardown);
-  const backend = await openBackend(options, settings.checkpoints, folder, log, teardown);
+  const data = await (options.opening ?? openServerData(options, log));
+  teardown.add(data.close);
+  const { folder } = data;
+  const backend = openBackend(options, settings.checkpoints, data, log, teardown);
   const { db, disk, storage, binding, collector } = backend;
   await migrate(db);
 

@@ -15,8 +15,8 @@ import { knownDocker } from "../sandbox/providers/docker/docker.js";
 import { Providers } from "../sandbox/providers/providers.js";
 import { Throwaways } from "../sandbox/throwaways.js";
 import { WorkingCopies } from "../sandbox/working-copies.js";
-import type { DataOptions } from "./backend.js";
 import type { Settings } from "./config/schema.js";
+import type { DataOptions } from "./data.js";
 
 export interface SandboxServerOptions {
   /** Starts the sandboxes of every agent whose `sandbox.type` is `auto`, in place of bubblewrap and Docker. */

@@ -13,11 +13,12 @@ import { Teardown } from "../platform/lifecycle/teardown.js";
 import { openLog } from "../platform/telemetry/log.js";
 import type { OwnPorts } from "../sandbox/network/own-ports.js";
 import { checkAgentRules, openSignIn } from "./auth.js";
-import { type DataOptions, refuseLocalStore } from "./backend.js";
+import { refuseLocalStore } from "./backend.js";
 import { parseConfig, type Settings } from "./config/schema.js";
 import { checkSecretsStayOut } from "./config/server-secrets.js";
 import type { TidemarkConfig } from "./config/types.js";
-import { type Host, openRuntime } from "./runtime.js";
+import type { DataOptions } from "./data.js";
+import { type HeadStart, type Host, openRuntime } from "./runtime.js";
 import type { SandboxServerOptions } from "./sandboxes.js";
 import { startServices } from "./services.js";
 import { stopInTime } from "./stop-deadline.js";
@@ -93,7 +94,7 @@ export function checkOptions(settings: Settings, options: ServerOptions): void {
 }
 
 /** Starts a server, and resolves once it is listening. Every check that can fail comes before the port opens. */
-export function createServer(config: TidemarkConfig, options: ServerOptions = {}): Promise<TidemarkServer> {
+export function createServer(config: TidemarkConfig, options: ServerOptions & HeadStart = {}): Promise<TidemarkServer> {
   const { host = DEFAULT_HOST, port = DEFAULT_PORT } = options;
   return start(config, options, async (api, { folder, ownPorts, teardown }) => {
     const { url, close } = await listen(api, host, port);

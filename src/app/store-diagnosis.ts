@@ -1,5 +1,3 @@
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
 import { DataFolderInUse } from "../platform/db/data-folder.js";
 import { requireCurrentSchema } from "../platform/db/migrate.js";
 import { messageOf } from "../platform/errors.js";
@@ -7,8 +5,9 @@ import { SILENT } from "../platform/lifecycle/log.js";
 import { Teardown } from "../platform/lifecycle/teardown.js";
 import type { OperationsReport } from "../workflows/operations/operations.js";
 import { verification } from "../workflows/operations/verification.js";
-import { type DataOptions, DEFAULT_DATA_DIR, lockDataFolder, openBackend } from "./backend.js";
+import { openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
+import { type DataOptions, hasEmbeddedDatabase, openData } from "./data.js";
 import type { Finding } from "./finding.js";
 
 const PATIENCE_MS = 10_000;
@@ -35,13 +34,11 @@ async function askServer(url: string): Promise<Finding[]> {
 
 /** Whether the store is this database's alone, and whole as far as is known. It leaves no stamp. */
 export async function storeFindings(options: DataOptions, settings: Settings["checkpoints"]): Promise<Finding[]> {
-  const { databaseUrl, dataDir = DEFAULT_DATA_DIR } = options;
-  if (!databaseUrl && !existsSync(join(resolve(dataDir), "database"))) return [];
+  if (!options.databaseUrl && !hasEmbeddedDatabase(options)) return [];
   const teardown = new Teardown();
   let hasSchema = false;
   try {
-    const folder = databaseUrl ? undefined : await lockDataFolder(options, teardown);
-    const { db, binding } = await openBackend(options, settings, folder, SILENT, teardown);
+    const { db, binding } = openBackend(options, settings, await openData(options, SILENT, teardown), SILENT, teardown);
     await requireCurrentSchema(db);
     hasSchema = true;
     if (!(await binding.isBound())) return [];

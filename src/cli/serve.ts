@@ -1,9 +1,11 @@
 import type { Command } from "commander";
 import type { TidemarkConfig } from "../app/config/types.js";
+import type { ServerData } from "../app/data.js";
 import type { ServerOptions } from "../app/server.js";
 import { DatabaseThread } from "../platform/db/embedded-thread.js";
 import { isJsonObject } from "../platform/json.js";
 import { deferred } from "../platform/lifecycle/latch.js";
+import type { Log } from "../platform/lifecycle/log.js";
 import { type DataFlags, setting, wholeNumber, withDataFlags } from "./options.js";
 import { onStopSignals } from "./signals.js";
 
@@ -71,25 +73,44 @@ function banner({ agents = {}, graphs = {} }: TidemarkConfig, url: string, role:
   ].join("\n");
 }
 
-async function serve({ config: file, logLevel, webhooksAllow, ...flags }: ServeFlags): Promise<void> {
-  if (!flags.databaseUrl) DatabaseThread.warmUp({ tunesV8: true });
-  const [{ loadConfig }, { createServer }, { openLog }, { exportTraces }, { connectDefaultClient }] = await Promise.all(
-    [
-      import("../app/config/load.js"),
-      import("../app/server.js"),
-      import("../platform/telemetry/log.js"),
-      import("../platform/telemetry/exporter.js"),
-      import("./default-client.js"),
-    ],
-  );
-  const log = openLog(logLevel);
+/** Keeps a second core busy with the embedded database while the server's code loads. */
+async function serve(flags: ServeFlags): Promise<void> {
+  const embedded = !flags.databaseUrl;
+  if (embedded) DatabaseThread.warmUp({ tunesV8: true });
+  const [{ openLog }, { hasEmbeddedDatabase, openServerData }] = await Promise.all([
+    import("../platform/telemetry/log.js"),
+    import("../app/data.js"),
+  ]);
+  const log = openLog(flags.logLevel);
+  // A new one is made only once the configuration has proved right.
+  const opening = embedded && hasEmbeddedDatabase(flags) ? openServerData(flags, log) : undefined;
+  // The server reports a failure, when it comes to need the data.
+  const opened = opening?.catch(() => undefined);
+  try {
+    await runServer(flags, log, opening);
+  } finally {
+    await (await opened)?.close();
+  }
+}
+
+async function runServer(
+  { config: file, logLevel: _, webhooksAllow, ...flags }: ServeFlags,
+  log: Log,
+  opening: Promise<ServerData> | undefined,
+): Promise<void> {
+  const [{ loadConfig }, { createServer }, { exportTraces }, { connectDefaultClient }] = await Promise.all([
+    import("../app/config/load.js"),
+    import("../app/server.js"),
+    import("../platform/telemetry/exporter.js"),
+    import("./default-client.js"),
+  ]);
   const announce = connectDefaultClient();
   const { config, directory, notices = [] } = await loadConfig(file);
   for (const notice of notices) console.error(notice);
   const allow = [...(config.webhooks?.allow ?? []), ...(webhooksAllow?.match(/[^\s,]+/g) ?? [])];
   const webhooks = { ...config.webhooks, allow };
   const flushTraces = await exportTraces(log);
-  const server = await createServer({ ...config, webhooks }, { ...flags, directory, log });
+  const server = await createServer({ ...config, webhooks }, { ...flags, directory, log, opening });
   announce(server.url);
 
   const stopped = deferred<void>();

@@ -123,6 +123,20 @@ describe.each(DATABASES)("on the %s database", (database) => {
     expect(server.process.output.stderr).not.toMatch(/"job":"(webhooks|expire threads)"/);
   });
 
+  test("many messages that are cancelled together are all kept, in order, and share checkpoints", async () => {
+    const { threads, runs } = server.client;
+    const threadId = await server.thread();
+    const texts = Array.from({ length: 22 }, (_, n) => `message ${n}`);
+    for (const text of texts) await server.submit(threadId, "cat", text, { afterSeconds: 3600 });
+    await runs.cancelMany({ threadId, status: "pending" });
+    const history = await threads.getHistory<{ messages: { type: string; content: string }[] }>(threadId, {
+      limit: 50,
+    });
+    const sent = history[0].values.messages.filter(({ type }) => type === "human");
+    expect(sent.map(({ content }) => content)).toEqual(texts);
+    expect(history).toHaveLength(11);
+  });
+
   describe("text", () => {
     test.each(["cat", "echo"])("passes through %s unchanged, in input, output, metadata and events", async (agent) => {
       const metadata = JSON.parse(`{"__proto__": 1, ${JSON.stringify(AWKWARD)}: [${JSON.stringify(AWKWARD)}]}`);

@@ -1,0 +1,78 @@
+// Opens the data folder and the database. `serve` does so while the rest of the server loads, so this imports little.
+import { existsSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { DataDisk } from "../platform/db/data-disk.js";
+import { type DataFolder, openDataFolder } from "../platform/db/data-folder.js";
+import type { Database } from "../platform/db/database.js";
+import { openEmbedded } from "../platform/db/embedded.js";
+import type { Log } from "../platform/lifecycle/log.js";
+import { Teardown } from "../platform/lifecycle/teardown.js";
+import type { CheckpointStore } from "../storage/stores/checkpoint-store.js";
+
+export const DEFAULT_DATA_DIR = ".tidemark";
+const POOL_SIZE = 16;
+
+/** Where a server keeps its data. */
+export interface DataOptions {
+  /** The default is `.tidemark`. */
+  dataDir?: string;
+  /** A PostgreSQL to use in place of the embedded database. */
+  databaseUrl?: string;
+  /** A direct connection for notifications, when `databaseUrl` goes through a transaction pooler. */
+  databaseListenUrl?: string;
+  /** A store or its URL. The default is the configuration's, or else `<dataDir>/checkpoints`. */
+  checkpointStore?: string | CheckpointStore;
+}
+
+export interface Data {
+  /** It is locked. A command that looks after PostgreSQL needs none. */
+  folder: DataFolder | undefined;
+  disk: DataDisk;
+  db: Database;
+}
+
+export interface ServerData extends Data {
+  folder: DataFolder;
+  close(): Promise<void>;
+}
+
+export function hasEmbeddedDatabase({ dataDir = DEFAULT_DATA_DIR }: DataOptions): boolean {
+  return existsSync(join(dataDir, "database"));
+}
+
+async function lockDataFolder(options: DataOptions, teardown: Teardown): Promise<DataFolder> {
+  const folder = await openDataFolder(options.dataDir ?? DEFAULT_DATA_DIR);
+  teardown.add(() => folder.release());
+  return folder;
+}
+
+async function connect(options: DataOptions, disk: DataDisk, log: Log): Promise<Database> {
+  const { databaseUrl: url, databaseListenUrl: listenUrl } = options;
+  if (url) {
+    const { PostgresDatabase } = await import("../platform/db/postgres.js");
+    return PostgresDatabase.connect({ url, listenUrl, poolSize: POOL_SIZE, log });
+  }
+  disk.freeCrumb();
+  return openEmbedded(join(disk.path, "database"), log, disk);
+}
+
+async function open(options: DataOptions, folder: DataFolder | undefined, log: Log, teardown: Teardown): Promise<Data> {
+  const path = folder?.path ?? resolve(options.dataDir ?? DEFAULT_DATA_DIR);
+  const disk = new DataDisk(path, { embedded: !options.databaseUrl }, log);
+  const db = await connect(options, disk, log);
+  teardown.add(() => db.close());
+  return { folder, disk, db };
+}
+
+/** For a command, which locks the folder only if the database is in it. */
+export async function openData(options: DataOptions, log: Log, teardown: Teardown): Promise<Data> {
+  return open(options, options.databaseUrl ? undefined : await lockDataFolder(options, teardown), log, teardown);
+}
+
+export function openServerData(options: DataOptions, log: Log): Promise<ServerData> {
+  const teardown = new Teardown();
+  return teardown.unless(async () => {
+    const folder = await lockDataFolder(options, teardown);
+    return { ...(await open(options, folder, log, teardown)), folder, close: () => teardown.run() };
+  });
+}
