@@ -271,6 +271,7 @@ export async function startServices(
     authorise: grantingLinks(authoriser(shares, lookups), links, http),
     requireRoom: () => disk.admit(),
     receipts: new Receipts(db),
+    scratch: runtime.scratch,
     metrics,
     log,
   });

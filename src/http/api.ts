@@ -12,7 +12,9 @@ import { describeRequest, observeRequests } from "./observe.js";
 import type { Route } from "./route.js";
 import { withReference } from "./routes/reference.js";
 import { declaredOnly, handlerOf, type Steps } from "./serve.js";
+import { dropStalled } from "./server/stalls.js";
 import type { HttpSettings } from "./settings.js";
+import type { SpoolRoom } from "./streams/spool.js";
 
 interface ApiOptions extends Steps {
   http: HttpSettings;
@@ -20,6 +22,8 @@ interface ApiOptions extends Steps {
   /** Sets the call's principal, or refuses it. */
   signIn: MiddlewareHandler<Environment>;
   metrics: Metrics;
+  /** A folder of this process's own. */
+  scratch: string;
   /** The user's own routes. */
   app: Hono | undefined;
   console: boolean;
@@ -60,6 +64,11 @@ export function createApi(declared: Route[], options: ApiOptions): Hono<Environm
   const [openProbes, guardedProbes] = [those(true, true), those(false, true)];
   const [open, guarded] = [those(true, false), those(false, false)];
 
+  const spoolRoom: SpoolRoom = { folder: options.scratch, memoryBytes: 0 };
+  api.use(dropStalled(limits.stallSeconds, log), (c, next) => {
+    c.set("spoolRoom", spoolRoom);
+    return next();
+  });
   api.use(crossOrigin(http));
   serve(openProbes);
   if (workerOnly) {

@@ -4,6 +4,7 @@ import type { Ask, Session } from "../engine/access/handlers.js";
 import type { RequestRate } from "../engine/limits/request-rate.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
 import type { Principal } from "../platform/principal.js";
+import type { SpoolRoom } from "./streams/spool.js";
 
 export interface CallLimits extends LimitSettings {
   rate: RequestRate;
@@ -14,6 +15,7 @@ export interface Environment {
   Variables: {
     principal: Principal;
     limits: CallLimits;
+    spoolRoom: SpoolRoom;
     /** Absent on a server that needs no credentials. */
     session?: Session;
     /** Set if an Auth's `on` handlers have a say in this call. */

@@ -4,25 +4,9 @@ import type { MiddlewareHandler } from "hono";
 import { OpenStreams } from "../engine/limits/open-streams.js";
 import { RequestRate } from "../engine/limits/request-rate.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
-import type { Call, CallLimits, Environment } from "./context.js";
+import type { CallLimits, Environment } from "./context.js";
 import { routeAhead } from "./serve.js";
-
-/** A WebSocket leaves its response behind, so only its connection tells when it is over. */
-function whenClosed({ env: { incoming, outgoing } }: Call, closed: () => void): void {
-  const { socket } = incoming;
-  let open = true;
-  const finish = (): void => {
-    // A connection that closes ends its response from within the same event, so both listeners are called.
-    if (!open) return;
-    open = false;
-    socket.off("close", finish);
-    outgoing.off("close", finish);
-    closed();
-  };
-  socket.once("close", finish);
-  outgoing.once("close", finish);
-  if (socket.closed) finish();
-}
+import { whenClosed } from "./server/connection.js";
 
 /** It comes after the caller is known, and before any route has read a body or started a run. */
 export function limited(settings: LimitSettings): MiddlewareHandler<Environment> {

@@ -7,6 +7,8 @@ import { messageOf, TidemarkError } from "../platform/errors.js";
 import { formatBytes } from "../platform/format-bytes.js";
 import { isJsonObject } from "../platform/json.js";
 import type { Call } from "./context.js";
+import { clientGone } from "./server/connection.js";
+import { Spool } from "./streams/spool.js";
 
 const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
 
@@ -45,8 +47,6 @@ export function bodyTooLarge(limit: number): TidemarkError {
 
 export async function readBytes(c: Call): Promise<Buffer> {
   const { bodyBytes } = c.var.limits;
-  const chunks: Uint8Array[] = [];
-  let size = 0;
   const refuseOver = (bytes: number): void => {
     if (bytes > bodyBytes) throw bodyTooLarge(bodyBytes);
   };
@@ -55,12 +55,18 @@ export async function readBytes(c: Call): Promise<Buffer> {
   const body = c.req.raw.bodyUsed
     ? [new Uint8Array(await c.req.arrayBuffer())]
     : (c.req.raw.body?.values({ preventCancel: true }) ?? []);
-  for await (const chunk of body) {
-    size += chunk.length;
-    refuseOver(size);
-    chunks.push(chunk);
+  const spool = new Spool(c.var.spoolRoom);
+  try {
+    for await (const chunk of body) {
+      refuseOver(spool.size + chunk.length);
+      await spool.write(chunk);
+    }
+    return await spool.readAll();
+  } catch (error) {
+    throw c.env.incoming.socket.destroyed ? clientGone() : error;
+  } finally {
+    spool.close();
   }
-  return Buffer.concat(chunks);
 }
 
 /** No text at all is an empty object. */

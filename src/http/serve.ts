@@ -11,6 +11,7 @@ import type { Call, Environment } from "./context.js";
 import { createOnce } from "./idempotency.js";
 import { check, readBody, readQuery } from "./requests.js";
 import type { Idempotent, Route, Slow } from "./route.js";
+import { jsonAnswer } from "./streams/json-answer.js";
 import { slowJson } from "./streams/slow-json.js";
 
 export interface Steps {
@@ -49,7 +50,7 @@ export function handlerOf(route: Route, { authorise, requireRoom, receipts, log 
     const result = await route.handle(input);
     if (isResponse(result)) return result;
     if (typeof result === "function") return slowJson(c, log, result as Slow<unknown>);
-    return route.answer === null ? c.body(null, 204) : c.json(result);
+    return route.answer === null ? c.body(null, 204) : jsonAnswer(c, log, result);
   };
   declarations.set(handler, route);
   return handler;

@@ -34,6 +34,8 @@ const limitsSection = section({
   openStreams: count.default(10_000),
   /** How many of those one owner may hold. The default is 5,000. */
   openStreamsPerOwner: count.default(5000),
+  /** How long a client may take nothing of an answer, or send nothing of its body. The default is 60. */
+  stallSeconds: count.max(3600).default(60),
   /** One owner's sustained rate on each replica. The default is 2,000. */
   requestsPerSecond: z.number().positive().default(2000),
   /** How many requests an owner may make at once after a pause. The default is five seconds' worth. */

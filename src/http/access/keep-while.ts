@@ -1,8 +1,7 @@
-import type { Socket } from "node:net";
 import type { Call } from "../context.js";
+import { cut } from "../server/connection.js";
 
 const RECHECK_MS = 1000;
-const cut = new WeakSet<Socket>();
 
 /** Cuts a response that stays open, or a WebSocket, once what let it in no longer holds. */
 export function keepWhile({ env: { incoming, outgoing } }: Call, holds: () => Promise<boolean>): void {
@@ -10,8 +9,7 @@ export function keepWhile({ env: { incoming, outgoing } }: Call, holds: () => Pr
   if (socket.destroyed) return;
   const timer = setInterval(async () => {
     if ((await holds().catch(() => false)) || outgoing.writableEnded) return;
-    cut.add(socket);
-    socket.destroy();
+    cut(socket);
   }, RECHECK_MS);
   const stop = (): void => {
     clearInterval(timer);
@@ -19,9 +17,4 @@ export function keepWhile({ env: { incoming, outgoing } }: Call, holds: () => Pr
   };
   socket.once("close", stop);
   outgoing.once("close", stop);
-}
-
-/** Whether `keepWhile` closed this call's connection, and not its client. */
-export function wasCut({ env }: Call): boolean {
-  return cut.has(env.incoming.socket);
 }

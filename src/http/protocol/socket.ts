@@ -6,20 +6,19 @@ import type { Command } from "../../client/wire/protocol.js";
 import { command, filter, MAX_SUBSCRIPTIONS, reconnection, unsubscription } from "../../client/wire/protocol.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import { TidemarkError } from "../../platform/errors.js";
+import { deferred } from "../../platform/lifecycle/latch.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { ownerOf, userOf } from "../../platform/principal.js";
 import { toFailure } from "../errors.js";
 import { check, parseJson } from "../requests.js";
+import { cut } from "../server/connection.js";
+import { SLICE_BYTES } from "../streams/spool.js";
 import type { Caller } from "./caller.js";
 import type { Execute } from "./commands.js";
 import { CommandError, failure, type Outcome, success } from "./replies.js";
 import type { Subscriber, Subscription } from "./subscriptions.js";
 
-/** Beyond this, nothing more is read from the log or from the client until the client has caught up. */
-const MAX_UNSENT_BYTES = 1024 * 1024;
 const PING_MS = 15_000;
-/** A client that has neither answered a ping nor taken what was sent for this long is dropped. */
-const SILENCE_MS = 60_000;
 /**
  * A client passes each event to all of its subscriptions that match, even those that it is still making. Those that it
  * makes together must therefore start together, or one would hear of a run's end before its output.
@@ -40,6 +39,7 @@ export class ProtocolSocket {
   #commands: Promise<void> = Promise.resolve();
   #waiting = 0;
   #heardAt = Date.now();
+  #sentSincePing = 0;
 
   constructor(
     private readonly socket: WebSocket,
@@ -49,9 +49,15 @@ export class ProtocolSocket {
 
   start(): void {
     const { socket } = this;
+    const silenceMs = this.caller.call.var.limits.stallSeconds * 1000;
     const pings = setInterval(
-      () => (Date.now() - this.#heardAt > SILENCE_MS ? socket.terminate() : socket.ping()),
-      PING_MS,
+      () => {
+        // A socket is not read while a command is carried out, so its client cannot be heard.
+        if (socket.isPaused) this.#heard();
+        if (Date.now() - this.#heardAt > silenceMs) cut(this.caller.call.env.incoming.socket);
+        else if (socket.bufferedAmount === 0) socket.ping();
+      },
+      Math.min(PING_MS, silenceMs / 4),
     );
     socket.on("message", (data) => this.#receive(data as Buffer));
     socket.on("pong", () => this.#heard());
@@ -153,10 +159,24 @@ export class ProtocolSocket {
     this.#sender = { stop, stopped };
   }
 
+  /** While the client is behind, nothing more is read from the log or from the client. */
   async #send(message: object): Promise<void> {
-    const written = new Promise((resolve) => this.socket.send(JSON.stringify(message), resolve));
-    if (this.socket.bufferedAmount <= MAX_UNSENT_BYTES) return;
-    await written;
-    this.#heard();
+    const written = this.#write(Buffer.from(JSON.stringify(message)));
+    if (this.socket.bufferedAmount > SLICE_BYTES) await written;
+  }
+
+  /** Pings go between the frames, so that a client is heard from as it reads, however far behind it is. */
+  #write(text: Buffer): Promise<void> {
+    const { promise, resolve } = deferred<void>();
+    for (let at = 0; at < text.length; at += SLICE_BYTES) {
+      const frame = text.subarray(at, at + SLICE_BYTES);
+      const fin = at + SLICE_BYTES >= text.length;
+      this.socket.send(frame, { binary: false, fin }, fin ? () => resolve() : undefined);
+      this.#sentSincePing += frame.length;
+      if (this.#sentSincePing < SLICE_BYTES) continue;
+      this.#sentSincePing = 0;
+      this.socket.ping();
+    }
+    return promise;
   }
 }

@@ -13,7 +13,8 @@ import * as events from "../access/thread-events.js";
 import type { Call } from "../context.js";
 import { check, readQuery } from "../requests.js";
 import { area, type Declare, type Route } from "../route.js";
-import { afterwards, download, whenOver } from "../streams/download.js";
+import { afterwards, whenOver } from "../server/connection.js";
+import { download } from "../streams/download.js";
 
 const BYTES = "application/octet-stream";
 const path = z.string().describe("Relative to /workspace.");
@@ -53,11 +54,13 @@ interface Parts {
 
 export function fileRoutes({ workspaces, bundles, commands, permitCommand, log }: Parts): FileRoutes {
   return (route, { base, noun, reading, executing, query = z.object({}), locate }) => {
-    /** The workspace stays open until the response is over. */
+    /** The workspace stays open until the response is over, unless it is closed before. */
     async function open(c: Call): Promise<OpenWorkspace> {
       const workspace = await workspaces.open(c.var.principal, await locate(c));
-      afterwards(c, workspace.close);
-      return workspace;
+      let closing: Promise<void> | undefined;
+      const close = (): Promise<void> => (closing ??= workspace.close());
+      afterwards(c, close);
+      return { ...workspace, close };
     }
 
     return [
@@ -82,8 +85,9 @@ export function fileRoutes({ workspaces, bundles, commands, permitCommand, log }
           const path = pathParameter(c, "path");
           if (!path)
             throw new TidemarkError("UnsafePath", "malformed", "Name a file with ?path=, relative to /workspace.");
-          const { reader } = await open(c);
-          return download(c, log, reader.read(path), path.slice(path.lastIndexOf("/") + 1), BYTES);
+          const { reader, close } = await open(c);
+          const name = path.slice(path.lastIndexOf("/") + 1);
+          return download(c, log, reader.read(path), { name, type: BYTES, made: close });
         },
       }),
       route(`GET ${base}/archive`, {
@@ -92,9 +96,10 @@ export function fileRoutes({ workspaces, bundles, commands, permitCommand, log }
         reads: { query },
         answer: "application/gzip",
         async handle({ c }) {
-          const workspace = await open(c);
-          await workspace.check();
-          return download(c, log, workspace.reader.archive(), `${workspace.info.run_id}.tar.gz`, "application/gzip");
+          const { info, reader, check, close } = await open(c);
+          await check();
+          const name = `${info.run_id}.tar.gz`;
+          return download(c, log, reader.archive(), { name, type: "application/gzip", made: close });
         },
       }),
       route(`GET ${base}/patch`, {
@@ -105,7 +110,8 @@ export function fileRoutes({ workspaces, bundles, commands, permitCommand, log }
         async handle({ c }) {
           const workspace = await open(c);
           const patch = workspaces.patch(workspace, c.req.query("from"), whenOver(c));
-          return download(c, log, patch, `${workspace.info.run_id}.patch`, "text/x-diff");
+          const name = `${workspace.info.run_id}.patch`;
+          return download(c, log, patch, { name, type: "text/x-diff", holdsSlot: true, made: workspace.close });
         },
       }),
       route(`GET ${base}/bundle`, {
@@ -117,7 +123,9 @@ export function fileRoutes({ workspaces, bundles, commands, permitCommand, log }
           const workspace = await open(c);
           const { repository, run_id } = workspace.info;
           if (!repository) throw new TidemarkError("RepositoryNotFound", "not-found", "This thread has no repository.");
-          return download(c, log, bundles.create(workspace, repository, whenOver(c)), `${run_id}.bundle`, BYTES);
+          const bundle = bundles.create(workspace, repository, whenOver(c));
+          const name = `${run_id}.bundle`;
+          return download(c, log, bundle, { name, type: BYTES, holdsSlot: true, made: workspace.close });
         },
       }),
       route(`POST ${base}/exec`, {

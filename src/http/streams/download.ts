@@ -1,24 +1,17 @@
-import { TidemarkError } from "../../platform/errors.js";
+import pLimit from "p-limit";
+import { MIB } from "../../platform/disk-room.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Call } from "../context.js";
-import { toFailure } from "../errors.js";
+import { type SpooledOptions, spooled } from "./spooled.js";
 
-/** This much is read and verified before the status is sent. A fault after that can only break the connection. */
-const LOOK_AHEAD_BYTES = 8 * 1024 * 1024;
-
-/** Aborts when the response is over, however it ends. */
-export function whenOver({ env: { outgoing } }: Call): AbortSignal {
-  const over = new AbortController();
-  if (outgoing.destroyed) over.abort();
-  outgoing.once("close", () => over.abort(new TidemarkError("ClientGone", "malformed", "The client has gone.")));
-  return over.signal;
+interface Download extends Omit<SpooledOptions, "headers"> {
+  /** What the file is to be saved as. */
+  name: string;
+  type: string;
 }
 
-export function afterwards(c: Call, cleanUp: () => void): void {
-  const over = whenOver(c);
-  if (over.aborted) cleanUp();
-  else over.addEventListener("abort", cleanUp);
-}
+/** Each step of reading a file or an archive takes megabytes, so downloads take turns. None waits for a client in its turn. */
+const inTurn = pLimit(8);
 
 /** The headers of a file that a browser saves, and never shows. */
 export function savedAs(name: string, type: string): Record<string, string> {
@@ -30,38 +23,21 @@ export function savedAs(name: string, type: string): Record<string, string> {
   };
 }
 
-/** Answers with a file to be saved as `name`. */
-export async function download(
+/** A generator that waits keeps what it last gave in memory. So a large buffer is taken away from it, with no copy. */
+function takeOver(step: IteratorResult<Uint8Array>): IteratorResult<Uint8Array> {
+  if (step.done || step.value.length < MIB || step.value.length < step.value.buffer.byteLength) return step;
+  return { value: structuredClone(step.value, { transfer: [step.value.buffer as ArrayBuffer] }) };
+}
+
+/** Answers with a file. Whatever gives the bytes must not use them again. */
+export function download(
   c: Call,
   log: Log,
   bytes: AsyncIterable<Uint8Array>,
-  name: string,
-  type: string,
+  { name, type, ...options }: Download,
 ): Promise<Response> {
-  const headers = savedAs(name, type);
   const source = bytes[Symbol.asyncIterator]();
-  const { outgoing } = c.env;
-  afterwards(c, () => void source.return?.().catch(() => {}));
-  const ahead: Uint8Array[] = [];
-  for (let size = 0; size < LOOK_AHEAD_BYTES; ) {
-    const { done, value } = await source.next();
-    if (done) return new Response(Buffer.concat(ahead), { headers });
-    ahead.push(value);
-    size += value.length;
-  }
-  const body = new ReadableStream<Uint8Array>({
-    start: (controller) => controller.enqueue(Buffer.concat(ahead.splice(0))),
-    pull: async (controller) => {
-      try {
-        const { done, value } = await source.next();
-        if (done) controller.close();
-        else controller.enqueue(value);
-      } catch (error) {
-        if (!outgoing.destroyed)
-          log.warn({ path: c.req.path }, `A download broke off: ${toFailure(error, log).body.message}`);
-        outgoing.destroy();
-      }
-    },
-  });
-  return new Response(body, { headers });
+  const next = (): Promise<IteratorResult<Uint8Array>> => source.next().then(takeOver);
+  const taking = { next: options.holdsSlot ? next : () => inTurn(next), return: source.return?.bind(source) };
+  return spooled(c, log, taking, { headers: savedAs(name, type), ...options });
 }

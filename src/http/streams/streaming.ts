@@ -1,8 +1,9 @@
 import type { RunError } from "../../client/wire/fields.js";
 import type { Log } from "../../platform/lifecycle/log.js";
-import { wasCut } from "../access/keep-while.js";
 import type { Call } from "../context.js";
 import { toFailure } from "../errors.js";
+import { wasCut, whenClosed } from "../server/connection.js";
+import { Spool } from "./spool.js";
 
 /** The SDK gives a stream up after three missed beats. */
 const HEARTBEAT_MS = 5000;
@@ -24,39 +25,46 @@ export function liveResponse(c: Call, { headers, heartbeat, chunks, onDisconnect
   const gone = new AbortController();
   const source = chunks(gone.signal);
   const { outgoing } = c.env;
-  const closed = (): void => {
+  const spool = new Spool(c.var.spoolRoom);
+  whenClosed(c, () => {
     gone.abort();
+    spool.close();
     source.return(undefined).catch(() => {});
-    // A token that has run out must not cancel its run.
+    // Neither a token that has run out nor a reader that is dropped cancels its run.
     if (!outgoing.writableEnded && !wasCut(c)) onDisconnect();
-  };
-  if (outgoing.destroyed) closed();
-  else outgoing.once("close", closed);
+  });
 
   let next: Promise<IteratorResult<string>> | undefined;
-  const body = new ReadableStream<Uint8Array>({
-    start: (controller) => controller.enqueue(Buffer.from(heartbeat)),
-    pull: async (controller) => {
-      let timer: NodeJS.Timeout | undefined;
-      const quiet = new Promise<typeof QUIET>((resolve) => {
-        timer = setTimeout(resolve, HEARTBEAT_MS, QUIET);
-      });
-      next ??= source.next();
-      try {
-        const result = await Promise.race([next, quiet]);
-        if (result === QUIET) return controller.enqueue(Buffer.from(heartbeat));
-        next = undefined;
-        if (result.done) controller.close();
-        else controller.enqueue(Buffer.from(result.value));
-      } catch (error) {
-        if (gone.signal.aborted) return;
-        controller.enqueue(Buffer.from(onError(error) ?? heartbeat));
-        controller.close();
-      } finally {
-        clearTimeout(timer);
-      }
-    },
-  });
+  let ended = false;
+  async function makeMore(): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    const quiet = new Promise<typeof QUIET>((resolve) => {
+      timer = setTimeout(resolve, HEARTBEAT_MS, QUIET);
+    });
+    next ??= source.next();
+    try {
+      const result = await Promise.race([next, quiet]);
+      if (result === QUIET) return await spool.write(Buffer.from(heartbeat));
+      next = undefined;
+      if (result.done) ended = true;
+      else await spool.write(Buffer.from(result.value));
+    } catch (error) {
+      if (!gone.signal.aborted) await spool.write(Buffer.from(onError(error) ?? heartbeat));
+      ended = true;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async function pull(controller: ReadableStreamDefaultController<Uint8Array>): Promise<void> {
+    while (spool.size === 0 && !ended && !gone.signal.aborted) await makeMore();
+    const slice = await spool.read();
+    if (slice) controller.enqueue(slice);
+    else if (!gone.signal.aborted) controller.close();
+  }
+  const start = (controller: ReadableStreamDefaultController<Uint8Array>): void =>
+    controller.enqueue(Buffer.from(heartbeat));
+  const body = new ReadableStream<Uint8Array>({ start, pull }, { highWaterMark: 0 });
   const streaming = { "cache-control": "no-store", "x-accel-buffering": "no", "transfer-encoding": "chunked" };
   return new Response(body, { headers: { ...headers, ...streaming } });
 }

@@ -1,4 +1,4 @@
-import { pipeline, Readable } from "node:stream";
+import { once } from "node:events";
 import { createGzip } from "node:zlib";
 import { sha256 } from "../../../platform/sha256.js";
 import type { Chunk, TreeEntry } from "../format/model.js";
@@ -12,10 +12,11 @@ function inodeSignature({ link, mode, mtime, chunks }: TreeEntry): string {
   return sha256(`${link}\0${mode} ${mtime} ${chunks.map(({ id, length }) => `${id}:${length}`).join()}`);
 }
 
-async function* tar(list: FileList, packs: PackReader): AsyncGenerator<Buffer> {
-  const assembler = new Assembler(packs);
+type Window = (Chunk | Uint8Array)[];
+
+async function* tar(list: FileList): AsyncGenerator<Window> {
   const written = new Set<string>();
-  let window: (Chunk | Uint8Array)[] = [];
+  let window: Window = [];
   let bytes = 0;
   for await (const entries of list.all()) {
     for (const entry of entries) {
@@ -27,18 +28,34 @@ async function* tar(list: FileList, packs: PackReader): AsyncGenerator<Buffer> {
         window.push(part);
         bytes += part.length;
         if (bytes < WINDOW_BYTES) continue;
-        yield await assembler.join(window);
+        yield window;
         window = [];
         bytes = 0;
       }
     }
   }
-  yield await assembler.join([...window, TAR_END]);
+  yield [...window, TAR_END];
 }
 
-/** The snapshot as tar.gz. A failure ends it before the gzip trailer, so a partial archive never looks whole. */
-export function archive(list: FileList, packs: PackReader): AsyncIterable<Uint8Array> {
-  const gzip = createGzip({ level: 4, chunkSize: 256 * 1024 });
-  // A failure destroys `gzip` with the error, and whoever iterates over it gets the error from there.
-  return pipeline(Readable.from(tar(list, packs), { objectMode: false }), gzip, () => {});
+/**
+ * The snapshot as tar.gz. A failure ends it before the gzip trailer, so a partial archive never looks whole. Nothing is
+ * read ahead, so it holds no window while its reader is away.
+ */
+export async function* archive(list: FileList, packs: PackReader): AsyncGenerator<Uint8Array> {
+  const assembler = new Assembler(packs);
+  const output: Buffer[] = [];
+  const gzip = createGzip({ level: 4, chunkSize: 256 * 1024 }).on("data", (bytes) => output.push(bytes));
+  async function compress(window: Window): Promise<void> {
+    if (!gzip.write(await assembler.join(window))) await once(gzip, "drain");
+  }
+  try {
+    for await (const window of tar(list)) {
+      await compress(window);
+      yield Buffer.concat(output.splice(0));
+    }
+    await once(gzip.end(), "end");
+    yield Buffer.concat(output);
+  } finally {
+    gzip.destroy();
+  }
 }

@@ -13,6 +13,11 @@ import {
 
 type Operation = (input: unknown, caller: Caller) => Promise<unknown> | AsyncGenerator<unknown>;
 
+/** An operation that waits keeps what it last gave. Sending that very buffer, and not a copy, frees it. */
+function handOver(bytes: Uint8Array): Uint8Array<ArrayBuffer> {
+  return bytes.length === bytes.buffer.byteLength ? new Uint8Array(bytes.buffer as ArrayBuffer) : transferable(bytes);
+}
+
 class ServedCall {
   readonly #port: MessagePort;
   readonly #id: number;
@@ -41,7 +46,7 @@ class ServedCall {
     try {
       this.#work ??= this.#start();
       const step = this.#work instanceof Promise ? { done: true, value: await this.#work } : await this.#work.next();
-      const bytes = step.value instanceof Uint8Array ? transferable(step.value) : undefined;
+      const bytes = step.value instanceof Uint8Array ? handOver(step.value) : undefined;
       const done = step.done === true;
       this.#post({ kind: "result", call, done, value: bytes ?? step.value }, bytes);
       return done;
