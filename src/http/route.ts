@@ -46,8 +46,19 @@ export type Sent<T> = string extends T
         : { [Key in keyof T]: Sent<T[Key]> }
       : T;
 
+/** A list that is sent as its items come. It is the whole answer, or its only field, `items`. */
+type Streamed<T> = T extends readonly (infer Item)[]
+  ? AsyncIterable<Sent<Item>>
+  : T extends { items: readonly (infer Item)[] }
+    ? { items: AsyncIterable<Sent<Item>> }
+    : never;
+
 type Result<Given, Also> = Given extends z.ZodType
-  ? Sent<z.input<Given>> | Slow<Sent<z.input<Given>>> | (Also extends Statuses ? Response : never)
+  ?
+      | Sent<z.input<Given>>
+      | Streamed<z.input<Given>>
+      | Slow<Sent<z.input<Given>>>
+      | (Also extends Statuses ? Response : never)
   : Given extends null
     ? unknown
     : Response;

@@ -67,10 +67,12 @@ export class GraphStates implements AgentStates {
     return { ...view, tasks, next: askedAgain ? state.tasks.map((task) => task.name) : view.next };
   }
 
-  async history(thread: OpenThread, { checkpoint_ns, limit, before, metadata }: HistoryQuery): Promise<StateView[]> {
+  async *history(
+    thread: OpenThread,
+    { checkpoint_ns, limit, before, metadata }: HistoryQuery,
+  ): AsyncGenerator<StateView> {
     const { graph, saver } = await this.#open(thread, "threads.read");
     const thread_id = thread.threadId;
-    const views: StateView[] = [];
     if (checkpoint_ns) {
       const options = {
         limit,
@@ -78,16 +80,15 @@ export class GraphStates implements AgentStates {
         before: before ? { configurable: { checkpoint_id: before } } : undefined,
       };
       for await (const snapshot of graph.getStateHistory({ configurable: { thread_id, checkpoint_ns } }, options)) {
-        views.push(viewOfSnapshot(snapshot));
+        yield viewOfSnapshot(snapshot);
       }
-      return views;
+      return;
     }
     for await (const { checkpointId: checkpoint_id } of thread.checkpoints(before)) {
       const config = { configurable: { thread_id, checkpoint_ns: "", checkpoint_id } };
       if (metadata && !matchesFilter({ ...(await saver.getTuple(config))?.metadata, thread_id }, metadata)) continue;
-      if (views.push(viewOfSnapshot(await this.#snapshot(graph, thread, config))) >= limit) break;
+      yield viewOfSnapshot(await this.#snapshot(graph, thread, config));
     }
-    return views;
   }
 
   async update(owner: string, thread: OpenThread, where: StatePlace, supersteps: Superstep[]): Promise<JsonObject> {

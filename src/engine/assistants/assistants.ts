@@ -3,6 +3,7 @@ import { v5 as uuidV5 } from "uuid";
 import type { ASSISTANT_ORDERS } from "../../client/wire/assistants.js";
 import { type Database, only, type Page, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
+import { type Listing, listRows } from "../../platform/db/listing.js";
 import { escapeText, toSearchable } from "../../platform/db/lossless.js";
 import type { Receipt } from "../../platform/db/receipts.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -16,6 +17,7 @@ import {
   type AssistantContent,
   type AssistantVersion,
   COLUMNS,
+  CONTENT_BYTES,
   CONTENT_COLUMNS,
   contentValues,
   fromRow,
@@ -155,7 +157,7 @@ export class Assistants {
     principal: Principal,
     idOrName: string,
     query: Page & { metadata?: JsonObject },
-  ): Promise<AssistantVersion[]> {
+  ): Promise<Listing<AssistantVersion>> {
     return listVersions(this.db, (await this.get(principal, idOrName)).assistant_id, query);
   }
 
@@ -171,16 +173,22 @@ export class Assistants {
     });
   }
 
-  async search(
+  search(
     principal: Principal,
     query: AssistantFilter & Page & { sort_by: (typeof ASSISTANT_ORDERS)[number]; sort_order: "asc" | "desc" },
-  ): Promise<Assistant[]> {
-    const rows = await this.db.query<Row<Assistant>>(
-      `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${MATCHES}
-       ORDER BY ${query.sort_by} ${query.sort_order}, assistant_id LIMIT $6 OFFSET $7`,
-      [...this.#filter(principal, query), query.limit, query.offset],
-    );
-    return rows.map(fromRow);
+  ): Promise<Listing<Assistant>> {
+    return listRows(this.db, query, {
+      table: "assistants",
+      key: "assistant_id",
+      bytes: CONTENT_BYTES,
+      where: MATCHES,
+      values: this.#filter(principal, query),
+      order: `${query.sort_by} ${query.sort_order}, assistant_id`,
+      select: async (where, values) => {
+        const sql = `SELECT ${COLUMNS} FROM tidemark.assistants WHERE ${where}`;
+        return (await this.db.query<Row<Assistant>>(sql, values)).map(fromRow);
+      },
+    });
   }
 
   async count(principal: Principal, filter: AssistantFilter): Promise<number> {

@@ -1,3 +1,4 @@
+import { jsonBytes } from "../../platform/db/listing.js";
 import {
   escapeText,
   fromBytes,
@@ -35,6 +36,7 @@ export interface Assistant extends AssistantVersion {
 export type Row<T extends AssistantVersion> = Omit<T, keyof Settings> & { settings: Uint8Array };
 
 export const CONTENT_COLUMNS = "graph_id, name, metadata, settings";
+export const CONTENT_BYTES: string = `octet_length(settings) + ${jsonBytes("metadata")}`;
 export const VERSION_COLUMNS = `assistant_id, version, ${CONTENT_COLUMNS}, created_at`;
 export const COLUMNS = `${VERSION_COLUMNS}, updated_at`;
 

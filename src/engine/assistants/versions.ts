@@ -1,5 +1,6 @@
 // An assistant's history. The functions that change it run with the assistant's row locked.
 import { only, type Page, type Queryable } from "../../platform/db/database.js";
+import { type Listing, listRows } from "../../platform/db/listing.js";
 import { toSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { JsonObject } from "../../platform/json.js";
@@ -8,6 +9,7 @@ import {
   type AssistantContent,
   type AssistantVersion,
   COLUMNS,
+  CONTENT_BYTES,
   CONTENT_COLUMNS,
   contentValues,
   fromRow,
@@ -38,15 +40,21 @@ export async function useVersion(tx: Queryable, assistantId: string, version: nu
   throw new TidemarkError("VersionNotFound", "not-found", `Assistant ${assistantId} has no version ${version}.`);
 }
 
-export async function listVersions(
+export function listVersions(
   db: Queryable,
   assistantId: string,
-  { metadata = {}, limit, offset }: Page & { metadata?: JsonObject },
-): Promise<AssistantVersion[]> {
-  const rows = await db.query<Row<AssistantVersion>>(
-    `SELECT ${VERSION_COLUMNS} FROM tidemark.assistant_versions WHERE assistant_id = $1 AND metadata @> $2::text::jsonb
-     ORDER BY version DESC LIMIT $3 OFFSET $4`,
-    [assistantId, toSearchable(metadata), limit, offset],
-  );
-  return rows.map(fromRow);
+  { metadata = {}, ...page }: Page & { metadata?: JsonObject },
+): Promise<Listing<AssistantVersion>> {
+  return listRows(db, page, {
+    table: "assistant_versions",
+    key: "version",
+    bytes: CONTENT_BYTES,
+    where: "assistant_id = $1 AND metadata @> $2::text::jsonb",
+    values: [assistantId, toSearchable(metadata)],
+    order: "version DESC",
+    async select(where, values) {
+      const sql = `SELECT ${VERSION_COLUMNS} FROM tidemark.assistant_versions WHERE ${where}`;
+      return (await db.query<Row<AssistantVersion>>(sql, values)).map(fromRow);
+    },
+  });
 }

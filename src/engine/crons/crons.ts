@@ -4,6 +4,7 @@ import type { CRON_ORDERS } from "../../client/wire/crons.js";
 import type { Completion } from "../../client/wire/runs.js";
 import { type Database, only, type Page, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
+import { jsonBytes, type Listing, listRows } from "../../platform/db/listing.js";
 import { toBytes, toSearchable } from "../../platform/db/lossless.js";
 import type { Receipt } from "../../platform/db/receipts.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -138,10 +139,16 @@ export class Crons {
   async search(
     principal: Principal,
     query: CronFilter & Page & { sort_by: (typeof CRON_ORDERS)[number]; sort_order: "asc" | "desc" },
-  ): Promise<Cron[]> {
-    const order = `ORDER BY ${query.sort_by} ${query.sort_order} NULLS LAST, cron_id LIMIT $7 OFFSET $8`;
-    const values = [...(await this.#filter(principal, query)), query.limit, query.offset];
-    return selectCrons(this.db, `${MATCHES} ${order}`, values);
+  ): Promise<Listing<Cron>> {
+    return listRows(this.db, query, {
+      table: "crons",
+      key: "cron_id",
+      bytes: `octet_length(payload) + ${jsonBytes("metadata")}`,
+      where: MATCHES,
+      values: await this.#filter(principal, query),
+      order: `${query.sort_by} ${query.sort_order} NULLS LAST, cron_id`,
+      select: (where, values) => selectCrons(this.db, where, values),
+    });
   }
 
   async count(principal: Principal, filter: CronFilter): Promise<number> {

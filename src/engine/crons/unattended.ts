@@ -1,6 +1,8 @@
 // The server's own record of the runs that no caller asked for. Nothing in a request can add to it or change it.
 import { only, type Page, prepared, type Queryable } from "../../platform/db/database.js";
-import { type Run, selectRuns, UNFINISHED } from "../runs/rows.js";
+import { inOrder, type Listing, openListing } from "../../platform/db/listing.js";
+import { RUN_BYTES } from "../runs/row-size.js";
+import { type Run, selectRunRows, toRun, UNFINISHED } from "../runs/rows.js";
 
 export interface Unattended {
   cron_id: string | null;
@@ -36,8 +38,16 @@ export async function countUnfinished(db: Queryable, cronId: string): Promise<nu
 }
 
 /** Newest first. */
-export function runsOfCron(db: Queryable, cronId: string, { limit, offset }: Page): Promise<Run[]> {
-  const where = `run_id IN (SELECT run_id FROM tidemark.unattended_runs WHERE cron_id = $1
-    ORDER BY position DESC LIMIT $2 OFFSET $3) ORDER BY position DESC`;
-  return selectRuns(db, where, [cronId, limit, offset]);
+export function runsOfCron(db: Queryable, cronId: string, page: Page): Promise<Listing<Run>> {
+  const sql = `SELECT run_id AS key, ${RUN_BYTES} AS bytes FROM tidemark.runs JOIN (
+      SELECT run_id, position AS place FROM tidemark.unattended_runs WHERE cron_id = $1
+      ORDER BY position DESC LIMIT $2 OFFSET $3
+    ) AS started USING (run_id) ORDER BY place DESC`;
+  return openListing(page, {
+    find: ({ limit, offset }) => db.query(sql, [cronId, limit, offset]),
+    async *read(keys) {
+      const rows = await selectRunRows(db, "run_id = ANY($1::uuid[])", [keys]);
+      for (const row of inOrder(keys, rows, "run_id")) yield toRun(row);
+    },
+  });
 }

@@ -54,6 +54,6 @@ export interface MemoryBackend {
   get(owner: string, read: Read): Promise<Item | null>;
   put(owner: string, write: Write): Promise<void>;
   delete(owner: string, address: Address): Promise<void>;
-  search(owner: string, search: Search): Promise<Item[]>;
+  search(owner: string, search: Search): Promise<Iterable<Item> | AsyncIterable<Item>>;
   namespaces(owner: string, query: NamespaceQuery): Promise<string[][]>;
 }

@@ -65,6 +65,35 @@ describe.each(["embedded", "postgres"])("on %s", (kind) => {
 
   test("owners are isolated", () => expectIsolation(memory));
 
+  test("a page of large items is read as it is taken, and stays full when some of them go", async () => {
+    const value = { text: "x".repeat(900_000) };
+    const user = await fill({ a: value, b: value, c: value, d: value, e: value, f: value });
+    const found = [];
+    for await (const { key } of memory.matches(user, { limit: 4 })) {
+      if (found.push(key) > 1) continue;
+      for (const gone of ["f", "d"]) await memory.delete(user, { namespace: ["n"], key: gone });
+    }
+    expect(found).toEqual(["f", "e", "c", "b"]);
+  });
+
+  test("a search by words works out each item's text once", async () => {
+    const user = await fill({ a: { text: "one" }, b: { text: "two three" } });
+    const plans = [];
+    const explaining = Object.create(db, {
+      query: {
+        async value(text, values) {
+          plans.push(...(await db.query(`EXPLAIN (ANALYZE, VERBOSE, FORMAT JSON) ${text}`, values)));
+          return db.query(text, values);
+        },
+      },
+    });
+    const words = new Memory(new SqlMemory(explaining, {}));
+    expect(keys(await words.search(user, { query: "three two one four five" }))).toEqual(["b", "a"]);
+    const nodes = (node) => [node, ...(node.Plans ?? []).flatMap(nodes)];
+    const texts = nodes(plans[0]["QUERY PLAN"][0].Plan).filter(({ Output }) => /^lower\(/.test(Output?.[0]));
+    expect(texts.map((node) => node["Actual Loops"])).toEqual([2]);
+  });
+
   test("any text reads back unchanged, and can be searched for", async () => {
     const user = newUser();
     const item = { namespace: [ODD, "NULL"], key: ODD, value: { [ODD]: ODD } };

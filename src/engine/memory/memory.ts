@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { describeIssues } from "../../platform/config/suggestions.js";
+import { allItems } from "../../platform/db/listing.js";
 import { escapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { deeperThan, isJsonObject, type JsonObject } from "../../platform/json.js";
@@ -9,7 +10,7 @@ import { MAX_TTL_MINUTES } from "./settings.js";
 
 /** A namespace and a key must fit one index entry together. */
 const MAX_NAME_BYTES = 1000;
-const MAX_VALUE_BYTES = 1024 * 1024;
+export const MAX_VALUE_BYTES: number = 1024 * 1024;
 const MAX_DEPTH = 100;
 const MAX_PAGE = 1000;
 
@@ -83,8 +84,13 @@ export class Memory {
     return this.backend.delete(owner, check(address, request));
   }
 
-  async search({ owner, filter }: Principal, request: Unchecked<typeof search>): Promise<Item[]> {
-    return this.backend.search(owner, { ...check(search, request), visible: filter });
+  /** Gives the items as they are read, so that a page of any size takes little memory. */
+  async *matches({ owner, filter }: Principal, request: Unchecked<typeof search>): AsyncGenerator<Item> {
+    yield* await this.backend.search(owner, { ...check(search, request), visible: filter });
+  }
+
+  search(principal: Principal, request: Unchecked<typeof search>): Promise<Item[]> {
+    return allItems(this.matches(principal, request));
   }
 
   async namespaces({ owner, filter }: Principal, request: Unchecked<typeof namespaces>): Promise<string[][]> {

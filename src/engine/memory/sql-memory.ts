@@ -1,10 +1,12 @@
-import { type Database, only } from "../../platform/db/database.js";
+import { type Database, only, type Page } from "../../platform/db/database.js";
 import { deleteInBatches } from "../../platform/db/deletion.js";
+import { type Entry, inOrder, jsonBytes, type Key, openListing } from "../../platform/db/listing.js";
 import { escapeText, fromSearchable, toSearchable, unescapeText } from "../../platform/db/lossless.js";
 import type { JsonObject } from "../../platform/json.js";
 import { abortable } from "../../platform/lifecycle/latch.js";
 import type { Address, Item, MemoryBackend, NamespaceQuery, Read, Search, Write } from "./backend.js";
 import { type Bind, filterConditions } from "./filter.js";
+import { MAX_VALUE_BYTES } from "./memory.js";
 import { indexIncomplete, notEmbeddedBy, Reembedding, replaceVectors, type Scope } from "./reembedding.js";
 import type { TtlConfig } from "./settings.js";
 import type { VectorIndex } from "./vector-index.js";
@@ -17,12 +19,19 @@ interface Row {
   expires_at: Date | null;
   created_at: Date;
   updated_at: Date;
+}
+
+/** An item that a search has found, before it is read. */
+interface Hit extends Entry {
   score?: number | null;
   /** Whether any item that the search covers has yet to be embedded. */
   behind?: boolean;
 }
 
 const COLUMNS = "item_id, namespace, key, value, expires_at, created_at, updated_at";
+/** A value that is large even as stored counts as the largest, which saves reading it. */
+const HIT = `item_id AS key,
+  CASE WHEN pg_column_size(value) > 100000 THEN ${MAX_VALUE_BYTES} ELSE ${jsonBytes("value")} END AS bytes`;
 /** An item is gone the moment it expires. The sweep only frees its space. */
 const LIVE = "(expires_at IS NULL OR expires_at > now())";
 const MAX_QUERY_WORDS = 256;
@@ -52,7 +61,7 @@ function keysOf(owner: string, { namespace, key }: Address): string[] {
   return [owner, toPath(namespace), escapeText(key)];
 }
 
-function toItem({ namespace, key, value, created_at, updated_at, score }: Row): Item {
+function toItem({ namespace, key, value, created_at, updated_at }: Row, score?: number | null): Item {
   return {
     namespace: toLabels(namespace),
     key: unescapeText(key),
@@ -90,7 +99,7 @@ function wordsFound(query: string, bind: Bind): string[] {
   ];
 }
 
-function pageBy(ranking: string[], { limit, offset }: Search, bind: Bind): string {
+function pageBy(ranking: string[], { limit, offset }: Page, bind: Bind): string {
   return `ORDER BY ${[...ranking, "updated_at DESC", "item_id DESC"].join(", ")} LIMIT ${bind(limit)} OFFSET ${bind(offset)}`;
 }
 
@@ -112,7 +121,7 @@ export class SqlMemory implements MemoryBackend {
       keysOf(owner, read),
     );
     await this.#refresh(rows, read.refreshTtl);
-    return rows.map(toItem)[0] ?? null;
+    return rows[0] ? toItem(rows[0]) : null;
   }
 
   async put(owner: string, { value, index, ttl = this.ttl.default_ttl ?? null, ...address }: Write): Promise<void> {
@@ -133,18 +142,29 @@ export class SqlMemory implements MemoryBackend {
     );
   }
 
-  async search(owner: string, search: Search): Promise<Item[]> {
+  async search(owner: string, search: Search): Promise<AsyncIterable<Item>> {
     const { prefix, filter = {}, query, visible, refreshTtl } = search;
     const scope: Scope = (bind) => [
       ...within(owner, prefix, bind),
       ...filterConditions(filter, bind),
       ...containing(`(value || jsonb_build_object('namespace', ${LABELS}, 'key', key))`, visible, bind),
     ];
-    const rows = await (query && this.index && this.#reembedding
-      ? this.#byMeaning(scope, search, this.index, this.#reembedding)
-      : this.#byWords(scope, search));
-    await this.#refresh(rows, refreshTtl);
-    return rows.map(toItem);
+    const find =
+      query && this.index && this.#reembedding
+        ? await this.#byMeaning(scope, query, this.index, this.#reembedding)
+        : (page: Page) => this.#byWords(scope, query ?? "", page);
+    const scores = new Map<Key, Hit["score"]>();
+    const rowsOf = (ids: Key[]): Promise<Row[]> => this.#read(scope, ids, refreshTtl);
+    return openListing(search, {
+      async find(page) {
+        const hits = await find(page);
+        for (const { key, score } of hits) scores.set(key, score);
+        return hits;
+      },
+      async *read(ids) {
+        for (const row of inOrder(ids, await rowsOf(ids), "item_id")) yield toItem(row, scores.get(row.item_id));
+      },
+    });
   }
 
   async namespaces(owner: string, query: NamespaceQuery): Promise<string[][]> {
@@ -187,32 +207,54 @@ export class SqlMemory implements MemoryBackend {
     await deleteInBatches(this.db, { table: "tidemark.memory_items", where: "expires_at <= now()" }, signal);
   }
 
-  async #byMeaning(scope: Scope, search: Search, index: VectorIndex, reembedding: Reembedding): Promise<Row[]> {
-    const [vector, tag] = await Promise.all([index.embedQuery(search.query ?? ""), reembedding.tag()]);
-    for (const deadline = AbortSignal.timeout(CATCH_UP_MS); ; await reembedding.catchUp(scope, deadline)) {
-      const { values, bind } = parameters();
-      const where = scope(bind).join(" AND ");
-      // Asked in the same statement, since a replica with other settings may put an item at any moment.
-      const rows = await this.db.query<Row>(
-        `WITH waiting AS MATERIALIZED (SELECT FROM tidemark.memory_items WHERE ${where} AND ${notEmbeddedBy(bind(tag))})
-         SELECT ${COLUMNS}, score, EXISTS (SELECT FROM waiting) AS behind
-         FROM tidemark.memory_items item, LATERAL (${index.score(bind(`{${vector}}`))}) best
-         WHERE ${where} ${pageBy(["score DESC NULLS LAST"], search, bind)}`,
-        values,
-      );
-      if (!rows[0]?.behind) return rows;
-      if (deadline.aborted)
-        throw indexIncomplete("They are being embedded. Try again soon, or search a narrower namespace.");
-    }
+  async #byMeaning(
+    scope: Scope,
+    query: string,
+    index: VectorIndex,
+    reembedding: Reembedding,
+  ): Promise<(page: Page) => Promise<Hit[]>> {
+    const [vector, tag] = await Promise.all([index.embedQuery(query), reembedding.tag()]);
+    return async (page) => {
+      for (const deadline = AbortSignal.timeout(CATCH_UP_MS); ; await reembedding.catchUp(scope, deadline)) {
+        const { values, bind } = parameters();
+        const where = scope(bind).join(" AND ");
+        // Asked in the same statement, since a replica with other settings may put an item at any moment.
+        const hits = await this.db.query<Hit>(
+          `WITH waiting AS MATERIALIZED (SELECT FROM tidemark.memory_items WHERE ${where} AND ${notEmbeddedBy(bind(tag))})
+           SELECT ${HIT}, score, EXISTS (SELECT FROM waiting) AS behind FROM (
+             SELECT item_id, value, score FROM tidemark.memory_items item, LATERAL (${index.score(bind(`{${vector}}`))}) best
+             WHERE ${where} ${pageBy(["score DESC NULLS LAST"], page, bind)}
+           ) AS page`,
+          values,
+        );
+        if (!hits[0]?.behind) return hits;
+        if (deadline.aborted)
+          throw indexIncomplete("They are being embedded. Try again soon, or search a narrower namespace.");
+      }
+    };
   }
 
-  #byWords(scope: Scope, search: Search): Promise<Row[]> {
+  #byWords(scope: Scope, query: string, page: Page): Promise<Hit[]> {
     const { values, bind } = parameters();
-    return this.db.query<Row>(
-      `SELECT ${COLUMNS} FROM tidemark.memory_items
-       WHERE ${scope(bind).join(" AND ")} ${pageBy(wordsFound(search.query ?? "", bind), search, bind)}`,
+    return this.db.query<Hit>(
+      `SELECT ${HIT} FROM (
+         SELECT item_id, value FROM tidemark.memory_items
+         WHERE ${scope(bind).join(" AND ")} ${pageBy(wordsFound(query, bind), page, bind)}
+       ) AS page`,
       values,
     );
+  }
+
+  /** The scope is applied again, since an item may have changed since it was found. */
+  async #read(scope: Scope, ids: Key[], refreshTtl?: boolean): Promise<Row[]> {
+    const { values, bind } = parameters();
+    const conditions = [`item_id = ANY(${bind(ids)}::bigint[])`, ...scope(bind)];
+    const rows = await this.db.query<Row>(
+      `SELECT ${COLUMNS} FROM tidemark.memory_items WHERE ${conditions.join(" AND ")}`,
+      values,
+    );
+    await this.#refresh(rows, refreshTtl);
+    return rows;
   }
 
   async #refresh(rows: Row[], asked = this.ttl.refresh_on_read ?? true): Promise<void> {

@@ -172,7 +172,8 @@ export interface OpenThread {
 export interface AgentStates {
   /** `undefined` if there is no such checkpoint. */
   read(thread: OpenThread, where: StatePlace, subgraphs: boolean): Promise<StateView | undefined>;
-  history(thread: OpenThread, query: HistoryQuery): Promise<StateView[]>;
+  /** Newest first. Its caller stops it when it has enough. */
+  history(thread: OpenThread, query: HistoryQuery): AsyncIterable<StateView>;
   /** Gives the new checkpoints to the thread's committer, and returns the last one's place. */
   update(owner: string, thread: OpenThread, where: StatePlace, supersteps: Superstep[]): Promise<JsonObject>;
 }

@@ -1,7 +1,7 @@
 import type { RunError } from "../../client/wire/fields.js";
 import type { CancelAction, MultitaskStrategy, RunStatus } from "../../client/wire/runs.js";
 import type { RunUsage, Totals } from "../../client/wire/usage.js";
-import { type Page, prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { prepared, type Queryable, type Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { fromBytes, fromSearchable } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -90,8 +90,12 @@ export function isFinished({ status }: Pick<Run, "status">): boolean {
 }
 
 /** `where` is SQL of ours, never a caller's text. */
+export function selectRunRows(db: Queryable, where: string, values: unknown[]): Promise<RunRow[]> {
+  return db.query<RunRow>(`${SELECT_RUNS} WHERE ${where}`, values);
+}
+
 export async function selectRuns(db: Queryable, where: string, values: unknown[]): Promise<Run[]> {
-  return (await db.query<RunRow>(`${SELECT_RUNS} WHERE ${where}`, values)).map(toRun);
+  return (await selectRunRows(db, where, values)).map(toRun);
 }
 
 export async function findRun(db: Queryable, runId: string): Promise<Run | undefined> {
@@ -106,10 +110,9 @@ export async function getRun(db: Queryable, { owner }: Principal, threadId: stri
   throw new TidemarkError("RunNotFound", "not-found", `There is no run ${quote(runId)} on thread ${quote(threadId)}.`);
 }
 
-/** Newest first. */
-export function listRuns(db: Queryable, threadId: string, query: Page & { status?: RunStatus }): Promise<Run[]> {
-  const where = "thread_id = $1 AND ($2::text IS NULL OR status = $2) ORDER BY position DESC LIMIT $3 OFFSET $4";
-  return selectRuns(db, where, [threadId, query.status ?? null, query.limit, query.offset]);
+export async function newestRun(db: Queryable, threadId: string, status?: RunStatus): Promise<Run | undefined> {
+  const where = "thread_id = $1 AND ($2::text IS NULL OR status = $2) ORDER BY position DESC LIMIT 1";
+  return (await selectRuns(db, where, [threadId, status ?? null]))[0];
 }
 
 /** The requests, oldest first, of the runs that this one replaced before they had stored anything. */

@@ -2,15 +2,17 @@ import type { RunError } from "../../client/wire/fields.js";
 import type { RunStatus } from "../../client/wire/runs.js";
 import type { Database, Page, Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
+import type { Listing } from "../../platform/db/listing.js";
 import { sharingReads } from "../../platform/db/shared-reads.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import { followRun, type LogEntry } from "../events/follow.js";
 import type { ThreadWatcher } from "../events/watcher.js";
-import { lockOwnThread, refreshThread, type Thread, threadExists, unlessDeleted } from "../threads/threads.js";
+import { lockOwnThread, refreshThread, type Thread, threadExists } from "../threads/threads.js";
 import { ROLLED_BACK } from "./cancelled.js";
-import { findRun, getRun, isFinished, listRuns, type Run, selectRuns } from "./rows.js";
+import { listRuns } from "./listing.js";
+import { findRun, getRun, isFinished, newestRun, type Run, type RunRow, selectRunRows } from "./rows.js";
 import type { RunTransitions } from "./transitions.js";
 import { untilEnded } from "./waiting.js";
 
@@ -43,12 +45,12 @@ export class Runs {
   }
 
   /** The newest run of each thread that has one, by the thread's id. */
-  async latest(threads: Thread[]): Promise<Map<string, Run>> {
+  async latest(threads: Thread[]): Promise<Map<string, RunRow>> {
     if (threads.length === 0) return new Map();
     const where = `run_id = ANY(ARRAY(
       SELECT (SELECT run_id FROM tidemark.runs WHERE thread_id = id ORDER BY position DESC LIMIT 1)
       FROM unnest($1::uuid[]) AS id))`;
-    const runs = await selectRuns(this.db, where, [threads.map((thread) => thread.thread_id)]);
+    const runs = await selectRunRows(this.db, where, [threads.map((thread) => thread.thread_id)]);
     return new Map(runs.map((run) => [run.thread_id, run]));
   }
 
@@ -65,8 +67,14 @@ export class Runs {
     });
   }
 
-  list(thread: Thread, query: Page & { status?: RunStatus }): Promise<Run[]> {
-    return unlessDeleted(listRuns(this.db, thread.thread_id, query), () => refreshThread(this.db, thread));
+  list(thread: Thread, query: Page & { status?: RunStatus }): Promise<Listing<Run>> {
+    return listRuns(this.db, thread.thread_id, query, () => refreshThread(this.db, thread));
+  }
+
+  async newest(thread: Thread, status?: RunStatus): Promise<Run | undefined> {
+    const run = await newestRun(this.db, thread.thread_id, status);
+    if (!run) await refreshThread(this.db, thread);
+    return run;
   }
 
   /** The run once it has ended. `undefined` if it was rolled back or its thread deleted. */

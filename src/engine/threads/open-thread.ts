@@ -1,12 +1,11 @@
 import type { Database, Queryable } from "../../platform/db/database.js";
 import { DocumentReader } from "../../platform/db/documents.js";
-import { type Checkpoint, findBase, listCheckpoints } from "../../storage/checkpoints/rows.js";
+import { type Checkpoint, findBase } from "../../storage/checkpoints/rows.js";
 import type { Agent, OpenThread } from "../runs/agent.js";
 import { RestWriter } from "../runs/rest-writer.js";
+import { checkpointsOf } from "./history.js";
 import type { StatePlace } from "./state-view.js";
 import { requireCheckpoint, type Thread } from "./threads.js";
-
-const PAGE = 100;
 
 /** Reads a thread's head. Its agent is the one that made that, or else the one that its metadata names. */
 export async function openThread(
@@ -20,12 +19,7 @@ export async function openThread(
   const name = typeof named === "string" ? named : undefined;
   const agent = name === undefined ? undefined : agents.get(name);
   const committer = new RestWriter(db, { threadId, headId, format: agent?.format ?? "" }, documents);
-  async function* checkpoints(before?: string): AsyncGenerator<Checkpoint> {
-    for (let page: Checkpoint[] | undefined; !page || page.length === PAGE; ) {
-      page = await listCheckpoints(db, threadId, { limit: PAGE, before: page?.at(-1)?.checkpointId ?? before });
-      yield* page;
-    }
-  }
+  const checkpoints = (before?: string): AsyncIterable<Checkpoint> => checkpointsOf(db, threadId, { before });
   return { name, agent, opened: { threadId, head, committer, checkpoints } };
 }
 

@@ -80,10 +80,9 @@ export class Pruning {
 
   /** Threads that are only shared with the principal are left. Stops with an error at a thread that has to stay. */
   async deleteMatching(principal: Principal, filter: ThreadFilter): Promise<void> {
-    const query = { ...filter, limit: BATCH, offset: 0, sort_by: "thread_id", sort_order: "asc" } as const;
     for (;;) {
-      const found = await this.threads.search({ owner: principal.owner, filter: principal.filter }, query);
-      for (const { thread_id } of found) {
+      const found = await this.threads.ids({ owner: principal.owner, filter: principal.filter }, filter, BATCH);
+      for (const thread_id of found) {
         const refusal = await refusalOf(this.threads.delete(principal, thread_id));
         if (refusal?.kind === "conflict") throw refusal;
       }

@@ -2,6 +2,7 @@ import { beforeAll, expect, test } from "vitest";
 import { openDatabase } from "../../../test/support/databases.js";
 import { THREAD_ORDERS } from "../../client/wire/threads.js";
 import type { Database } from "../../platform/db/database.js";
+import { allItems } from "../../platform/db/listing.js";
 import { migrate } from "../../platform/db/migrate.js";
 import { countThreads, searchThreads, type ThreadFilter } from "./search.js";
 import { leftOut } from "./searchable-values.js";
@@ -95,7 +96,7 @@ test("a thread's state and history are found without a scan", async () => {
     const thread = await getThread(watched, principal, id(77_777));
     const states = new ThreadStates(watched, new Map());
     expect((await states.head(thread)).values).toEqual({ n: 1 });
-    expect(await states.checkpoints(thread, { limit: 10 })).toHaveLength(1);
+    expect(await allItems(states.checkpoints(thread, { limit: 10 }))).toHaveLength(1);
   });
   expect(most).toBe(1);
 });

@@ -1,12 +1,11 @@
 import type { Database } from "../../platform/db/database.js";
-import { DocumentReader } from "../../platform/db/documents.js";
 import { CheckpointDamaged, TidemarkError } from "../../platform/errors.js";
-import { matchesFilter } from "../../storage/checkpoints/metadata-filter.js";
-import { type Checkpoint, findCheckpoint, listCheckpoints } from "../../storage/checkpoints/rows.js";
+import { type Checkpoint, findCheckpoint } from "../../storage/checkpoints/rows.js";
 import type { Agent, AgentStates, OpenThread } from "../runs/agent.js";
+import { checkpointsOf, readStretch, storedHistory } from "./history.js";
 import { threadNotFound } from "./lock.js";
 import { openThread, resolvePlace } from "./open-thread.js";
-import { type HistoryQuery, metadataOf, type StatePlace, type StateView, viewOfStored } from "./state-view.js";
+import { type HistoryQuery, type StatePlace, type StateView, viewOfStored } from "./state-view.js";
 import { NO_STATE, type StoredState, stateOf } from "./stored-state.js";
 import { checkpointNotFound, refreshThread, requireCheckpoint, type Thread, unlessDeleted } from "./threads.js";
 
@@ -40,20 +39,18 @@ export class ThreadStates {
     });
   }
 
-  /** Newest first. */
-  history(seen: Thread, query: HistoryQuery): Promise<StateView[]> {
-    return this.#read(seen, async ({ thread_id }, opened, own) => {
-      if (query.before && !query.checkpoint_ns) await requireCheckpoint(this.db, thread_id, query.before);
-      if (own) return own.history(opened, query);
-      const views: StateView[] = [];
-      const documents = new DocumentReader(this.db, thread_id);
-      for await (const checkpoint of query.checkpoint_ns ? [] : opened.checkpoints(query.before)) {
-        if (!matchesFilter(metadataOf(checkpoint), query.metadata)) continue;
-        const state = await documents.read<StoredState>(checkpoint.state);
-        if (views.push(viewOfStored(thread_id, { ...state, checkpoint })) >= query.limit) break;
-      }
-      return views;
-    });
+  /** Newest first. The thread is opened anew for each stretch, since whatever reads states keeps what it has met. */
+  async *history(seen: Thread, query: HistoryQuery): AsyncGenerator<StateView> {
+    if (query.before && !query.checkpoint_ns) await this.#require(seen, query.before);
+    for (let { limit, before } = query; limit > 0; ) {
+      const { views, resumeAt } = await this.#read(seen, (_, opened, own) =>
+        readStretch(opened, own ?? storedHistory(this.db), { ...query, limit, before }),
+      );
+      limit -= views.length;
+      for (let view = views.shift(); view; view = views.shift()) yield view;
+      if (!resumeAt) return;
+      before = resumeAt;
+    }
   }
 
   async head(thread: Pick<Thread, "thread_id" | "head_id">): Promise<StoredState> {
@@ -76,10 +73,14 @@ export class ThreadStates {
   }
 
   /** Newest first. */
-  async checkpoints(thread: Thread, page: { limit: number; before?: string }): Promise<Checkpoint[]> {
-    const { thread_id } = thread;
-    const before = page.before && (await requireCheckpoint(this.db, thread_id, page.before)).checkpointId;
-    return unlessDeleted(listCheckpoints(this.db, thread_id, { ...page, before }), () =>
+  async *checkpoints(thread: Thread, page: { limit: number; before?: string }): AsyncGenerator<Checkpoint> {
+    const before = page.before && (await this.#require(thread, page.before)).checkpointId;
+    yield* checkpointsOf(this.db, thread.thread_id, { ...page, before });
+    await refreshThread(this.db, thread);
+  }
+
+  #require(thread: Thread, checkpointId: string): Promise<Checkpoint> {
+    return unlessDeleted(requireCheckpoint(this.db, thread.thread_id, checkpointId), () =>
       refreshThread(this.db, thread),
     );
   }

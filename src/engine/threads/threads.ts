@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { ThreadStatus, ThreadTtl } from "../../client/wire/threads.js";
 import type { Database, Queryable, Transaction } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
+import { type Entry, inOrder, jsonBytes, type Listing, openListing } from "../../platform/db/listing.js";
 import { fromSearchable, toSearchable } from "../../platform/db/lossless.js";
 import type { Receipt } from "../../platform/db/receipts.js";
 import { TidemarkError } from "../../platform/errors.js";
@@ -11,6 +12,7 @@ import { threadPackIds } from "../../storage/checkpoints/retention.js";
 import { type Checkpoint, findCheckpoint, removedError } from "../../storage/checkpoints/rows.js";
 import { audit } from "../access/audit.js";
 import { forbidden } from "../access/refusals.js";
+import { RUN_BYTES } from "../runs/row-size.js";
 import { type LockedThread, lockThread, threadNotFound } from "./lock.js";
 import { countThreads, searchThreads, type ThreadFilter, type ThreadSearch } from "./search.js";
 
@@ -40,6 +42,10 @@ export interface Lifetime {
 }
 
 const COLUMNS = "thread_id, status, metadata, head_id, ttl, created_at, updated_at, state_updated_at";
+/** As a subquery, the size is worked out only for the rows of the page. */
+const ENTRY = `thread_id AS key, (SELECT ${jsonBytes("threads.metadata")} + coalesce(
+  (SELECT ${RUN_BYTES} FROM tidemark.runs WHERE thread_id = threads.thread_id ORDER BY position DESC LIMIT 1), 0)) AS bytes`;
+const BY_ID = { sort_by: "thread_id", sort_order: "asc" } as const;
 const OWN = "owner = $1 AND thread_id = $2 AND (NOT temporary OR status = 'busy')";
 /** Long enough for the run's readers to finish, and to reconnect. */
 const TEMPORARY_TTL: ThreadTtl = { minutes: 2, strategy: "delete" };
@@ -196,8 +202,31 @@ export class Threads {
     return oneThread(this.db, principal, threadId, sql, toSearchable(metadata), ...lifetime);
   }
 
-  async search(principal: Principal, query: ThreadSearch): Promise<Thread[]> {
-    return (await searchThreads<Thread>(this.db, principal, COLUMNS, query)).map(fromRow);
+  /** `show` is given a few threads at a time: as many as fit in memory, with the latest run of each. */
+  search<Item>(
+    principal: Principal,
+    query: ThreadSearch,
+    show: (threads: Thread[]) => AsyncIterable<Item>,
+  ): Promise<Listing<Item>> {
+    const { db } = this;
+    return openListing(query, {
+      find: (page) => searchThreads<Entry>(db, principal, ENTRY, { ...query, ...page }),
+      async *read(keys) {
+        const wanted = { ids: keys as string[], metadata: query.metadata, limit: keys.length, offset: 0 };
+        const rows = await searchThreads<Thread>(db, principal, COLUMNS, { ...wanted, ...BY_ID });
+        yield* show([...inOrder(keys, rows, "thread_id")].map(fromRow));
+      },
+    });
+  }
+
+  async ids(principal: Principal, filter: ThreadFilter, limit: number): Promise<string[]> {
+    const rows = await searchThreads<Thread>(this.db, principal, "thread_id", {
+      ...filter,
+      ...BY_ID,
+      limit,
+      offset: 0,
+    });
+    return rows.map(({ thread_id }) => thread_id);
   }
 
   count(principal: Principal, filter: ThreadFilter): Promise<number> {

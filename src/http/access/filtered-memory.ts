@@ -4,7 +4,7 @@ import type { Memory } from "../../engine/memory/memory.js";
 import { isVisible } from "../../engine/memory/visible.js";
 import { TidemarkError } from "../../platform/errors.js";
 
-export type Store = Pick<Memory, "get" | "put" | "delete" | "search" | "namespaces">;
+export type Store = Pick<Memory, "get" | "put" | "delete" | "matches" | "namespaces">;
 
 function denied(): TidemarkError {
   return forbidden("The filter of the server's Auth handler leaves out an item with this value, namespace and key.");
@@ -29,7 +29,7 @@ export function filtered(memory: Memory): Store {
         throw denied();
       return memory.delete(principal, request);
     },
-    search: (principal, request) => memory.search(principal, request),
+    matches: (principal, request) => memory.matches(principal, request),
     namespaces: (principal, request) => memory.namespaces(principal, request),
   };
 }

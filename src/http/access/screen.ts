@@ -80,20 +80,19 @@ export class Screen {
   }
 
   /** The filter is held against what is shown, or it could be used to guess the rest. */
-  async history(thread: Thread, query: HistoryQuery): Promise<StateView[]> {
-    const read = async (before: string | undefined): Promise<StateView[]> =>
-      (await this.states.history(thread, { ...query, before })).map((view) => this.#linked(thread, view));
-    let page = await read(query.before);
-    if (!(await this.#applies(thread.thread_id))) return page;
-    const shown: StateView[] = [];
-    for (;;) {
-      for (const stored of page) {
-        const view = await this.#screen(stored);
-        if (matchesFilter(view.metadata, query.metadata)) shown.push(view);
+  async *history(thread: Thread, query: HistoryQuery): AsyncGenerator<StateView> {
+    const screened = await this.#applies(thread.thread_id);
+    for (let [wanted, before] = [query.limit, query.before]; ; ) {
+      let read = 0;
+      for await (const stored of this.states.history(thread, { ...query, before })) {
+        read++;
+        before = stored.checkpoint?.checkpoint_id ?? undefined;
+        const view = this.#linked(thread, screened ? await this.#screen(stored) : stored);
+        if (screened && !matchesFilter(view.metadata, query.metadata)) continue;
+        yield view;
+        if (--wanted === 0) return;
       }
-      const before = page.at(-1)?.checkpoint?.checkpoint_id;
-      if (!before || page.length < query.limit || shown.length >= query.limit) return shown.slice(0, query.limit);
-      page = await read(before);
+      if (!before || read < query.limit) return;
     }
   }
 

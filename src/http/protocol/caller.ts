@@ -35,10 +35,9 @@ export class Caller {
   /** The run in progress, or the one whose question the thread waits at, or else the newest. */
   async currentRun(thread: Thread): Promise<Run> {
     const { runs } = this;
-    const page = { limit: 1, offset: 0 };
-    const [running] = thread.status === "busy" ? await runs.list(thread, { ...page, status: "running" }) : [];
-    const [asked] = thread.status === "interrupted" ? await runs.list(thread, { ...page, status: "success" }) : [];
-    const [newest] = running ? [running] : await runs.list(thread, page);
+    const running = thread.status === "busy" ? await runs.newest(thread, "running") : undefined;
+    const asked = thread.status === "interrupted" ? await runs.newest(thread, "success") : undefined;
+    const newest = running ?? (await runs.newest(thread));
     const run = newest?.status === "pending" ? (asked ?? newest) : newest;
     if (!run) throw new CommandError("no_such_run", `Thread ${thread.thread_id} has had no run. Send run.start first.`);
     return run;

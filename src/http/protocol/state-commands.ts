@@ -5,12 +5,23 @@ import { withLinks } from "../../engine/attachments/addresses.js";
 import type { ThreadLog } from "../../engine/events/thread-log.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
+import { jsonLength } from "../../platform/db/json-length.js";
+import { TidemarkError } from "../../platform/errors.js";
+import { formatBytes } from "../../platform/format-bytes.js";
 import { isJsonObject } from "../../platform/json.js";
 import type { ScreenFor } from "../access/screen.js";
 import { check, fitPage } from "../requests.js";
 import type { Caller, Handler } from "./caller.js";
 import { CommandError, type Outcome } from "./replies.js";
 import { agentTree } from "./tree.js";
+
+/** A reply is one message, which cannot be streamed. */
+const MAX_LIST_BYTES = 16 * 1024 * 1024;
+
+function replyTooLarge(fitting: number): TidemarkError {
+  const message = `These checkpoints' metadata is over the limit of ${formatBytes(MAX_LIST_BYTES)} for a reply. Ask for ${fitting} at most, and for the rest with "before".`;
+  return new TidemarkError("ReplyTooLarge", "too-large", message);
+}
 
 interface Parts {
   states: ThreadStates;
@@ -44,11 +55,15 @@ export function stateCommands({ states, screenFor, runs, threadLog }: Parts): Re
       const { namespace: path, ...query } = fitPage(caller.call, check(historyQuery, params, "params"), params);
       const thread = await caller.getThread();
       const screen = screenFor(caller.call.var.principal);
-      const states = await screen.history(thread, { ...query, checkpoint_ns: path.join("|") });
-      // A coding agent's checkpoints have no step numbers.
-      const checkpoints = states.map(({ checkpoint, created_at, metadata }) => {
-        return { id: checkpoint?.checkpoint_id, timestamp: created_at, step: metadata.step ?? 0, metadata };
-      });
+      const checkpoints: object[] = [];
+      let bytes = 0;
+      const history = screen.history(thread, { ...query, checkpoint_ns: path.join("|") });
+      for await (const { checkpoint, created_at, metadata } of history) {
+        bytes += jsonLength(metadata, MAX_LIST_BYTES);
+        if (bytes > MAX_LIST_BYTES && checkpoints.length > 0) throw replyTooLarge(checkpoints.length);
+        // A coding agent's checkpoints have no step numbers.
+        checkpoints.push({ id: checkpoint?.checkpoint_id, timestamp: created_at, step: metadata.step ?? 0, metadata });
+      }
       return { checkpoints };
     });
 

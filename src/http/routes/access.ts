@@ -89,7 +89,12 @@ export function userRoutes(users: Users, revocations: Revocations, auditLog: Aud
       ...forOperators,
       query: people.listing,
       answer: z.array(people.UserSummary),
-      handle: ({ c, query }) => paged(c, query, (page) => users.list(page)),
+      async handle({ c, query }) {
+        const found = await users.list({ ...query, limit: query.limit + 1 });
+        const page = found.slice(0, query.limit);
+        paged(c, query, { length: page.length, more: found.length > page.length });
+        return page;
+      },
     }),
     route("PUT /revocations/:user", {
       name: "revokeUser",

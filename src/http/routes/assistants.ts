@@ -6,6 +6,7 @@ import { outlineOf } from "../../engine/assistants/outline.js";
 import type { Assistant } from "../../engine/assistants/rows.js";
 import type { Agent, Outline } from "../../engine/runs/agent.js";
 import type { Pruning } from "../../engine/threads/pruning.js";
+import { mapItems } from "../../platform/db/listing.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { assistantEvents as events } from "../access/resource-events.js";
@@ -59,8 +60,8 @@ export function assistantRoutes(assistants: Assistants, agents: ReadonlyMap<stri
       body: wire.search,
       answer: z.array(wire.SelectedAssistant),
       async handle({ c, principal, body }) {
-        const found = await paged(c, body, (page) => assistants.search(principal, page));
-        return found.map((assistant) => select(assistant, body.select));
+        const found = paged(c, body, await assistants.search(principal, body));
+        return mapItems(found, (assistant) => select(assistant, body.select));
       },
     }),
     route("POST /assistants/count", {
@@ -100,8 +101,8 @@ export function assistantRoutes(assistants: Assistants, agents: ReadonlyMap<stri
       addsNothing: true,
       body: wire.versionSearch,
       answer: z.array(wire.AssistantVersion),
-      handle: ({ c, principal, params, body }) =>
-        paged(c, body, (page) => assistants.versions(principal, params.assistant, page)),
+      handle: async ({ c, principal, params, body }) =>
+        paged(c, body, await assistants.versions(principal, params.assistant, body)),
     }),
     route("POST /assistants/:assistant/latest", {
       name: "setLatestVersion",

@@ -4,6 +4,7 @@ import * as wire from "../../client/wire/company.js";
 import { Run } from "../../client/wire/runs.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import { only } from "../../platform/db/database.js";
+import { mapItems } from "../../platform/db/listing.js";
 import { TidemarkError } from "../../platform/errors.js";
 import type { Principal } from "../../platform/principal.js";
 import { withReceipt } from "../../workflows/company/actor.js";
@@ -25,6 +26,8 @@ const route = area(
 /** Company cannot be on together with `on` handlers. */
 const access: Access = ["user", noEvent];
 
+const COUNTED_AT_ONCE = 100;
+
 function productRoutes({ products, tasks, actorFor: actor }: Company): Route[] {
   async function toWire(principal: Principal, found: Product[]): Promise<Sent<wire.Product>[]> {
     const counts = await tasks.counts(
@@ -42,7 +45,13 @@ function productRoutes({ products, tasks, actorFor: actor }: Company): Route[] {
       access,
       query: wire.paging,
       answer: z.array(wire.Product),
-      handle: async ({ principal, query }) => toWire(principal, await products.list(actor(principal), query)),
+      async *handle({ principal, query }) {
+        const found: Product[] = [];
+        for await (const product of await products.list(actor(principal), query)) {
+          if (found.push(product) === COUNTED_AT_ONCE) yield* await toWire(principal, found.splice(0));
+        }
+        yield* await toWire(principal, found);
+      },
     }),
     route("POST /company/products", {
       name: "createProduct",
@@ -97,7 +106,7 @@ function taskRoutes({ tasks, work, actorFor: actor }: Company, filesOf: FileRout
       access,
       query: wire.taskListing,
       answer: z.array(wire.Task),
-      handle: async ({ principal, query }) => (await tasks.list(actor(principal), query)).map(taskToWire),
+      handle: async ({ principal, query }) => mapItems(await tasks.list(actor(principal), query), taskToWire),
     }),
     route("POST /company/tasks", {
       name: "createTask",
@@ -226,7 +235,7 @@ function routineRoutes({ routines, actorFor: actor }: Company, runs: Runs): Rout
       query: wire.paging,
       answer: z.array(Run),
       handle: async ({ principal, params, query }) =>
-        (await routines.runs(actor(principal), params.id, query)).map((run) => runToWire(run, principal)),
+        mapItems(await routines.runs(actor(principal), params.id, query), (run) => runToWire(run, principal)),
     }),
   ];
 }

@@ -4,6 +4,7 @@ import { Count, jsonObject } from "../../client/wire/fields.js";
 import type { CronChanges, Crons, NewCron } from "../../engine/crons/crons.js";
 import type { Cron } from "../../engine/crons/rows.js";
 import type { Webhooks } from "../../engine/webhooks/webhooks.js";
+import { mapItems } from "../../platform/db/listing.js";
 import type { JsonObject } from "../../platform/json.js";
 import type { Audience } from "../access/authorise.js";
 import { createCron, onCron, searchCrons } from "../access/resource-events.js";
@@ -75,9 +76,9 @@ export function cronRoutes(crons: Crons, webhooks: Webhooks): Route[] {
       body: wire.search,
       answer: z.array(wire.SelectedCron),
       async handle({ c, principal, body }) {
-        const found = await crons.search(principal, { ...body, limit: body.limit + 1 });
-        if (found.length > body.limit) c.header("x-pagination-next", String(body.offset + body.limit));
-        return found.slice(0, body.limit).map((cron) => select(toWire(cron), body.select));
+        const found = await crons.search(principal, body);
+        if (found.more) c.header("x-pagination-next", String(body.offset + body.limit));
+        return mapItems(found, (cron) => select(toWire(cron), body.select));
       },
     }),
     route("POST /runs/crons/count", {

@@ -10,6 +10,7 @@ import type { Runs } from "../../engine/runs/runs.js";
 import type { StatelessRuns, StatelessSubmission } from "../../engine/runs/stateless.js";
 import type { Threads } from "../../engine/threads/threads.js";
 import { only } from "../../platform/db/database.js";
+import { mapItems } from "../../platform/db/listing.js";
 import type { Audience } from "../access/authorise.js";
 import * as events from "../access/thread-events.js";
 import type { Call } from "../context.js";
@@ -133,9 +134,9 @@ export function threadRunRoutes(
       answer: z.array(wire.SelectedRun),
       async handle({ c, principal, params, query }) {
         const thread = await threads.get(principal, params.thread);
-        const found = await paged(c, query, (page) => runs.list(thread, page));
+        const found = paged(c, query, await runs.list(thread, query));
         const fields = readList(c, "select", z.string());
-        return found.map((run) => select(runToWire(run, principal), fields));
+        return mapItems(found, (run) => select(runToWire(run, principal), fields));
       },
     }),
     route("GET /threads/:thread/runs/:run/attempts", {
@@ -200,7 +201,9 @@ export function statelessRoutes(parts: Parts & { stateless: StatelessRuns }): Ro
       reads: { body: wire.batch.in.meta({ items: referTo("RunOptions") }) },
       idempotent: true,
       answer: z.array(wire.Run),
-      handle: async ({ c, principal, body }) => (await submit(c, body)).map((run) => runToWire(run, principal)),
+      async *handle({ c, principal, body }) {
+        for (const run of await submit(c, body)) yield runToWire(run, principal);
+      },
     }),
     route("POST /runs/cancel", {
       name: "cancelRuns",

@@ -5,6 +5,7 @@ import { describeCheckpoint, type StatePlace, type StateView } from "../../engin
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread, Threads } from "../../engine/threads/threads.js";
 import { sizeOf, skippedIn } from "../../engine/workspaces/workspaces.js";
+import { mapItems } from "../../platform/db/listing.js";
 import type { Principal } from "../../platform/principal.js";
 import type { Checkpoint } from "../../storage/checkpoints/rows.js";
 import type { ScreenFor } from "../access/screen.js";
@@ -47,7 +48,7 @@ export function stateRoutes({ threads, states, stateEdits, screenFor }: Parts): 
     principal: Principal,
     threadId: string,
     { checkpoint, ...query }: z.output<typeof wire.history>,
-  ): Promise<StateView[]> {
+  ): Promise<StateView[] | AsyncIterable<StateView>> {
     // An id narrows a history to that one checkpoint.
     if (checkpoint?.checkpoint_id) return [await stateAt(principal, threadId, checkpoint)];
     const thread = await threads.get(principal, threadId);
@@ -134,7 +135,7 @@ export function stateRoutes({ threads, states, stateEdits, screenFor }: Parts): 
       answer: z.array(wire.Checkpoint),
       async handle({ principal, params, query }) {
         const thread = await threads.get(principal, params.thread);
-        return (await states.checkpoints(thread, query)).map((checkpoint) => summarise(thread, checkpoint));
+        return mapItems(states.checkpoints(thread, query), (checkpoint) => summarise(thread, checkpoint));
       },
     }),
     pinning("PUT", "pinCheckpoint"),

@@ -4,6 +4,7 @@ import * as wire from "../../client/wire/store.js";
 import type { AuditLog } from "../../engine/access/audit.js";
 import type { Item } from "../../engine/memory/backend.js";
 import * as checked from "../../engine/memory/memory.js";
+import { mapItems } from "../../platform/db/listing.js";
 import { filtered } from "../access/filtered-memory.js";
 import { storeEvents as events } from "../access/resource-events.js";
 import { area, type Route, type Sent } from "../route.js";
@@ -60,8 +61,8 @@ export function storeRoutes(unfiltered: checked.Memory, auditLog: AuditLog): Rou
       body: jsonObject,
       reads: { body: z.object({ namespace_prefix, refresh_ttl, ...search }) },
       answer: wire.Items,
-      async handle({ principal, body: { namespace_prefix: prefix, refresh_ttl: refreshTtl, ...rest } }) {
-        return { items: (await memory.search(principal, { ...rest, prefix, refreshTtl })).map(toWire) };
+      handle({ principal, body: { namespace_prefix: prefix, refresh_ttl: refreshTtl, ...rest } }) {
+        return { items: mapItems(memory.matches(principal, { ...rest, prefix, refreshTtl }), toWire) };
       },
     }),
     route("POST /store/namespaces", {

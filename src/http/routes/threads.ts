@@ -45,7 +45,7 @@ export function threadRoutes({ threads, branching, pruning, stateEdits, views }:
       body: wire.search,
       answer: z.array(wire.SelectedThread),
       handle: async ({ c, principal, body }) =>
-        views.many(principal, await paged(c, body, (page) => threads.search(principal, page)), body),
+        paged(c, body, await threads.search(principal, body, (found) => views.many(principal, found, body))),
     }),
     route("POST /threads/count", {
       name: "countThreads",

@@ -1,14 +1,14 @@
 // A thread as the API shows it. Only what is selected is read.
 
-import pLimit from "p-limit";
 import type * as wire from "../../client/wire/threads.js";
 import { withLinks } from "../../engine/attachments/addresses.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
-import type { Run } from "../../engine/runs/rows.js";
+import { type Run, toRun } from "../../engine/runs/rows.js";
 import type { Runs } from "../../engine/runs/runs.js";
 import { threadNotFound } from "../../engine/threads/lock.js";
 import type { ThreadStates } from "../../engine/threads/states.js";
 import type { Thread } from "../../engine/threads/threads.js";
+import { allItems } from "../../platform/db/listing.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { isJsonObject, type JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
@@ -59,6 +59,11 @@ function runFields({ status }: Thread, run: Run | undefined, viewer: Principal):
   return { config: request?.config ?? {}, context: request?.context, error };
 }
 
+function ifDeleted(error: unknown): undefined {
+  if (error instanceof TidemarkError && error.name === "ThreadNotFound") return undefined;
+  throw error;
+}
+
 export class ThreadViews {
   constructor(
     private readonly states: ThreadStates,
@@ -66,7 +71,7 @@ export class ThreadViews {
   ) {}
 
   /** Leaves out those that are deleted while they are read. */
-  async many(viewer: Principal, threads: Thread[], projection: Projection = {}): Promise<Partial<Shown>[]> {
+  async *many(viewer: Principal, threads: Thread[], projection: Projection = {}): AsyncGenerator<Partial<Shown>> {
     const { states, runs } = this;
     const roots = projection.select
       ?.concat(Object.values(projection.extract ?? {}))
@@ -87,23 +92,20 @@ export class ThreadViews {
 
     async function toWire(thread: Thread): Promise<object> {
       const state = wants("values", "interrupts") ? await stateFields(thread) : {};
-      return project(
-        { ...ownFields(thread), ...runFields(thread, latest.get(thread.thread_id), viewer), ...state },
-        projection,
-      );
+      const run = latest.get(thread.thread_id);
+      return project({ ...ownFields(thread), ...runFields(thread, run && toRun(run), viewer), ...state }, projection);
     }
 
-    const limit = pLimit(STATES_AT_ONCE);
-    const wired = threads.map((thread) =>
-      limit(toWire, thread).catch((error) => {
-        if (!(error instanceof TidemarkError && error.name === "ThreadNotFound")) throw error;
-      }),
-    );
-    return (await Promise.all(wired)).filter((thread) => thread !== undefined);
+    for (let at = 0; at < threads.length; at += STATES_AT_ONCE) {
+      const wired = await Promise.all(
+        threads.slice(at, at + STATES_AT_ONCE).map((one) => toWire(one).catch(ifDeleted)),
+      );
+      yield* wired.filter((thread) => thread !== undefined);
+    }
   }
 
   async one(viewer: Principal, thread: Thread): Promise<Shown> {
-    const [wired] = await this.many(viewer, [thread]);
+    const [wired] = await allItems(this.many(viewer, [thread]));
     if (!wired) throw threadNotFound(thread.thread_id);
     // With no projection, it has every field.
     return wired as Shown;

@@ -3,6 +3,7 @@
 import { randomUUID } from "node:crypto";
 import type { Database } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
+import { allItems } from "../../platform/db/listing.js";
 import { escapeText, fromBytes, toBytes } from "../../platform/db/lossless.js";
 import { ConfigurationError, TidemarkError, unlessNotFound } from "../../platform/errors.js";
 import type { Actor } from "./actor.js";
@@ -99,7 +100,7 @@ export class Declarations {
     if (Object.keys(changes).length === 0) return;
     const existing =
       (before?.routine_id && (await this.routines.get(this.actor, before.routine_id).catch(unlessNotFound))) ||
-      (await this.routines.list(this.actor, { product_id, name: routine.name, limit: 1, offset: 0 }))[0];
+      (await allItems(this.routines.list(this.actor, { product_id, name: routine.name, limit: 1, offset: 0 })))[0];
     const routine_id = existing?.routine_id ?? randomUUID();
     const routine_name = escapeText(routine.name);
     const actor = this.#recording({ product_id, routine_name, routine_id, fields: toBytes(routine) });

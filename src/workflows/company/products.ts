@@ -1,5 +1,6 @@
 import { audit } from "../../engine/access/audit.js";
 import { only, type Page, type Queryable } from "../../platform/db/database.js";
+import { type Listing, listRows } from "../../platform/db/listing.js";
 import { escapeText, unescapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Actor, IN_SCOPE, notFound, scopeOf } from "./actor.js";
@@ -78,9 +79,17 @@ export class Products {
     return getProduct(this.db, actor, productId);
   }
 
-  async list(actor: Actor, { limit, offset }: Page): Promise<Product[]> {
-    const sql = `SELECT ${COLUMNS} FROM tidemark.products WHERE ${IN_SCOPE} ORDER BY product_id LIMIT $3 OFFSET $4`;
-    return (await this.db.query<Product>(sql, [...scopeOf(actor), limit, offset])).map(fromRow);
+  list(actor: Actor, page: Page): Promise<Listing<Product>> {
+    return listRows(this.db, page, {
+      table: "products",
+      key: "product_id",
+      bytes: "octet_length(purpose) + octet_length(status_note)",
+      where: IN_SCOPE,
+      values: scopeOf(actor),
+      order: "product_id",
+      select: async (where, values) =>
+        (await this.db.query<Product>(`SELECT ${COLUMNS} FROM tidemark.products WHERE ${where}`, values)).map(fromRow),
+    });
   }
 
   async update(actor: Actor, productId: string, changes: Partial<ProductFields>): Promise<Product> {

@@ -5,6 +5,7 @@ import { type CronFields, deleteCron, insertCron, updateCron } from "../../engin
 import { countUnfinished, runsOfCron } from "../../engine/crons/unattended.js";
 import type { Run } from "../../engine/runs/rows.js";
 import type { Page, Queryable } from "../../platform/db/database.js";
+import { type Listing, listRows } from "../../platform/db/listing.js";
 import { escapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Actor, IN_SCOPE, scopeOf } from "./actor.js";
@@ -66,14 +67,17 @@ export class Routines {
     return getRoutine(this.db, actor, routineId);
   }
 
-  list(actor: Actor, query: { product_id?: string; name?: string } & Page): Promise<Routine[]> {
+  list(actor: Actor, query: { product_id?: string; name?: string } & Page): Promise<Listing<Routine>> {
     const filter = [query.product_id, query.name].map((text) => (text === undefined ? null : escapeText(text)));
-    return selectRoutines(
-      this.db,
-      `${IN_SCOPE} AND ($3::text IS NULL OR product_id = $3) AND ($4::text IS NULL OR name = $4)
-       ORDER BY product_id, name LIMIT $5 OFFSET $6`,
-      [...scopeOf(actor), ...filter, query.limit, query.offset],
-    );
+    return listRows(this.db, query, {
+      table: "routines",
+      key: "routine_id",
+      bytes: "octet_length(instructions)",
+      where: `${IN_SCOPE} AND ($3::text IS NULL OR product_id = $3) AND ($4::text IS NULL OR name = $4)`,
+      values: [...scopeOf(actor), ...filter],
+      order: "product_id, name",
+      select: (where, values) => selectRoutines(this.db, where, values),
+    });
   }
 
   async update(actor: Actor, id: string, changes: RoutineChanges): Promise<Routine> {
@@ -116,7 +120,7 @@ export class Routines {
   }
 
   /** Newest first. */
-  async runs(actor: Actor, routineId: string, page: Page): Promise<Run[]> {
+  async runs(actor: Actor, routineId: string, page: Page): Promise<Listing<Run>> {
     return runsOfCron(this.db, (await this.get(actor, routineId)).routine_id, page);
   }
 }

@@ -4,6 +4,7 @@ import { audit } from "../../engine/access/audit.js";
 import type { Cancellation } from "../../engine/runs/cancellation.js";
 import { selectRuns, UNFINISHED } from "../../engine/runs/rows.js";
 import { only, type Page, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { type Listing, listRows } from "../../platform/db/listing.js";
 import { escapeText } from "../../platform/db/lossless.js";
 import { TidemarkError } from "../../platform/errors.js";
 import { type Actor, IN_SCOPE, scopeOf } from "./actor.js";
@@ -92,13 +93,16 @@ export class Tasks {
   }
 
   /** Newest first. */
-  list(actor: Actor, { product_id, status, limit, offset }: TaskFilter & Page): Promise<Task[]> {
-    return selectTasks(
-      this.db,
-      `${IN_SCOPE} AND ($3::text IS NULL OR product_id = $3) AND ($4::text IS NULL OR ${STATUS} = $4)
-       ORDER BY position DESC LIMIT $5 OFFSET $6`,
-      [...scopeOf(actor), product_id === undefined ? null : escapeText(product_id), status ?? null, limit, offset],
-    );
+  list(actor: Actor, { product_id, status, ...page }: TaskFilter & Page): Promise<Listing<Task>> {
+    return listRows(this.db, page, {
+      table: "tasks",
+      key: "task_id",
+      bytes: "octet_length(description)",
+      where: `${IN_SCOPE} AND ($3::text IS NULL OR product_id = $3) AND ($4::text IS NULL OR ${STATUS} = $4)`,
+      values: [...scopeOf(actor), product_id === undefined ? null : escapeText(product_id), status ?? null],
+      order: "position DESC",
+      select: (where, values) => selectTasks(this.db, where, values),
+    });
   }
 
   /** Returns a function that gives one of these products' tasks, counted by status. */

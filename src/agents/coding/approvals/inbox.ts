@@ -2,6 +2,7 @@ import type { ApprovalRequest, Decision, Outcome } from "../../../client/wire/ap
 import { inVisibleThreads } from "../../../engine/access/visible-threads.js";
 import { UNFINISHED } from "../../../engine/runs/rows.js";
 import type { Page, Queryable } from "../../../platform/db/database.js";
+import { type Key, type Listing, listRows, openListing } from "../../../platform/db/listing.js";
 import { fromBytes, unescapeText } from "../../../platform/db/lossless.js";
 import type { Principal } from "../../../platform/principal.js";
 import { findCheckpoint } from "../../../storage/checkpoints/rows.js";
@@ -29,6 +30,13 @@ interface InboxQuery extends Page {
   thread_id?: string;
 }
 
+interface Waiting {
+  id: string;
+  head: string;
+  agent: string | null;
+  since: Date;
+}
+
 type AnswerRow = Omit<ApprovalRecord, "status" | "request" | "decisions" | "expires_at"> & {
   request: Uint8Array;
   decisions: Uint8Array;
@@ -43,51 +51,75 @@ export class ApprovalInbox {
   ) {}
 
   /** Read from the threads themselves, so a fork, a rewind or a cancelled answer needs no book-keeping. */
-  async pending(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
-    const values = [thread_id ?? null, limit, offset];
-    const threads = await this.db.query<{ id: string; head: string; agent: string | null; since: Date }>(
-      `SELECT thread_id AS id, head_id AS head, metadata->>'graph_id' AS agent, state_updated_at AS since
-       FROM ${WAITING_THREADS} AND ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
-       ORDER BY state_updated_at DESC, thread_id LIMIT $2 OFFSET $3`,
-      values,
-    );
-    const records: ApprovalRecord[] = [];
-    for (const { id, head, agent, since } of threads) {
-      const approval = await approvalAt(this.db, await findCheckpoint(this.db, id, head));
-      if (!approval) continue;
-      const doubts = await callsInDoubt(this.db, id);
-      const graph_id = unescapeText(agent ?? "");
-      const timeout = this.timeouts.get(graph_id);
-      records.push({
-        thread_id: id,
-        interrupt_id: approval.id,
-        graph_id,
-        status: "pending",
-        request: approval.value,
-        requested_at: since,
-        expires_at: timeout === undefined ? null : new Date(since.getTime() + timeout * 1000),
-        decisions: null,
-        decided_by: null,
-        decided_at: null,
-        run_id: null,
-        outcomes: approval.value.actionRequests.map((call) =>
-          call.outcomeUnknown || doubts.some(({ action, decision }) => isSameCall(call, action, decision))
-            ? "unknown"
-            : "waiting",
-        ),
-      });
-    }
-    return records;
+  pending(principal: Principal, { thread_id, ...page }: InboxQuery): Promise<Listing<ApprovalRecord>> {
+    const waiting = new Map<Key, Waiting>();
+    const record = (key: Key): Promise<ApprovalRecord | undefined> => this.#pendingOn(waiting.get(key) as Waiting);
+    return openListing(page, {
+      find: async ({ limit, offset }) => {
+        const values = [thread_id ?? null, limit, offset];
+        const threads = await this.db.query<Waiting>(
+          `SELECT thread_id AS id, head_id AS head, metadata->>'graph_id' AS agent, state_updated_at AS since
+           FROM ${WAITING_THREADS} AND ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
+           ORDER BY state_updated_at DESC, thread_id LIMIT $2 OFFSET $3`,
+          values,
+        );
+        for (const thread of threads) waiting.set(thread.id, thread);
+        return threads.map(({ id }) => ({ key: id, bytes: 0 }));
+      },
+      async *read(keys) {
+        for (const key of keys) {
+          const approval = await record(key);
+          if (approval) yield approval;
+        }
+      },
+    });
   }
 
-  async decided(principal: Principal, { thread_id, limit, offset }: InboxQuery): Promise<ApprovalRecord[]> {
-    const values = [thread_id ?? null, limit, offset];
+  decided(principal: Principal, { thread_id, ...page }: InboxQuery): Promise<Listing<ApprovalRecord>> {
+    const values = [thread_id ?? null];
+    return listRows(this.db, page, {
+      table: "approval_answers",
+      key: "run_id",
+      bytes: "octet_length(request) + octet_length(decisions)",
+      where: `${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)`,
+      values,
+      order: "decided_at DESC, run_id",
+      select: (where, given) => this.#answers(where, given),
+    });
+  }
+
+  async #pendingOn({ id, head, agent, since }: Waiting): Promise<ApprovalRecord | undefined> {
+    const approval = await approvalAt(this.db, await findCheckpoint(this.db, id, head));
+    if (!approval) return undefined;
+    const doubts = await callsInDoubt(this.db, id);
+    const graph_id = unescapeText(agent ?? "");
+    const timeout = this.timeouts.get(graph_id);
+    return {
+      thread_id: id,
+      interrupt_id: approval.id,
+      graph_id,
+      status: "pending",
+      request: approval.value,
+      requested_at: since,
+      expires_at: timeout === undefined ? null : new Date(since.getTime() + timeout * 1000),
+      decisions: null,
+      decided_by: null,
+      decided_at: null,
+      run_id: null,
+      outcomes: approval.value.actionRequests.map((call) =>
+        call.outcomeUnknown || doubts.some(({ action, decision }) => isSameCall(call, action, decision))
+          ? "unknown"
+          : "waiting",
+      ),
+    };
+  }
+
+  async #answers(where: string, values: unknown[]): Promise<ApprovalRecord[]> {
     const rows = await this.db.query<AnswerRow>(
       `SELECT thread_id, interrupt_id, graph_id, request, requested_at, decisions, decided_by, decided_at, run_id,
          CASE WHEN EXISTS (SELECT FROM tidemark.runs WHERE run_id = answer.run_id AND ${UNFINISHED}) THEN outcomes
            ELSE array_replace(outcomes, 'started', 'unknown') END AS outcomes
-       FROM tidemark.approval_answers answer WHERE ${inVisibleThreads(principal, values)} AND ($1::uuid IS NULL OR thread_id = $1)
-       ORDER BY decided_at DESC, run_id LIMIT $2 OFFSET $3`,
+       FROM tidemark.approval_answers answer WHERE ${where}`,
       values,
     );
     return rows.map((row) => ({

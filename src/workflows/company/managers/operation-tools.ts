@@ -8,9 +8,10 @@ import type { Launcher } from "../../../engine/crons/launcher.js";
 import type { Cron } from "../../../engine/crons/rows.js";
 import { findUnattended } from "../../../engine/crons/unattended.js";
 import type { Cancellation } from "../../../engine/runs/cancellation.js";
-import { getRun, isFinished, listRuns, type Run } from "../../../engine/runs/rows.js";
+import { getRun, isFinished, newestRun, type Run } from "../../../engine/runs/rows.js";
 import { lockOwnThread } from "../../../engine/threads/threads.js";
 import type { Queryable } from "../../../platform/db/database.js";
+import { allItems } from "../../../platform/db/listing.js";
 import { TidemarkError } from "../../../platform/errors.js";
 import type { Operations } from "../../operations/operations.js";
 import { selectTasks } from "../task-rows.js";
@@ -47,7 +48,7 @@ async function retry({ db, launcher }: OperationParts, actor: ToolActor, runId: 
   const launch = await launcher.prepare(actor, { ...request, assistant_id, metadata }, thread_id, origin);
   return actor.commit(async (tx) => {
     await lockOwnThread(tx, actor, thread_id);
-    const [latest] = await listRuns(tx, thread_id, { limit: 1, offset: 0 });
+    const latest = await newestRun(tx, thread_id);
     if (latest?.run_id !== run_id) throw refuse(`its thread has a later run, ${latest?.run_id}`);
     return launch(tx);
   });
@@ -83,7 +84,7 @@ export function operationTools(parts: OperationParts): Tool[] {
       needsPerson: false,
       run: async (actor, page) => {
         const query = { ...page, product_id: actor.productId, sort_by: "next_run_date", sort_order: "asc" } as const;
-        return (await crons.search(actor, query)).map(briefCron);
+        return (await allItems(crons.search(actor, query))).map(briefCron);
       },
     }),
     tool("set_cron_enabled", {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { productId, routineFields } from "../../../client/wire/company.js";
 import { MANAGER_IDS } from "../../../engine/assistants/manager-ids.js";
+import { allItems } from "../../../platform/db/listing.js";
 import type { Company } from "../company.js";
 import type { Routine } from "../routine-rows.js";
 import { briefRun } from "./run-tools.js";
@@ -28,7 +29,7 @@ export function routineTools({ products, routines }: Company): Tool[] {
       input: paging,
       needsPerson: false,
       run: async (actor, page) =>
-        (await products.list(actor, page)).map(({ product_id, name, executor, purpose, status_note }) => ({
+        (await allItems(products.list(actor, page))).map(({ product_id, name, executor, purpose, status_note }) => ({
           product_id,
           name,
           executor,
@@ -40,7 +41,7 @@ export function routineTools({ products, routines }: Company): Tool[] {
       description: "Routines, with their schedules and their next and last runs.",
       input: { product_id: productId.optional(), ...paging },
       needsPerson: false,
-      run: async (actor, query) => (await routines.list(actor, query)).map(brief),
+      run: async (actor, query) => (await allItems(routines.list(actor, query))).map(brief),
     }),
     tool("read_routine", {
       description: "One routine, with its latest runs and its whole instructions.",
@@ -48,7 +49,7 @@ export function routineTools({ products, routines }: Company): Tool[] {
       needsPerson: false,
       run: async (actor, input) => {
         const { instructions, ...routine } = await routines.get(actor, input.routine_id);
-        const runs = await routines.runs(actor, input.routine_id, { limit: 10, offset: 0 });
+        const runs = await allItems(routines.runs(actor, input.routine_id, { limit: 10, offset: 0 }));
         return { ...routine, runs: runs.map(briefRun), instructions };
       },
     }),

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { productFields, productId, TASK_STATUSES, taskFields } from "../../../client/wire/company.js";
 import type { Workspaces } from "../../../engine/workspaces/workspaces.js";
+import { allItems } from "../../../platform/db/listing.js";
 import type { Actor } from "../actor.js";
 import type { Company } from "../company.js";
 import type { Task } from "../task-rows.js";
@@ -54,7 +55,7 @@ export function taskTools({ products, tasks, work }: Company, { workspaces }: Pa
       description: "Tasks, newest first, without their descriptions.",
       input: { product_id: productId.optional(), status: z.enum(TASK_STATUSES).optional(), ...paging },
       needsPerson: false,
-      run: async (actor, query) => (await tasks.list(actor, query)).map(brief),
+      run: async (actor, query) => (await allItems(tasks.list(actor, query))).map(brief),
     }),
     tool("read_task", {
       description: "One task, with its description and the id of its latest run.",
