@@ -4,15 +4,13 @@ import {
   type CheckpointPendingWrite,
   type CheckpointTuple,
   compareWritesSortKeys,
-  MemorySaver,
   type SerializerProtocol,
   writesSortKey,
 } from "@langchain/langgraph-checkpoint";
 import type { DocumentReader } from "../../../platform/db/documents.js";
 import type { StoredCheckpoint, StoredValue, WritesBody } from "../../../storage/checkpoints/graph/rows.js";
 import { MARK, revive } from "../values/markers.js";
-
-const STOCK_SERIALISER: object = Object.getPrototypeOf(new MemorySaver().serde);
+import { isStockSerialiser } from "./stock-serialiser.js";
 
 export type StoredWrite = [task: string, channel: string, value: StoredValue];
 
@@ -84,8 +82,7 @@ export class Decoder {
 
   #revive(document: unknown): Promise<unknown> {
     const load = (json: string): Promise<unknown> => {
-      // LangGraph's serialiser makes a promise for every value, and changes only objects that have this key.
-      const isPlain = Object.getPrototypeOf(this.serde) === STOCK_SERIALISER && !json.includes('"lc":');
+      const isPlain = isStockSerialiser(this.serde) && !json.includes('"lc":');
       const loading = isPlain ? Promise.resolve(JSON.parse(json)) : this.serde.loadsTyped("json", Buffer.from(json));
       return json.includes(MARK) ? loading.then(revive) : loading;
     };

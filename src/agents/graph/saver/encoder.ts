@@ -7,6 +7,8 @@ import {
   WRITES_IDX_MAP,
 } from "@langchain/langgraph-checkpoint";
 import type { CheckpointBody, StoredValue, WritesBody } from "../../../storage/checkpoints/graph/rows.js";
+import { watch } from "../values/revisions.js";
+import { isStockSerialiser } from "./stock-serialiser.js";
 
 interface Channel {
   version: ChannelVersions[string] | undefined;
@@ -79,6 +81,7 @@ export class Encoder implements ValueEncoder {
   }
 
   async #value(value: unknown): Promise<StoredValue> {
+    if (isStockSerialiser(this.serde) && watch(value)?.isJson) return ["json", JSON.parse(this.share(value))];
     const [type, bytes] = await this.serde.dumpsTyped(value);
     const json = parse(type, bytes);
     if (json) return [type, JSON.parse(this.share(json.value))];

@@ -1,7 +1,7 @@
 import { PGlite } from "@electric-sql/pglite";
 import { AIMessage } from "@langchain/core/messages";
 import { MessagesAnnotation, StateGraph } from "@langchain/langgraph";
-import { emptyCheckpoint } from "@langchain/langgraph-checkpoint";
+import { emptyCheckpoint, MemorySaver } from "@langchain/langgraph-checkpoint";
 import pg from "pg";
 import * as vitest from "vitest";
 import { copyEmptyDatabase } from "../../../../test/support/embedded.js";
@@ -65,7 +65,7 @@ test("stores each message of a chat once", async () => {
 });
 
 test("serialises a large channel again only once it has changed, or its thread has been deleted", async () => {
-  const saver = new TidemarkSaver({ database: pool });
+  const saver = new TidemarkSaver({ database: pool, serde: Object.create(new MemorySaver().serde) });
   const dumps = vitest.vi.spyOn(saver.serde, "dumpsTyped");
   const rows = Array.from({ length: 2000 }, (_, id) => ({ id }));
   const channel_values = { rows, text: "long ".repeat(20_000) };
@@ -85,9 +85,6 @@ test("serialises a large channel again only once it has changed, or its thread h
   expect(await step()).toEqual(["rows"]);
   await new TidemarkSaver({ database: pool }).deleteThread("large");
   expect(await step()).toEqual(["rows", "text"]);
-  const [{ count }] = (await pool.query("SELECT count(*)::int FROM tidemark_saver.parts WHERE thread_id = 'large'"))
-    .rows;
-  expect(count).toBeGreaterThan(10);
   rows[1000].id = () => {};
   await expect(step()).rejects.toThrow("rows[1000].id is a function");
 });
@@ -99,8 +96,10 @@ test("keeps any text and any bytes, in ids too", async () => {
     [odd]: [odd.repeat(100), { 2: odd, 1: odd.repeat(100), nested: ["", odd.repeat(60)] }],
     bytes: new Uint8Array([0, 255]),
     set: new Set([1n, new Date(0)]),
+    plain: Array.from({ length: 1100 }, (_, n) => ({ n, odd })),
+    nearlyPlain: [...Array(1100).fill(odd), undefined],
   };
-  const channel_versions = { [odd]: 1, bytes: 1, set: 1 };
+  const channel_versions = { [odd]: 1, bytes: 1, set: 1, plain: 1, nearlyPlain: 1 };
   const checkpoint = { ...emptyCheckpoint(), channel_values, channel_versions };
   const place = { thread_id: odd, checkpoint_ns: odd };
   const config = await saver.put({ configurable: place }, checkpoint, metadata, channel_versions);

@@ -156,10 +156,22 @@ export class TidemarkSaver extends RowSaver {
         await dropStoredParts(db, key, parts, schema);
         // In a fixed order, so that two calls which add the same parts cannot deadlock.
         const sql = `WITH thread AS (SELECT), parts AS (
-          INSERT INTO ${schema}.parts SELECT $1, digest, convert_to(body, 'UTF8')
-          FROM unnest($3::text[], $4::text[]) AS part (digest, body) ORDER BY digest ON CONFLICT DO NOTHING
+          INSERT INTO ${schema}.parts 
+          SELECT $1, digest, substring($4::bytea FROM (sum(size) OVER (ORDER BY n) - size + 1)::int FOR size)
+          FROM unnest($3::text[], $6::int[]) WITH ORDINALITY AS part (digest, size, n)
+          ORDER BY digest ON CONFLICT DO NOTHING
         ) ${kind("$5")}`;
-        await db.query(prepared(sql), [key, null, [...parts.keys()], [...parts.values()], JSON.stringify([row])]);
+        // As one run of bytes, since a list of texts would have every quote in them escaped.
+        const bodies = [...parts.values()].map((json) => Buffer.from(json));
+        const sizes = bodies.map(({ length }) => length);
+        await db.query(prepared(sql), [
+          key,
+          null,
+          [...parts.keys()],
+          Buffer.concat(bodies),
+          JSON.stringify([row]),
+          sizes,
+        ]);
       },
     };
   }

@@ -7,6 +7,8 @@ import { isDocument, isLangChainMessage } from "./classes.js";
 export interface Revision {
   /** No other has the same. To keep this, unlike the key, keeps nothing in memory. */
   readonly number: number;
+  /** It holds nothing but what JSON has, and nothing that LangGraph takes for an object of its own. */
+  isJson: boolean;
 }
 
 /** A lighter value is cheap to work through again. Each field weighs one, and so do this many characters. */
@@ -24,10 +26,21 @@ function hiddenContents(value: object): unknown[] {
 
 const WITH_HIDDEN_CONTENTS = new Set<unknown>([Date.prototype, Map.prototype, Set.prototype]);
 
+/** Whatever its contents are. */
+function isJsonItself(value: unknown): boolean {
+  if (typeof value !== "object")
+    return typeof value === "string" || typeof value === "boolean" || Number.isFinite(value);
+  return (
+    value === null ||
+    Array.isArray(value) ||
+    (Object.getPrototypeOf(value) === Object.prototype && !("lg_name" in value))
+  );
+}
+
 let revisions = 0;
 
 class Notes {
-  readonly revision: Revision = { number: revisions++ };
+  readonly revision: Revision = { number: revisions++, isJson: true };
   weight = 0;
   /** Each list, its length and its items. */
   readonly #lists: unknown[] = [];
@@ -38,6 +51,7 @@ class Notes {
   /** False if the value has something that could change unseen, such as an instance with private fields. */
   take(value: unknown, depth: number): boolean {
     this.weight += typeof value === "string" ? 1 + value.length / CHARACTERS_PER_WEIGHT : 1;
+    if (!isJsonItself(value)) this.revision.isJson = false;
     if (typeof value !== "object" || value === null) return typeof value !== "function";
     const contents = depth < MAX_DEPTH && this.#note(value);
     return contents ? contents.every((item) => this.take(item, depth + 1)) : false;
