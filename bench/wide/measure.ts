@@ -1,6 +1,6 @@
 import { inspect, isDeepStrictEqual } from "node:util";
 import type { Case, Interface } from "./feature.js";
-import { processorMs, watchMemory } from "./processes.js";
+import { watchMemory, watchProcessor } from "./processes.js";
 import type { Scene } from "./scene.js";
 
 export interface Cost {
@@ -22,13 +22,12 @@ async function measureOnce(scene: Scene, job: Case, through: Interface): Promise
   // The library works in this process, which has also started the server and the database.
   const here = through === "library" || through === "stock saver";
   const workers = here ? [process.pid] : scene.processIds;
-  const used = (): number => workers.reduce((sum, pid) => sum + processorMs(pid), 0);
   const risen = watchMemory(workers[0] as number);
-  const usedBefore = used();
+  const used = watchProcessor(workers);
   const start = performance.now();
   const answer = await job[through]?.(fresh);
   const wallMs = performance.now() - start;
-  const cost = { wallMs, processorMs: Math.max(0, used() - usedBefore), memoryBytes: risen() };
+  const cost = { wallMs, processorMs: used(), memoryBytes: risen() };
   if (isDeepStrictEqual(answer, job.expect)) return cost;
   throw new Error(`It answered ${brief(answer)}, and not ${brief(job.expect)}.`);
 }

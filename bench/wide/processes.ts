@@ -25,15 +25,43 @@ function sum(values: number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-/** The processor time of a process and of all that it has started, in milliseconds. */
-export function processorMs(pid: number): number {
+interface Usage {
+  pid: number;
+  ownMs: number;
+  /** Of the children that it has seen end. */
+  endedMs: number;
+  children: Usage[];
+}
+
+function usageOf(pid: number): Usage {
   const threads = unlessGone([], () => readdirSync(`/proc/${pid}/task`)).map((id) => `/proc/${pid}/task/${id}`);
   const ticks = numbers(`/proc/${pid}/stat`).slice(11, 15);
   // The scheduler counts in nanoseconds, but only the ticks include threads that have ended.
   const scheduled = sum(threads.map((thread) => numbers(`${thread}/schedstat`)[0] ?? 0)) / 1e6;
-  const own = Math.max(scheduled, sum(ticks.slice(0, 2)) * MS_PER_TICK);
-  const children = threads.flatMap((thread) => numbers(`${thread}/children`));
-  return own + sum(ticks.slice(2)) * MS_PER_TICK + sum(children.map(processorMs));
+  return {
+    pid,
+    ownMs: Math.max(scheduled, sum(ticks.slice(0, 2)) * MS_PER_TICK),
+    endedMs: sum(ticks.slice(2)) * MS_PER_TICK,
+    children: threads.flatMap((thread) => numbers(`${thread}/children`)).map(usageOf),
+  };
+}
+
+function msSince(before: Usage | undefined, now: Usage): number {
+  if (!before) return now.ownMs + now.endedMs + sum(now.children.map((child) => msSince(undefined, child)));
+  const among = ({ children }: Usage, pid: number): Usage | undefined => children.find((child) => child.pid === pid);
+  // A child that ends adds its whole life to its parent's count. A sandbox that is killed adds less.
+  const ended = before.children.filter(({ pid }) => !among(now, pid)).map((child) => msSince(undefined, child));
+  return (
+    Math.max(0, now.ownMs - before.ownMs) +
+    Math.max(0, now.endedMs - before.endedMs - sum(ended)) +
+    sum(now.children.map((child) => msSince(among(before, child.pid), child)))
+  );
+}
+
+/** Returns a function that says how many milliseconds these processes, and all that they start, have used since. */
+export function watchProcessor(pids: number[]): () => number {
+  const before = pids.map(usageOf);
+  return () => sum(before.map((usage) => msSince(usage, usageOf(usage.pid))));
 }
 
 function peakBytes(pid: number): number {

@@ -98,6 +98,7 @@ export async function openStage(postgres: PostgresServer | undefined): Promise<S
     },
     graphs: Object.fromEntries(Object.keys(graphs).map((name) => [name, `${GRAPHS}:${name}`])),
     company: true,
+    limits: { pageSize: 10_000 },
     webhooks: { allow: [address] },
   };
   const databaseUrl = await postgres?.createDatabase();

@@ -102,7 +102,7 @@ export const webhooks: Feature = {
   small: 6,
   unit: "calls",
   async setUp({ http, sdk, command, inputs, webhooks: receiver }, size) {
-    const list = (): Promise<Json[]> => http("GET /runs/webhooks?limit=1000");
+    const list = (): Promise<Json[]> => http("GET /runs/webhooks?limit=10000");
     const send = async (status: number, submit: (runs: Json[]) => Promise<unknown[]>): Promise<number> => {
       const expected = receiver.received + size;
       const made = await submit(times(size, () => ({ input: say(inputs.text(200)), webhook: receiver.url(status) })));

@@ -42,7 +42,7 @@ export const company: Feature = {
       "list the routines": {
         grows: "linear",
         expect: size,
-        HTTP: async () => (await http("GET /company/routines?limit=1000")).length,
+        HTTP: async () => (await http("GET /company/routines?limit=10000")).length,
         command: async () => (await command("routines", "ls")).length,
       },
       "trigger a routine": {
@@ -118,13 +118,13 @@ export const operations: Feature = {
       "export the audit log": {
         grows: "linear",
         expect: size,
-        HTTP: async () => (await http("GET /audit?action=user.revoke&limit=1000")).length,
+        HTTP: async () => (await http("GET /audit?action=user.revoke&limit=10000")).length,
         command: async () => (await printed("audit", "--action", "user.revoke")).trim().split("\n").length,
       },
       "list users": {
         grows: "linear",
         expect: size,
-        HTTP: () => http("GET /operations/users?limit=1000").then(revoked),
+        HTTP: () => http("GET /operations/users?limit=10000").then(revoked),
         command: () => command("users", "ls").then(revoked),
       },
       "pause an agent": {
