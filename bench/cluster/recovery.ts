@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { startScriptedModel } from "../../src/testing/index.js";
+import { startPgBouncer } from "../../test/support/pgbouncer.js";
 import { bash, type Server } from "../../test/support/server.js";
 import { rounds } from "./figures.js";
 import type { NewCluster, Part } from "./part.js";
@@ -14,15 +15,22 @@ interface Times {
   modelAsked: number;
 }
 
-/** Signals the owner of a Claude run during its second step, on a cluster with the default settings. */
-async function interrupt(newCluster: NewCluster, signal: NodeJS.Signals, count: number): Promise<Times[]> {
+/** Signals the owner of a Claude run during its second step. Replicas that listen through a pooler hold no lock. */
+async function interrupt(
+  newCluster: NewCluster,
+  signal: NodeJS.Signals,
+  count: number,
+  pooled = false,
+): Promise<Times[]> {
   let onRequest = (_step: number, _resumed: boolean): void => {};
   const model = await startScriptedModel(({ toolResults: { length: step }, body }) => {
     onRequest(step, JSON.stringify(body.messages).includes("was cut off"));
     return step < 2 ? bash(`echo ${step} >> log; sleep ${step * 2}`) : "Done.";
   });
   const cluster = await newCluster({ agents: { coder: { type: "claude" } } }, model);
-  const [api] = await Promise.all([cluster.add(["--role", "api"]), cluster.pair()]);
+  const pooler = pooled ? await startPgBouncer(cluster.databaseUrl) : undefined;
+  const flags = pooler ? ["--database-listen-url", pooler.url] : [];
+  const [api] = await Promise.all([cluster.add(["--role", "api"]), cluster.add(flags), cluster.add(flags)]);
   const all: Times[] = [];
   for (let round = 0; round < count; round++) {
     const times = { signalled: 0, stepEnded: 0, claimed: 0, modelAsked: 0 };
@@ -47,16 +55,18 @@ async function interrupt(newCluster: NewCluster, signal: NodeJS.Signals, count: 
     all.push(times);
     await owner.start();
   }
-  await model.close();
+  await Promise.all([model.close(), cluster.close(), pooler?.crash()]);
   return all;
 }
 
 export const takeover: Part = async (newCluster) => {
   const all = await interrupt(newCluster, "SIGKILL", 3);
-  const until = (moment: keyof Times): number[] => all.map((times) => times[moment] - times.signalled);
+  const lockless = await interrupt(newCluster, "SIGKILL", 1, true);
+  const until = (moment: keyof Times, of = all): number[] => of.map((times) => times[moment] - times.signalled);
   return [
-    rounds("SIGKILL to the next attempt", until("claimed"), 15_000),
-    rounds("SIGKILL to its first model request", until("modelAsked")),
+    rounds("SIGKILL to the next attempt", until("claimed"), 2000),
+    rounds("SIGKILL to its first model request", until("modelAsked"), 3500),
+    rounds("SIGKILL to the next attempt, behind a pooler with no direct connection", until("claimed", lockless)),
   ];
 };
 

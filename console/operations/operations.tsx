@@ -30,11 +30,16 @@ function Queue({ report: { queue, runs, cost } }: { report: Operations }): React
   const { success = 0, error = 0, timeout = 0, interrupted = 0 } = runs;
   const longest =
     queue.oldest_waiting_seconds === null ? "" : `Longest wait ${duration(queue.oldest_waiting_seconds)}, `;
+  const unserved = queue.unserved.map(({ agent }) => `. No replica runs ${agent}`).join("");
   const tokens = TOKEN_KINDS.reduce((sum, kind) => sum + (cost.usage[kind] ?? 0), 0);
   return (
     <ul className="box tiles four" aria-label="Runs">
       <Figure label="Running" value={count(queue.running)} note={`${count(queue.retrying)} after a takeover`} />
-      <Figure label="Queue depth" value={count(queue.waiting)} note={`${longest}${count(queue.delayed)} due later`} />
+      <Figure
+        label="Queue depth"
+        value={count(queue.waiting)}
+        note={`${longest}${count(queue.delayed)} due later${unserved}`}
+      />
       <Figure
         label="Failed"
         value={count(error + timeout)}

@@ -181,12 +181,7 @@ export class Sandbox {
 
   /** Whether each text turned up in the file within the time. */
   async awaitText(path: string, texts: string[], timeoutMs: number): Promise<boolean> {
-    for (;;) {
-      const holding = this.#holding;
-      if ((await this.#call({ op: "await-text", path, texts, timeoutMs })) === true) return true;
-      // Time in which the writer was held does not count.
-      if (!this.#held && holding === this.#holding) return false;
-    }
+    return (await this.#call({ op: "await-text", path, texts, timeoutMs })) === true;
   }
 
   /** The room on the disk that holds the volume. */

@@ -19,7 +19,7 @@ export function keysFor(users: Record<string, object>) {
 /** Calls with these headers. A route is written as "POST /threads". */
 export function caller(current: () => Server, headers: Record<string, string>) {
   function fetch(route: string, json?: unknown, init: RequestInit = {}) {
-    const [method, path] = route.split(" ");
+    const [method, path = ""] = route.split(" ");
     return current().fetch(path, { method, json, headers, ...init });
   }
   async function send(route: string, json?: unknown) {
@@ -60,20 +60,20 @@ export async function browserSocket(server: Server, thread: string, credential: 
 }
 
 export function databaseOf({ dataArgs }: Server): string {
-  return dataArgs[dataArgs.indexOf("--database-url") + 1];
+  return dataArgs[dataArgs.indexOf("--database-url") + 1] as string;
 }
 
 /** The tables that hold any of the texts, compressed or not, and "log" if a server has printed one. */
 export async function placesOf(servers: Server[], ...texts: string[]): Promise<string[]> {
-  const url = databaseOf(servers[0]);
+  const url = databaseOf(servers[0] as Server);
   const listing =
     "SELECT format('%I.%I', schemaname, tablename) AS name FROM pg_tables WHERE schemaname LIKE 'tidemark%'";
   const tables = await queryOnce(url, listing);
-  const results = [];
+  const results: Record<string, unknown>[][] = [];
   for (const { name } of tables) results.push(await queryOnce(url, `TABLE ${name}`));
   const readable = (value: unknown) => (Buffer.isBuffer(value) ? decompress(value) : JSON.stringify(value));
   const contents = [
-    ...tables.map(({ name }, index) => [name, results[index].flatMap(Object.values).map(readable).join()]),
+    ...tables.map(({ name }, index) => [name, (results[index] ?? []).flatMap(Object.values).map(readable).join()]),
     ["log", servers.map(({ process: { output } }) => output.stdout + output.stderr).join()],
   ];
   return contents.filter(([, content]) => texts.some((text) => content.includes(text))).map(([place]) => place);

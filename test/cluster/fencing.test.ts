@@ -1,6 +1,6 @@
 import { describe, test } from "vitest";
 import { SILENCE_MS } from "../../src/engine/queue/liveness.js";
-import { descendants, isAlive } from "../support/processes.js";
+import { descendants, isAlive, isStopped } from "../support/processes.js";
 import { until } from "../support/until.js";
 import { replicaIdOf } from "./cluster.js";
 import { startLink } from "./link.js";
@@ -17,8 +17,8 @@ describe.concurrent("a run", () => {
     const link = await startLink(cluster.databaseUrl);
     context.onTestFinished(link.close);
     const owner = await cluster.add(["--database-listen-url", link.url]);
-    const run = await begin(owner, "shell", `echo once >> log; sleep ${SILENCE_MS / 1000 + 2}; cat log`);
-    await cluster.ownerOf(run);
+    const run = await begin(owner, "shell", "echo started; sleep 600");
+    await owner.saw(run, "started");
     const seen = (condition: string) =>
       until(async () => {
         const sql = `SELECT FROM tidemark.workers WHERE replica_id = $1 AND ${condition}`;
@@ -26,6 +26,7 @@ describe.concurrent("a run", () => {
       });
     const stall = async () => {
       owner.process.child.kill("SIGSTOP");
+      await until(() => descendants(owner.process.child.pid).some(isStopped));
       await seen("seen_at < now() - interval '2.5 seconds'");
       owner.process.child.kill("SIGCONT");
     };
@@ -37,7 +38,10 @@ describe.concurrent("a run", () => {
     mend();
     await seen("locked");
     await stall();
-    expect(await other.ended(run)).toMatchObject({ status: "success", attempt: 1, reply: "once\n" });
+    await seen(`seen_at > (SELECT started_at FROM tidemark.runs) + interval '${SILENCE_MS + 2000} ms'`);
+    await until(() => !descendants(owner.process.child.pid).some(isStopped));
+    await other.client.runs.cancel(run.thread_id, run.run_id, true);
+    expect(await cluster.attempts(run)).toEqual({ attempt: 1, lost_attempts: 0 });
   });
 
   test.for(["pack.leased", "step.before-commit", "step.in-commit", "outcome.in-commit"])(

@@ -6,7 +6,7 @@ import { clusterFor, graphs } from "./scenario.js";
 
 const auth = { keys: keysFor({ ann: { roles: ["operator"] }, bob: {} }) };
 
-test("owners take turns, and a replica leaves the runs of an agent that is paused or that it lacks", async (context) => {
+test("owners take turns, past runs that are paused, cannot be claimed, or need an agent that the replica lacks", async (context) => {
   const { cluster } = await clusterFor(context, { ...graphs("echo", "count", "flood"), auth });
   const older = ["--config", writeConfig({ ...graphs("echo", "flood"), auth }), "--concurrency", "1"];
   const api = await cluster.add(["--role", "api"]);
@@ -18,13 +18,17 @@ test("owners take turns, and a replica leaves the runs of an agent that is pause
   await ann.ok("PUT /pauses/agents/flood");
   const paused = await submit(bob, "flood", { events: 0 });
   const [lacked, unwanted] = [await submit(bob, "count", { steps: 1 }), await submit(bob, "count", { steps: 1 })];
+  const broken = await submit(bob, "echo", say("cannot be claimed"));
+  await cluster.sql(
+    `ALTER TABLE tidemark.runs ADD CONSTRAINT broken CHECK (run_id <> '${broken.run_id}' OR attempt = 0)`,
+  );
   const anns = [];
   for (let made = 0; made < 6; made++) anns.push(await submit(ann, "echo", say("many")));
   const bobs = [await submit(bob, "echo", say("few")), await submit(bob, "echo", say("few"))];
   await cluster.add(older);
   await ann.ok(`GET ${path(anns[5])}/join`);
   const started = await cluster.sql("SELECT run_id FROM tidemark.runs WHERE attempt > 0 ORDER BY started_at");
-  const order = [anns[0], bobs[0], anns[1], bobs[1], ...anns.slice(2)];
+  const order = [anns[0], anns[1], bobs[0], anns[2], bobs[1], ...anns.slice(3)];
   expect(started).toEqual(order.map(({ run_id }) => ({ run_id })));
 
   const unserved = async () => (await ann.ok("GET /operations")).queue.unserved;
@@ -32,8 +36,9 @@ test("owners take turns, and a replica leaves the runs of an agent that is pause
   await bob.ok(`POST ${path(unwanted)}/cancel?wait=1`);
   expect(await bob.ok(`GET ${path(unwanted)}`)).toMatchObject({ status: "interrupted", attempt: 0 });
   await ann.ok("DELETE /pauses/agents/flood");
+  await cluster.sql("ALTER TABLE tidemark.runs DROP CONSTRAINT broken");
   await cluster.add();
-  for (const run of [paused, lacked]) {
+  for (const run of [paused, lacked, broken]) {
     await bob.ok(`GET ${path(run)}/join`);
     expect(await bob.ok(`GET ${path(run)}`)).toMatchObject({ status: "success", attempt: 1 });
   }

@@ -1,4 +1,4 @@
-import { only, type Queryable, type Transaction } from "../../platform/db/database.js";
+import { isTransient, only, type Queryable, type Transaction } from "../../platform/db/database.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { type Claimant, type ClaimedRun, claimAtOnce, claimWithCare, toClaimedRun } from "./claim.js";
 import { pausedAmong } from "./pauses.js";
@@ -31,22 +31,24 @@ export class Dispatcher {
   ) {}
 
   /** `onFetched` hears of the jobs before any of their runs is this worker's. */
-  async take(count: number, onFetched: (jobs: Job[]) => void): Promise<Taken[]> {
+  async take(count: number, onFetched: (jobs: Job[]) => void, singly = false): Promise<Taken[]> {
     const { db, queue } = this.claimant;
     if (this.#paused.length > 0 && performance.now() - this.#pausesReadAt >= POLL_MS) await this.#readPauses(db);
     try {
       return await db.transaction(async (tx) => {
         const jobs = await queue.take(tx, count, [...this.#lacking, ...this.#paused]);
         onFetched(jobs);
-        return this.#claim(tx, jobs);
+        return this.#claim(tx, jobs, singly);
       });
     } catch (error) {
-      if (error instanceof PassOver) return this.take(count, onFetched);
-      throw error;
+      if (error instanceof PassOver) return this.take(count, onFetched, singly);
+      if (singly || isTransient(error)) throw error;
+      // A run that cannot be claimed would otherwise stay at the head of the queue, and fail every fetch.
+      return this.take(count, onFetched, true);
     }
   }
 
-  async #claim(tx: Transaction, jobs: Job[]): Promise<Taken[]> {
+  async #claim(tx: Transaction, jobs: Job[], singly: boolean): Promise<Taken[]> {
     const { claimant } = this;
     for (const { agent } of jobs) {
       if (agent === null || claimant.agents.has(agent)) continue;
@@ -57,7 +59,7 @@ export class Dispatcher {
     const taken: Taken[] = [];
     const left: Job[] = [];
     for (const job of jobs) {
-      const row = await claimAtOnce(tx, job, claimant);
+      const row = singly ? undefined : await claimAtOnce(tx, job, claimant);
       if (!row) left.push(job);
       taken.push({
         threadId: job.threadId,

@@ -14,7 +14,7 @@ import { Dispatcher, POLL_MS, type Taken } from "./dispatcher.js";
 import { Heartbeat } from "./heartbeat.js";
 import { declareDead, type Findings, SILENCE_MS } from "./liveness.js";
 import { Outages } from "./outages.js";
-import { type Job, MAX_FETCH } from "./queue.js";
+import { type Job, MAX_FETCH, type Placement } from "./queue.js";
 import { recover } from "./recovery.js";
 
 export interface WorkerOptions extends Omit<Claimant, "workerId"> {
@@ -56,6 +56,8 @@ export class Worker {
   #fetched: Job[] = [];
   /** What the last heartbeat left for recovery. */
   #unattended: Findings = { runs: [], suspects: [] };
+  /** Whether it has said that it will take a job, and has yet to fetch. */
+  #promised = false;
   #doubted = false;
   #draining = false;
   /** Whether the queue may hold jobs that are due, for which there was no slot. */
@@ -77,11 +79,12 @@ export class Worker {
   }
 
   async start(): Promise<void> {
-    const { signals, queue } = this.options;
+    const { signals, queue, transitions } = this.options;
     await queue.restore();
     await this.#heartbeat.start();
     await this.#beat();
     await this.#outages.start((afterOutage) => this.#recover(afterOutage));
+    transitions.offerJobsTo((job) => this.#takesAtOnce(job));
     signals.subscribe(WORK_TOPIC, () => this.#dispatching.wake());
     signals.subscribe(FENCE_TOPIC, () => this.#beating.wake());
     for (const loop of [this.#beating, this.#dispatching, this.#recovering]) loop.start();
@@ -107,7 +110,18 @@ export class Worker {
     this.#heartbeat.stop();
   }
 
+  /** Only when idle, so that replicas under load share the work by who is quickest. */
+  #takesAtOnce({ agent }: Placement): boolean {
+    const { agents, hasRoom } = this.options;
+    const idle = this.#slots.size + this.#fetched.length === 0 && !this.#promised && !this.#draining;
+    if (!idle || !hasRoom() || (agent !== null && !agents.has(agent))) return false;
+    this.#promised = true;
+    this.#dispatching.wake();
+    return true;
+  }
+
   async #fill(): Promise<void> {
+    this.#promised = false;
     const wanted = Math.min(this.options.concurrency - this.#slots.size, MAX_FETCH);
     this.#backlog = wanted <= 0;
     if (wanted <= 0 || !this.options.hasRoom() || !this.#heartbeat.fresh) return;

@@ -17,8 +17,8 @@ import { untilEnded } from "./waiting.js";
 const CANCEL_GRACE_MS = 3000;
 
 /**
- * Notes that an attempt has heard of its run's cancellation, and says which kind it is. From then on only the loss of
- * its lease, or a rollback, takes the run from it before it has stored its work.
+ * Notes that an attempt has heard of its run's cancellation, and says which kind it is. From then on only the death of
+ * its worker, or a rollback, takes the run from it before it has stored its work.
  */
 export async function acknowledgeCancel(db: Queryable, runId: string, attempt: number): Promise<CancelAction | null> {
   const [run] = await db.query<Pick<Run, "cancel_action">>(

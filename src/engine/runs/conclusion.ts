@@ -79,13 +79,13 @@ export class Conclusion {
   }
 
   async #store({ state, alongside }: Omit<Outcome, "when">, kind: CheckpointKind, ending: Ending): Promise<Completed> {
-    const { writer, spending } = this.parts;
+    const { writer, spending, transitions, run } = this.parts;
     await spending.settle();
     await reach("outcome.before-commit");
     this.sent = true;
     const checkpointId = await writer.checkpoint(state, { kind }, async (tx, thread) => {
       await alongside?.(tx);
-      await this.#end(tx, thread, ending);
+      await transitions.endWithOutcome(tx, thread, run, ending);
       await reach("outcome.in-commit");
     });
     await reach("outcome.committed");

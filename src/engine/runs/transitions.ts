@@ -8,6 +8,7 @@ import { deleteRunGraphRows } from "../../storage/checkpoints/graph/upkeep.js";
 import { applyRetention, deleteRunCheckpoints, releaseLeases } from "../../storage/checkpoints/retention.js";
 import { findCheckpoint, findOrigin, markPassed } from "../../storage/checkpoints/rows.js";
 import {
+  type Appender,
   COUNT_EVENTS,
   type EventLimits,
   encodeEvent,
@@ -23,8 +24,9 @@ import { PLACEMENT, type Placement, type Queue } from "../queue/queue.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
 import { advance, setHead } from "../threads/status.js";
+import { TOTALS_OF_RUN } from "../usage/totals.js";
 import type { Agent } from "./agent.js";
-import { deleteRun, NEXT_RUN, type Run } from "./rows.js";
+import { deleteRun, NEXT_RUN, RUN_COLUMNS, type Run, type RunRow, toRun } from "./rows.js";
 import { closeLastStep, takeInUnheard } from "./unfinished.js";
 
 /** Published when a job is ready. */
@@ -43,15 +45,22 @@ const SCHEDULE = prepared(`
   TABLE next`);
 
 /** Stores a run's last event and its status. */
-const END = prepared(`
+const ENDED = `
   WITH thread AS (
     UPDATE tidemark.threads SET last_seq = last_seq + 1 WHERE thread_id = $1 RETURNING last_seq - 1 AS before, loose_parts
-  ), ${STORE_EVENTS}
-  UPDATE tidemark.runs SET ${COUNT_EVENTS}, status = $6, error = $7, unheard = $8, ended_at = now(), updated_at = now()
-  FROM total WHERE run_id = $2
-  RETURNING event_count, event_bytes, EXISTS (SELECT FROM tidemark.pack_leases WHERE holder = $2) AS leases,
-    unheard OR EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND unheard) AS unheard,
-    (SELECT loose_parts FROM thread) AS loose`);
+  ), ${STORE_EVENTS}, ended AS (
+    UPDATE tidemark.runs SET ${COUNT_EVENTS}, status = $6, error = $7, unheard = $8, ended_at = now(), updated_at = now()
+    FROM total WHERE run_id = $2
+    RETURNING event_count, event_bytes, EXISTS (SELECT FROM tidemark.pack_leases WHERE holder = $2) AS leases,
+      unheard OR EXISTS (SELECT FROM tidemark.runs WHERE thread_id = $1 AND unheard) AS unheard,
+      (SELECT loose_parts FROM thread) AS loose
+  )`;
+const END = prepared(`${ENDED} TABLE ended`);
+/** Also gives the run as it was before. */
+const END_AND_READ = prepared(`${ENDED}
+  SELECT * FROM ended, (SELECT ${RUN_COLUMNS}, ${TOTALS_OF_RUN} AS usage FROM tidemark.runs WHERE run_id = $2) run`);
+
+type Ended = Totals & { leases: boolean; unheard: boolean; loose: boolean };
 
 export type Ending =
   | { status: "success"; hasQuestion: boolean }
@@ -85,10 +94,17 @@ function lastEvent(ending: Ending): RunLifecycle {
   return { event: status === "success" && !ending.hasQuestion ? "completed" : "interrupted", status };
 }
 
+function endParameters(appender: Appender, ending: Ending, unheard: boolean): unknown[] {
+  const event = encodeEvent({ channel: "lifecycle", data: lastEvent(ending) });
+  const error = "error" in ending ? toBytes(ending.error) : null;
+  return [...eventParameters(appender, [event]), ending.status, error, unheard];
+}
+
 /** The changes of state that runs go through. Each takes a locked thread, and leaves it with the job that it needs. */
 export class RunTransitions {
   readonly #endListeners: EndListener[] = [];
   readonly #deleteListeners: DeleteListener[] = [];
+  #takesAtOnce: (job: Placement) => boolean = () => false;
 
   constructor(private readonly options: RunTransitionsOptions) {}
 
@@ -99,6 +115,11 @@ export class RunTransitions {
 
   onDelete(listener: DeleteListener): void {
     this.#deleteListeners.push(listener);
+  }
+
+  /** This replica's worker hears of a new job first. If it says that it will take the job, no other replica is woken. */
+  offerJobsTo(takesAtOnce: (job: Placement) => boolean): void {
+    this.#takesAtOnce = takesAtOnce;
   }
 
   /**
@@ -131,7 +152,7 @@ export class RunTransitions {
   async enqueue(tx: Transaction, thread: LockedThread, jobId: string, placement: Placement): Promise<void> {
     await this.options.queue.add(tx, [{ id: jobId, threadId: thread.threadId, ...placement }]);
     thread.jobId = jobId;
-    tx.afterCommit(() => this.options.signals.publish(WORK_TOPIC));
+    tx.afterCommit(() => this.#takesAtOnce(placement) || this.options.signals.publish(WORK_TOPIC));
   }
 
   /** Takes the run from its attempt and queues it again. With `lostBecause`, that counts towards the run's limit. */
@@ -149,17 +170,21 @@ export class RunTransitions {
 
   /** Ends a run, once: its status, its last event and what becomes of its checkpoints commit together. */
   async end(tx: Transaction, thread: LockedThread, run: Run, ending: Ending): Promise<void> {
+    const appender = { threadId: thread.threadId, runId: run.run_id, attempt: run.attempt };
+    const ended = only(await tx.query<Ended>(END, endParameters(appender, ending, this.#isUnheard(run, ending))));
+    await this.#followEnd(tx, thread, run, ending, ended);
+  }
+
+  /** The same for a run whose attempt has just stored its outcome, which needs no look at the run first. */
+  async endWithOutcome(tx: Transaction, thread: LockedThread, appender: Appender, ending: Ending): Promise<void> {
+    const row = only(await tx.query<Ended & RunRow>(END_AND_READ, endParameters(appender, ending, false)));
+    await this.#followEnd(tx, thread, toRun(row), ending, row);
+  }
+
+  async #followEnd(tx: Transaction, thread: LockedThread, run: Run, ending: Ending, ended: Ended): Promise<void> {
     const { threadId } = thread;
     const { eventLimits } = this.options;
-    const event = encodeEvent({ channel: "lifecycle", data: lastEvent(ending) });
     const appender = { threadId, runId: run.run_id, attempt: run.attempt };
-    const outcome = [ending.status, "error" in ending ? toBytes(ending.error) : null, this.#isUnheard(run, ending)];
-    const ended = only(
-      await tx.query<Totals & { leases: boolean; unheard: boolean; loose: boolean }>(END, [
-        ...eventParameters(appender, [event]),
-        ...outcome,
-      ]),
-    );
     if (isOverLimits(ended, eventLimits)) await evict(tx, appender, eventLimits);
     const rollback = run.cancel_action === "rollback";
     const released = rollback ? await this.#erase(tx, run) : await this.#keep(tx, run, ending);

@@ -25,8 +25,16 @@ async function crossOff(path: string, missing: Set<string>, start: number, end: 
   }
 }
 
-/** Whether each text turned up in a complete line of the file before it had stood still for `timeoutMs`. */
-export async function awaitText(path: string, texts: string[], timeoutMs: number): Promise<boolean> {
+/**
+ * Whether each text turned up in a complete line of the file before it had stood still for `timeoutMs`.
+ * Time in which its writer is frozen does not count.
+ */
+export async function awaitText(
+  path: string,
+  texts: string[],
+  timeoutMs: number,
+  isFrozen = (): boolean => false,
+): Promise<boolean> {
   const started = performance.now();
   const missing = new Set(texts);
   let grewAt = started;
@@ -37,6 +45,8 @@ export async function awaitText(path: string, texts: string[], timeoutMs: number
     if (size !== searched) {
       await crossOff(path, missing, early ? Math.max(0, size - BLOCK_BYTES) : 0, size).catch(() => {});
       if (!early) searched = size;
+      grewAt = performance.now();
+    } else if (isFrozen()) {
       grewAt = performance.now();
     } else if (!early && performance.now() - grewAt > timeoutMs) {
       return false;

@@ -21,13 +21,16 @@ function states(id: number): string {
   return letters;
 }
 
+/** The host holds the processes by asking, or by falling silent. */
+type Holder = "request" | "silence";
+
 /** Stops and continues every other process in the sandbox, each by its id. */
 export class Freezer {
   readonly #own = new Set<number>();
   readonly #stopped = new Set<number>();
-  /** The processes go on only when they are neither frozen for a capture nor held by the host. */
+  /** The processes go on only when they are neither frozen for a capture nor held. */
   #frozen = false;
-  #held = false;
+  readonly #holders = new Set<Holder>();
 
   /** Proves that this is a fresh, private PID namespace: it holds only the guest and the processes that started it. */
   constructor() {
@@ -39,9 +42,9 @@ export class Freezer {
     }
   }
 
-  /** Whether a capture or the host is keeping them still. */
+  /** Whether a capture or a holder is keeping them still. */
   get still(): boolean {
-    return this.#frozen || this.#held;
+    return this.#frozen || this.#holders.size > 0;
   }
 
   /** The ids of the agent's processes. */
@@ -59,10 +62,15 @@ export class Freezer {
     this.#continueAll();
   }
 
-  async hold(held: boolean): Promise<void> {
-    this.#held = held;
-    if (held) await this.#stopAll();
-    else this.#continueAll();
+  /** One holder's calls must not overlap. */
+  async hold(holder: Holder, held: boolean): Promise<void> {
+    if (held) {
+      this.#holders.add(holder);
+      await this.#stopAll();
+    } else {
+      this.#holders.delete(holder);
+      this.#continueAll();
+    }
   }
 
   async #stopAll(): Promise<void> {

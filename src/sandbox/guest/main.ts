@@ -10,7 +10,14 @@ import { type Channel, Channels } from "./channels.js";
 import { Folders } from "./folders.js";
 import { Freezer } from "./freezer.js";
 import { LimitWatch } from "./limit-watch.js";
-import { type GuestRequest, HEARTBEAT_MS, type HostRequest, MISSED_HEARTBEATS, PATHS } from "./protocol.js";
+import {
+  type GuestRequest,
+  HEARTBEAT_MS,
+  type HostRequest,
+  MISSED_HEARTBEATS,
+  PATHS,
+  QUIET_HEARTBEATS,
+} from "./protocol.js";
 import { runCommand } from "./spawn.js";
 import { Transcripts } from "./transcripts.js";
 
@@ -57,7 +64,7 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
     case "listen":
       return listen(request.port);
     case "await-text":
-      return awaitText(request.path, request.texts, request.timeoutMs);
+      return awaitText(request.path, request.texts, request.timeoutMs, () => freezer.still);
     case "kill-all":
       return freezer.killAll();
     case "mark-transcripts":
@@ -86,7 +93,7 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
     case "measure":
       return watch.disk.measure();
     case "hold":
-      return freezer.hold(request.held);
+      return freezer.hold("request", request.held);
     case "finish":
       watch.disk.save();
       return folders.close();
@@ -96,8 +103,12 @@ async function serve(request: HostRequest, channel: Channel): Promise<unknown> {
 // Counting beats and not seconds keeps a guest that was itself held up from blaming the host.
 let missed = 0;
 let lastCount = 0;
+let holding: Promise<void> = Promise.resolve();
 setInterval(() => {
+  const wasQuiet = missed >= QUIET_HEARTBEATS;
   missed = host.framesReceived === lastCount ? missed + 1 : 0;
   lastCount = host.framesReceived;
+  const quiet = missed >= QUIET_HEARTBEATS;
+  if (quiet !== wasQuiet) holding = holding.then(() => freezer.hold("silence", quiet)).catch(() => {});
   if (missed >= MISSED_HEARTBEATS) quit("The server's heartbeat stopped.");
 }, HEARTBEAT_MS);

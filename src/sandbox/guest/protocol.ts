@@ -49,9 +49,11 @@ export interface LimitsReached {
   stopped: boolean;
 }
 
-export const HEARTBEAT_MS = 1000;
-/** After this many beats of silence the guest exits. It matches the queue's lease. */
-export const MISSED_HEARTBEATS = 10;
+export const HEARTBEAT_MS = 250;
+/** After this many beats of silence the guest freezes the sandbox, before another worker may have its run. */
+export const QUIET_HEARTBEATS = 3;
+/** After this many beats of silence the guest exits. It matches how long a stalled worker keeps its runs. */
+export const MISSED_HEARTBEATS = 40;
 
 export interface Command {
   command: string;
