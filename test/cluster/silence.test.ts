@@ -5,6 +5,9 @@ import { until } from "../support/until.js";
 import { startLink } from "./link.js";
 import { clusterFor, graphs, heldGraph } from "./scenario.js";
 
+const LOCK_HOLDER = `SELECT pid FROM pg_locks JOIN pg_stat_activity USING (pid)
+  WHERE datname = current_database() AND locktype = 'advisory' AND query LIKE 'LISTEN%'`;
+
 async function linkedReplica(context: TestContext) {
   const worker = { maxAttempts: 1, drainSeconds: 1 };
   const { cluster } = await clusterFor(context, { ...graphs("count", "echo"), worker });
@@ -22,12 +25,16 @@ test.concurrent("work goes on when the open connections go silent, and a partiti
   const { expect } = context;
   const { cluster, link, replica } = await linkedReplica(context);
   const { run, taken, release } = await heldGraph(replica, 3);
+  const lockHolder = async () => (await cluster.sql(LOCK_HOLDER))[0]?.pid;
+  const silenced = await until(lockHolder);
   link.silence();
   release();
   await until(async () => (await cluster.sql("SELECT FROM tidemark.runs WHERE status = 'success'")).length === 1);
   await until(async () => (await readiness(replica)) === "200");
   expect(await replica.ended(run)).toMatchObject({ attempt: 1, values: { log: ["0", "1", "2"] } });
   expect(taken()).toEqual([0, 1, 2]);
+  // Left with the silent session, the replica's lock would not come free at its death.
+  await until(async () => ![silenced, undefined].includes(await lockHolder()));
 
   // The answer to a submission's commit is lost, and the client, which would send it again, never hears of that.
   const thread = await replica.thread();

@@ -5,7 +5,7 @@ import type { Log } from "../lifecycle/log.js";
 import { Loop } from "../lifecycle/loop.js";
 import { Connections, PromptClient } from "./connections.js";
 import { type Database, prepared, type Transaction, withCallbacks } from "./database.js";
-import { hangUp } from "./sessions.js";
+import { announcedPid, hangUp } from "./sessions.js";
 
 const CHANNEL = "tidemark";
 /** The LISTEN connection only runs short statements, and is replaced when one takes this long. */
@@ -34,10 +34,15 @@ const END_STALLED = `
   ) SELECT pg_terminate_backend(pid) FROM stalled WHERE pid IN (
     SELECT unnest(pg_blocking_pids(pid)) FROM pg_stat_activity WHERE wait_event_type = 'Lock')`;
 
-/** Behind a pooler, which announces a process id that is not the server's, the lock would land in another's session. */
-function lockIfDirect(client: pg.Client, key: number): string {
-  const { processID = 0 } = client as { processID?: number };
-  return `SELECT pg_try_advisory_lock(${key}) WHERE pg_backend_pid() = ${processID}`;
+/**
+ * The session of a connection that went silent may still have the lock, and would keep it after this process has died.
+ * Behind a pooler, which announces a process id that is not the server's, the lock would land in another's session.
+ */
+function takeLockIfDirect(client: pg.Client, key: number): string {
+  return `
+    SELECT pg_terminate_backend(pid) FROM pg_locks
+    WHERE locktype = 'advisory' AND mode = 'ExclusiveLock' AND (classid::bigint << 32 | objid::bigint) = ${key};
+    SELECT pg_advisory_lock(${key}) WHERE pg_backend_pid() = ${announcedPid(client) ?? 0}`;
 }
 
 function settings(url: string): pg.ClientConfig {
@@ -117,10 +122,11 @@ export class PostgresDatabase implements Database {
         if (fresh) {
           client.on("error", () => {}).on("notification", ({ payload }) => receive(payload ?? ""));
           await client.connect();
+          await client.query(takeLockIfDirect(client, this.presenceKey));
         }
         // Listening again changes nothing on a live connection, and finds a dead one. Stalled replicas are looked for
         // here because every connection of the pool may be waiting for one.
-        await client.query(`LISTEN ${CHANNEL}; ${lockIfDirect(client, this.presenceKey)}; ${END_STALLED}`);
+        await client.query(`LISTEN ${CHANNEL}; ${END_STALLED}`);
       } catch (error) {
         this.#listener = undefined;
         hangUp(client);
