@@ -53,7 +53,8 @@ export function script({ path, prompt, toolResults }: ScriptedRequest): Scripted
     ...(witness ? [`curl -sS ${witness}/${name}`] : []),
     `echo ${name} >> log`,
     `head -c 30000 /dev/urandom > random-${step}`,
-    `sleep 0.${step}`,
+    // An approved call lasts long enough for faults to cut it off.
+    `sleep ${witness ? 1 : step / 10}`,
     `echo did ${name}`,
   ].join("; ");
   return (path.endsWith("/responses") ? execCommand : bash)(command, `Step ${step}.`);

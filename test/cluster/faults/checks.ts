@@ -36,7 +36,7 @@ export async function* eachRunEndsOnce(cluster: Cluster, threads: ThreadRecord[]
 export async function* subscribersAgree(replica: Server, runs: AcceptedRun[]): Violations {
   for (const run of runs) {
     const replay = await subscribe(() => replica.url, run);
-    for (const live of run.streams.filter((frames) => !isDeepStrictEqual(frames, replay))) {
+    for (const live of (await run.streams).filter((frames) => !isDeepStrictEqual(frames, replay))) {
       const at = replay.findIndex((frame, index) => !isDeepStrictEqual(frame, live[index]));
       yield `A subscriber of run ${run.run_id} saw ${JSON.stringify(live[at])} for ${JSON.stringify(replay[at])}.`;
     }

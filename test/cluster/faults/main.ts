@@ -42,6 +42,7 @@ const reports = await Promise.all(
 const faults = reports.flatMap((report) => report.faults);
 const threads = reports.flatMap((report) => report.threads);
 const runs = threads.flatMap((thread) => thread.runs);
+const streams = (await Promise.all(runs.map((run) => run.streams))).flat();
 const violations = reports.flatMap((report) => report.violations);
 for (const what of [...new Set(faults.map((fault) => fault.what))].sort()) {
   console.log(`${String(faults.filter((fault) => fault.what === what).length).padStart(5)}  ${what}`);
@@ -61,7 +62,7 @@ console.log(
   `Seed ${options.seed}: ${faults.length} faults in ${seconds()} s, ` +
     `${faults.filter(({ busy }) => busy).length} with an attempt in progress, ${runs.length} runs, ` +
     `${sum(reports.map(({ attempts }) => attempts))} attempts, ` +
-    `${sum(runs.flatMap(({ streams }) => streams.map(({ length }) => length)))} frames delivered, ` +
+    `${sum(streams.map(({ length }) => length))} frames delivered, ` +
     `${violations.length} violations.`,
 );
 process.exit(violations.length > 0 ? 1 : 0);

@@ -9,7 +9,7 @@ import { draw } from "./plan.js";
 export interface AcceptedRun extends RunId {
   durability: string;
   /** What each live subscriber received. */
-  streams: Frame[][];
+  streams: Promise<Frame[][]>;
 }
 
 /** A question that was answered. `again` is what it said of itself: that its call had been started and cut off. */
@@ -99,7 +99,11 @@ export class Workload {
 
   async #follow(run: AcceptedRun): Promise<void> {
     const subscriber = (): Promise<Frame[]> => subscribe(() => this.#anyUrl(), run, this.giveUp);
-    run.streams = await Promise.all([subscriber(), subscriber()]);
+    const subscribers = [subscriber(), subscriber()];
+    // One may be left with a frozen replica for a while, and the thread's next run does not wait for it.
+    run.streams = Promise.all(subscribers);
+    run.streams.catch(() => {});
+    await Promise.race(subscribers);
   }
 
   /** A submission with no answer may have been accepted, so it is repeated under the same key. */
@@ -112,7 +116,7 @@ export class Workload {
       body: JSON.stringify({ assistant_id: kind.assistant, durability, ...request }),
       headers: { "idempotency-key": `run-${runs.length}` },
     });
-    const run = { thread_id: threadId, run_id, durability, streams: [] };
+    const run = { thread_id: threadId, run_id, durability, streams: Promise.resolve([]) };
     runs.push(run);
     return run;
   }
