@@ -1,7 +1,10 @@
 // What every harness does alike: Claude Code, and Codex in each of its tool modes.
+import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import pg from "pg";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { agentsFor, HARNESSES, printed, TestModel } from "../support/harnesses.js";
 import { descendants, isAlive } from "../support/processes.js";
 import { sandboxHas } from "../support/sandboxes.js";
@@ -156,25 +159,55 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
   });
 
   describe("steps", () => {
-    test("are kept with their turn by retainSteps", async () => {
+    test("are kept with their turn by retainSteps, each with its own files and messages", async () => {
       model.replies(shell("echo 1 > a"), shell("echo 2 > a"));
       const { thread_id } = await turn("keeper");
       expect(await kinds(thread_id)).toEqual(["turn", "step", "step"]);
+      const { checkpoint, values } = (await server.client.threads.getHistory(thread_id))[2];
+      const file = `/threads/${thread_id}/checkpoints/${checkpoint.checkpoint_id}/workspace/file?path=a`;
+      expect([types(values), await (await server.fetch(file)).text()]).toEqual(["human,ai,tool", "1\n"]);
       model.replies(shell("echo 3 > a"));
       await server.turn(thread_id, `${name}.keeper`, "Again");
       expect(await kinds(thread_id)).toEqual(["turn", "step", "turn removed", "step removed", "step removed"]);
     });
 
-    test.each([
-      ["sync", ["step"]],
-      ["exit", []],
-    ])("with %s durability are %j at the next model request, and gone after the turn", async (durability, expected) => {
+    test("with sync durability commit while the model thinks, whose reply is counted and waits", async (context) => {
+      const locker = new pg.Client(server.dataArgs[server.dataArgs.indexOf("--database-url") + 1]);
+      await locker.connect();
+      context.onTestFinished(() => locker.end());
       const thread = await server.thread();
-      model.script = async ({ step }) =>
-        step === 0 ? shell("head -c 10000000 /dev/urandom > a") : JSON.stringify(await kinds(thread));
-      expect(JSON.parse((await server.turn(thread, coder, "Go", { durability })).reply)).toEqual(expected);
+      model.script = async ({ step }) => {
+        if (step === 0) await locker.query("BEGIN; LOCK TABLE tidemark.checkpoints IN SHARE MODE");
+        const usage = { inputTokens: 1000, outputTokens: 50 };
+        return step < 2 ? { ...shell(`touch ${step}`), usage } : String(await kinds(thread));
+      };
+      const run = await server.submit(thread, coder, "Go", { durability: "sync" });
+      await until(async () => (await server.client.runs.get(thread, run.run_id)).usage.output_tokens === 100);
+      const waiting = "SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))";
+      await until(async () => (await locker.query(waiting)).rowCount);
+      expect([sandboxHas(server, "/workspace/0"), sandboxHas(server, "/workspace/1")]).toEqual([true, false]);
+      await locker.query("COMMIT");
+      expect(await server.ended(run)).toMatchObject({ attempt: 1, reply: expect.stringMatching(/^step/) });
       expect(await kinds(thread)).toEqual(["turn"]);
       expect((await server.client.threads.getState(thread)).parent_checkpoint).toBeNull();
+    });
+
+    test("with exit durability are not stored, but stay in the transcript of a turn stopped as the model hears of them", async () => {
+      const thread = await server.thread();
+      const asked = deferred<void>();
+      model.script = async ({ step, signal }) => {
+        if (step < 2) return shell("true");
+        asked.resolve();
+        await once(signal, "abort");
+        return "Never sent.";
+      };
+      const { run_id } = await server.submit(thread, coder, "Go", { durability: "exit" });
+      await asked.promise;
+      const [stored] = await Promise.all([kinds(thread), server.client.runs.cancel(thread, run_id, true)]);
+      expect(stored).not.toContain("step");
+      model.replies();
+      await server.turn(thread, coder, "Again");
+      expect(model.lastText.match(/"type":"(tool_result|\w+_call_output)"/g)).toHaveLength(2);
     });
 
     test("of a failed turn leave the last one as the thread's state", async () => {

@@ -8,7 +8,7 @@ describe.concurrent("SIGTERM", () => {
     "hands a run with %s durability over after its step, and loses no attempt",
     async (durability, context) => {
       const { expect } = context;
-      const turn = heldTurn();
+      const turn = heldTurn({ storesSteps: durability !== "exit" });
       const config = { ...AGENTS, worker: { maxAttempts: 1, drainSeconds: 600 } };
       const { cluster, model } = await clusterFor(context, config, turn);
       const leaving = await cluster.add();

@@ -21,10 +21,11 @@ export function graphs(...names: string[]) {
 export async function clusterFor(
   { onTestFinished, onTestFailed }: TestContext,
   config: object,
-  { script = [], ...options }: ClusterOptions & { script?: Script } = {},
+  { script = [], watch, ...options }: ClusterOptions & { script?: Script; watch?: (cluster: Cluster) => void } = {},
 ) {
   const model = await startScriptedModel(script);
   const cluster = await Cluster.create(config, { ...options, model });
+  watch?.(cluster);
   onTestFailed(() => console.error(cluster.replicas.map(({ process }) => process.output.stderr).join("\n")));
   onTestFinished(async () => void (await Promise.all([cluster.close(), model.close()])));
   return { cluster, model };
@@ -36,8 +37,11 @@ export function wasTold({ body }: ScriptedRequest) {
 
 export const THREE_STEPS = "0\n1\n2\n";
 
-/** A turn of three steps that each add a line to `log`. The model holds back the second until `release`. */
-export function heldTurn() {
+/**
+ * A turn of three steps that each add a line to `log`. The model holds back the second until `release`. `held` resolves
+ * once it does so and, if the run `storesSteps`, the first is committed.
+ */
+export function heldTurn({ storesSteps = true } = {}) {
   const [asked, released] = [deferred<void>(), deferred<void>()];
   const script: Script = async ({ toolResults: { length: step } }) => {
     if (step === 1) {
@@ -46,7 +50,12 @@ export function heldTurn() {
     }
     return step < 3 ? bash(`echo ${step} >> log`) : "Done.";
   };
-  return { script, held: asked.promise, release: () => released.resolve() };
+  const watched = deferred<Cluster>();
+  const held = Promise.all([watched.promise, asked.promise]).then(async ([cluster]) => {
+    if (storesSteps)
+      await until(async () => (await cluster.sql("SELECT FROM tidemark.checkpoints WHERE kind = 'step'"))[0]);
+  });
+  return { script, watch: watched.resolve, held, release: () => released.resolve() };
 }
 
 /** Starts the `count` graph, and returns once it waits in its last step. */

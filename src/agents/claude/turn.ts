@@ -38,6 +38,8 @@ const SELF_RESUME_WAIT_MS = 15_000;
 const EXIT_WAIT_MS = 10_000;
 /** A hook that times out lets the model go on, so this must outlast any checkpoint. */
 const HOOK_TIMEOUT_SECONDS = 7 * 24 * 3600;
+/** Claude Code gives up on a request in time. If a commit takes longer than this, its next tool call waits instead. */
+const REPLY_HOLD_MS = 20_000;
 /** How often in one attempt the model is asked to go on after a request that was too large. Each time costs a summary. */
 const MAX_COMPACTIONS = 5;
 const STEP_SKIPPED = "Claude Code was late with its transcript, so this step is saved with the next one.";
@@ -80,15 +82,23 @@ export class ClaudeTurn {
     this.#translator = new ClaudeMessages(turn.conversation);
   }
 
-  /** Answers in the model's place for as long as calls from before a question are still to be made. */
+  /** Takes a step behind each request for a reply, and makes the calls from before a question in the model's place. */
   readonly intercept: Intercept = async (request, forward) => {
-    const call = wantsReply(request) && !this.#busy ? this.#approvals.takeDue() : undefined;
-    if (call) return replyWithCall(this.options.model, call);
     // After a broken stream Claude Code asks for the same reply unstreamed, so only the tools tell.
     const reply = !this.#busy && Array.isArray(request.body.tools) && request.body.tools.length > 0;
-    return forward(request, { reply }).catch((error) => {
-      if (!(reply && error instanceof LimitReached)) throw error;
-      // As an HTTP error, the limit would end up in the conversation as the model's words.
+    if (!reply) return forward(request);
+    let refusal: unknown;
+    const ask = async (): Promise<Response> => {
+      const call = wantsReply(request) ? this.#approvals.takeDue() : undefined;
+      if (call) return replyWithCall(this.options.model, call);
+      return forward(request, { reply }).catch((error) => {
+        if (!(error instanceof LimitReached)) refusal = error;
+        throw error;
+      });
+    };
+    return this.turn.steps.behind(ask, REPLY_HOLD_MS).catch((error) => {
+      if (error === refusal) throw error;
+      // As an HTTP error, a limit or a step's failure would end up in the conversation as the model's words.
       this.#broken.reject(error);
       return new Promise(() => {});
     });
@@ -113,6 +123,7 @@ export class ClaudeTurn {
       await abortable(Promise.race([this.#process?.ended, sleep(EXIT_WAIT_MS, null, { ref: false })]), attempt.signal);
       return { ...this.#session, ...this.#approvals.stopped(result.deferred_tool_use?.id) };
     } finally {
+      await this.turn.steps.close();
       this.#started.resolve();
       this.#followUps.end();
       messages.close();
@@ -232,6 +243,8 @@ export class ClaudeTurn {
   }
 
   async #answer(input: HookInput): Promise<HookJSONOutput> {
+    // Neither a tool nor a compaction may change what a step is still to store.
+    await this.turn.steps.taken();
     const { parked, asking } = this.#approvals;
     if (input.hook_event_name === "PreToolUse") {
       this.#busy = true;
@@ -256,19 +269,26 @@ export class ClaudeTurn {
     return {};
   }
 
-  /** Claude Code waits for the hook, so its files stand still. Its transcript lags, and has to catch up first. */
-  async #step(transcript: string, callIds: string[]): Promise<void> {
-    const { sandbox, conversation, attempt } = this.turn;
+  #step(transcript: string, callIds: string[]): Promise<void> {
+    const native = { ...this.#session, ...this.#approvals.stopped() };
+    return this.turn.steps.end(native, () => this.#caughtUp(transcript, callIds));
+  }
+
+  /** Whether the transcript and the conversation, which both lag behind the hook, have come to hold these results. */
+  async #caughtUp(transcript: string, callIds: string[]): Promise<boolean> {
+    const { sandbox, conversation } = this.turn;
     const texts = callIds.map((id) => `"tool_use_id":${JSON.stringify(id)}`);
     const written = await sandbox.awaitText(transcript, texts, TRANSCRIPT_WAIT_MS);
     const patience = AbortSignal.timeout(TRANSCRIPT_WAIT_MS);
     const heard = (): boolean => callIds.every((id) => conversation.hasResult(id));
     while (!heard() && !patience.aborted) await this.#progress.wait(patience);
-    attempt.signal.throwIfAborted();
     // Another attempt would pay for the same calls and wait in vain again. The next checkpoint holds this step's work.
-    if (!written || !heard()) return conversation.notice(STEP_SKIPPED);
+    if (!written || !heard()) {
+      await conversation.notice(STEP_SKIPPED);
+      return false;
+    }
     if (this.#translator.savedOutput) await trimSavedOutputs(this.turn);
     this.#translator.savedOutput = false;
-    await this.turn.step({ ...this.#session, ...this.#approvals.stopped() });
+    return true;
   }
 }

@@ -19,7 +19,7 @@ interface RelayedThread {
   id: string;
   /** Its transcript, in the sandbox. */
   path: string;
-  step(): Promise<void>;
+  endStep(): Promise<void>;
 }
 
 /**
@@ -87,10 +87,12 @@ export class CodexRelay {
     try {
       const input = itemsIn(request.body.input);
       await this.#takeResults(thread, input);
-      if (about.request_kind === "compaction") return await this.#ask(request, forward);
+      const ask = (reply: boolean): Promise<Response> =>
+        this.turn.steps.behind(() => this.#ask(request, forward, reply));
+      if (about.request_kind === "compaction") return await ask(false);
       const replay = this.#replay;
       this.#replay = undefined;
-      return replay ? toResponse(replay) : await this.#reply(thread, input, () => this.#ask(request, forward, true));
+      return replay ? toResponse(replay) : await this.#reply(thread, input, () => ask(true));
     } catch (error) {
       if (error instanceof GatewayRefusal) throw error;
       this.stopped.reject(error);
@@ -118,7 +120,7 @@ export class CodexRelay {
     // A step records that the approved calls have run, so none is taken until they have.
     if (!this.#stepDue || this.#replay) return;
     this.#stepDue = false;
-    await thread.step();
+    await thread.endStep();
   }
 
   /** Codex writes its transcript in the background. */
@@ -129,7 +131,7 @@ export class CodexRelay {
     }
   }
 
-  async #ask(request: ModelRequest, forward: Forward, reply = false): Promise<Response> {
+  async #ask(request: ModelRequest, forward: Forward, reply: boolean): Promise<Response> {
     const response = await forward(request, { reply }).catch((error) => {
       this.complaint = `: ${messageOf(error)}`;
       this.complaintStatus = undefined;

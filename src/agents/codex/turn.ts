@@ -90,6 +90,7 @@ export class CodexTurn {
       await this.#relay.keepBrokenReply().catch(() => {});
       throw error;
     } finally {
+      await this.turn.steps.close();
       codex.kill();
     }
   }
@@ -106,7 +107,7 @@ export class CodexTurn {
     for (const { id, args } of release?.replay?.items.filter(isCall).map(toCall) ?? []) {
       this.turn.conversation.editCall(id, args);
     }
-    const thread = { id: threadId, path, step: () => this.turn.step({ ...this.#session }) };
+    const thread = { id: threadId, path, endStep: () => this.turn.steps.end({ ...this.#session }) };
     this.#relay.follow(thread, held, release?.replay);
     const ask = (input: JsonObject[]): Promise<JsonObject> =>
       this.#complete(codex, "turn/start", { threadId, input, effort, outputSchema });

@@ -7,6 +7,7 @@ import type { Conversation } from "./conversation/conversation.js";
 import type { Attachment } from "./prompt/attachments.js";
 import type { Instructions } from "./prompt/instructions.js";
 import type { Offer } from "./run-settings.js";
+import type { TurnSteps } from "./steps.js";
 
 /** One attempt at a turn, in a sandbox whose files have been restored. */
 export interface Turn {
@@ -27,10 +28,10 @@ export interface Turn {
   env: Record<string, string>;
   /** The URLs, by name, of MCP servers that the host offers on the sandbox's loopback. */
   hostTools: Record<string, string>;
-  /** What the harness last gave to `step` or returned. `null` on a new thread. */
+  /** What the harness last gave to `steps.end` or returned. `null` on a new thread. */
   native: unknown;
-  /** Checkpoints the files and the conversation. Call it only while the harness waits, its transcript written. */
-  step(native: unknown): Promise<void>;
+  /** Checkpoints the files and the conversation between two batches of tool calls. */
+  steps: TurnSteps;
 }
 
 export interface PreparedHarness {

@@ -20,6 +20,7 @@ import { detachImages } from "./prompt/detach.js";
 import { type CodingInput, inputOf, mergeSessionState } from "./prompt/input.js";
 import { briefOnInstructions, type ToldInstructions } from "./prompt/instructions.js";
 import { type RunSettings, stepLimitReached } from "./run-settings.js";
+import { type StoreStep, TurnSteps } from "./steps.js";
 import { CHECKOUT_PATH } from "./workspace/pinned-repository.js";
 import { TurnFiles } from "./workspace/turn-files.js";
 
@@ -187,7 +188,10 @@ export class CodingTurn {
       ...given,
       conversation: this.#conversation,
       native,
-      step: (harnessState) => this.#step(harnessState),
+      steps: new TurnSteps(given.attempt, {
+        mustStoreFirst: () => given.approvals.hasOutcomes || this.#isLastStep(this.#steps + 1),
+        mark: (harnessState) => this.#mark(harnessState),
+      }),
       prompt: this.#input.prompt,
       attachments: this.#attachments.map((file) => ({ ...file, path: attachmentPath(runId, file) })),
       notices: [...(native ? [] : (origin?.notices ?? [])), ...notes, ...(untold?.notices ?? []), ...brief.notices],
@@ -201,9 +205,12 @@ export class CodingTurn {
     return { harness, origin: this.#before.native.origin, instructions: this.#told, chosen: this.parts.chosen };
   }
 
-  async #step(harness: unknown): Promise<void> {
+  #isLastStep(step: number): boolean {
+    return step >= (this.parts.chosen.steps ?? Number.POSITIVE_INFINITY);
+  }
+
+  async #mark(harness: unknown): Promise<StoreStep> {
     const { attempt, sandbox, approvals } = this.parts;
-    attempt.signal.throwIfAborted();
     const values = withNotices(this.#conversation.values, []);
     const native = this.#nativeWith(harness);
     const marked = { ...native, untold: untoldIn({ values, native, tasks: [] }) };
@@ -220,8 +227,15 @@ export class CodingTurn {
       await outcomes?.(tx);
       this.#stored = marked;
     };
-    await attempt.commit({ when: "step", state: prepare, alongside, sync: outcomes !== undefined });
-    if (++this.#steps >= (this.parts.chosen.steps ?? Number.POSITIVE_INFINITY)) throw stepLimitReached(this.#steps);
+    return async (onRead) => {
+      const state = (mayGoOn: () => void): Promise<NewState> =>
+        prepare(() => {
+          mayGoOn();
+          onRead();
+        });
+      await attempt.commit({ when: "step", state, alongside, sync: outcomes !== undefined });
+      if (this.#isLastStep(++this.#steps)) throw stepLimitReached(this.#steps);
+    };
   }
 
   /**

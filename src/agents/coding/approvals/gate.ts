@@ -32,7 +32,7 @@ export interface Approvals {
   isGated(call: Omit<Call, "id">): Promise<boolean>;
   /**
    * Call before every tool call. A decision goes to the first call with the same name and arguments, and to no other.
-   * If this rejects, the call must not run. The next `Turn.step` must hold the results of the calls that it allowed.
+   * If this rejects, the call must not run. The next step must hold the results of the calls that it allowed.
    * `gated` takes the place of the policy's answer, for a call that is judged by the calls inside it.
    */
   check(call: Call, gated?: boolean): Promise<Verdict>;
@@ -134,6 +134,11 @@ export class ApprovalGate implements Approvals {
   /** The interrupt that the turn ends at, if any. */
   interrupt(): Approval | undefined {
     return this.asking ? { id: randomUUID(), value: toRequest(this.#asked) } : undefined;
+  }
+
+  /** Whether a decided call has been run or skipped since the last step. */
+  get hasOutcomes(): boolean {
+    return [...this.#outcomes.values()].some((outcome) => outcome !== "unknown");
   }
 
   /** What must commit with the next checkpoint. Only the `last` of a turn tells a person of an unknown outcome. */
