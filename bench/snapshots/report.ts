@@ -69,7 +69,7 @@ export function targetsTable(rows: readonly Row[], scenarios: Scenarios | undefi
   const ours = row(FILE_STORE);
   const against = (name: string, measure: Exclude<keyof Row, "name">) => ours[measure] / row(name)[measure];
   const targets = [
-    target("Capture after the edit, against git", against(git.name, "editMs"), 0.75, times),
+    target("Capture after the edit, against git", against(git.name, "editMs"), 0.5, times),
     target("Capture after the edit, against tar + gzip", against(tarGzip.name, "editMs"), 1 / 25, percent),
     target(
       "Added by the edit: no more than git, nor 31 KB",
@@ -77,8 +77,8 @@ export function targetsTable(rows: readonly Row[], scenarios: Scenarios | undefi
       Math.min(31e3, row(git.name).editBytes),
       formatBytes,
     ),
-    target("First capture, against tar + zstd", against(tarZstd.name, "firstMs"), 1, times),
-    target("Cold restore, against tar + zstd", against(tarZstd.name, "restoreMs"), 1, times),
+    target("First capture, against tar + zstd", against(tarZstd.name, "firstMs"), 1.25, times),
+    target("Cold restore, against tar + zstd", against(tarZstd.name, "restoreMs"), 0.9, times),
     target("First size, against tar + zstd", against(tarZstd.name, "firstBytes"), 1.1, times),
   ];
   if (scenarios) {

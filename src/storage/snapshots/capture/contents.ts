@@ -1,5 +1,4 @@
-import { lstatSync } from "node:fs";
-import { type Item, onDisk } from "../disk/item.js";
+import { type Item, onDisk, statOf } from "../disk/item.js";
 import type { Frame } from "../format/frame.js";
 import type { Block, Chunk } from "../format/model.js";
 import type { PackWriter } from "../format/pack-writer.js";
@@ -29,6 +28,7 @@ interface ContentsOptions {
 export class ContentsReader {
   readonly #options: ContentsOptions;
   readonly #contents = new Map<Item, Contents>();
+  readonly #resized: Item[] = [];
 
   constructor(options: ContentsOptions) {
     this.#options = options;
@@ -49,14 +49,14 @@ export class ContentsReader {
       await this.#collect(batch.files, started.shift() as Promise<ReadResult>, false);
       ahead -= weigh(batch);
     }
-    for (const file of files) if (this.#contents.get(file) === "resized") await this.#readAgain(file);
+    for (const file of this.#resized.splice(0)) await this.#readAgain(file);
     return this.#contents;
   }
 
   /** A file that something is writing to is taken as it is now. Its stat has changed, so it is read next time too. */
   async #readAgain(file: Item): Promise<void> {
     const { root, maxBytes } = this.#options;
-    const size = lstatSync(onDisk(root, file.path), { throwIfNoEntry: false })?.size ?? 0;
+    const size = statOf(onDisk(root, file.path))?.size ?? 0;
     const now = { ...file, size: Math.min(size, maxBytes + 1, MAX_FILE_BYTES) };
     await this.#collect([now], this.#start([now], 0, true), true);
     this.#contents.set(file, this.#contents.get(now) as Contents);
@@ -78,19 +78,25 @@ export class ContentsReader {
     for (let job: Promise<ReadResult> | undefined = first; job; ) {
       const result: ReadResult = await job;
       job = result.next === undefined ? undefined : this.#start(files, result.next, anySize);
-      const blocks = result.frames.map((frame) => this.#pack(frame));
-      let at = 0;
-      for (const [index, file] of files.entries()) {
-        const count = result.files[index] as number | ReadProblem;
-        if (typeof count === "string") {
-          this.#contents.set(file, count);
-          continue;
-        }
-        const chunks = (this.#contents.get(file) as Chunk[] | undefined) ?? [];
-        for (const end = at + count; at < end; at++) chunks.push(this.#chunk(result, at, blocks));
-        this.#contents.set(file, chunks);
-      }
+      this.#take(files, result);
       await this.#options.packs.ready();
+    }
+  }
+
+  #take(files: readonly Item[], result: ReadResult): void {
+    const blocks = result.frames.map((frame) => this.#pack(frame));
+    let at = 0;
+    for (let index = 0; index < files.length; index++) {
+      const file = files[index] as Item;
+      const count = result.files[index] as number | ReadProblem;
+      if (typeof count === "string") {
+        this.#contents.set(file, count);
+        if (count === "resized") this.#resized.push(file);
+        continue;
+      }
+      const chunks = (this.#contents.get(file) as Chunk[] | undefined) ?? [];
+      for (const end = at + count; at < end; at++) chunks.push(this.#chunk(result, at, blocks));
+      this.#contents.set(file, chunks);
     }
   }
 

@@ -116,6 +116,13 @@ export function onDisk(root: string, path: string): string | Buffer {
   return fsPath(path ? `${root}/${path}` : root);
 }
 
+const QUIETLY = { throwIfNoEntry: false } as const;
+
+/** Does not follow a link. Gives nothing for a path that is missing, which costs far less than an error. */
+export function statOf(path: string | Buffer): Stats | undefined {
+  return lstatSync(path, QUIETLY);
+}
+
 /** Whether an error means that the path has gone, or is no longer what a scan found. */
 export function hasVanished(error: unknown): boolean {
   return ["ENOENT", "ENOTDIR", "ELOOP", "EISDIR", "ESPIPE", "ENXIO"].includes(codeOf(error) ?? "");

@@ -1,10 +1,10 @@
-import { lstatSync, readdirSync, type Stats } from "node:fs";
+import { readdirSync, type Stats } from "node:fs";
 import { codeOf } from "../../../platform/errors.js";
 import { MAX_NAME_BYTES, MAX_PATH_BYTES } from "../format/model.js";
 import { childOf, toText } from "../format/paths.js";
 import type { SkippedEntry } from "../types.js";
 import { exclusions } from "./exclusions.js";
-import { hasVanished, type Item, isDenied, isFolder, onDisk, type Stat, toItem, typeOf } from "./item.js";
+import { hasVanished, type Item, isDenied, isFolder, onDisk, type Stat, statOf, toItem, typeOf } from "./item.js";
 
 /** The only built-in exclusion: where a restore assembles files, in the top folder. */
 export const STAGING_NAME = /^\.tidemark-restore-[0-9a-f]{16}$/;
@@ -67,15 +67,15 @@ export class Lister {
 
   /** Adds whatever is at `path` now. */
   add(listing: Listing, path: string): void {
-    let stat: Stats;
+    let stat: Stats | undefined;
     try {
-      stat = lstatSync(onDisk(this.#root, path));
+      stat = statOf(onDisk(this.#root, path));
     } catch (error) {
       if (isDenied(error)) this.#skip(listing, path, DENIED);
       else if (codeOf(error) === "ENAMETOOLONG") this.#skip(listing, path, TOO_LONG);
       else if (!hasVanished(error)) throw error;
-      return;
     }
+    if (!stat) return;
     if (!typeOf(stat)) this.#skip(listing, path, specialKind(stat));
     else this.addItem(listing, toItem(path, stat));
   }

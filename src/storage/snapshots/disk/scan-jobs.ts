@@ -1,29 +1,28 @@
 // The parts of a scan that any thread can do. Paths cross as one string and stats as one array, which clone quickly.
-import { lstatSync } from "node:fs";
 import { isAscii } from "../format/paths.js";
 import type { SkippedEntry } from "../types.js";
-import { encodeStats, fsPath, type Item, isFolder, isUnchanged } from "./item.js";
+import { encodeStats, fsPath, type Item, isFolder, isUnchanged, statOf } from "./item.js";
 import { isLocked, Lister, type Place } from "./lister.js";
 
 const ITEMS_PER_JOB = 1000;
-const QUIETLY = { throwIfNoEntry: false } as const;
 
-/** Returns the indexes of the absolute paths whose stat is no longer the given one. */
-export function findChanged({ paths, fields }: { paths: string; fields: Float64Array }): number[] {
-  const ascii = isAscii(paths);
-  const changed: number[] = [];
-  const list = paths.split("\0");
-  for (let i = 0; i < list.length; i++) {
-    const path = list[i] as string;
-    try {
-      const stat = lstatSync(ascii ? path : fsPath(path), QUIETLY);
-      if (!stat || !isUnchanged(stat, fields, i)) changed.push(i);
-    } catch {
-      // The scan looks at a changed path again, and deals with the error then.
-      changed.push(i);
-    }
+function hasChanged(path: string | Buffer, fields: Float64Array, index: number): boolean {
+  try {
+    const stat = statOf(path);
+    return !stat || !isUnchanged(stat, fields, index);
+  } catch {
+    // The scan looks at a changed path again, and deals with the error then.
+    return true;
   }
-  return changed;
+}
+
+/**
+ * Returns the indexes of the absolute paths whose stat is no longer the given one. A loop with a branch for the few that
+ * have changed would be compiled, and then thrown away and compiled again at the first of them.
+ */
+export function findChanged({ paths, fields }: { paths: string; fields: Float64Array }): number[] {
+  const list = isAscii(paths) ? paths.split("\0") : paths.split("\0").map(fsPath);
+  return [...list.keys()].filter((index) => hasChanged(list[index] as string | Buffer, fields, index));
 }
 
 interface ListedFolders {

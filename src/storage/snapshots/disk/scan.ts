@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import type { SkippedEntry } from "../types.js";
-import type { Shift } from "../workers/crew.js";
+import { type Shift, startHelpers } from "../workers/crew.js";
 import { decodeItem, encodeStats, type Item, isFolder, isSettled, isUnchanged, onDisk, toItem } from "./item.js";
 import { isLocked, Lister, type Listing, type Place } from "./lister.js";
 import type { FolderAccess } from "./permissions.js";
@@ -155,6 +155,8 @@ class Scanner {
     }
     for (const path of listed.locked) access.grant(path, "read");
     const rest = [...listed.unvisited, ...listed.locked];
+    // More than one job's worth of new entries is worth the helpers, which take as long to start as a few jobs do.
+    if (listed.unvisited.length > 0) startHelpers();
     const half = rest.length >> 1;
     await Promise.all([this.#listNew(rest.slice(0, half)), this.#listNew(rest.slice(half))]);
   }

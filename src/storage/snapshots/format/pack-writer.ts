@@ -47,7 +47,13 @@ export class PackWriter {
 
   seal(): void {
     if (this.#parts.length === 1) return;
-    const bytes = Buffer.concat(this.#parts);
+    // Outside Node's shared pool, so that it can be handed to another thread with no copy.
+    const bytes = new Uint8Array(Buffer.allocUnsafeSlow(this.#length).buffer);
+    let offset = 0;
+    for (const part of this.#parts) {
+      bytes.set(part, offset);
+      offset += part.length;
+    }
     const digest = sha256(bytes);
     this.#name.digest = digest;
     this.#name = { digest: "" };

@@ -5,6 +5,11 @@ import zlib from "node:zlib";
 import { addonFile, wasmLoaderFile } from "../runtime-files.js";
 
 const LEVEL = 3;
+/**
+ * The addon does not tell zstd an input's size, so at level 3 it clears most of a megabyte of tables for each. That is
+ * ten times the work of compressing a page of the file list, so inputs this small get level 1.
+ */
+const SMALL_BYTES = 8 * 1024;
 
 export type Compress = (bytes: Buffer) => Buffer;
 /** Throws rather than produce more than `size` bytes. */
@@ -45,8 +50,9 @@ export function addonCompress(): Compress | undefined {
   const file = addonFile();
   if (!file) return undefined;
   try {
-    const encoder = new (load(file) as Addon).Encoder(LEVEL);
-    return (bytes) => encoder.encodeSync(bytes);
+    const { Encoder } = load(file) as Addon;
+    const [small, large] = [new Encoder(1), new Encoder(LEVEL)];
+    return (bytes) => (bytes.length <= SMALL_BYTES ? small : large).encodeSync(bytes);
   } catch {
     // A sandbox image can have another C library or processor than the host that the addon was installed for.
     return undefined;

@@ -1,12 +1,12 @@
-import { linkSync, lstatSync, renameSync, rmdirSync, unlinkSync } from "node:fs";
+import { linkSync, renameSync, rmdirSync, unlinkSync } from "node:fs";
 import { codeOf, TidemarkError } from "../../../platform/errors.js";
-import { fsPath, isFolder, modeOf, mtimeOf, onDisk } from "../disk/item.js";
+import { fsPath, isFolder, modeOf, mtimeOf, onDisk, statOf } from "../disk/item.js";
 import { DENIED } from "../disk/lister.js";
 import type { FolderAccess } from "../disk/permissions.js";
 import type { Scan } from "../disk/scan.js";
 import { parentOf, quote } from "../format/paths.js";
 import { findEntry, type Tree } from "../tree/tree.js";
-import { setModeAndTime } from "./metadata.js";
+import { setModeAndTime, setTime } from "./metadata.js";
 import type { Plan } from "./plan.js";
 import type { Stage } from "./stage.js";
 
@@ -31,7 +31,7 @@ export function applyPlan({ root, tree, found, plan, stage, access }: ApplyOptio
     writable.add(parent);
     return onDisk(root, path);
   };
-  const exists = (path: string) => lstatSync(onDisk(root, path), { throwIfNoEntry: false });
+  const exists = (path: string) => statOf(onDisk(root, path));
   let discarded = 0;
   const discard = (path: string) => {
     const stat = exists(path);
@@ -68,7 +68,8 @@ export function applyPlan({ root, tree, found, plan, stage, access }: ApplyOptio
     if (entry?.type !== "directory") continue;
     const stat = exists(entry.path);
     if (!stat?.isDirectory()) throw nameClash(entry.path);
-    if (modeOf(stat) !== entry.mode || mtimeOf(stat) !== entry.mtime) setModeAndTime(onDisk(root, entry.path), entry);
+    if (modeOf(stat) !== entry.mode) setModeAndTime(onDisk(root, entry.path), entry);
+    else if (mtimeOf(stat) !== entry.mtime) setTime(onDisk(root, entry.path), entry.mtime);
   }
 }
 

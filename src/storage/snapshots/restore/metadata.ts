@@ -16,7 +16,11 @@ export function toFsTime(mtime: number): number | string {
   return mtime < 0 ? String(-seconds) : seconds;
 }
 
+export function setTime(path: string | Buffer, mtime: number): void {
+  lutimesSync(path, toFsTime(mtime), toFsTime(mtime));
+}
+
 export function setModeAndTime(path: string | Buffer, entry: Pick<TreeEntry, "type" | "mode" | "mtime">): void {
   if (entry.type !== "symlink") chmodSync(path, entry.type === "file" ? fileMode(entry.mode) : entry.mode);
-  lutimesSync(path, toFsTime(entry.mtime), toFsTime(entry.mtime));
+  setTime(path, entry.mtime);
 }

@@ -114,7 +114,7 @@ export class Stage {
   #makeSkeleton(count: number): void {
     for (; this.#made < count; this.#made++) {
       const { entry, staged } = this.#skeleton[this.#made] as Staged;
-      if (entry.type === "directory") mkdirSync(fsPath(staged), 0o700);
+      if (entry.type === "directory") mkdirSync(fsPath(staged), (entry.mode & 0o777) | 0o700);
       else if (entry.type === "symlink") symlinkSync(fsPath(entry.target), fsPath(staged));
       else makeBlankFile(staged, entry);
     }

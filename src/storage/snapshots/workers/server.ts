@@ -73,14 +73,13 @@ class ServedCall {
   async #ask<Value extends Answer>(question: Question): Promise<Value> {
     this.#controller.signal.throwIfAborted();
     const id = ++this.#lastQuestion;
-    const bytes = question.name === "put" ? transferable(question.bytes) : undefined;
-    if (bytes && question.name === "put") question.bytes = bytes;
-    this.#post({ kind: "ask", call: this.#id, id, question }, bytes);
+    // A pack has memory of its own, which the engine gives up.
+    this.#post({ kind: "ask", call: this.#id, id, question }, question.name === "put" ? question.bytes : undefined);
     return (await new Promise<Answer>((resolve, reject) => this.#questions.set(id, { resolve, reject }))) as Value;
   }
 
-  #post(message: FromEngine, bytes?: Uint8Array<ArrayBuffer>): void {
-    this.#port.postMessage(message, bytes ? [bytes.buffer] : []);
+  #post(message: FromEngine, bytes?: Uint8Array): void {
+    this.#port.postMessage(message, bytes ? [bytes.buffer as ArrayBuffer] : []);
   }
 }
 
