@@ -8,10 +8,21 @@ import { type Figure, table } from "./figures.js";
 import type { NewCluster, Part } from "./part.js";
 import { handOver, takeover } from "./recovery.js";
 import { starts } from "./starts.js";
+import { step } from "./step.js";
 import { delivery, streams } from "./streams.js";
 import { turn } from "./turn.js";
 
-const PARTS: Record<string, Part> = { takeover, handover: handOver, turn, delivery, streams, backlog, bulk, starts };
+const PARTS: Record<string, Part> = {
+  takeover,
+  handover: handOver,
+  turn,
+  step,
+  delivery,
+  streams,
+  backlog,
+  bulk,
+  starts,
+};
 
 const { args } = program
   .name("npm run bench:cluster --")
