@@ -6,6 +6,7 @@ import { backlog } from "./backlog.js";
 import { bulk } from "./bulk.js";
 import { type Figure, table } from "./figures.js";
 import type { NewCluster, Part } from "./part.js";
+import { largeLists, stalledReaders } from "./readers.js";
 import { handOver, takeover } from "./recovery.js";
 import { starts } from "./starts.js";
 import { step } from "./step.js";
@@ -22,6 +23,8 @@ const PARTS: Record<string, Part> = {
   backlog,
   bulk,
   starts,
+  stalled: stalledReaders,
+  lists: largeLists,
 };
 
 const { args } = program

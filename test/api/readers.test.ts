@@ -85,7 +85,7 @@ describe("a mounted server", () => {
     expect(received).toBeGreaterThan(LARGE.length);
   });
 
-  test.concurrent("drops a reader of events, whose run goes on and can be followed from where it was", async () => {
+  test.concurrent("drops a reader of events, whose run goes on and keeps every event", async () => {
     const { thread_id } = await client.threads.create();
     const { run_id } = await client.runs.create(thread_id, "flood", { input: {} });
     const query = "stream_mode=custom&last_event_id=-1&cancel_on_disconnect=1";
