@@ -5,6 +5,7 @@ import { queryOnce, startPostgres } from "../../test/support/postgres.js";
 import { backlog } from "./backlog.js";
 import { bulk } from "./bulk.js";
 import { type Figure, table } from "./figures.js";
+import { frames } from "./frames.js";
 import type { NewCluster, Part } from "./part.js";
 import { largeLists, stalledReaders } from "./readers.js";
 import { handOver, takeover } from "./recovery.js";
@@ -20,6 +21,7 @@ const PARTS: Record<string, Part> = {
   step,
   delivery,
   streams,
+  frames,
   backlog,
   bulk,
   starts,

@@ -6,13 +6,12 @@ import pg from "pg";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { deferred } from "../../src/platform/lifecycle/latch.js";
 import { agentsFor, HARNESSES, printed, TestModel } from "../support/harnesses.js";
+import { PIXEL } from "../support/pixel.js";
 import { descendants, isAlive } from "../support/processes.js";
 import { sandboxHas } from "../support/sandboxes.js";
 import { killServers, MODEL_KEY, Server, say } from "../support/server.js";
 import { freePort } from "../support/service.js";
 import { until } from "../support/until.js";
-
-const PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
 const model = new TestModel();
 let server: Server;

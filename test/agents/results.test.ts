@@ -6,6 +6,7 @@ import { openRunCheckpoint } from "../../src/index.js";
 import { type ScriptedModel, startScriptedModel } from "../../src/testing/index.js";
 import { temporaryFolder } from "../support/folders.js";
 import { repositoryWith, sh } from "../support/git.js";
+import { PIXEL } from "../support/pixel.js";
 import { queryOnce } from "../support/postgres.js";
 import { bash, GRAPHS, killServers, modelEnvironment, Server, sharedStorage, tidemark } from "../support/server.js";
 import { packFiles } from "../support/stored-objects.js";
@@ -227,7 +228,6 @@ test("the command line lists, shows and exports", async () => {
 });
 
 describe("attachments", () => {
-  const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
   const file = (filename: string, content = "hello") => ({ type: "file", data: btoa(content), metadata: { filename } });
   const send = async (agent: string, content: unknown[]) =>
     worker.ended(
@@ -236,8 +236,8 @@ describe("attachments", () => {
 
   test("reach Claude as images and as files beside the repository", async () => {
     const images = [
-      { type: "image_url", image_url: { url: `data:image/png;base64,${PNG}` } },
-      { type: "image", source: { type: "base64", media_type: "image/jpeg", data: PNG } },
+      { type: "image_url", image_url: { url: `data:image/png;base64,${PIXEL}` } },
+      { type: "image", source: { type: "base64", media_type: "image/jpeg", data: PIXEL } },
     ];
     const run = await send("coder", [{ type: "text", text: "Look" }, ...images, file("notes.txt")]);
     const blocks = model.requests.at(-1).body.messages[0].content;
