@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { v5 as uuidV5 } from "uuid";
 import type { ASSISTANT_ORDERS } from "../../client/wire/assistants.js";
 import { type Database, only, type Page, type Queryable } from "../../platform/db/database.js";
+import { deleteInBatches } from "../../platform/db/deletion.js";
 import { isId } from "../../platform/db/ids.js";
 import { type Listing, listRows } from "../../platform/db/listing.js";
 import { escapeText, toSearchable } from "../../platform/db/lossless.js";
@@ -167,6 +168,9 @@ export class Assistants {
     const assistant = await this.get(principal, idOrName);
     refuseIfConfigured(assistant, "be deleted");
     await first?.(assistant.assistant_id);
+    // The cascade would take up to 10,000 in one statement.
+    const crons = { table: "tidemark.crons", where: "deleted_with = $1", values: [assistant.assistant_id] };
+    await deleteInBatches(this.db, crons);
     await this.db.transaction(async (tx) => {
       await tx.query("DELETE FROM tidemark.assistants WHERE assistant_id = $1", [assistant.assistant_id]);
       await audit(tx, principal, "assistant.delete", { assistant_id: assistant.assistant_id });
