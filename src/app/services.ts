@@ -246,7 +246,7 @@ export async function startServices(
     ...statelessRoutes({ runs, cancellation, submissionOf, answers, stateless }),
     ...streamRoutes({ threads, runs, threadLog, screenFor, execute, subscriber, log }),
     ...workspaceRoutes(workspaces, filesOf),
-    ...attachmentRoutes(links),
+    ...attachmentRoutes(links, log),
     ...approvalRoutes(approvals),
     ...cronRoutes(crons, webhooks),
     ...webhookRoutes(webhooks),

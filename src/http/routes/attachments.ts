@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { imageTypeOf } from "../../engine/attachments/image-types.js";
 import type { AttachmentLinks } from "../../engine/attachments/links.js";
+import type { Log } from "../../platform/lifecycle/log.js";
 import type { Authorise } from "../access/authorise.js";
 import { noEvent } from "../access/review.js";
 import { publicUrl } from "../public-url.js";
@@ -8,6 +9,7 @@ import { check } from "../requests.js";
 import { area, type Route } from "../route.js";
 import type { HttpSettings } from "../settings.js";
 import { savedAs } from "../streams/download.js";
+import { spooledWhole } from "../streams/spooled.js";
 
 const route = area("Attachments", "The images and files of a coding thread's messages.");
 
@@ -38,7 +40,7 @@ export function grantingLinks(authorise: Authorise, links: AttachmentLinks, http
   };
 }
 
-export function attachmentRoutes(links: AttachmentLinks): Route[] {
+export function attachmentRoutes(links: AttachmentLinks, log: Log): Route[] {
   return [
     route("GET /threads/:thread/attachments/:digest", {
       name: "getAttachment",
@@ -51,7 +53,7 @@ export function attachmentRoutes(links: AttachmentLinks): Route[] {
         const bytes = await links.follow({ threadId: params.thread, digest: params.digest, token: query.token });
         const type = imageTypeOf(bytes);
         const described = type ? { "content-type": type } : savedAs(query.name, BYTES);
-        return new Response(bytes as Uint8Array<ArrayBuffer>, { headers: { ...described, ...INERT } });
+        return spooledWhole(c, log, bytes, { ...described, ...INERT });
       },
     }),
   ];
