@@ -4,6 +4,7 @@ import { Cluster } from "../../test/cluster/cluster.js";
 import { queryOnce, startPostgres } from "../../test/support/postgres.js";
 import { backlog } from "./backlog.js";
 import { bulk } from "./bulk.js";
+import { failover } from "./failover.js";
 import { type Figure, table } from "./figures.js";
 import { frames } from "./frames.js";
 import type { NewCluster, Part } from "./part.js";
@@ -17,6 +18,7 @@ import { turn } from "./turn.js";
 const PARTS: Record<string, Part> = {
   takeover,
   handover: handOver,
+  failover,
   turn,
   step,
   delivery,
