@@ -11,6 +11,7 @@ import { commandPath } from "../../scripts/programs.mjs";
 import { cleanEnvironment } from "../support/environment.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createBucket } from "../support/minio.js";
+import { PIXEL } from "../support/pixel.js";
 import { createDatabase, queryOnce } from "../support/postgres.js";
 import { startProxy } from "../support/proxy.js";
 import { GRAPHS, killServers, launch, Server, say, sharedStorage, tidemark } from "../support/server.js";
@@ -29,6 +30,9 @@ test("the embedded default is backed up by a copy, and moves to PostgreSQL with 
   const paused = await old.thread();
   await old.client.runs.wait(paused, "ask", { input: {} });
   const frames = await old.frames(first);
+  const input = { messages: [{ role: "user", content: [{ type: "image", data: PIXEL }] }] };
+  const { messages } = await old.client.runs.wait(await old.thread(), "shell", { input });
+  const link = new URL(messages[0].content[0].url);
   await old.end();
   const restored = new Server(config);
   cpSync(old.dataDir, restored.dataDir, { recursive: true, filter: (path) => path !== join(old.dataDir, "work") });
@@ -46,6 +50,8 @@ test("the embedded default is backed up by a copy, and moves to PostgreSQL with 
   expect((await moved.ended(cutOff)).reply).toBe("one\n");
   expect(await moved.file(first, "a")).toBe("one\n");
   expect(await moved.frames(first)).toEqual(frames);
+  const image = await moved.fetch(link.pathname + link.search);
+  expect(Buffer.from(await image.arrayBuffer()).toString("base64")).toBe(PIXEL);
   expect((await moved.client.threads.get(thread_id)).metadata).toMatchObject({ note: TEXT, nothing: null });
   expect(await moved.client.runs.wait(paused, "ask", { command: { resume: "yes" } })).toMatchObject({
     log: ["before", "yes"],
