@@ -8,6 +8,7 @@ import { fromThrown } from "./protocol.js";
 const MAX_HELPERS = Math.min(availableParallelism(), 4) - 1;
 /** A helper holds several jobs, so that it has work while the engine's thread is busy with one of its own. */
 const JOBS_PER_HELPER = 3;
+/** Of one operation. Small ones that run side by side, as a sandbox's three folders do, end before a helper is ready. */
 const BACKLOG_FOR_HELPERS = 3;
 
 interface Job {
@@ -61,7 +62,6 @@ export function startHelpers(): void {
 }
 
 function dispatch(): void {
-  if (queue.length >= BACKLOG_FOR_HELPERS) startHelpers();
   for (let depth = 0; depth < JOBS_PER_HELPER; depth++) {
     for (const { worker, jobs } of helpers) {
       // The last jobs are shared out evenly, and a lone one is not worth the trip.
@@ -112,6 +112,7 @@ export class Shift {
     const forget = () => this.#unfinished.delete(result);
     this.#unfinished.add(result);
     result.then(forget, forget);
+    if (this.#unfinished.size >= BACKLOG_FOR_HELPERS) startHelpers();
     dispatch();
     return result as Promise<JobOutput<Name>>;
   }
