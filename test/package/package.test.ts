@@ -5,24 +5,27 @@ import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { ROOT } from "../../scripts/commands.mjs";
 import { commandPath } from "../../scripts/programs.mjs";
+import { temporaryFolder } from "../support/folders.js";
 import { CLAUDE_SDK, machineWith, PROJECT, pack, repositoryOfWorkingTree } from "../support/package.js";
 import { Server } from "../support/server.js";
 
 /** With an empty cache, npm downloads the harnesses. */
-const INSTALLING = { timeout: 900_000 };
+const INSTALLING_MS = 900_000;
 const here = machineWith(process.execPath);
 const tool = (name: string) => join(ROOT, "node_modules/.bin", name);
 
-let gitUrl: string;
+let node24: string;
 let tarball: string;
 let fromTarball: string;
+let fromGit: string;
 
 beforeAll(async () => {
   const repository = repositoryOfWorkingTree();
-  gitUrl = `git+${repository.url}`;
+  node24 = commandPath("node24", "node");
   tarball = await pack(repository.path);
   fromTarball = await here.install(tarball);
-}, INSTALLING.timeout);
+  fromGit = await machineWith(node24).install(`git+${repository.url}`, CLAUDE_SDK);
+}, INSTALLING_MS);
 
 /** Each file of the installed package, with its digest. */
 function filesIn(project: string): Record<string, string> {
@@ -34,6 +37,13 @@ function filesIn(project: string): Record<string, string> {
       .update(readFileSync(join(root, path)))
       .digest("hex");
   return Object.fromEntries(own.map((path) => [path, digest(path)]));
+}
+
+/** The paths of a project's packages. */
+function packagesIn(project: string, folder = "node_modules"): string[] {
+  return readdirSync(join(project, folder)).flatMap((name) =>
+    name.startsWith("@") ? packagesIn(project, join(folder, name)) : join(folder, name),
+  );
 }
 
 async function runMainJob(project: string, node: string) {
@@ -86,16 +96,18 @@ test("with no optional peer, a project loads the package and passes a strict typ
   expect(await here.run(fromTarball, tool("tsc"))).toBe("");
 });
 
-test("the tarball runs the main job on this Node", INSTALLING, async () => {
-  await here.run(fromTarball, "npm", "install", CLAUDE_SDK);
-  await runMainJob(fromTarball, process.execPath);
+test("the tarball runs the main job on this Node", async () => {
+  // The harness takes long to unpack, so the other project lends the packages that this one lacks.
+  const project = temporaryFolder();
+  await here.run(project, "cp", "--archive", "--link", `${fromTarball}/.`, ".");
+  const lacking = packagesIn(fromGit).filter((path) => !existsSync(join(project, path)));
+  await here.run(fromGit, "cp", "--archive", "--link", "--parents", ...lacking, project);
+  await runMainJob(project, process.execPath);
 });
 
-test("a git URL installs the same files, and runs the main job on Node 24", INSTALLING, async () => {
-  const node = commandPath("node24", "node");
-  const fromGit = await machineWith(node).install(gitUrl, CLAUDE_SDK);
+test("a git URL installs the same files, and runs the main job on Node 24", async () => {
   // It holds the time at which it was made.
   const database = { "dist/bundles/empty-database.br": expect.any(String) };
   expect(filesIn(fromGit)).toEqual({ ...filesIn(fromTarball), ...database });
-  await runMainJob(fromGit, node);
+  await runMainJob(fromGit, node24);
 });

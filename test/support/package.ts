@@ -69,16 +69,36 @@ const CHECKING_TOOLS = [
   "vitest",
 ];
 
+/** Those that only tests run, or that the server loads for one provider or database. The build needs none's types. */
+const RUN_ONLY = [
+  "@anthropic-ai/bedrock-sdk",
+  "@anthropic-ai/foundry-sdk",
+  "@anthropic-ai/vertex-sdk",
+  "@aws-sdk/client-s3",
+  "@langchain/langgraph-checkpoint-mongodb",
+  "@langchain/langgraph-checkpoint-postgres",
+  "@langchain/react",
+  "@opentelemetry/exporter-trace-otlp-proto",
+  "@opentelemetry/resources",
+  "@opentelemetry/sdk-trace-node",
+  "langchain",
+  "mongodb",
+];
+
 /**
- * To build a git dependency, npm installs all of its development dependencies. The harnesses' binaries and those tools
- * are most of them, and no build runs either.
+ * To build a git dependency, npm installs all of its development dependencies. The harnesses' binaries and the packages
+ * above are most of them, and no build runs any.
  */
 function keepWhatBuilds(checkout: string) {
   const [manifestFile, lockFile] = [join(checkout, "package.json"), join(checkout, "package-lock.json")];
   const manifest = JSON.parse(readFileSync(manifestFile, "utf8"));
-  for (const name of CHECKING_TOOLS) delete manifest.devDependencies[name];
-  writeFileSync(manifestFile, JSON.stringify(manifest));
   const lock = JSON.parse(readFileSync(lockFile, "utf8"));
+  for (const name of [...CHECKING_TOOLS, ...RUN_ONLY]) {
+    delete manifest.devDependencies[name];
+    // An optional peer is installed for as long as the lock has it.
+    delete lock.packages[`node_modules/${name}`];
+  }
+  writeFileSync(manifestFile, JSON.stringify(manifest));
   for (const [path, entry] of Object.entries(lock.packages)) {
     if (/\/(codex|claude-agent-sdk)-linux-/.test(path)) entry.os = ["none"];
   }
