@@ -1,13 +1,15 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, renameSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { startScriptedModel } from "../../src/testing/index.js";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { type ScriptedModel, startScriptedModel } from "../../src/testing/index.js";
 import { temporaryFolder } from "../support/folders.js";
 import { createBucket } from "../support/minio.js";
-import { createDatabase } from "../support/postgres.js";
+import { createMigratedDatabase } from "../support/postgres.js";
 import { bash, modelEnvironment, Server, tidemark } from "../support/server.js";
 import { packFiles, scramble } from "../support/stored-objects.js";
+
+type Ended = Awaited<ReturnType<Server["turn"]>>;
 
 const config = {
   agents: { shell: { type: "command" }, coder: { type: "claude" } },
@@ -20,41 +22,51 @@ async function restartCold(server: Server) {
   await server.start();
 }
 
-test.each([
-  ["missing", rmSync],
-  ["wrong size", (file) => truncateSync(file, 10)],
-  ["wrong content", scramble],
-])(
-  "with no working copy, an object that is %s fails the turn before the model starts, and the thread can rewind",
-  async (fault, damage) => {
-    const model = await startScriptedModel(({ prompt, step }) => (step === 0 ? bash(prompt) : "Done."));
-    const server = await Server.on("postgres", config, { env: modelEnvironment(model) });
-    const thread = await server.thread();
-    const good = await server.turn(thread, "coder", "echo one > a", { durability: "exit" });
-    const before = packFiles(server.storeFolder);
-    const bad = await server.turn(thread, "coder", "echo two > b", { durability: "exit" });
+describe("with no working copy", () => {
+  const DAMAGE = { missing: rmSync, "wrong size": (file) => truncateSync(file, 10), "wrong content": scramble };
+  /** For each fault, a thread of two turns, and the objects that only the second needs. */
+  const threads = new Map<string, { good: Ended; bad: Ended; files: string[] }>();
+  let model: ScriptedModel;
+  let server: Server;
+  beforeAll(async () => {
+    model = await startScriptedModel(({ prompt, step }) => (step === 0 ? bash(prompt) : "Done."));
+    server = await Server.on("postgres", config, { env: modelEnvironment(model) });
+    for (const fault of Object.keys(DAMAGE)) {
+      const good = await server.turn(await server.thread(), "coder", "echo one > a", { durability: "exit" });
+      const before = packFiles(server.storeFolder);
+      const bad = await server.turn(good.thread_id, "coder", `echo ${fault} > b`, { durability: "exit" });
+      threads.set(fault, { good, bad, files: packFiles(server.storeFolder).filter((file) => !before.includes(file)) });
+    }
     await restartCold(server);
-    for (const file of packFiles(server.storeFolder)) if (!before.includes(file)) damage(file);
+    return () => Promise.all([server.end(), model.close()]);
+  });
 
-    expect(await server.file(bad, "b")).toBe(503);
-    expect((await server.workspace(bad, "/archive")).status).toBe(503);
-    expect((await tidemark(["verify", ...server.dataArgs])).code).toBe(fault === "wrong content" ? 0 : 1);
-    const { code, stdout } = await tidemark(["verify", "--deep", ...server.dataArgs]);
-    expect([code, stdout.includes(good.run_id)]).toEqual([1, false]);
-    expect(stdout).toContain(`${fault}\n  thread ${thread}, run ${bad.run_id}`);
+  test.each(Object.entries(DAMAGE))(
+    "an object that is %s fails the turn before the model starts, and the thread can rewind",
+    async (fault, damage) => {
+      const { good, bad, files } = threads.get(fault);
+      const thread = good.thread_id;
+      for (const file of files) damage(file);
+      onTestFinished(() => server.client.threads.delete(thread));
 
-    const requests = model.requests.length;
-    const { error } = await server.turn(thread, "coder", "ls");
-    expect(error.error).toBe("CheckpointDamaged");
-    expect(error.message).toContain(`The newest intact checkpoint is ${good.checkpoint_id}`);
-    expect(model.requests).toHaveLength(requests);
+      expect(await server.file(bad, "b")).toBe(503);
+      expect((await server.workspace(bad, "/archive")).status).toBe(503);
+      expect((await tidemark(["verify", ...server.dataArgs])).code).toBe(fault === "wrong content" ? 0 : 1);
+      const { code, stdout } = await tidemark(["verify", "--deep", ...server.dataArgs]);
+      expect([code, stdout.includes(good.run_id)]).toEqual([1, false]);
+      expect(stdout).toContain(`${fault}\n  thread ${thread}, run ${bad.run_id}`);
 
-    const rewound = await server.turn(thread, "coder", "ls", { checkpointId: good.checkpoint_id });
-    expect(rewound.values.messages.at(-2).content).toBe("a");
-    await server.end();
-    await model.close();
-  },
-);
+      const requests = model.requests.length;
+      const { error } = await server.turn(thread, "coder", "ls");
+      expect(error.error).toBe("CheckpointDamaged");
+      expect(error.message).toContain(`The newest intact checkpoint is ${good.checkpoint_id}`);
+      expect(model.requests).toHaveLength(requests);
+
+      const rewound = await server.turn(thread, "coder", "ls", { checkpointId: good.checkpoint_id });
+      expect(rewound.values.messages.at(-2).content).toBe("a");
+    },
+  );
+});
 
 describe("a store that cannot be written", () => {
   test("fails the run, and loses nothing", async () => {
@@ -76,7 +88,7 @@ describe("a store that cannot be written", () => {
     const disk = temporaryFolder();
     // A small disk of the server's own, in a private mount namespace.
     const wrapper = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m tmpfs "$0" && exec "$@"', disk];
-    const args = ["--database-url", await createDatabase(), "--checkpoint-store", `file://${disk}`];
+    const args = ["--database-url", await createMigratedDatabase(), "--checkpoint-store", `file://${disk}`];
     const server = await Server.start(config, { args, wrapper });
     const { thread_id } = await server.turn(await server.thread(), "shell", "echo one > a");
     const { error } = await server.turn(thread_id, "shell", "echo two > a; head -c 3000000 /dev/urandom > b");
@@ -102,7 +114,7 @@ test("capturing the same bytes again mends a damaged object", async () => {
 });
 
 test.each(["postgres", "s3"])("a thread restores from the %s store, through the download cache", async (kind) => {
-  const databaseUrl = await createDatabase();
+  const databaseUrl = await createMigratedDatabase();
   const { bucket, endpoint, credentials } = await createBucket();
   const store = kind === "s3" ? `s3://${bucket}/prefix?endpoint=${endpoint}` : databaseUrl;
   const env = { AWS_ACCESS_KEY_ID: credentials.accessKeyId, AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey };

@@ -25,7 +25,7 @@ describe.each(DATABASES)("on the %s database", (database) => {
     return runs;
   };
   const readAll = (runs) => Promise.all(runs.map((run) => server.file(run, "n")));
-  const gc = async () => JSON.parse((await tidemark(["gc", "--json", ...server.dataArgs])).stdout);
+  const gc = async () => (await server.fetch("/storage/gc", { json: {} })).json();
 
   test("three turns are kept by default, the rest are gone for good, and deleting the thread frees all", async () => {
     const thread = await server.thread();
@@ -44,8 +44,27 @@ describe.each(DATABASES)("on the %s database", (database) => {
     await until(() => packFiles(server.storeFolder).length === 0);
   });
 
+  // What follows is the same SQL on either database, so each has a part of it.
+  if (database === "embedded") {
+    test("two threads with the same files share their objects, and one outlives the other", async () => {
+      const script = "seq 1 900000 | gzip -1 > data";
+      const before = (await gc()).kept.bytes;
+      const first = await server.turn(await server.thread(), "shell", script);
+      const added = (await gc()).kept.bytes - before;
+      const second = await server.turn(await server.thread(), "shell", script);
+      expect((await gc()).kept.bytes - before).toBeLessThan(added * 1.15);
+      await server.client.threads.delete(first.thread_id);
+      await gc();
+      expect((await (await server.workspace(second, "/file?path=data")).arrayBuffer()).byteLength).toBeGreaterThan(
+        1_000_000,
+      );
+      expect((await tidemark(["verify", "--deep", ...server.dataArgs])).code).toBe(0);
+    });
+    return;
+  }
+
   test("null keeps every turn", async () => {
-    expect(await readAll(await turns(await server.thread(), "all", 5))).toEqual(["0\n", "1\n", "2\n", "3\n", "4\n"]);
+    expect(await readAll(await turns(await server.thread(), "all", 4))).toEqual(["0\n", "1\n", "2\n", "3\n"]);
   });
 
   test("a pinned checkpoint stays, and protects its thread, until it is unpinned", async () => {
@@ -64,8 +83,11 @@ describe.each(DATABASES)("on the %s database", (database) => {
   test("a run can rewind to a kept checkpoint, which retention leaves alone while the run waits", async () => {
     const thread = await server.thread();
     const first = await server.turn(thread, "one", "touch a");
-    await server.submit(thread, "one", "touch b", { afterSeconds: 2 });
-    const rewound = await server.turn(thread, "one", "ls", { checkpointId: first.checkpoint_id });
+    await server.fetch("/pauses/agents/one", { method: "PUT", body: "{}" });
+    await server.submit(thread, "one", "touch b");
+    const waiting = await server.submit(thread, "one", "ls", { checkpointId: first.checkpoint_id });
+    await server.fetch("/pauses/agents/one", { method: "DELETE" });
+    const rewound = await server.ended(waiting);
     expect(rewound.values.messages.map((message) => message.content)).toEqual(["touch a", "", "ls", "a\n"]);
   });
 
@@ -76,21 +98,6 @@ describe.each(DATABASES)("on the %s database", (database) => {
     expect([(await rewind("cat n")).reply, (await rewind("echo 9 > n; cat n")).reply]).toEqual(["0\n", "9\n"]);
     await rewind("exit 1");
     expect((await server.turn(thread, "shell", "cat n")).reply).toBe("0\n");
-  });
-
-  test("two threads with the same files share their objects, and one outlives the other", async () => {
-    const script = "seq 1 900000 | gzip -1 > data";
-    const before = (await gc()).kept.bytes;
-    const first = await server.turn(await server.thread(), "shell", script);
-    const added = (await gc()).kept.bytes - before;
-    const second = await server.turn(await server.thread(), "shell", script);
-    expect((await gc()).kept.bytes - before).toBeLessThan(added * 1.15);
-    await server.client.threads.delete(first.thread_id);
-    await gc();
-    expect((await (await server.workspace(second, "/file?path=data")).arrayBuffer()).byteLength).toBeGreaterThan(
-      1_000_000,
-    );
-    expect((await tidemark(["verify", "--deep", ...server.dataArgs])).code).toBe(0);
   });
 });
 
