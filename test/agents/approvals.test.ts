@@ -10,7 +10,7 @@ import { descendants } from "../support/processes.js";
 import { killServers, MODEL_KEY, modelEnvironment, type RunId, Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 
-/** Every case below runs for each row. */
+/** Codex's modes differ in how a call is judged, edited and refused. Every other case takes one of them. */
 const HARNESSES = [
   {
     harness: "claude",
@@ -35,6 +35,7 @@ const HARNESSES = [
     shown: (cmd: string) => ({ name: "exec_command", args: { cmd } }),
   },
 ];
+const [CLAUDE, SCRIPTS, FUNCTIONS] = HARNESSES;
 
 const PREDICATE = `async ({ args }) => {
   if (JSON.stringify(args).includes("confusing")) throw new Error("cannot tell");
@@ -71,8 +72,9 @@ const log = (run: RunId) => server.file(run, "log", "&partial=true");
 const lastRequest = () => JSON.stringify(model.requests.at(-1).body);
 const inbox = async (query: string) => (await server.fetch(`/approvals?${query}`)).json();
 
-describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
-  const ONCE = "echo ran >> log";
+const ONCE = "echo ran >> log";
+
+function stepsWith({ harness, shell, shown }: (typeof HARNESSES)[number]) {
   const calls = (...commands: string[]) => ({ toolCalls: commands.map(shell) });
   const edit = (command: string) => ({ type: "edit", editedAction: shown(command) });
   const decide = async (thread: string, ...decisions: object[]) =>
@@ -85,6 +87,47 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     expect(run).toMatchObject({ status: "success", values: { __interrupt__: [{}] } });
     return { ...run, thread: run.thread_id };
   }
+
+  return { harness, shown, calls, edit, decide, pause };
+}
+
+describe.each(HARNESSES)("$harness", (row) => {
+  const { harness, shown, calls, edit, decide, pause } = stepsWith(row);
+
+  test("runs an edited call in place of the model's, and asks again when the model repeats itself", async () => {
+    const { thread } = await pause([calls(ONCE), calls(ONCE)]);
+    const first = await interruptOf(server, thread);
+    const edited = await decide(thread, edit("echo edited >> log"));
+    expect(await log(edited)).toBe("edited\n");
+    expect(lastRequest()).toContain("echo edited");
+    expect(await asked(thread)).toMatchObject([shown(ONCE)]);
+    const stale = { command: { resume: { [first.id]: { decisions: [APPROVE] } } } };
+    expect(await send(server, thread, harness, stale)).toMatch(/^409 ApprovalNotPending: .* waits at interrupt/);
+
+    const rejected = await decide(thread, reject("Once is enough."));
+    expect([rejected.reply, await log(rejected)]).toEqual(["Done.", "edited\n"]);
+    expect(lastRequest()).toContain("Once is enough.");
+  });
+
+  test("asks about a reply's calls together, and runs none of them early", async () => {
+    const commands = ["echo a >> log", "echo b >> log", "echo harmless >> log", "echo c >> log"];
+    const paused = await pause([calls(...commands)], `${harness}-picky`);
+    expect(await asked(paused.thread)).toMatchObject([0, 1, 3].map((index) => shown(commands[index])));
+    expect(await log(paused)).toBe(404);
+    const decisions = [APPROVE, reject("Not b."), edit("echo d >> log")];
+    const run = await server.ended(await answer(server, paused.thread, `${harness}-picky`, ...decisions));
+    expect(run.reply).toBe("Done.");
+    expect(
+      String(await log(run))
+        .split("\n")
+        .sort(),
+    ).toEqual(["", "a", "d", "harmless"]);
+    expect(lastRequest()).toContain("Not b.");
+  });
+});
+
+describe.each([CLAUDE, SCRIPTS])("$harness", (row) => {
+  const { harness, shown, calls, edit, pause } = stepsWith(row);
 
   test("pauses before the call, waits with no process for another replica, and runs it once however often it is approved", async () => {
     const paused = await pause();
@@ -117,43 +160,47 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     }
   });
 
-  test("runs an edited call in place of the model's, and asks again when the model repeats itself", async () => {
-    const { thread } = await pause([calls(ONCE), calls(ONCE)]);
-    const first = await interruptOf(server, thread);
-    const edited = await decide(thread, edit("echo edited >> log"));
-    expect(await log(edited)).toBe("edited\n");
-    expect(lastRequest()).toContain("echo edited");
-    expect(await asked(thread)).toMatchObject([shown(ONCE)]);
-    const stale = { command: { resume: { [first.id]: { decisions: [APPROVE] } } } };
-    expect(await send(server, thread, harness, stale)).toMatch(/^409 ApprovalNotPending: .* waits at interrupt/);
-
-    const rejected = await decide(thread, reject("Once is enough."));
-    expect([rejected.reply, await log(rejected)]).toEqual(["Done.", "edited\n"]);
-    expect(lastRequest()).toContain("Once is enough.");
-  });
-
-  test("asks about a reply's calls together, and runs none of them early", async () => {
-    const commands = ["echo a >> log", "echo b >> log", "echo harmless >> log", "echo c >> log"];
-    const paused = await pause([calls(...commands)], `${harness}-picky`);
-    expect(await asked(paused.thread)).toMatchObject([0, 1, 3].map((index) => shown(commands[index])));
-    expect(await log(paused)).toBe(404);
-    const decisions = [APPROVE, reject("Not b."), edit("echo d >> log")];
-    const run = await server.ended(await answer(server, paused.thread, `${harness}-picky`, ...decisions));
-    expect(run.reply).toBe("Done.");
-    expect(
-      String(await log(run))
-        .split("\n")
-        .sort(),
-    ).toEqual(["", "a", "d", "harmless"]);
-    expect(lastRequest()).toContain("Not b.");
-  });
-
   test("lets through what a predicate clears, and asks when it throws", async () => {
     const paused = await pause([calls("echo harmless >> log"), calls("echo harmless confusing")], `${harness}-picky`);
     expect(await log(paused)).toBe("harmless\n");
     expect(await asked(paused.thread)).toMatchObject([shown("echo harmless confusing")]);
     expect(JSON.stringify(await server.frames(paused, ["custom"]))).toContain("cannot tell");
   });
+
+  test("after a crash between a call and its checkpoint, asks again and says that the outcome is unknown", async () => {
+    const { thread } = await pause();
+    const first = await interruptOf(server, thread);
+    const requests = model.requests.length;
+    await server.arm("step.before-commit", "SIGKILL");
+    const cutOff = await answer(server, thread, harness, edit("echo edited >> log"));
+    await server.process.exited;
+    await server.start();
+    expect(await server.ended(cutOff)).toMatchObject({ status: "success", attempt: 2 });
+    const second = await interruptOf(server, thread);
+    expect(second.id).not.toBe(first.id);
+    expect(second.value.actionRequests).toMatchObject([
+      {
+        ...shown("echo edited >> log"),
+        outcomeUnknown: true,
+        description: expect.stringMatching(/outcome is unknown/),
+      },
+    ]);
+    expect([await log(cutOff), model.requests.length]).toEqual([404, requests]);
+
+    // Once that checkpoint is stored, a crash costs no question and repeats nothing.
+    await server.arm("step.committed", "SIGKILL");
+    const again = await answer(server, thread, harness, APPROVE);
+    await server.process.exited;
+    await server.start();
+    expect(await server.ended(again)).toMatchObject({ reply: "Done.", attempt: 2 });
+    expect(await log(again)).toBe("edited\n");
+    const history = await inbox(`status=decided&thread_id=${thread}`);
+    expect(history.map(({ outcomes }) => outcomes)).toEqual([["ran"], ["unknown"]]);
+  });
+});
+
+describe.each([CLAUDE, FUNCTIONS])("$harness", (row) => {
+  const { harness, calls, edit, decide, pause } = stepsWith(row);
 
   test("refuses a new message and a wrong answer, and still waits", async () => {
     const reply = deferred();
@@ -210,68 +257,45 @@ describe.each(HARNESSES)("$harness", ({ harness, shell, shown }) => {
     expect(await log(await decide(thread, reject()))).toBe(404);
     expect(await inbox(`status=decided&thread_id=${thread}&offset=1`)).toEqual([decided]);
   });
+});
 
-  test("after a crash between a call and its checkpoint, asks again and says that the outcome is unknown", async () => {
-    const { thread } = await pause();
-    const first = await interruptOf(server, thread);
-    const requests = model.requests.length;
-    await server.arm("step.before-commit", "SIGKILL");
-    const cutOff = await answer(server, thread, harness, edit("echo edited >> log"));
-    await server.process.exited;
-    await server.start();
-    expect(await server.ended(cutOff)).toMatchObject({ status: "success", attempt: 2 });
-    const second = await interruptOf(server, thread);
-    expect(second.id).not.toBe(first.id);
-    expect(second.value.actionRequests).toMatchObject([
-      {
-        ...shown("echo edited >> log"),
-        outcomeUnknown: true,
-        description: expect.stringMatching(/outcome is unknown/),
-      },
-    ]);
-    expect([await log(cutOff), model.requests.length]).toEqual([404, requests]);
+const IN_THE_CALL = { action: "interrupt", when: "in the call", command: "sleep 600", outcome: "started" } as const;
+const AFTER_THE_CALL = { action: "rollback", when: "after the call", command: ONCE, outcome: "ran" } as const;
 
-    // Once that checkpoint is stored, a crash costs no question and repeats nothing.
-    await server.arm("step.committed", "SIGKILL");
-    const again = await answer(server, thread, harness, APPROVE);
-    await server.process.exited;
-    await server.start();
-    expect(await server.ended(again)).toMatchObject({ reply: "Done.", attempt: 2 });
-    expect(await log(again)).toBe("edited\n");
-    const history = await inbox(`status=decided&thread_id=${thread}`);
-    expect(history.map(({ outcomes }) => outcomes)).toEqual([["ran"], ["unknown"]]);
-  });
+test.each([
+  { ...CLAUDE, ...IN_THE_CALL },
+  { ...CLAUDE, ...AFTER_THE_CALL },
+  { ...FUNCTIONS, ...IN_THE_CALL },
+  { ...SCRIPTS, ...AFTER_THE_CALL },
+])("$harness: a cancel with $action $when does not let it run again unawares", async (row) => {
+  const { harness, calls, decide, pause } = stepsWith(row);
+  const { action, command, outcome } = row;
+  const { thread } = await pause([calls(command), { text: "Slowly.", chunkDelayMs: 600_000 }]);
+  const run = await answer(server, thread, harness, APPROVE);
+  await until(async () => (await inbox(`status=decided&thread_id=${thread}`))[0].outcomes[0] === outcome);
+  await server.client.runs.cancel(thread, run.run_id, true, action);
+  expect(await status(thread)).toBe("interrupted");
+  expect(await inbox(`thread_id=${thread}`)).toMatchObject([{ outcomes: ["unknown"] }]);
+  await decide(thread, APPROVE);
+  expect(await asked(thread)).toMatchObject([{ outcomeUnknown: true }]);
+  replies = [];
+  expect((await decide(thread, reject())).reply).toBe("Done.");
+  expect(lastRequest()).toContain("may have done some or all");
+});
 
-  test.each([
-    ["interrupt", "in the call", [calls("sleep 600")], "started"],
-    ["rollback", "after the call", [calls(ONCE), { text: "Slowly.", chunkDelayMs: 600_000 }], "ran"],
-  ] as const)("a cancel with %s %s does not let it run again unawares", async (action, _when, steps, outcome) => {
-    const { thread } = await pause([...steps]);
-    const run = await answer(server, thread, harness, APPROVE);
-    await until(async () => (await inbox(`status=decided&thread_id=${thread}`))[0].outcomes[0] === outcome);
-    await server.client.runs.cancel(thread, run.run_id, true, action);
-    expect(await status(thread)).toBe("interrupted");
-    expect(await inbox(`thread_id=${thread}`)).toMatchObject([{ outcomes: ["unknown"] }]);
-    await decide(thread, APPROVE);
-    expect(await asked(thread)).toMatchObject([{ outcomeUnknown: true }]);
-    replies = [];
-    expect((await decide(thread, reject())).reply).toBe("Done.");
-    expect(lastRequest()).toContain("may have done some or all");
-  });
-
-  test("rejects an approval that has expired", async () => {
-    const { thread } = await pause([calls(ONCE)], `${harness}-hasty`);
-    const late = await send(server, thread, `${harness}-hasty`, { command: { resume: { decisions: [APPROVE] } } });
-    expect(late).toMatch(/^409 Approval(Expired|NotPending)/);
-    const expired = await until(async () => (await inbox(`status=decided&thread_id=${thread}`))[0]);
-    expect(expired).toMatchObject({ status: "expired", decided_by: null, decisions: [{ type: "reject" }] });
-    expect([(await server.ended(expired)).reply, await log(expired)]).toEqual(["Done.", 404]);
-    expect(lastRequest()).toContain("Nobody answered");
-  });
+test("rejects an approval that has expired", async () => {
+  const { harness, calls, pause } = stepsWith(FUNCTIONS);
+  const { thread } = await pause([calls(ONCE)], `${harness}-hasty`);
+  const late = await send(server, thread, `${harness}-hasty`, { command: { resume: { decisions: [APPROVE] } } });
+  expect(late).toMatch(/^409 Approval(Expired|NotPending)/);
+  const expired = await until(async () => (await inbox(`status=decided&thread_id=${thread}`))[0]);
+  expect(expired).toMatchObject({ status: "expired", decided_by: null, decisions: [{ type: "reject" }] });
+  expect([(await server.ended(expired)).reply, await log(expired)]).toEqual(["Done.", 404]);
+  expect(lastRequest()).toContain("Nobody answered");
 });
 
 test("refuses a bare answer to a turn's second request, in a fork and after pruning too", async () => {
-  const { harness, shell } = HARNESSES[2];
+  const { harness, shell } = FUNCTIONS;
   replies = ["one", "two", "three"].map((word) => ({ toolCalls: [shell(`echo ${word} >> log`)] }));
   const bare = { command: { resume: { decisions: [APPROVE] } } };
   const thread = await server.thread();
@@ -295,7 +319,7 @@ test("refuses a bare answer to a turn's second request, in a fork and after prun
 });
 
 test("keeps the record of an answer that is rolled back, without its words", async () => {
-  const { harness, shell } = HARNESSES[2];
+  const { harness, shell } = FUNCTIONS;
   replies = [{ toolCalls: [shell("echo one"), shell("echo two")] }];
   const thread = await server.thread();
   await server.turn(thread, harness, "Go");
@@ -311,7 +335,7 @@ test("keeps the record of an answer that is rolled back, without its words", asy
 });
 
 test("takes an answer that is sent the moment that a large request is streamed", async () => {
-  const { harness, shell } = HARNESSES[2];
+  const { harness, shell } = FUNCTIONS;
   replies = [{ toolCalls: [shell(`: ${"x".repeat(1_100_000)}`)] }];
   const thread = await server.thread();
   let sent: unknown;

@@ -164,8 +164,9 @@ describe("Claude", () => {
 describe("Codex", () => {
   const overflow = { error: { status: 400, type: "context_length_exceeded", message: "The input is too long." } };
 
-  test.each(CODEX_MODES)("$name compacts when its context overflows, also in the compaction", async ({ name }) => {
-    const run = await turn(`${name}.coder`, execCommand("true"), overflow, overflow, "So far so good.");
+  // The other mode compacts in the tests below.
+  test("compacts when its context overflows, also in the compaction", async () => {
+    const run = await turn("codex-scripts.coder", execCommand("true"), overflow, overflow, "So far so good.");
     expect(run).toMatchObject({ status: "success", reply: "Done." });
     expect(run.values.messages.map(({ type }) => type).join()).toBe("human,ai,tool,ai");
     expect(run.notices).toContain("Codex summarises it");

@@ -5,12 +5,13 @@ import { describe, expect, test } from "vitest";
 import { openRunCheckpoint } from "../../src/index.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { descendants, isAlive } from "../support/processes.js";
-import { bash, DATABASES, MODEL_KEY, modelEnvironment, Server, say } from "../support/server.js";
+import { bash, MODEL_KEY, modelEnvironment, Server, say } from "../support/server.js";
 import { until } from "../support/until.js";
 
 const config = { agents: { coder: { type: "claude" }, shell: { type: "command" } } };
 
-describe.each(DATABASES)("on the %s database", (database) => {
+// harnesses.test.ts loses a server on PostgreSQL, and results.test.ts reads a checkpoint there without one.
+describe("on the embedded database", () => {
   test("a Claude thread survives losing its server and its sandbox", async () => {
     const model = await startScriptedModel(
       [
@@ -25,7 +26,9 @@ describe.each(DATABASES)("on the %s database", (database) => {
       ],
       { apiKey: MODEL_KEY },
     );
-    const server = await Server.on(database, config, { env: { ...modelEnvironment(model), HOST_SECRET: "host-only" } });
+    const server = await Server.on("embedded", config, {
+      env: { ...modelEnvironment(model), HOST_SECRET: "host-only" },
+    });
     const thread = await server.thread();
 
     const frames = [];
@@ -81,47 +84,44 @@ describe.each(DATABASES)("on the %s database", (database) => {
     expect((await remote.list("deep")).entries[0].path).toBe("deep/er");
 
     expect((await server.end()).code).toBe(0);
-    const [databaseUrl, checkpointStore] = [server.dataArgs[5], server.dataArgs[7]];
-    const place = { dataDir: server.dataDir, databaseUrl, checkpointStore };
-    const direct = await openRunCheckpoint({ ...place, threadId: thread, runId: second.run_id });
+    const direct = await openRunCheckpoint({ dataDir: server.dataDir, threadId: thread, runId: second.run_id });
     expect(await direct.readFile("a.txt", "utf8")).toBe("one\ntwo\n");
     expect(direct.info).toMatchObject({ checkpoint_id: second.checkpoint_id, entries: 4, partial: false });
     await direct.close();
     await model.close();
   });
-});
 
-// harnesses.test.ts does this on PostgreSQL.
-test("on the embedded database, runs cut off by a restart are picked up in order, and their sandbox dies with the server", async () => {
-  const model = await startScriptedModel(({ prompt, step, body }) => {
-    if (prompt === "queued") return "The queued run.";
-    if (step === 0) return bash("echo first >> log");
-    const told = JSON.stringify(body.messages).includes("was cut off");
-    if (step === 1) return bash(`echo second >> log; ${told ? "" : "sleep 600"}`);
-    return "Both steps are done.";
+  test("runs cut off by a restart are picked up in order, and their sandbox dies with the server", async () => {
+    const model = await startScriptedModel(({ prompt, step, body }) => {
+      if (prompt === "queued") return "The queued run.";
+      if (step === 0) return bash("echo first >> log");
+      const told = JSON.stringify(body.messages).includes("was cut off");
+      if (step === 1) return bash(`echo second >> log; ${told ? "" : "sleep 600"}`);
+      return "Both steps are done.";
+    });
+    const server = await Server.on("embedded", config, { env: modelEnvironment(model) });
+    const thread = await server.thread();
+    const run = await server.submit(thread, "coder", "work", { durability: "sync" });
+    const queued = await server.submit(thread, "coder", "queued");
+    const following = server.frames(run, ["values"]);
+    await server.saw(run, "sleep 600");
+    const sandbox = descendants(server.process.child.pid);
+    expect(sandbox.length).toBeGreaterThan(2);
+
+    await server.end("SIGKILL");
+    await until(() => !sandbox.some(isAlive));
+    await server.start();
+
+    expect(await server.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "Both steps are done." });
+    expect(await server.file(run, "log")).toBe("first\nsecond\n");
+    expect((await server.ended(queued)).values.messages.map((message) => message.type).join()).toBe(
+      "human,ai,tool,ai,tool,ai,human,ai",
+    );
+    const frames = await following;
+    expect(frames).toEqual(await server.frames(run, ["values"]));
+    const takeover = frames.findIndex((frame) => frame.data.attempt === 2);
+    expect(frames[takeover + 1].data.messages.map((message) => message.type)).toEqual(["human", "ai", "tool"]);
+    await server.end();
+    await model.close();
   });
-  const server = await Server.on("embedded", config, { env: modelEnvironment(model) });
-  const thread = await server.thread();
-  const run = await server.submit(thread, "coder", "work", { durability: "sync" });
-  const queued = await server.submit(thread, "coder", "queued");
-  const following = server.frames(run, ["values"]);
-  await server.saw(run, "sleep 600");
-  const sandbox = descendants(server.process.child.pid);
-  expect(sandbox.length).toBeGreaterThan(2);
-
-  await server.end("SIGKILL");
-  await until(() => !sandbox.some(isAlive));
-  await server.start();
-
-  expect(await server.ended(run)).toMatchObject({ status: "success", attempt: 2, reply: "Both steps are done." });
-  expect(await server.file(run, "log")).toBe("first\nsecond\n");
-  expect((await server.ended(queued)).values.messages.map((message) => message.type).join()).toBe(
-    "human,ai,tool,ai,tool,ai,human,ai",
-  );
-  const frames = await following;
-  expect(frames).toEqual(await server.frames(run, ["values"]));
-  const takeover = frames.findIndex((frame) => frame.data.attempt === 2);
-  expect(frames[takeover + 1].data.messages.map((message) => message.type)).toEqual(["human", "ai", "tool"]);
-  await server.end();
-  await model.close();
 });

@@ -1,6 +1,6 @@
 // A misspelt tool in an agent's settings must not let the real one through.
 import { readFileSync } from "node:fs";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { parseConfig } from "../../src/app/config/schema.js";
 import { interruptOf } from "../support/approvals.js";
 import { agentsFor, CLAUDE, CODEX_MODES, TestModel } from "../support/harnesses.js";
@@ -41,38 +41,42 @@ afterAll(() => {
   return model.endpoint.close();
 });
 
-describe.concurrent.each(BOTH)("$name", ({ name }) => {
-  async function turn(variant: string) {
-    const run = await server.turn(await server.thread(), `${name}.${variant}`, "Go");
-    const notices = (await server.frames(run, ["custom"])).flatMap(({ data }) =>
-      data?.type === "notice" ? data.message : [],
-    );
-    return { ...run, notices, ran: JSON.stringify(run.values).includes("AHOY") };
-  }
+async function turn(agent: string) {
+  const run = await server.turn(await server.thread(), agent, "Go");
+  const notices = (await server.frames(run, ["custom"])).flatMap(({ data }) =>
+    data?.type === "notice" ? data.message : [],
+  );
+  return { ...run, notices, ran: JSON.stringify(run.values).includes("AHOY") };
+}
 
-  test.each([
-    [
-      "tool",
-      /"mcp__loud__shuot" matches no tool, so "mcp__loud__\*" needs approval. Correct it to one of: mcp__loud__shout/,
-    ],
-    ["server", /so "mcp__\*" needs approval/],
-    ["prefix", /so "\*" needs approval/],
-  ])("asks before the real tool when the %s is misspelt in requireApproval", async (variant, notice) => {
-    const run = await turn(variant);
-    expect(run).toMatchObject({ ran: false, notices: [expect.stringMatching(notice)] });
-    expect((await interruptOf(server, run.thread_id)).value.actionRequests).toMatchObject([
-      { name: "mcp__loud__shout" },
-    ]);
-  });
+const CORRECTION =
+  /"mcp__loud__shuot" matches no tool, so "mcp__loud__\*" needs approval. Correct it to one of: mcp__loud__shout/;
 
-  test.each(["left", "leftByServer"])("fails before any call when a disallowed tool is %s", async (variant) => {
-    expect(await turn(variant)).toMatchObject({ ran: false, error: { error: "UnknownTool" } });
-  });
-
-  test.each(["right", "removed"])("leaves other tools alone when the one that is named is %s", async (variant) => {
-    expect(await turn(variant)).toMatchObject({ ran: true, status: "success", notices: [] });
-  });
+// Each harness lists its own servers, tools and removed tools. One function then judges a pattern for both.
+test.concurrent.each([
+  ["claude.tool", CORRECTION],
+  ["codex-functions.tool", CORRECTION],
+  ["claude.server", /so "mcp__\*" needs approval/],
+  ["codex-functions.prefix", /so "\*" needs approval/],
+])("%s asks before the real tool when that part is misspelt in requireApproval", async (agent, notice) => {
+  const run = await turn(agent);
+  expect(run).toMatchObject({ ran: false, notices: [expect.stringMatching(notice)] });
+  expect((await interruptOf(server, run.thread_id)).value.actionRequests).toMatchObject([{ name: "mcp__loud__shout" }]);
 });
+
+test.concurrent.each(["claude.left", "codex-functions.leftByServer"])(
+  "%s fails before any call when a disallowed tool is left",
+  async (agent) => {
+    expect(await turn(agent)).toMatchObject({ ran: false, error: { error: "UnknownTool" } });
+  },
+);
+
+test.concurrent.each(BOTH.flatMap(({ name }) => [`${name}.right`, `${name}.removed`]))(
+  "%s leaves other tools alone than the one that is named",
+  async (agent) => {
+    expect(await turn(agent)).toMatchObject({ ran: true, status: "success", notices: [] });
+  },
+);
 
 test("a run is told of a tool in `tools` that its Claude Code does not have", async () => {
   const frames = await server.frames(await server.turn(await server.thread(), "few", "Go"), ["custom"]);

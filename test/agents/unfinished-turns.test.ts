@@ -151,14 +151,13 @@ describe("a command", () => {
   });
 
   test("whose server dies while it is being stopped keeps its message", async () => {
-    const own = await Server.on("postgres", { agents: { shell: { type: "command" } } });
-    const run = await own.submit(await own.thread(), "shell", "echo is $((6*7)); sleep 600");
-    await own.saw(run, "is 42");
-    await own.arm("outcome.before-commit", "SIGKILL");
-    await own.client.runs.cancel(run.thread_id, run.run_id);
-    await own.process.exited;
-    await own.start();
-    const { status, values } = await own.ended(run);
+    const run = await server.submit(await server.thread(), "shell", "echo is $((6*7)); sleep 600");
+    await server.saw(run, "is 42");
+    await server.arm("outcome.before-commit", "SIGKILL");
+    await server.client.runs.cancel(run.thread_id, run.run_id);
+    await server.process.exited;
+    await server.start();
+    const { status, values } = await server.ended(run);
     expect([status, values.messages[0].content]).toEqual(["interrupted", "echo is $((6*7)); sleep 600"]);
     expect(values.unfinished_turns).toMatchObject([{ run_id: run.run_id }]);
   });
