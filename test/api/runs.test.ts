@@ -96,29 +96,12 @@ describe.each(DATABASES)("on the %s database", (database) => {
       expect((await server.turn(thread, "shell", "ls")).reply).toBe("kept\nunfinished\n");
     });
 
-    test("a timeout ends the sandbox", async () => {
-      const run = await server.turn(await server.thread(), "hasty", HANG);
-      expect(run).toMatchObject({ status: "timeout", values: { __error__: { error: "RunTimeout" } } });
-      await noSandboxLeft();
-    });
-
     test("deleting a thread ends its run and its streams", async () => {
       const run = await hanging(await server.thread());
       const response = await server.fetch(`/threads/${run.thread_id}/runs/${run.run_id}/stream`);
       await server.client.threads.delete(run.thread_id);
       expect(await response.text()).toContain('"status":"interrupted"');
       await noSandboxLeft();
-    });
-
-    test("multitask_strategy reject refuses a second run", async () => {
-      const run = await hanging(await server.thread());
-      await expect(server.submit(run.thread_id, "shell", "true", { multitaskStrategy: "reject" })).rejects.toThrow(
-        "409",
-      );
-      await server.client.runs.cancel(run.thread_id, run.run_id, true);
-      expect((await server.turn(run.thread_id, "shell", "true", { multitaskStrategy: "reject" })).status).toBe(
-        "success",
-      );
     });
 
     test.each([
@@ -160,6 +143,22 @@ describe.each(DATABASES)("on the %s database", (database) => {
       expect(await server.client.threads.get(thread)).toMatchObject({ status: "idle", values: {} });
       expect(await server.client.threads.getHistory(thread)).toEqual([]);
     });
+  });
+
+  // The rest works alike on both databases.
+  if (database === "embedded") return;
+
+  describe("limits and callers", () => {
+    test("multitask_strategy reject refuses a second run", async () => {
+      const run = await hanging(await server.thread());
+      await expect(server.submit(run.thread_id, "shell", "true", { multitaskStrategy: "reject" })).rejects.toThrow(
+        "409",
+      );
+      await server.client.runs.cancel(run.thread_id, run.run_id, true);
+      expect((await server.turn(run.thread_id, "shell", "true", { multitaskStrategy: "reject" })).status).toBe(
+        "success",
+      );
+    });
 
     test.each(["stream", "wait"])("dropping a %s cancels the run only when asked to", async (route) => {
       const drop = async (content: string, on_disconnect?: string) => {
@@ -174,6 +173,12 @@ describe.each(DATABASES)("on the %s database", (database) => {
       expect((await server.ended(await drop(HANG, "cancel"))).status).toBe("interrupted");
       open();
       expect((await server.ended(kept)).reply).toBe("finished\n");
+    });
+
+    test("a timeout ends the sandbox", async () => {
+      const run = await server.turn(await server.thread(), "hasty", HANG);
+      expect(run).toMatchObject({ status: "timeout", values: { __error__: { error: "RunTimeout" } } });
+      await noSandboxLeft();
     });
   });
 

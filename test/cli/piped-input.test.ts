@@ -12,7 +12,7 @@ beforeAll(async () => {
   const model = await startScriptedModel(({ step }) => (step === 0 ? bash("true") : "It ran."));
   const agents = { shell: { type: "command" }, careful: { type: "claude", requireApproval: true } };
   const config = { agents, graphs: { echo: `${GRAPHS}:echo` }, limits: { bodyBytes: 100_000 } };
-  server = await Server.start(config, { env: modelEnvironment(model) });
+  server = await Server.on("postgres", config, { env: modelEnvironment(model) });
   env = { TIDEMARK_URL: server.url };
   return () => model.close();
 });

@@ -19,7 +19,7 @@ test("after a stop, a failure, a limit and a crash, the next turn has all that f
   const model = new TestModel();
   const coder = { type: "claude", model: { maxRetries: 0 }, repository: { url: repository.url } };
   const [server, browser] = await Promise.all([
-    Server.start({ agents: { coder } }, { env: await model.start() }),
+    Server.on("postgres", { agents: { coder } }, { env: await model.start() }),
     launchBrowser(),
   ]);
   onTestFinished(() => Promise.all([browser.close(), model.endpoint.close()]));

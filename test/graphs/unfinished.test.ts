@@ -193,23 +193,21 @@ describe("questions", () => {
 });
 
 test("after a crash, a replaced run's input is there once, and values are as they were returned", async () => {
-  const crashing = await Server.start({ graphs });
-  const odd = await threadOf(crashing.client, "odd");
+  const odd = await thread("odd");
   await odd.wait({ input: {} });
   const opened = [];
   const runs = [];
   for (const durability of ["sync", "exit"]) {
-    const on = await threadOf(crashing.client, "held");
+    const on = await thread("held");
     await on.start({ input: note("one"), afterSeconds: 3600 });
     const { run, open } = await heldAt(on, "first", { input: note("two"), multitaskStrategy: "interrupt", durability });
     runs.push(run);
     opened.push(open);
   }
-  await crashing.end("SIGKILL");
+  await server.end("SIGKILL");
   for (const open of opened) open();
-  await crashing.start();
+  await server.start();
   for (const run of runs)
-    expect(await crashing.ended(run)).toMatchObject({ attempt: 2, values: { log: ["one", "two", ...WHOLE] } });
+    expect(await server.ended(run)).toMatchObject({ attempt: 2, values: { log: ["one", "two", ...WHOLE] } });
   expect((await odd.answer("yes")).log).toEqual(["yes", true, true, true]);
-  await crashing.end("SIGKILL");
 });

@@ -1,18 +1,19 @@
 import { readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { Client } from "@langchain/langgraph-sdk";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { createServer } from "../../src/index.js";
 import { startScriptedModel } from "../../src/testing/index.js";
 import { temporaryFolder } from "../support/folders.js";
 import { repositoryWith, sh, startGitServer } from "../support/git.js";
-import { bash, DATABASES, modelEnvironment, Server, say, sharedStorage, tidemark } from "../support/server.js";
+import { bash, modelEnvironment, Server, say, sharedStorage, tidemark } from "../support/server.js";
 
 const shell = (repository?: object, sandbox = {}) => ({ type: "command", repository, sandbox });
 const asking = (repository: unknown) => ({ metadata: { repository } });
 
-async function serve(agents: object, options = {}, database: (typeof DATABASES)[number] = "postgres") {
-  const server = await Server.on(database, { agents }, options);
+async function serve(agents: object, options = {}) {
+  const server = await Server.on("postgres", { agents }, options);
   onTestFinished(() => void server.end("SIGKILL"));
   const first = async (agent: string, script: string, options?: object) =>
     server.turn(await server.thread(), agent, script, options);
@@ -25,111 +26,32 @@ async function gitServer() {
   return { host, at: (name: string) => ({ url: `${host.url}/${name}`, allowedHosts: ["127.0.0.1"] }) };
 }
 
-test.each(DATABASES)(
-  "on the %s database, a thread keeps its commit and its work however upstream moves",
-  async (database) => {
-    const upstream = repositoryWith("echo one > a; echo one > b");
-    const { server, first } = await serve(
-      { shell: shell({ url: `${upstream.url}/` }, { retainCheckpoints: 1 }) },
-      {},
-      database,
-    );
-    const run = await first(
-      "shell",
-      "pwd; echo two > a; git commit -qam mine; echo two > b; git add b; touch c .git/index.lock",
-    );
-    const repository = { url: upstream.url, branch: "trunk", commit: upstream.first };
-    expect(run).toMatchObject({ reply: "/workspace/repository\n", values: { repository } });
-    const moved = upstream.commit("echo three > a");
-    expect((await first("shell", "git rev-parse HEAD")).reply).toBe(`${moved}\n`);
-
-    await server.end("SIGKILL");
-    renameSync(upstream.path, `${upstream.path}.gone`);
-    rmSync(join(server.dataDir, "work"), { recursive: true });
-    await server.start();
-    const later = await server.turn(
-      run.thread_id,
-      "shell",
-      "git add b; git status -sb; git log --format=%s/%an; git remote get-url origin",
-    );
-    expect(later.reply).toBe(
-      `## trunk...origin/trunk [ahead 1]\nM  b\n?? c\nmine/Tidemark agent\nchange/a\n${upstream.url}\n`,
-    );
-    expect((await (await server.workspace(later)).json()).repository).toEqual(repository);
-    expect(await (await server.workspace(later, "/patch")).text()).toContain("-one\n+two");
-  },
-);
-
-test("a first turn may choose a branch or a commit, and a later one may not change it", async () => {
-  const upstream = repositoryWith("echo one > a");
-  upstream.commit("echo two > a");
-  sh(upstream.path, "git tag -am release v2");
-  upstream.commit("git checkout -qb topic/x; echo topic > a");
-  const { server, first } = await serve({
-    shell: shell({ url: upstream.url, branch: "trunk", depth: 1 }),
-    plain: shell(),
-  });
-  expect((await first("shell", "cat a; git rev-list --count HEAD; git describe")).reply).toBe("two\n1\nv2\n");
-  const topic = await first("shell", "cat a", asking({ branch: "topic/x" }));
-  expect(topic.reply).toBe("topic\n");
-  expect((await server.turn(topic.thread_id, "shell", "cat a", asking({ branch: "topic/x" }))).reply).toBe("topic\n");
-  expect((await server.turn(topic.thread_id, "shell", "cat a", asking({ branch: "trunk" }))).error.message).toMatch(
-    /pinned to .*topic\/x, so .* trunk/,
-  );
-  expect((await server.turn(topic.thread_id, "shell", "cat a")).reply).toBe("topic\n");
-
-  const { stdout } = await tidemark([
-    "run",
+test("a thread keeps its commit and its work however upstream moves", async () => {
+  const upstream = repositoryWith("echo one > a; echo one > b");
+  const { server, first } = await serve({ shell: shell({ url: `${upstream.url}/` }, { retainCheckpoints: 1 }) });
+  const run = await first(
     "shell",
-    "cat a",
-    "--commit",
-    upstream.first.toUpperCase(),
-    "--json",
-    "--url",
-    server.url,
-  ]);
-  expect(JSON.parse(stdout)).toMatchObject({
-    reply: "one\n",
-    values: { repository: { branch: null, commit: upstream.first } },
-  });
-  expect((await first("shell", "true", asking({ branch: "nope" }))).error.message).toContain("has no branch nope");
-  expect((await first("shell", "true", asking({ commit: "1".repeat(40) }))).error.error).toBe("RevisionNotFound");
+    "pwd; echo two > a; git commit -qam mine; echo two > b; git add b; touch c .git/index.lock",
+  );
+  const repository = { url: upstream.url, branch: "trunk", commit: upstream.first };
+  expect(run).toMatchObject({ reply: "/workspace/repository\n", values: { repository } });
+  const moved = upstream.commit("echo three > a");
+  expect((await first("shell", "git rev-parse HEAD")).reply).toBe(`${moved}\n`);
 
-  const malformed = [
-    {},
-    "trunk",
-    { url: upstream.url, branch: "trunk" },
-    { commit: "abc123" },
-    { branch: "--all" },
-    { tag: "v1" },
-  ];
-  for (const repository of [...malformed, { branch: "trunk", commit: upstream.first }]) {
-    await expect(first("shell", "true", asking(repository))).rejects.toThrow(/422.*metadata.repository/);
-  }
-  await expect(first("plain", "true", asking({ branch: "trunk" }))).rejects.toThrow(/422.*has no repository/);
-});
-
-test("an agent whose repository is not the thread's fails before it starts", async () => {
-  const [upstream, other] = [repositoryWith("touch a"), repositoryWith("touch b")];
-  const { server, first } = await serve({
-    shell: shell({ url: upstream.url, branch: "trunk" }),
-    otherUrl: shell({ url: other.url }),
-    otherBranch: shell({ url: upstream.url, branch: "next" }),
-    plain: shell(),
-    careless: shell({ url: upstream.url }, { exclude: ["a"] }),
-    logless: shell({ url: upstream.url }, { exclude: ["refs", "*.pack"] }),
-    blind: shell({ url: upstream.url }, { exclude: [".git/"] }),
-  });
-  const { thread_id } = await first("shell", "touch kept");
-  const failure = async (agent: string, script: string, thread = thread_id) =>
-    (await server.turn(thread, agent, script)).error?.error;
-  for (const agent of ["otherUrl", "otherBranch", "plain"])
-    expect(await failure(agent, "touch ran")).toBe("RepositoryMismatch");
-  expect(await failure("shell", "true", (await first("plain", "true")).thread_id)).toBe("RepositoryMismatch");
-  expect((await server.turn(thread_id, "shell", "ls")).reply).toBe("a\nkept\n");
-  expect((await first("careless", "true")).error.message).toContain("tracks a, which");
-  expect((await first("logless", "git fsck")).status).toBe("success");
-  expect((await first("blind", "true")).error.error).toBe("CheckoutMissing");
+  await server.end("SIGKILL");
+  renameSync(upstream.path, `${upstream.path}.gone`);
+  rmSync(join(server.dataDir, "work"), { recursive: true });
+  await server.start();
+  const later = await server.turn(
+    run.thread_id,
+    "shell",
+    "git add b; git status -sb; git log --format=%s/%an; git remote get-url origin",
+  );
+  expect(later.reply).toBe(
+    `## trunk...origin/trunk [ahead 1]\nM  b\n?? c\nmine/Tidemark agent\nchange/a\n${upstream.url}\n`,
+  );
+  expect((await (await server.workspace(later)).json()).repository).toEqual(repository);
+  expect(await (await server.workspace(later, "/patch")).text()).toContain("-one\n+two");
 });
 
 test("a first turn that fails or crashes stays on its commit, and one that is rolled back does not", async () => {
@@ -258,68 +180,160 @@ describe("over HTTP", () => {
     expect(new Set(host.passwords).size).toBe(2);
     await server.close();
   });
+});
+
+describe("on one server", () => {
+  /** Each test makes the repositories of its own agents, here or on the host. */
+  const folder = temporaryFolder();
+  const pathOf = (name: string) => join(folder, name);
+  let host: Awaited<ReturnType<typeof startGitServer>>;
+  let server: Server;
+  beforeAll(async () => {
+    host = await startGitServer();
+    const local = (name: string, options = {}) => ({ url: pathToFileURL(pathOf(name)).href, ...options });
+    const hosted = (name: string) => ({ url: `${host.url}/${name}`, allowedHosts: ["127.0.0.1"] });
+    const agents = {
+      plain: shell(),
+      branching: shell(local("branching", { branch: "trunk", depth: 1 })),
+      own: shell(local("own", { branch: "trunk" })),
+      otherUrl: shell(local("other")),
+      otherBranch: shell(local("own", { branch: "next" })),
+      careless: shell(local("own"), { exclude: ["a"] }),
+      logless: shell(local("own"), { exclude: ["refs", "*.pack"] }),
+      blind: shell(local("own"), { exclude: [".git/"] }),
+      growing: shell(hosted("growing")),
+      whole: shell(hosted("forge")),
+      shallow: shell({ ...hosted("forge"), depth: 1 }),
+      nesting: shell(local("nesting")),
+      without: shell(local("nesting", { submodules: false })),
+    };
+    server = await Server.on("postgres", { agents });
+    return host.close;
+  });
+  const first = async (agent: string, script: string, options?: object) =>
+    server.turn(await server.thread(), agent, script, options);
+
+  test("a first turn may choose a branch or a commit, and a later one may not change it", async () => {
+    const upstream = repositoryWith("echo one > a", pathOf("branching"));
+    upstream.commit("echo two > a");
+    sh(upstream.path, "git tag -am release v2");
+    upstream.commit("git checkout -qb topic/x; echo topic > a");
+    expect((await first("branching", "cat a; git rev-list --count HEAD; git describe")).reply).toBe("two\n1\nv2\n");
+    const topic = await first("branching", "cat a", asking({ branch: "topic/x" }));
+    expect(topic.reply).toBe("topic\n");
+    expect((await server.turn(topic.thread_id, "branching", "cat a", asking({ branch: "topic/x" }))).reply).toBe(
+      "topic\n",
+    );
+    expect(
+      (await server.turn(topic.thread_id, "branching", "cat a", asking({ branch: "trunk" }))).error.message,
+    ).toMatch(/pinned to .*topic\/x, so .* trunk/);
+    expect((await server.turn(topic.thread_id, "branching", "cat a")).reply).toBe("topic\n");
+
+    const { stdout } = await tidemark([
+      "run",
+      "branching",
+      "cat a",
+      "--commit",
+      upstream.first.toUpperCase(),
+      "--json",
+      "--url",
+      server.url,
+    ]);
+    expect(JSON.parse(stdout)).toMatchObject({
+      reply: "one\n",
+      values: { repository: { branch: null, commit: upstream.first } },
+    });
+    expect((await first("branching", "true", asking({ branch: "nope" }))).error.message).toContain(
+      "has no branch nope",
+    );
+    expect((await first("branching", "true", asking({ commit: "1".repeat(40) }))).error.error).toBe("RevisionNotFound");
+
+    const malformed = [
+      {},
+      "trunk",
+      { url: upstream.url, branch: "trunk" },
+      { commit: "abc123" },
+      { branch: "--all" },
+      { tag: "v1" },
+    ];
+    for (const repository of [...malformed, { branch: "trunk", commit: upstream.first }]) {
+      await expect(first("branching", "true", asking(repository))).rejects.toThrow(/422.*metadata.repository/);
+    }
+    await expect(first("plain", "true", asking({ branch: "trunk" }))).rejects.toThrow(/422.*has no repository/);
+  });
+
+  test("an agent whose repository is not the thread's fails before it starts", async () => {
+    repositoryWith("touch a", pathOf("own"));
+    repositoryWith("touch b", pathOf("other"));
+    const { thread_id } = await first("own", "touch kept");
+    const failure = async (agent: string, script: string, thread = thread_id) =>
+      (await server.turn(thread, agent, script)).error?.error;
+    for (const agent of ["otherUrl", "otherBranch", "plain"])
+      expect(await failure(agent, "touch ran")).toBe("RepositoryMismatch");
+    expect(await failure("own", "true", (await first("plain", "true")).thread_id)).toBe("RepositoryMismatch");
+    expect((await server.turn(thread_id, "own", "ls")).reply).toBe("a\nkept\n");
+    expect((await first("careless", "true")).error.message).toContain("tracks a, which");
+    expect((await first("logless", "git fsck")).status).toBe("success");
+    expect((await first("blind", "true")).error.error).toBe("CheckoutMissing");
+  });
 
   test("later threads fetch only what is new, also several at once", async () => {
-    const { host, at } = await gitServer();
-    const upstream = repositoryWith("head -c 2000000 /dev/urandom > large", join(host.root, "app"));
-    const { first } = await serve({ app: shell(at("app")) });
-    await first("app", "true");
+    const upstream = repositoryWith("head -c 2000000 /dev/urandom > large", join(host.root, "growing"));
+    host.bytesSent = 0;
+    await first("growing", "true");
     const before = host.bytesSent;
     expect(before).toBeGreaterThan(2_000_000);
     upstream.commit("echo new > small");
-    const runs = await Promise.all([1, 2, 3].map(() => first("app", "cat small")));
+    const runs = await Promise.all([1, 2, 3].map(() => first("growing", "cat small")));
     expect(runs.map((run) => run.reply)).toEqual(Array(3).fill("new\n"));
     expect(host.bytesSent - before).toBeLessThan(20_000);
   });
-});
 
-test("a chosen commit must be on a branch or a tag, whatever the forge serves and the mirror holds", async () => {
-  const { host, at } = await gitServer();
-  const upstream = repositoryWith("echo old > a", join(host.root, "app"));
-  upstream.commit(
-    "echo new > a; git config uploadpack.allowAnySHA1InWant true; git config uploadpack.allowFilter true",
-  );
-  const forked = upstream.commit("git checkout -q --detach; echo fork > a");
-  const tagged = upstream.commit(
-    "git update-ref refs/pull/1/head HEAD; git checkout -q --detach trunk; echo tagged > a",
-  );
-  upstream.commit("touch b");
-  const dropped = upstream.commit("git tag -am release v1; git checkout -qb topic trunk; echo topic > a");
-  upstream.commit("touch c");
-  sh(upstream.path, "git checkout -q trunk");
-  const { first } = await serve({ whole: shell(at("app")), shallow: shell({ ...at("app"), depth: 1 }) });
-  const outcomes = async (commit: string) => {
-    const runs = await Promise.all(["whole", "shallow"].map((agent) => first(agent, "cat a", asking({ commit }))));
-    return runs.map((run) => run.error?.message ?? run.reply);
-  };
-  const refused = Array(2).fill(expect.stringContaining("on any of its branches or tags"));
-  expect(await outcomes(forked)).toEqual(refused);
-  expect(await outcomes(upstream.first)).toEqual(["old\n", "old\n"]);
-  expect(await outcomes(tagged)).toEqual(["tagged\n", "tagged\n"]);
-  expect(await outcomes(dropped)).toEqual(["topic\n", "topic\n"]);
-  sh(upstream.path, "git update-ref refs/pull/2/head topic; git branch -qD topic; git branch topic/next");
-  expect(await outcomes(dropped)).toEqual(refused);
-});
-
-test("submodules follow the same rules as the repository, and can be turned off", async () => {
-  const inner = repositoryWith("touch i");
-  const { host } = await gitServer();
-  const upstream = repositoryWith(`git clone -q '${inner.path}' sub; git config -f .gitmodules submodule.sub.path sub`);
-  const { first } = await serve({
-    shell: shell({ url: upstream.url }),
-    without: shell({ url: upstream.url, submodules: false }),
+  test("a chosen commit must be on a branch or a tag, whatever the forge serves and the mirror holds", async () => {
+    const upstream = repositoryWith("echo old > a", join(host.root, "forge"));
+    upstream.commit(
+      "echo new > a; git config uploadpack.allowAnySHA1InWant true; git config uploadpack.allowFilter true",
+    );
+    const forked = upstream.commit("git checkout -q --detach; echo fork > a");
+    const tagged = upstream.commit(
+      "git update-ref refs/pull/1/head HEAD; git checkout -q --detach trunk; echo tagged > a",
+    );
+    upstream.commit("touch b");
+    const dropped = upstream.commit("git tag -am release v1; git checkout -qb topic trunk; echo topic > a");
+    upstream.commit("touch c");
+    sh(upstream.path, "git checkout -q trunk");
+    const outcomes = async (commit: string) => {
+      const runs = await Promise.all(["whole", "shallow"].map((agent) => first(agent, "cat a", asking({ commit }))));
+      return runs.map((run) => run.error?.message ?? run.reply);
+    };
+    const refused = Array(2).fill(expect.stringContaining("on any of its branches or tags"));
+    expect(await outcomes(forked)).toEqual(refused);
+    expect(await outcomes(upstream.first)).toEqual(["old\n", "old\n"]);
+    expect(await outcomes(tagged)).toEqual(["tagged\n", "tagged\n"]);
+    expect(await outcomes(dropped)).toEqual(["topic\n", "topic\n"]);
+    sh(upstream.path, "git update-ref refs/pull/2/head topic; git branch -qD topic; git branch topic/next");
+    expect(await outcomes(dropped)).toEqual(refused);
   });
-  for (const [url, why] of [
-    [`${host.url}/inner`, "not listed in repository.allowedHosts"],
-    ["git@127.0.0.1:inner", "SSH"],
-    [inner.url, "only the configuration may name a file URL"],
-  ]) {
-    sh(upstream.path, `git config -f .gitmodules submodule.sub.url '${url}'; git commit -qam url`);
-    expect((await first("shell", "true")).error).toEqual({
-      error: "SubmoduleRefused",
-      message: expect.stringContaining(why),
-    });
-  }
-  expect(host.bytesSent).toBe(0);
-  expect((await first("without", "ls sub")).reply).toBe("");
+
+  test("submodules follow the same rules as the repository, and can be turned off", async () => {
+    const inner = repositoryWith("touch i");
+    const sent = host.bytesSent;
+    const upstream = repositoryWith(
+      `git clone -q '${inner.path}' sub; git config -f .gitmodules submodule.sub.path sub`,
+      pathOf("nesting"),
+    );
+    for (const [url, why] of [
+      [`${host.url}/inner`, "not listed in repository.allowedHosts"],
+      ["git@127.0.0.1:inner", "SSH"],
+      [inner.url, "only the configuration may name a file URL"],
+    ]) {
+      sh(upstream.path, `git config -f .gitmodules submodule.sub.url '${url}'; git commit -qam url`);
+      expect((await first("nesting", "true")).error).toEqual({
+        error: "SubmoduleRefused",
+        message: expect.stringContaining(why),
+      });
+    }
+    expect(host.bytesSent).toBe(sent);
+    expect((await first("without", "ls sub")).reply).toBe("");
+  });
 });
