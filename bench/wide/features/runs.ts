@@ -6,7 +6,7 @@ import { many, times } from "../inputs.js";
 import type { Json } from "../scene.js";
 
 export const runs: Feature = {
-  small: 8,
+  small: 5,
   unit: "runs",
   async setUp({ http, sdk, inputs, server }, size) {
     const texts = times(size, () => inputs.text(200));
@@ -98,7 +98,7 @@ export const streams: Feature = {
 };
 
 export const webhooks: Feature = {
-  small: 6,
+  small: 4,
   unit: "calls",
   async setUp({ http, sdk, command, inputs, webhooks: receiver }, size) {
     const list = (): Promise<Json[]> => http("GET /runs/webhooks?limit=10000");

@@ -4,7 +4,7 @@ import { many } from "../inputs.js";
 import type { Json } from "../scene.js";
 
 export const threads: Feature = {
-  small: 150,
+  small: 100,
   unit: "threads",
   async setUp({ http, sdk, command, inputs, server }, size) {
     const made = await many(size, (n) =>
@@ -70,7 +70,7 @@ export const threads: Feature = {
 };
 
 export const conversation: Feature = {
-  small: 8,
+  small: 6,
   unit: "turns",
   async setUp({ http, sdk, command, inputs, server }, size) {
     const id = await server.thread();

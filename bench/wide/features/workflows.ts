@@ -56,7 +56,7 @@ export const company: Feature = {
 };
 
 export const evals: Feature = {
-  small: 3,
+  small: 2,
   unit: "cases",
   async setUp({ printed, inputs, server }, size) {
     const cases = times(size, (n) => {

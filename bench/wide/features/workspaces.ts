@@ -46,7 +46,7 @@ function textFilesIn(archive: Buffer): number {
 }
 
 export const workspace: Feature = {
-  small: 100,
+  small: 60,
   unit: "files",
   async setUp(scene, size) {
     const { server, sdk, http, request, command, printed, inputs, repository, afterwards } = scene;
