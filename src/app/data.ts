@@ -36,6 +36,11 @@ export interface ServerData extends Data {
   close(): Promise<void>;
 }
 
+export interface HeadStart {
+  /** The data that the options name, if the caller has begun to open it. */
+  opening?: Promise<ServerData>;
+}
+
 export function hasEmbeddedDatabase({ dataDir = DEFAULT_DATA_DIR }: DataOptions): boolean {
   return existsSync(join(dataDir, "database"));
 }

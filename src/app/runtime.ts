@@ -11,7 +11,7 @@ import { Mirrors } from "../sandbox/repository/mirrors.js";
 import { createAgents } from "./agents.js";
 import { type Backend, openBackend } from "./backend.js";
 import type { Settings } from "./config/schema.js";
-import { type DataOptions, openServerData, type ServerData } from "./data.js";
+import { type DataOptions, type HeadStart, openServerData } from "./data.js";
 import { openExternalCheckpointer } from "./graphs.js";
 import { openMemory } from "./memory.js";
 import { createSandboxes, type Sandboxes, type SandboxServerOptions } from "./sandboxes.js";
@@ -25,11 +25,6 @@ export interface Host {
   works: boolean;
   log: Log;
   teardown: Teardown;
-}
-
-export interface HeadStart {
-  /** The data that the options name, if the caller has begun to open it. */
-  opening?: Promise<ServerData>;
 }
 
 /** What a server's agents run on. */
