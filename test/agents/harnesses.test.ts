@@ -83,6 +83,9 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
     expect(again.usage).toMatchObject({ input_tokens: 2000, output_tokens: 100 });
   });
 
+  // What follows does not depend on how Codex offers its tools, so its default mode stands for both.
+  if (tool === "exec_command") return;
+
   test("shows the model its instructions, attachments, the session state, and odd text as it is", async () => {
     const odd = "x\0y \ud800 \\u0000";
     model.replies("a\0b \\u0000");
@@ -119,9 +122,6 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
     await expect(server.submit(fork, `${other.name}.coder`, "Go")).rejects.toThrow("AgentMismatch");
   });
 
-  // What follows does not depend on how Codex offers its tools, so its default mode stands for both.
-  if (tool === "exec_command") return;
-
   describe("fails the run with the cause", () => {
     test.each([
       [400, "Your prompt made no sense"],
@@ -149,7 +149,9 @@ describe.each(HARNESSES)("$name", ({ name, type, model: modelId, tool, shell }) 
       expect((await turn("unreachable")).error.message).toMatch(down);
     });
 
-    test.each(["async", "sync"])("when the files are over the limit, with %s durability", async (durability) => {
+    // The steps that meet the limit are the same code for every harness.
+    const durability = type === "claude" ? "async" : "sync";
+    test(`when the files are over the limit, with ${durability} durability`, async () => {
       model.replies(shell("echo fits > small"), shell("head -c 5000 /dev/urandom > large"));
       const run = await turn("small", "Go", { durability });
       expect(run.error.message).toContain("All that fits is stored, without /workspace/large");
