@@ -13,15 +13,20 @@ function slowSteps({ first = false } = {}) {
     onRead();
     return commit.promise.then(() => void order.push("committed"));
   };
+  const marks: unknown[] = [];
+  const mark = async (native: unknown): Promise<typeof store> => {
+    marks.push(native);
+    return store;
+  };
   const steps = new TurnSteps(
     { signal, draining: signal, settled: async () => {} },
-    { mustStoreFirst: () => first, mark: async () => store },
+    { mustStoreFirst: () => first, mark },
   );
   const ask = async (): Promise<Response> => {
     order.push("ask");
     return new Response("reply");
   };
-  return { steps, commit, order, ask };
+  return { steps, commit, order, marks, ask };
 }
 
 test("a request that is sent again waits for the step, and only then costs tokens", async () => {
@@ -67,4 +72,12 @@ test("a reply that breaks off while it is held still gives what had come", async
   const chunks = (body as ReadableStream<Uint8Array>).values();
   expect(String((await chunks.next()).value)).toBe("half");
   await expect(chunks.next()).rejects.toThrow("reset");
+});
+
+test("a turn that ends while its transcript lags still marks the step, and stores it no more", async () => {
+  const { steps, order, marks } = slowSteps();
+  await steps.end("session", () => new Promise((resolve) => setImmediate(resolve, true)));
+  await steps.close();
+  await steps.taken();
+  expect([marks, order]).toEqual([["session"], []]);
 });
