@@ -25,3 +25,8 @@ export const increment = new StateGraph(Annotation.Root({ count: Annotation<numb
   .addNode("add", ({ count }) => ({ count: count + 1 }))
   .addEdge("__start__", "add")
   .compile();
+
+export const nap = new StateGraph(Annotation.Root({ ms: Annotation<number> }))
+  .addNode("sleep", ({ ms }) => sleep(ms, {}))
+  .addEdge("__start__", "sleep")
+  .compile();

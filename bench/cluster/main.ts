@@ -5,6 +5,7 @@ import { queryOnce, startPostgres } from "../../test/support/postgres.js";
 import { backlog } from "./backlog.js";
 import { bulk } from "./bulk.js";
 import { failover } from "./failover.js";
+import { fairness } from "./fairness.js";
 import { type Figure, table } from "./figures.js";
 import { frames } from "./frames.js";
 import type { NewCluster, Part } from "./part.js";
@@ -18,6 +19,7 @@ import { turn } from "./turn.js";
 const PARTS: Record<string, Part> = {
   takeover,
   handover: handOver,
+  fairness,
   failover,
   turn,
   step,
