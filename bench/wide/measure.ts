@@ -14,7 +14,8 @@ const MAX_CALLS = 5;
 const ENOUGH_MS = 100;
 
 function brief(value: unknown): string {
-  return inspect(value, { breakLength: Number.POSITIVE_INFINITY }).slice(0, 200);
+  const text = inspect(value, { breakLength: Number.POSITIVE_INFINITY, maxStringLength: null });
+  return text.length <= 200 ? text : `${text.slice(0, 100)}…${text.slice(-100)} (${text.length} characters)`;
 }
 
 async function measureOnce(scene: Scene, job: Case, through: Interface): Promise<Cost> {

@@ -51,12 +51,12 @@ async function* framesOf(response: Promise<Response>): AsyncGenerator<Frame> {
   }
 }
 
-/** The text that a stream's frames add up to. The thread protocol's stream stays open after the message. */
+/** The text that a stream's frames add up to. The thread protocol's stream stays open after the run. */
 async function streamed(frames: AsyncIterable<Frame>): Promise<string> {
   let text = "";
   for await (const { event, data } of frames) {
     if (event === "messages") text += data.params ? (data.params.data.delta?.text ?? "") : data[0].content;
-    if (data?.params?.data.event === "message-finish") break;
+    if (event === "lifecycle" && data.params.namespace.length === 0 && data.params.data.event === "completed") break;
   }
   return text;
 }
@@ -91,7 +91,10 @@ export const streams: Feature = {
       "replay it in the thread protocol": {
         grows: "linear",
         expect: text,
-        HTTP: () => streamed(framesOf(request(`POST /threads/${thread_id}/stream/events`, { channels: ["messages"] }))),
+        HTTP: () =>
+          streamed(
+            framesOf(request(`POST /threads/${thread_id}/stream/events`, { channels: ["messages", "lifecycle"] })),
+          ),
       },
     };
   },
