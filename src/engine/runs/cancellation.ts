@@ -18,11 +18,15 @@ const CANCEL_GRACE_MS = 3000;
 
 /**
  * Notes that an attempt has heard of its run's cancellation, and says which kind it is. From then on only the death of
- * its worker, or a rollback, takes the run from it before it has stored its work.
+ * its worker, or a rollback, takes the run from it before it has stored its work. A repeat waits for no lock, since
+ * it goes over the connection that the heartbeats need.
  */
 export async function acknowledgeCancel(db: Queryable, runId: string, attempt: number): Promise<CancelAction | null> {
   const [run] = await db.query<Pick<Run, "cancel_action">>(
-    "UPDATE tidemark.runs SET stopping_attempt = $2 WHERE run_id = $1 AND attempt = $2 RETURNING cancel_action",
+    `WITH noted AS (
+       UPDATE tidemark.runs SET stopping_attempt = $2
+       WHERE run_id = $1 AND attempt = $2 AND stopping_attempt IS DISTINCT FROM $2
+     ) SELECT cancel_action FROM tidemark.runs WHERE run_id = $1 AND attempt = $2`,
     [runId, attempt],
   );
   return run?.cancel_action ?? null;
