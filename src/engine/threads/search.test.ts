@@ -7,7 +7,7 @@ import { migrate } from "../../platform/db/migrate.js";
 import { countThreads, searchThreads, type ThreadFilter } from "./search.js";
 import { leftOut } from "./searchable-values.js";
 import { ThreadStates } from "./states.js";
-import { getThread } from "./threads.js";
+import { getThread, Threads } from "./threads.js";
 
 const THREADS = 100_000;
 const principal = { owner: "local" };
@@ -99,4 +99,17 @@ test("a thread's state and history are found without a scan", async () => {
     expect(await allItems(states.checkpoints(thread, { limit: 10 }))).toHaveLength(1);
   });
   expect(most).toBe(1);
+});
+
+test("a thread that stops matching before it is read gives its place to the next", async () => {
+  const query = { status: "error", sort_by: "thread_id", sort_order: "asc", limit: 2, offset: 0 } as const;
+  const page = await new Threads(db, () => {}).search(principal, query, async function* (threads) {
+    yield* threads.map(({ thread_id }) => thread_id);
+  });
+  const setStatus = (status: string) =>
+    db.query("UPDATE tidemark.threads SET status = $2 WHERE thread_id = $1", [id(1000), status]);
+  await setStatus("idle");
+  const found = await allItems(page);
+  await setStatus("error");
+  expect(found).toEqual([id(2000), id(3000)]);
 });

@@ -212,7 +212,9 @@ export class Threads {
     return openListing(query, {
       find: (page) => searchThreads<Entry>(db, principal, ENTRY, { ...query, ...page }),
       async *read(keys) {
-        const wanted = { ids: keys as string[], metadata: query.metadata, limit: keys.length, offset: 0 };
+        // What can have changed since they were found must still match.
+        const { status, metadata, values } = query;
+        const wanted = { ids: keys as string[], status, metadata, values, limit: keys.length, offset: 0 };
         const rows = await searchThreads<Thread>(db, principal, COLUMNS, { ...wanted, ...BY_ID });
         yield* show([...inOrder(keys, rows, "thread_id")].map(fromRow));
       },
