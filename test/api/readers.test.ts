@@ -113,6 +113,18 @@ describe("a mounted server", () => {
     for (const each of [reading, stalled]) each.terminate();
   });
 
+  test.concurrent("keeps a WebSocket whose long message holds back its pongs", async () => {
+    const address = `${origin.replace("http", "ws")}/threads/${large}/stream/events`;
+    const [silent, sending] = [0, 1].map(() => new WebSocket(address, { autoPong: false }).on("error", () => {}));
+    await Promise.all([once(silent, "open"), once(sending, "open")]);
+    const trickle = setInterval(() => sending.send(" ", { fin: false }), 50);
+    await new Promise((resolve) => silent.once("close", resolve));
+    await Promise.race([once(sending, "ping"), once(sending, "close")]);
+    clearInterval(trickle);
+    expect(sending.readyState).toBe(WebSocket.OPEN);
+    sending.terminate();
+  });
+
   test.concurrent("refuses a body that stops coming, and takes one that comes slowly", async () => {
     const [stopped, slow] = [0, 1].map(() => request(`${origin}/threads`, { method: "POST", agent: false }));
     for (const each of [stopped, slow]) each.on("error", () => {}).write("{");

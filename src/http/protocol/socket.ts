@@ -38,7 +38,6 @@ export class ProtocolSocket {
   #sender: { stop: AbortController; stopped: Promise<void> } | undefined;
   #commands: Promise<void> = Promise.resolve();
   #waiting = 0;
-  #heardAt = Date.now();
   #sentSincePing = 0;
 
   constructor(
@@ -49,18 +48,8 @@ export class ProtocolSocket {
 
   start(): void {
     const { socket } = this;
-    const silenceMs = this.caller.call.var.limits.stallSeconds * 1000;
-    const pings = setInterval(
-      () => {
-        // A socket is not read while a command is carried out, so its client cannot be heard.
-        if (socket.isPaused) this.#heard();
-        if (Date.now() - this.#heardAt > silenceMs) cut(this.caller.call.env.incoming.socket);
-        else if (socket.bufferedAmount === 0) socket.ping();
-      },
-      Math.min(PING_MS, silenceMs / 4),
-    );
+    const pings = this.#watchSilence();
     socket.on("message", (data) => this.#receive(data as Buffer));
-    socket.on("pong", () => this.#heard());
     // The library has closed the socket with a code that names the fault.
     socket.on("error", () => {});
     socket.once("close", () => {
@@ -69,12 +58,24 @@ export class ProtocolSocket {
     });
   }
 
-  #heard(): void {
-    this.#heardAt = Date.now();
+  /** Any byte counts, since a pong waits behind the message that its client is sending. */
+  #watchSilence(): NodeJS.Timeout {
+    const { socket } = this;
+    const { call } = this.caller;
+    const connection = call.env.incoming.socket;
+    const silenceMs = call.var.limits.stallSeconds * 1000;
+    const everyMs = Math.min(PING_MS, silenceMs / 4);
+    let [bytesRead, silentMs] = [connection.bytesRead, 0];
+    return setInterval(() => {
+      // A socket is not read while a command is carried out, so its client cannot be heard.
+      silentMs = socket.isPaused || connection.bytesRead > bytesRead ? 0 : silentMs + everyMs;
+      bytesRead = connection.bytesRead;
+      if (silentMs >= silenceMs) cut(connection);
+      else if (socket.bufferedAmount === 0) socket.ping();
+    }, everyMs);
   }
 
   #receive(message: Buffer): void {
-    this.#heard();
     this.#waiting++;
     this.socket.pause();
     this.#commands = this.#commands.then(async () => {
