@@ -240,7 +240,7 @@ export async function startServices(
   // The reference lists them in this order.
   const routes = [
     ...assistantRoutes(assistants, agents, pruning),
-    ...threadRoutes({ threads, branching, pruning, stateEdits, views: new ThreadViews(states, runs) }),
+    ...threadRoutes({ threads, branching, pruning, stateEdits, views: new ThreadViews(states, runs, shares) }),
     ...stateRoutes({ threads, states, stateEdits, screenFor }),
     ...threadRunRoutes({ runs, cancellation, submissionOf, answers, admission, threads, attempts }),
     ...statelessRoutes({ runs, cancellation, submissionOf, answers, stateless }),

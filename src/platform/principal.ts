@@ -27,8 +27,8 @@ export interface Principal {
   collaborator?: { access: ShareLevel; group: string; assistantId: string | null };
   /** What an `on` handler requires of the metadata of all that this call lists. */
   filter?: JsonObject;
-  /** Set for a call over HTTP. Makes the link by which this caller can fetch an attachment of a thread that they see. */
-  linkTo?(threadId: string, attachment: { digest: string; name: string }): string;
+  /** Set for a call over HTTP. Makes the link by which a viewer can fetch an attachment of a thread that they see. */
+  linkTo?(viewer: Principal, threadId: string, attachment: { digest: string; name: string }): string;
 }
 
 export const OPERATOR = "operator";

@@ -51,6 +51,8 @@ const inputWith = (...blocks: object[]) => ({ messages: [{ role: "user", content
 const sql = (text: string, ...values: unknown[]) => queryOnce(databaseOf(server), text, values);
 const statusOf = async (url: string) => (await fetch(url)).status;
 const base64At = async (url: string) => Buffer.from(await (await fetch(url)).arrayBuffer()).toString("base64");
+const grantOf = (link: string) =>
+  JSON.parse(Buffer.from(new URL(link).searchParams.get("token").split(".")[0], "base64url").toString());
 const linkIn = async (thread: string, who = alice) =>
   (await who.ok(`GET /threads/${thread}/state`)).values.messages[0].content[1].url;
 
@@ -105,11 +107,15 @@ test("a link opens one attachment, and ends with its time, its share, its user's
   const [own, bobs, carls] = await Promise.all([alice, as("bob"), as("carl")].map((who) => linkIn(thread_id, who)));
   expect(await Promise.all([own, bobs, carls].map(statusOf))).toEqual([200, 200, 200]);
 
+  // Nothing but the link remembers the groups of a user who signed in with a token.
+  const [found] = await as("bob").ok("POST /threads/search", { ids: [thread_id] });
+  expect(grantOf(found.values.messages[0].content[1].url)[1].groups).toEqual(["team"]);
+
   const [path, query] = own.split("?");
   const otherPath = values.messages[0].content[2].url.split("?")[0];
   expect(await Promise.all([path, `${own}x`, `${otherPath}?${query}`].map(statusOf))).toEqual([401, 401, 401]);
 
-  const [expiresAt, user] = JSON.parse(atob(new URL(own).searchParams.get("token").split(".")[0]));
+  const [expiresAt, user] = grantOf(own);
   expect(expiresAt).toBeLessThanOrEqual(Date.now() + 2 * 3_600_000);
   const [{ link_key }] = await sql("SELECT link_key FROM tidemark.installation");
   const expiring = (at: number) => {
@@ -139,6 +145,8 @@ test("a message can be sent again, to its own thread with any link and to anothe
   expect(await reply(bob, await bob.thread(), block)).toBe(PIXEL_BYTES);
   for (const thread of [await bob.thread(), thread_id])
     await expect(reply(bob, thread, stale)).rejects.toThrow(/422.*no longer works/);
+  const cron = { assistant_id: "shell", schedule: "0 0 1 1 *", input: inputWith(block) };
+  expect(await alice.refusal("POST /runs/crons", cron)).toMatch(/^422.*outlives a link/);
 });
 
 test("a fork has those of its own messages, and a rollback takes its run's", async () => {

@@ -58,6 +58,13 @@ test("a mounted server keeps to its path, streams, takes WebSockets, joins trace
     json: { assistant_id: "echo", input: say("hi") },
   });
   expect(stream.headers.get("location")).toMatch(/^\/threads\//);
+  const content = [{ type: "image", url: `attachment:${"a".repeat(43)}/a.png` }];
+  const json = { assistant_id: "echo", input: { messages: [{ role: "user", content }] }, after_seconds: 600 };
+  const other = `/a/threads/${crypto.randomUUID()}`;
+  for (const headers of [{}, { "x-strip": "1" }]) {
+    const queued = await call(`${other}/runs`, { json: { ...json, if_not_exists: "create" }, ...headers });
+    expect(await queued.text()).toContain(`"http://${origin}${other}/attachments/`);
+  }
   expect(await stream.text()).toContain("event: end");
 
   const socket = new WebSocket(`ws://${origin}/a/threads/${thread_id}/stream/events`, {

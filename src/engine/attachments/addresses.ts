@@ -61,6 +61,7 @@ export function readdress<Holder>(holder: Holder, addressFor: (stored: StoredAtt
 }
 
 /** A thread's values, or a run's input, as a caller is shown them. */
-export function withLinks<Holder>(holder: Holder, { linkTo }: Principal, threadId: string): Holder {
-  return linkTo ? readdress(holder, (stored) => linkTo(threadId, stored)) : holder;
+export function withLinks<Holder>(holder: Holder, viewer: Principal, threadId: string): Holder {
+  const { linkTo } = viewer;
+  return linkTo ? readdress(holder, (stored) => linkTo(viewer, threadId, stored)) : holder;
 }

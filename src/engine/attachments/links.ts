@@ -5,12 +5,13 @@ import { createHmac, timingSafeEqual } from "node:crypto";
 import { only, type Queryable } from "../../platform/db/database.js";
 import { isId } from "../../platform/db/ids.js";
 import { TidemarkError } from "../../platform/errors.js";
+import { isJsonObject } from "../../platform/json.js";
 import { ownerOf, type Principal, type User, userOf } from "../../platform/principal.js";
 import type { AgentRules } from "../access/agent-rules.js";
 import { unauthenticated } from "../access/refusals.js";
 import { isRevoked } from "../access/revoked-users.js";
 import type { Shares } from "../access/shares.js";
-import { parseStoredAddress, type StoredAttachment } from "./addresses.js";
+import { addressOf, parseStoredAddress, type StoredAttachment } from "./addresses.js";
 import { findAttachment } from "./rows.js";
 
 /** A link stays the same through one period, so that browsers can cache it, and works until the next one ends. */
@@ -39,6 +40,16 @@ function parseLink(address: string): (Link & StoredAttachment) | undefined {
   const [, threadId, digest] = LINK_PATH.exec(pathname) ?? [];
   if (!threadId || !digest) return undefined;
   return { threadId, digest, name: searchParams.get("name") ?? "", token: searchParams.get("token") ?? "" };
+}
+
+/** Whether a run's input has a link or an address where an attachment's content would be. */
+export function hasLinks(input: unknown): boolean {
+  const listIn = (holder: unknown, field: string): unknown[] =>
+    isJsonObject(holder) && Array.isArray(holder[field]) ? holder[field] : [];
+  return listIn(input, "messages")
+    .flatMap((message) => listIn(message, "content"))
+    .map((block) => (isJsonObject(block) && addressOf(block)) || "")
+    .some((address) => parseLink(address) ?? parseStoredAddress(address));
 }
 
 export class AttachmentLinks {

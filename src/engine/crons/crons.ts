@@ -12,6 +12,7 @@ import type { JsonObject } from "../../platform/json.js";
 import type { Principal } from "../../platform/principal.js";
 import { audit } from "../access/audit.js";
 import type { Assistants } from "../assistants/assistants.js";
+import { hasLinks } from "../attachments/links.js";
 import type { Agent } from "../runs/agent.js";
 import { defaultCompletion } from "../runs/stateless.js";
 import { lockOwnThread } from "../threads/threads.js";
@@ -77,6 +78,10 @@ export class Crons {
     if (toBytes([cron.payload, cron.metadata]).length > MAX_PAYLOAD_BYTES) {
       const message = "A cron's input, settings and metadata together are over the limit of 1 MiB.";
       throw new TidemarkError("CronTooLarge", "too-large", message);
+    }
+    if (hasLinks(cron.payload.input)) {
+      const message = "input.messages: a cron outlives a link to an attachment. Send the content itself.";
+      throw new TidemarkError("InvalidInput", "invalid", message);
     }
     await this.prepareRun(principal, { ...cron, graph_id: null }, null);
   }

@@ -32,10 +32,9 @@ export function grantingLinks(authorise: Authorise, links: AttachmentLinks, http
   return async (c, access, params) => {
     await authorise(c, access, params);
     if (access[0] === "anyone") return;
-    const viewer = c.var.principal;
     c.set("principal", {
-      ...viewer,
-      linkTo: (threadId, stored) => publicUrl(c, http) + links.pathFor(viewer, threadId, stored),
+      ...c.var.principal,
+      linkTo: (viewer, threadId, stored) => publicUrl(c, http) + links.pathFor(viewer, threadId, stored),
     });
   };
 }

@@ -1,6 +1,7 @@
 // A thread as the API shows it. Only what is selected is read.
 
 import type * as wire from "../../client/wire/threads.js";
+import type { Shares } from "../../engine/access/shares.js";
 import { withLinks } from "../../engine/attachments/addresses.js";
 import { requestFor } from "../../engine/runs/own-settings.js";
 import { type Run, toRun } from "../../engine/runs/rows.js";
@@ -68,11 +69,12 @@ export class ThreadViews {
   constructor(
     private readonly states: ThreadStates,
     private readonly runs: Runs,
+    private readonly shares: Shares,
   ) {}
 
   /** Leaves out those that are deleted while they are read. */
   async *many(viewer: Principal, threads: Thread[], projection: Projection = {}): AsyncGenerator<Partial<Shown>> {
-    const { states, runs } = this;
+    const { states, runs, shares } = this;
     const roots = projection.select
       ?.concat(Object.values(projection.extract ?? {}))
       .map((path) => path.split(/[.[]/)[0]);
@@ -81,11 +83,18 @@ export class ThreadViews {
     const used = threads.filter((thread) => thread.metadata.assistant_id !== undefined);
     const latest = await runs.latest(wants("config", "context", "error") ? used : []);
 
+    /** A search finds the threads that are shared with the viewer too, and a link to those must name the group. */
+    async function linked(values: unknown, thread: string): Promise<unknown> {
+      const shown = withLinks(values, viewer, thread);
+      const collaborator = shown !== values && (await shares.asCollaborator(viewer, { thread }));
+      return collaborator ? withLinks(values, { ...viewer, ...collaborator }, thread) : shown;
+    }
+
     async function stateFields(thread: Thread): Promise<Pick<Shown, OfState>> {
       const { values, tasks } = await states.head(thread);
       const waiting = tasks.filter((task) => task.interrupts.length > 0);
       return {
-        values: withLinks(values, viewer, thread.thread_id) as Shown["values"],
+        values: (await linked(values, thread.thread_id)) as Shown["values"],
         interrupts: Object.fromEntries(waiting.map((task) => [task.id, task.interrupts])),
       };
     }
