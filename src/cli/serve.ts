@@ -86,18 +86,19 @@ async function serve(flags: ServeFlags): Promise<void> {
   const opening = embedded && hasEmbeddedDatabase(flags) ? openServerData(flags, log) : undefined;
   // The server reports a failure, when it comes to need the data.
   const opened = opening?.catch(() => undefined);
-  try {
-    await runServer(flags, log, opening);
-  } finally {
+  const { ended } = await startServer(flags, log, opening).catch(async (error) => {
+    // Only here: a server that has started closes its data itself, or runs out of time and must not be waited for.
     await (await opened)?.close();
-  }
+    throw error;
+  });
+  await ended;
 }
 
-async function runServer(
+async function startServer(
   { config: file, logLevel: _, webhooksAllow, ...flags }: ServeFlags,
   log: Log,
   opening: Promise<ServerData> | undefined,
-): Promise<void> {
+): Promise<{ ended: Promise<void> }> {
   const [{ loadConfig }, { createServer }, { exportTraces }, { connectDefaultClient }] = await Promise.all([
     import("../app/config/load.js"),
     import("../app/server.js"),
@@ -125,7 +126,7 @@ async function runServer(
   // A graph runs in this process, and a promise that it forgets must not end everybody's runs.
   process.on("unhandledRejection", (reason) => log.error({ err: reason }, "Unhandled rejection"));
   console.log(banner(config, server.url, flags.role));
-  await stopped.promise.finally(flushTraces);
+  return { ended: stopped.promise.finally(flushTraces) };
 }
 
 export function serveCommand(program: Command): void {
