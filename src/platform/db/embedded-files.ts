@@ -34,7 +34,7 @@ export async function createDatabaseFiles(directory: string): Promise<void> {
   const { folders, files }: Contents = JSON.parse(archive.toString("utf8", 0, archive.length - bodies.length));
   const staging = `${directory}.new`;
   await rm(staging, { recursive: true, force: true });
-  for (const folder of folders) await mkdir(join(staging, folder), { recursive: true });
+  for (const folder of folders) await mkdir(join(staging, folder), { recursive: true, mode: 0o700 });
   while (files.length > 0) {
     const batch = files.splice(0, FILES_AT_ONCE);
     await Promise.all(batch.map(({ path, start, end }) => flush(join(staging, path), bodies.subarray(start, end))));

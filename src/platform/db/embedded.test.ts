@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -59,6 +59,10 @@ describe("a new database", () => {
 
   test("says that it is being made", () => {
     expect(said).toEqual([expect.stringContaining(`Creating the embedded database in ${directory}`)]);
+  });
+
+  test("is closed to the machine's other users, whatever its data folder allows", () => {
+    expect(statSync(directory).mode & 0o777).toBe(0o700);
   });
 
   test("leaves the server's thread free while a statement runs", async () => {
