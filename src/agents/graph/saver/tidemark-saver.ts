@@ -156,7 +156,7 @@ export class TidemarkSaver extends RowSaver {
         await dropStoredParts(db, key, parts, schema);
         // In a fixed order, so that two calls which add the same parts cannot deadlock.
         const sql = `WITH thread AS (SELECT), parts AS (
-          INSERT INTO ${schema}.parts 
+          INSERT INTO ${schema}.parts
           SELECT $1, digest, substring($4::bytea FROM (sum(size) OVER (ORDER BY n) - size + 1)::int FOR size)
           FROM unnest($3::text[], $6::int[]) WITH ORDINALITY AS part (digest, size, n)
           ORDER BY digest ON CONFLICT DO NOTHING
