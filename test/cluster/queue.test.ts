@@ -27,9 +27,20 @@ test("owners take turns, past runs that are paused, cannot be claimed, or need a
   const bobs = [await submit(bob, "echo", say("few")), await submit(bob, "echo", say("few"))];
   await cluster.add(older);
   await ann.ok(`GET ${path(anns[5])}/join`);
-  const started = await cluster.sql("SELECT run_id FROM tidemark.runs WHERE attempt > 0 ORDER BY started_at");
+  const started = () => cluster.sql("SELECT run_id FROM tidemark.runs WHERE attempt > 0 ORDER BY started_at");
   const order = [anns[0], anns[1], bobs[0], anns[2], bobs[1], ...anns.slice(3)];
-  expect(started).toEqual(order.map(({ run_id }) => ({ run_id })));
+  expect(await started()).toEqual(order.map(({ run_id }) => ({ run_id })));
+
+  // Messages that are queued on one thread take a turn each.
+  await ann.ok("PUT /pauses/agents/echo");
+  const thread = await ann.thread();
+  const message = { assistant_id: "echo", input: say("queued"), multitask_strategy: "enqueue" };
+  for (let made = 0; made < 3; made++) {
+    order.push(await ann.ok(`POST /threads/${thread}/runs`, message), await submit(bob, "echo", say("apart")));
+  }
+  await ann.ok("DELETE /pauses/agents/echo");
+  await until(async () => (await started()).length === order.length);
+  expect(await started()).toEqual(order.map(({ run_id }) => ({ run_id })));
 
   const unserved = async () => (await ann.ok("GET /operations")).queue.unserved;
   expect(await unserved()).toEqual([{ agent: "count", runs: 2 }]);

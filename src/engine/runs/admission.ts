@@ -58,7 +58,7 @@ const INSERT = prepared(`
   INSERT INTO tidemark.runs (run_id, thread_id, owner, assistant_id, graph_id, multitask_strategy, metadata,
     request, idempotency_key, start_from, not_before, queued_message, queue_rank)
   VALUES ($1, $2, $3, $4, $5, $6, $7::text::jsonb, $8, $9, $10, ${DUE}, $16,
-    ${rankOf({ owner: "$3", agent: "$5", due: DUE, unseen: "$17" })})
+    CASE WHEN $16 THEN 0 ELSE ${rankOf({ owner: "$3", agent: "$5", due: DUE, unseen: "$17" })} END)
   RETURNING ${RUN_COLUMNS}, ${PLACEMENT},
     (SELECT format FROM tidemark.checkpoints, thread WHERE thread_id = $2 AND checkpoint_id = head_id) AS format`);
 

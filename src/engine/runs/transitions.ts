@@ -20,6 +20,7 @@ import {
 } from "../events/append.js";
 import type { RunLifecycle } from "../events/event.js";
 import { threadTopic } from "../events/event.js";
+import { rankMessage } from "../queue/fairness.js";
 import { PLACEMENT, type Placement, type Queue } from "../queue/queue.js";
 import type { LockedThread } from "../threads/lock.js";
 import { sweepParts } from "../threads/parts.js";
@@ -40,9 +41,13 @@ export function endTopic(runId: string): string {
 }
 
 const SCHEDULE = prepared(`
-  WITH next AS (SELECT ${PLACEMENT} FROM tidemark.runs WHERE ${NEXT_RUN}),
-    thread AS (${advance({ threadId: "$1", jobId: "$2", nextRun: "next", failure: "$3" })})
+  WITH next AS (
+    SELECT ${PLACEMENT}, CASE WHEN attempt = 0 AND queue_rank = 0 THEN run_id END AS unranked
+    FROM tidemark.runs WHERE ${NEXT_RUN}
+  ), thread AS (${advance({ threadId: "$1", jobId: "$2", nextRun: "next", failure: "$3" })})
   TABLE next`);
+
+type Next = Placement & { unranked: string | null };
 
 /** Stores a run's last event and its status. */
 const ENDED = `
@@ -128,7 +133,7 @@ export class RunTransitions {
    */
   async schedule(tx: Transaction, thread: LockedThread, atRest?: "error", heldUntil?: Date): Promise<void> {
     const jobId = randomUUID();
-    const [next] = await tx.query<Placement>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]);
+    const [next] = await tx.query<Next>(SCHEDULE, [thread.threadId, jobId, atRest ?? null]);
     // A claim has removed the job already.
     if (thread.jobId && !thread.activeRun) await this.options.queue.remove(tx, [thread.jobId]);
     Object.assign(thread, {
@@ -138,7 +143,9 @@ export class RunTransitions {
       activeWrite: null,
       activeReplica: null,
     });
-    if (next) await this.enqueue(tx, thread, jobId, { ...next, due: heldUntil ?? next.due });
+    if (!next) return;
+    const rank = next.unranked ? await rankMessage(tx, next.unranked) : next.rank;
+    await this.enqueue(tx, thread, jobId, { agent: next.agent, due: heldUntil ?? next.due, rank });
   }
 
   /** For a thread at rest whose state has changed, which may have taken away the question that its messages wait for. */

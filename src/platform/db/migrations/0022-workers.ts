@@ -14,9 +14,9 @@ ALTER TABLE tidemark.threads ADD COLUMN active_worker uuid;
 ALTER TABLE tidemark.runs ADD COLUMN queue_rank integer NOT NULL DEFAULT 0;
 UPDATE tidemark.runs SET queue_rank = ranked.number FROM (
   SELECT run_id, row_number() OVER (PARTITION BY owner, graph_id ORDER BY not_before, position) AS number
-  FROM tidemark.runs WHERE status = 'pending'
+  FROM tidemark.runs WHERE status = 'pending' AND NOT queued_message
 ) ranked WHERE runs.run_id = ranked.run_id;
-CREATE INDEX ON tidemark.runs (owner, graph_id, queue_rank, not_before) WHERE status = 'pending' AND NOT queued_message;
+CREATE INDEX ON tidemark.runs (owner, graph_id, queue_rank, not_before) WHERE status = 'pending';
 CREATE INDEX ON tidemark.runs (started_at) WHERE status = 'running';
 
 -- Those whose runs it takes.
