@@ -14,6 +14,7 @@ import { Replays } from "../engine/events/replays.js";
 import { ThreadLog } from "../engine/events/thread-log.js";
 import { ThreadWatcher } from "../engine/events/watcher.js";
 import { QueuedRuns } from "../engine/limits/queued-runs.js";
+import { RequestRate } from "../engine/limits/request-rate.js";
 import { Pauses } from "../engine/queue/pauses.js";
 import { Queue } from "../engine/queue/queue.js";
 import type { WorkerOptions } from "../engine/queue/worker.js";
@@ -237,6 +238,7 @@ export async function startServices(
     permitCommand: commandPermits(db, rules),
     log,
   });
+  const rate = new RequestRate(limits);
   // The reference lists them in this order.
   const routes = [
     ...assistantRoutes(assistants, agents, pruning),
@@ -246,7 +248,7 @@ export async function startServices(
     ...statelessRoutes({ runs, cancellation, submissionOf, answers, stateless }),
     ...streamRoutes({ threads, runs, threadLog, screenFor, execute, subscriber, log }),
     ...workspaceRoutes(workspaces, filesOf),
-    ...attachmentRoutes(links, log),
+    ...attachmentRoutes(links, rate, log),
     ...approvalRoutes(approvals),
     ...cronRoutes(crons, webhooks),
     ...webhookRoutes(webhooks),
@@ -263,6 +265,7 @@ export async function startServices(
   const api = createApi(routes, {
     http,
     limits,
+    rate,
     app,
     console: settings.console,
     company: settings.company.enabled,

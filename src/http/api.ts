@@ -1,6 +1,7 @@
 import { Hono, type MiddlewareHandler } from "hono";
 import { HandlerRefusal } from "../engine/access/refusals.js";
 import { LimitReached } from "../engine/limits/limit-reached.js";
+import type { RequestRate } from "../engine/limits/request-rate.js";
 import type { LimitSettings } from "../engine/limits/settings.js";
 import type { Metrics } from "../workflows/operations/metrics.js";
 import { consoleFiles } from "./console.js";
@@ -19,6 +20,7 @@ import type { SpoolRoom } from "./streams/spool.js";
 interface ApiOptions extends Steps {
   http: HttpSettings;
   limits: LimitSettings;
+  rate: RequestRate;
   /** Sets the call's principal, or refuses it. */
   signIn: MiddlewareHandler<Environment>;
   metrics: Metrics;
@@ -81,7 +83,7 @@ export function createApi(declared: Route[], options: ApiOptions): Hono<Environm
   serve(open);
   api.use(signIn);
   serve(guardedProbes);
-  api.use(limited(limits));
+  api.use(limited(limits, options.rate));
   if (app) api.route("/", customRoutes(app));
   api.use(refuseTurnedOff(http, options.company), declaredOnly);
   serve(guarded);

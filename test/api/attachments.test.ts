@@ -78,7 +78,8 @@ test("an image is stored once, and all that shows it has a link, but a webhook t
   expect(await base64At(await linkIn(thread_id))).toBe(PIXEL);
   expect(await placesOf([server], PIXEL)).toEqual([]);
   expect(await sql("SELECT FROM tidemark.attachments WHERE thread_id = $1", thread_id)).toHaveLength(1);
-  const { values } = await until(() => calls[0]);
+  const { values, kwargs } = await until(() => calls[0]);
+  expect(kwargs.input.messages[0].content[1].url).toBe(`data:image/png;base64,${PIXEL}`);
   expect(values.messages[0].content[1].url).toBe(`data:image/png;base64,${PIXEL}`);
 
   const proxied = as("alice", {
@@ -176,4 +177,12 @@ test("an image that a state holds itself is shown as it is, until the next turn 
   const { values } = await alice.turn(thread, "shell", { input: say("cat attachments/*/* | wc -c") });
   expect(values.messages.at(-1).content).toBe(PIXEL_BYTES);
   expect(await base64At(values.messages[0].content[1].url)).toBe(PIXEL);
+});
+
+test("following a link counts against the rate of whom it was made for", async () => {
+  const limits = { requestsPerSecond: 0.001, requestBurst: 2 };
+  const limited = await Server.on("postgres", { agents: { shell: { type: "command" } }, limits });
+  const waited = await limited.fetch("/runs/wait", { json: { assistant_id: "shell", input: inputWith(IMAGE) } });
+  const { url } = (await waited.json()).messages[0].content[1];
+  expect([await statusOf(url), await statusOf(url)]).toEqual([200, 429]);
 });

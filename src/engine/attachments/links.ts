@@ -75,9 +75,11 @@ export class AttachmentLinks {
     return `/threads/${threadId}/attachments/${digest}?${new URLSearchParams({ name, token })}`;
   }
 
-  async follow(link: Link): Promise<Buffer> {
+  /** `admit` is told whose link it is, and may refuse. */
+  async follow(link: Link, admit: (holder: Principal) => void): Promise<Buffer> {
     const holder = await this.#holderOf(link);
     if (!holder) throw unauthenticated("This link is not valid, or has expired. Read the thread again for a new one.");
+    admit(holder);
     const bytes = await this.#readAs(holder, link);
     if (bytes) return bytes;
     const message = `Thread ${link.threadId} no longer has this attachment, or is no longer shared with you.`;

@@ -71,8 +71,13 @@ export async function deleteAttachments(tx: Queryable, threadId: string, digests
   await tx.query(sql, [threadId, digests]);
 }
 
-/** For values that leave the server for good: their images are put in as `data:` URLs. */
-export async function withImagesInline(db: Queryable, threadId: string, values: unknown): Promise<unknown> {
+/** For values or an input that leave the server for good: their attachments are put in as `data:` URLs. */
+export async function withInline(
+  which: "images" | "all",
+  db: Queryable,
+  threadId: string,
+  values: unknown,
+): Promise<unknown> {
   const inline = new Map<string, string | undefined>();
   readdress(values, (stored) => {
     inline.set(stored.digest, undefined);
@@ -80,7 +85,8 @@ export async function withImagesInline(db: Queryable, threadId: string, values: 
   });
   for (const digest of inline.keys()) {
     const bytes = await findAttachment(db, threadId, digest);
-    const type = bytes && imageTypeOf(bytes);
+    if (!bytes) continue;
+    const type = imageTypeOf(bytes) ?? (which === "all" && "application/octet-stream");
     if (type) inline.set(digest, `data:${type};base64,${bytes.toString("base64")}`);
   }
   return readdress(values, (stored) => inline.get(stored.digest) ?? storedAddress(stored));

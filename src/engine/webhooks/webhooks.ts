@@ -1,13 +1,14 @@
 import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import { messageOf, TidemarkError, unlessNotFound } from "../../platform/errors.js";
+import type { JsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Principal } from "../../platform/principal.js";
 import { VERSION } from "../../platform/version.js";
 import { actAs } from "../access/own-calls.js";
 import { KEY_REMOVED } from "../access/revocations.js";
 import { refuseRevoked } from "../access/revoked-users.js";
-import { withImagesInline } from "../attachments/rows.js";
+import { withInline } from "../attachments/rows.js";
 import type { Outbox, Outcome } from "../outbox/outbox.js";
 import { type Claim, owe, reopen } from "../outbox/rows.js";
 import { findRun, type Run } from "../runs/rows.js";
@@ -132,7 +133,8 @@ export class Webhooks {
     try {
       stopping.throwIfAborted();
       await refuseRevoked(db, call.user);
-      const body = JSON.stringify({ ...call.payload, values: await this.#values(call), webhook_sent_at: new Date() });
+      const [kwargs, values] = await Promise.all([this.#kwargs(call), this.#values(call)]);
+      const body = JSON.stringify({ ...call.payload, kwargs, values, webhook_sent_at: new Date() });
       const headers = {
         "content-type": "application/json",
         "user-agent": `tidemark/${VERSION}`,
@@ -152,12 +154,18 @@ export class Webhooks {
     }
   }
 
+  /** With the content that the run was sent, and not the addresses under which that is stored. */
+  async #kwargs({ payload, thread_id }: Call): Promise<JsonObject> {
+    const kwargs = payload.kwargs as JsonObject;
+    return { ...kwargs, input: await withInline("all", this.parts.db, thread_id, kwargs.input) };
+  }
+
   /** There are none once the thread has been deleted. */
   async #values(call: Call): Promise<unknown> {
     if (call.kept) return fromBytes(call.kept);
     if (!call.checkpointId) return undefined;
     const state = await this.parts.states.at(call, call.checkpointId).catch(unlessNotFound);
     // A call may be sent again days later, when no link would work.
-    return withImagesInline(this.parts.db, call.thread_id, state?.values);
+    return withInline("images", this.parts.db, call.thread_id, state?.values);
   }
 }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { imageTypeOf } from "../../engine/attachments/image-types.js";
 import type { AttachmentLinks } from "../../engine/attachments/links.js";
+import type { RequestRate } from "../../engine/limits/request-rate.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Authorise } from "../access/authorise.js";
 import { noEvent } from "../access/review.js";
@@ -39,7 +40,7 @@ export function grantingLinks(authorise: Authorise, links: AttachmentLinks, http
   };
 }
 
-export function attachmentRoutes(links: AttachmentLinks, log: Log): Route[] {
+export function attachmentRoutes(links: AttachmentLinks, rate: RequestRate, log: Log): Route[] {
   return [
     route("GET /threads/:thread/attachments/:digest", {
       name: "getAttachment",
@@ -49,7 +50,8 @@ export function attachmentRoutes(links: AttachmentLinks, log: Log): Route[] {
       answer: BYTES,
       async handle({ c, params }) {
         const query = check(linkQuery, c.req.query(), "query");
-        const bytes = await links.follow({ threadId: params.thread, digest: params.digest, token: query.token });
+        const link = { threadId: params.thread, digest: params.digest, token: query.token };
+        const bytes = await links.follow(link, ({ owner }) => rate.spend(owner));
         const type = imageTypeOf(bytes);
         const described = type ? { "content-type": type } : savedAs(query.name, BYTES);
         return spooledWhole(c, log, bytes, { ...described, ...INERT });
