@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
+import pg from "pg";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { settableClock } from "../support/database-clock.js";
 import { temporaryFolder } from "../support/folders.js";
@@ -213,6 +214,23 @@ test("a tick leaves the question that its thread waits at, and says why", async 
   expect(await server.client.threads.get(thread)).toMatchObject({ status: "interrupted", interrupts });
   await server.client.runs.wait(thread, "ask", { command: { resume: "yes" } });
   expect((await tick(cron_id, "2027-01-04T04:00:00Z")).last_tick.outcome).toBe("started");
+});
+
+test("a tick whose thread is locked waits for it, and holds up no other", async () => {
+  await setClock("2027-01-05T00:30:00Z");
+  const thread = await server.thread();
+  const [blocked, free] = [await create({}, `/threads/${thread}/runs/crons`), await create({ schedule: "1 * * * *" })];
+  const holder = new pg.Client(storage.databaseUrl);
+  await holder.connect();
+  try {
+    await holder.query("BEGIN");
+    await holder.query("SELECT FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE", [thread]);
+    expect((await tick(free.cron_id, "2027-01-05T01:01:00Z")).last_tick.outcome).toBe("started");
+    expect(await ticksRun(blocked.cron_id)).toEqual([]);
+  } finally {
+    await holder.end();
+  }
+  expect((await tick(blocked.cron_id, "2027-01-05T01:01:00Z")).last_tick.outcome).toBe("started");
 });
 
 test("a cron goes with its thread and with its assistant", async () => {

@@ -5,7 +5,7 @@ import { reach } from "../../platform/lifecycle/fault-points.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import { Loop, VITAL } from "../../platform/lifecycle/loop.js";
 import { waitsForAnswer } from "../runs/rows.js";
-import { lockThread } from "../threads/lock.js";
+import { lockThreadIfFree } from "../threads/lock.js";
 import { stateOf } from "../threads/stored-state.js";
 import { requireCheckpoint } from "../threads/threads.js";
 import { type Crons, MAX_UNFINISHED_RUNS } from "./crons.js";
@@ -87,11 +87,14 @@ export class Scheduler extends Loop {
     }
   }
 
-  /** Commits what `act` does with the cron's advance. False if the tick is another replica's, or the cron has changed. */
+  /**
+   * Commits what `act` does with the cron's advance. False if the tick is another replica's, or the cron has changed. A tick
+   * whose thread is locked stays due, so that it holds up no other.
+   */
   #take(cron: Cron, act: (tx: Transaction) => Promise<TickOutcome>): Promise<boolean> {
     return this.options.db.transaction(async (tx) => {
       // Deleting a thread takes these two locks in this order.
-      if (cron.thread_id) await lockThread(tx, cron.thread_id);
+      if (cron.thread_id && !(await lockThreadIfFree(tx, cron.thread_id))) return false;
       const held = await tx.query(HOLD, [cron.cron_id, cron.revision]);
       if (held.length === 0) return false;
       await advanceCron(tx, cron, await act(tx));
