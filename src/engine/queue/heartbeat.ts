@@ -79,7 +79,7 @@ export class Heartbeat {
   }
 
   async #write(): Promise<Findings> {
-    const { db, onDoubt, onSilence, onOutOfReach } = this.options;
+    const { db, onDoubt, onOutOfReach } = this.options;
     const sentAt = performance.now();
     const afterFailure = this.#failed;
     this.#failed = true;
@@ -96,8 +96,14 @@ export class Heartbeat {
     if (afterOutage) this.#outageEnd = answer.at;
     // The silence began when the heartbeat was sent, but a database that is merely slow must leave time for work.
     const after = (ms: number): number => Math.max(sentAt + ms - now, ms / 2);
-    this.#setAlarms([setTimeout(onDoubt, after(DOUBT_MS)), setTimeout(onSilence, after(SILENCE_MS))]);
+    this.#setAlarms([setTimeout(onDoubt, after(DOUBT_MS)), setTimeout(() => this.#judgeSilence(), after(SILENCE_MS))]);
     return { runs: answer.runs, suspects: afterOutage ? [] : answer.suspects };
+  }
+
+  /** A process that was itself stalled has had no chance to ask, and its next heartbeat tells if it still has its runs. */
+  #judgeSilence(): void {
+    if (this.#unansweredMs >= OUT_OF_REACH_MS) this.options.onSilence();
+    else this.#setAlarms([setTimeout(() => this.#judgeSilence(), BEAT_MS)]);
   }
 
   async #register(): Promise<void> {
