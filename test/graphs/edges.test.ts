@@ -2,6 +2,7 @@
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { EventSourceParserStream } from "eventsource-parser/stream";
 import { beforeAll, describe, expect, test } from "vitest";
 import { send } from "../streams/clients.js";
 import { folderWith } from "../support/folder-state.js";
@@ -10,7 +11,8 @@ import { Server, say, tidemark } from "../support/server.js";
 import { graphs, threadOf } from "./fixture.js";
 
 const OWN = `
-  import { Annotation, InMemoryStore, interrupt, MemorySaver, StateGraph } from "@langchain/langgraph";
+  import { FakeListChatModel } from "@langchain/core/utils/testing";
+  import { Annotation, InMemoryStore, interrupt, MemorySaver, Send, StateGraph } from "@langchain/langgraph";
   const State = Annotation.Root({ question: Annotation, answer: Annotation });
   const only = (node) => new StateGraph(State).addNode("node", node).addEdge("__start__", "node").compile();
   export const ask = only(({ question }) => ({ answer: interrupt(question) }));
@@ -19,6 +21,33 @@ const OWN = `
     .addSequence({ rest: () => ({}), set: edit((rows) => rows[0].n++), again: () => ({}), pop: edit((rows) => rows.pop()) })
     .addEdge("__start__", "rest")
     .compile();
+  export const burst = only(async ({ question }) => ({
+    answer: (await new FakeListChatModel({ responses: [question] }).invoke("Go.")).text,
+  }));
+  // The next two graphs answer whether the event loop turned while they worked, though they wait for nothing.
+  const watchLoop = () => {
+    const loop = { turned: false };
+    setImmediate(() => (loop.turned = true));
+    return loop;
+  };
+  class Patient extends FakeListChatModel {
+    async *_streamResponseChunks(messages, options, run) {
+      for await (const chunk of super._streamResponseChunks(messages, options)) {
+        yield chunk;
+        await run.handleLLMNewToken(chunk.text);
+      }
+    }
+  }
+  export const flood = only(async ({ question }) => {
+    const loop = watchLoop();
+    await new Patient({ responses: [question] }).invoke("Go.");
+    return { answer: loop.turned };
+  });
+  let crowdLoop;
+  export const crowd = new StateGraph(State)
+    .addNode("task", ({ last }) => ((crowdLoop ??= watchLoop()), last ? { answer: crowdLoop.turned } : {}))
+    .addConditionalEdges("__start__", () => Array.from({ length: 250 }, (_, n) => new Send("task", { last: n === 249 })))
+    .compile();
   export const saver = new MemorySaver();
   export const store = new InMemoryStore();
   export const peek = only(async ({ question }) => ({
@@ -26,7 +55,8 @@ const OWN = `
   }));`;
 
 function project(settings: object = {}): string {
-  const all = { ...graphs, ask: "./own.ts:ask", edits: "./own.ts:edits", peek: "./own.ts:peek" };
+  const own = ["ask", "edits", "peek", "burst", "flood", "crowd"].map((name) => [name, `./own.ts:${name}`]);
+  const all = { ...graphs, ...Object.fromEntries(own) };
   const folder = folderWith({ "own.ts": OWN, "langgraph.json": JSON.stringify({ graphs: all, ...settings }) });
   symlinkSync(fileURLToPath(new URL("../../node_modules", import.meta.url)), join(folder, "node_modules"));
   return join(folder, "langgraph.json");
@@ -41,6 +71,39 @@ describe("with the server's own checkpointer", () => {
     server = await serve();
   });
   const thread = (graph: string) => threadOf(server.client, graph);
+
+  const BURST = "0123456789".repeat(50);
+
+  test.each(["messages-tuple", "events"] as const)("a burst of tokens is one whole message, with %s", async (mode) => {
+    const { id } = await thread("burst");
+    const options = { input: { question: BURST }, streamMode: ["messages-tuple" as const, mode] };
+    let text = "";
+    for await (const { event, data } of server.client.runs.stream(id, "burst", options)) {
+      if (event === "messages") text += data[0].content;
+    }
+    expect(text).toBe(BURST);
+
+    const json = { channels: ["messages", "lifecycle"] };
+    const { body } = await server.fetch(`/threads/${id}/stream/events`, { method: "POST", json });
+    const told: { event: string; content?: { text: string } }[] = [];
+    const frames = body?.pipeThrough(new TextDecoderStream()).pipeThrough(new EventSourceParserStream());
+    for await (const frame of frames ?? []) {
+      const { namespace, data } = JSON.parse(frame.data).params;
+      if (frame.event === "messages") told.push(data);
+      else if (namespace.length === 0 && data.event === "completed") break;
+    }
+    expect(told.map(({ event }) => event).filter((event) => event !== "content-block-delta")).toEqual([
+      "message-start",
+      "content-block-start",
+      "content-block-finish",
+      "message-finish",
+    ]);
+    expect(told.at(-2)?.content?.text).toBe(BURST);
+  });
+
+  test.each(["flood", "crowd"])("the server goes on with its other work during a %s", async (graph) => {
+    expect((await (await thread(graph)).wait({ input: { question: BURST } })).answer).toBe(true);
+  });
 
   test("a large value that nodes change in place is stored as each step left it", async () => {
     const edits = await thread("edits");

@@ -21,6 +21,7 @@ import type { PendingTask } from "../../storage/checkpoints/rows.js";
 import { Bookmarker, belongsTo, bookmarksOf, namespaceOf } from "./bookmarks.js";
 import { CheckpointInterpreter } from "./checkpoint-interpreter.js";
 import { CopyNames } from "./copies.js";
+import { keepTokensInOrder } from "./events/token-order.js";
 import {
   asksOrAnswers,
   type Held,
@@ -96,6 +97,8 @@ export class ThreadSaver extends BaseCheckpointSaver {
   }
 
   async getTuple(config: RunnableConfig): Promise<CheckpointTuple | undefined> {
+    // LangGraph makes its handlers as a run starts, and this call is the first to be shown them.
+    keepTokensInOrder(config.callbacks);
     const backend = await this.#reader(config);
     if (namespaceOf(config)) {
       const tuple = await backend.getTuple(config);

@@ -4,6 +4,7 @@ import type { Attempt } from "../../../engine/runs/agent.js";
 import { isJsonObject, type JsonObject } from "../../../platform/json.js";
 import type { Graph } from "../load.js";
 import { toPlain } from "../plain.js";
+import { GIVING_WAY } from "./giving-way.js";
 import { GraphUsage } from "./graph-usage.js";
 import { ASIDE, type Marked, METADATA, ORIGINAL, streamGraph, usesContentBlocks } from "./source.js";
 import { SubgraphTracker } from "./subgraphs.js";
@@ -86,7 +87,7 @@ function plainMetadata(metadata: JsonObject | undefined): JsonObject | undefined
 export async function relayGraph(attempt: Attempt, graph: Graph, input: unknown, config: object): Promise<void> {
   const usage = new GraphUsage(attempt.spending, attempt.run.threadId);
   const relay = new Relay(attempt, usage);
-  const metered: object = { ...config, callbacks: [usage.callbacks] };
+  const metered: object = { ...config, callbacks: [usage.callbacks, GIVING_WAY] };
   for await (const event of streamGraph(graph, input, metered, attempt.run.request)) {
     for (const logged of relay.translate(event)) await attempt.emit(logged);
   }

@@ -1,0 +1,38 @@
+// A graph that waits for nothing runs as one chain of promises. Until that ends no timer fires and no socket is read,
+// so the server answers nobody and misses its heartbeats. All graphs share one allowance, as they share the event loop.
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { CallbackHandlerMethods } from "@langchain/core/callbacks/base";
+import type { JsonObject } from "../../../platform/json.js";
+
+const TURN_MS = 100;
+/** A step's tasks all start before any of them works, so the time alone would let them all through. */
+const TURN_CALLS = 200;
+
+let turn: { endsAt: number; calls: number } | undefined;
+let queue: Promise<void> = Promise.resolve();
+
+async function takePlace(): Promise<void> {
+  while (turn && (turn.calls >= TURN_CALLS || performance.now() > turn.endsAt)) await nextTurn();
+  if (!turn) {
+    turn = { endsAt: performance.now() + TURN_MS, calls: 0 };
+    setImmediate(() => {
+      turn = undefined;
+    });
+  }
+  turn.calls++;
+}
+
+/** Callers go on in the order in which they came, and only the first of them watches for the next turn. */
+function giveWay(): Promise<void> {
+  queue = queue.then(takePlace);
+  return queue;
+}
+
+/** Callbacks that hold a graph's tasks and tokens for the event loop's next turn, once this one's allowance is used. */
+export const GIVING_WAY: CallbackHandlerMethods & JsonObject = {
+  name: "tidemark_giving_way",
+  awaitHandlers: true,
+  handleChainStart: giveWay,
+  handleLLMNewToken: giveWay,
+  handleChatModelStreamEvent: giveWay,
+};
