@@ -1,7 +1,7 @@
 import { type Database, isTransient, type Transaction } from "../../platform/db/database.js";
 import { fromBytes } from "../../platform/db/lossless.js";
 import { messageOf, TidemarkError, unlessNotFound } from "../../platform/errors.js";
-import type { JsonObject } from "../../platform/json.js";
+import { isJsonObject } from "../../platform/json.js";
 import type { Log } from "../../platform/lifecycle/log.js";
 import type { Principal } from "../../platform/principal.js";
 import { VERSION } from "../../platform/version.js";
@@ -155,8 +155,8 @@ export class Webhooks {
   }
 
   /** With the content that the run was sent, and not the addresses under which that is stored. */
-  async #kwargs({ payload, thread_id }: Call): Promise<JsonObject> {
-    const kwargs = payload.kwargs as JsonObject;
+  async #kwargs({ payload: { kwargs }, thread_id }: Call): Promise<unknown> {
+    if (!isJsonObject(kwargs)) return kwargs;
     return { ...kwargs, input: await withInline("all", this.parts.db, thread_id, kwargs.input) };
   }
 
