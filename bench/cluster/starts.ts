@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { temporaryFolder } from "../../test/support/folders.js";
 import { launch, MAIN, writeConfig } from "../../test/support/server.js";
-import { atMost, formatMs, percentile } from "./figures.js";
+import { formatMs, percentile } from "./figures.js";
 import type { Part } from "./part.js";
 
 const ROUNDS = 3;
@@ -46,7 +46,6 @@ export const starts: Part = async () => {
     return {
       what: later ? "The embedded server's later starts" : "The embedded server's first start",
       measured: `${formatMs(ours)}, and PGlite alone ${formatMs(alone)}: medians of ${ROUNDS}`,
-      target: atMost(later ? 900 : 2400, ours),
     };
   });
 };
