@@ -29,7 +29,11 @@ async function largeThread(server: Server, steps: number): Promise<{ thread_id: 
 /** Each opens its answer, and reads none of it. */
 async function stall(url: string, readers: number): Promise<IncomingMessage[]> {
   const responses: IncomingMessage[] = [];
-  while (responses.length < readers) responses.push((await once(get(url), "response"))[0].on("error", () => {}));
+  while (responses.length < readers) {
+    const asking = get(url).on("error", () => {});
+    const [response] = await once(asking, "response");
+    responses.push(response.on("error", () => {}));
+  }
   return responses;
 }
 

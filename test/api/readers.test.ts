@@ -19,7 +19,9 @@ const MB = 1_000_000;
 const LARGE = "x".repeat(8 * MB);
 
 async function open(url: string) {
-  const [response] = await once(get(url, { agent: false }), "response");
+  // A reset that comes while the answer is being read is reported to the request too.
+  const asking = get(url, { agent: false }).on("error", () => {});
+  const [response] = await once(asking, "response");
   return response.on("error", () => {});
 }
 
