@@ -1,14 +1,10 @@
 // Work on many threads, in transactions that are short enough for other callers to get in between.
-import { type Database, prepared, type Transaction } from "../../platform/db/database.js";
-import { LOCKED_COLUMNS, type LockedThread, lockThread } from "./lock.js";
+import type { Database, Transaction } from "../../platform/db/database.js";
+import { type LockedThread, lockThread, lockThreadIfFree } from "./lock.js";
 
 /** A transaction takes no further item once it has lasted this long, or has had this many. */
 const BATCH_MS = 10;
 const BATCH_ITEMS = 20;
-
-const LOCK_IF_FREE = prepared(
-  `SELECT ${LOCKED_COLUMNS} FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE SKIP LOCKED`,
-);
 
 /**
  * Calls `act` for each item in order, with its thread locked, and passes over those whose thread is gone. Several share
@@ -23,10 +19,7 @@ export async function inBatches<Item extends { thread_id: string }>(
   async function batch(tx: Transaction, offered: Item[]): Promise<number> {
     const until = performance.now() + BATCH_MS;
     for (const [done, item] of offered.entries()) {
-      const thread =
-        done === 0
-          ? await lockThread(tx, item.thread_id)
-          : (await tx.query<LockedThread>(LOCK_IF_FREE, [item.thread_id]))[0];
+      const thread = await (done === 0 ? lockThread : lockThreadIfFree)(tx, item.thread_id);
       if (!thread) return Math.max(done, 1);
       await act(tx, thread, item);
       if (performance.now() > until) return done + 1;

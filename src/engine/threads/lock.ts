@@ -21,16 +21,16 @@ export const LOCKED_COLUMNS = `thread_id AS "threadId", owner, head_id AS "headI
   active_replica AS "activeReplica", temporary`;
 
 const LOCK = prepared(`SELECT ${LOCKED_COLUMNS} FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE`);
-const LOCK_IF_FREE = prepared("SELECT FROM tidemark.threads WHERE thread_id = $1 FOR NO KEY UPDATE SKIP LOCKED");
+const LOCK_IF_FREE = prepared(`${LOCK} SKIP LOCKED`);
 
 /** Every change to a thread's runs, events or checkpoints starts here, so they happen one after another. */
 export async function lockThread(tx: Queryable, threadId: string): Promise<LockedThread | undefined> {
   return (await tx.query<LockedThread>(LOCK, [threadId]))[0];
 }
 
-/** For a loop that serves many threads, and must not wait for one. False also if there is no such thread. */
-export async function lockThreadIfFree(tx: Queryable, threadId: string): Promise<boolean> {
-  return (await tx.query(LOCK_IF_FREE, [threadId])).length > 0;
+/** For a loop that serves many threads, and must not wait for one. Gives nothing if it is locked or gone. */
+export async function lockThreadIfFree(tx: Queryable, threadId: string): Promise<LockedThread | undefined> {
+  return (await tx.query<LockedThread>(LOCK_IF_FREE, [threadId]))[0];
 }
 
 export function threadNotFound(threadId: string): TidemarkError {
